@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */
+/*
+ * rdg: reliable datagram sockets over RDMA. See rdg(7).
+ *
+ * Every structure here may grow at its end. The kernel reads missing bytes
+ * as zero and refuses bytes it does not know unless they are zero. Programs
+ * must accept control messages that are longer than they expect.
+ */
+#ifndef _UAPI_LINUX_RDG_H
+#define _UAPI_LINUX_RDG_H
+
+#include <linux/types.h>
+#include <linux/rds.h>
+
+/* The default; the sysctl net.rdg.family has the number in force. */
+#define AF_RDG			18
+#define PF_RDG			AF_RDG
+
+#define SOL_RDG			918
+
+#define RDG_MAX_DATAGRAM	(1U << 20)
+/* What a datagram costs in socket buffers, on top of its length. */
+#define RDG_DATAGRAM_OVERHEAD	256U
+/* Datagrams to this port are sent back by the remote kernel. */
+#define RDG_ECHO_PORT		0
+
+/* Options at SOL_RDG. Each is an int. */
+#define RDG_RECVERR		1	/* report failures as RDG_REPORT */
+#define RDG_DELIVERY_TIMEOUT	2	/* milliseconds; 0 retries for ever */
+#define RDG_DEST_EVENTS		3	/* send RDG_DEST_EVENT notices */
+#define RDG_PEER_EVENTS		4	/* send RDG_PEER_EVENT notices */
+#define RDG_PKTINFO		5	/* also the control message's type */
+
+/* Control messages at SOL_RDG. */
+#define RDG_MSG_ID		64	/* sendmsg: struct rdg_msg_id */
+#define RDG_REPORT		65	/* MSG_ERRQUEUE: struct rdg_report */
+#define RDG_DEST_EVENT		66	/* MSG_ERRQUEUE: struct rdg_dest_event */
+#define RDG_PEER_EVENT		67	/* MSG_ERRQUEUE: struct rdg_peer_event */
+
+/* Report this datagram's fate whatever it is, delivery included. */
+#define RDG_MSG_CONFIRM		0x1
+
+/* The id alone, as 8 bytes, is also accepted. */
+struct rdg_msg_id {
+	__aligned_u64	id;
+	__u32		flags;		/* RDG_MSG_* */
+	__u32		reserved;
+};
+
+enum rdg_fate {
+	RDG_FATE_DELIVERED	= 0,	/* queued at the destination socket */
+	RDG_FATE_NOT_DELIVERED	= 1,	/* did not arrive, and never will */
+	RDG_FATE_UNKNOWN	= 2,	/* arrives at most once */
+};
+
+/* msg_name holds the datagram's destination. */
+struct rdg_report {
+	__aligned_u64	id;		/* from RDG_MSG_ID, or 0 */
+	__u32		fate;		/* enum rdg_fate */
+	__u32		error;		/* the cause, as an errno; 0 if delivered */
+};
+
+/* msg_name holds a destination that refused a send and has room again. */
+struct rdg_dest_event {
+	__u32		flags;		/* none yet */
+	__u32		reserved;
+};
+
+#define RDG_PEER_WENT_DOWN	0x1
+#define RDG_PEER_CAME_UP	0x2
+#define RDG_PEER_RESTARTED	0x4
+#define RDG_PEER_OVERFLOW	0x8	/* other peers changed as well */
+
+/* msg_name holds the peer's address, with port 0. */
+struct rdg_peer_event {
+	__aligned_u64	node;		/* its last known node id, or 0 */
+	__u32		events;		/* RDG_PEER_*, since the last notice */
+	__u32		up;		/* 1 if it is reachable now */
+};
+
+struct rdg_pktinfo {
+	__aligned_u64	node;		/* the sender's node id */
+	__u8		addr[16];	/* the local address; IPv4 is v4-mapped */
+};
+
+#endif /* _UAPI_LINUX_RDG_H */

@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */
+/*
+ * The generic netlink family "rdg".
+ *
+ * Addresses are 4 or 16 bytes in network order. All numbers, ports included,
+ * are in host order. Every enumeration may grow at its end.
+ */
+#ifndef _UAPI_LINUX_RDG_NETLINK_H
+#define _UAPI_LINUX_RDG_NETLINK_H
+
+#define RDG_GENL_NAME		"rdg"
+#define RDG_GENL_VERSION	1
+#define RDG_GENL_MCGRP_EVENTS	"events"
+
+/* Commands marked "admin" need CAP_NET_ADMIN in the namespace. */
+enum rdg_cmd {
+	RDG_CMD_UNSPEC,
+	RDG_CMD_PEER_GET,	/* dump; also the event for a change of state */
+	RDG_CMD_PEER_RESET,	/* admin: REMOTE_ADDR, and optionally LOCAL_ADDR */
+	RDG_CMD_SOCK_GET,	/* dump */
+	RDG_CMD_DEV_GET,	/* dump; or LOCAL_ADDR [IFINDEX], for its device */
+	RDG_CMD_STATS_GET,	/* dump, one message for each counter */
+	RDG_CMD_ACL_GET,	/* dump */
+	RDG_CMD_ACL_SET,	/* admin, event: REMOTE_ADDR, PREFIX_LEN, ACL_ACTION */
+	RDG_CMD_ACL_DEL,	/* admin, event: REMOTE_ADDR, PREFIX_LEN */
+
+	__RDG_CMD_MAX
+};
+
+enum rdg_attr {
+	RDG_A_UNSPEC,
+	RDG_A_PAD,
+	RDG_A_LOCAL_ADDR,	/* address; absent from an unbound socket */
+	RDG_A_REMOTE_ADDR,	/* address; on a socket, only if connected */
+	RDG_A_LOCAL_PORT,	/* u16 */
+	RDG_A_REMOTE_PORT,	/* u16 */
+	RDG_A_IFINDEX,		/* u32: the scope of link-local addresses */
+	RDG_A_TOS,		/* u8 */
+	RDG_A_DEV_NAME,		/* string; absent where no device is involved */
+	RDG_A_SEND_BYTES,	/* u64: accepted and not yet acked, with overhead */
+
+	RDG_A_PEER_STATE,	/* u8: enum rdg_peer_state */
+	RDG_A_PEER_REASON,	/* u8: enum rdg_reason, of the last link's end */
+	RDG_A_PEER_LOCAL,	/* flag: the remote address is this node's */
+	RDG_A_PEER_NODE,	/* u64: the remote node id; absent if unknown */
+	RDG_A_PEER_EPOCH,	/* u64; absent if there is none */
+	RDG_A_PEER_STATE_MS,	/* u32: time in this state */
+	RDG_A_PEER_QPN,		/* u32; absent without a queue pair */
+	RDG_A_PEER_RTT_US,	/* u32: smoothed; absent before a measurement */
+	RDG_A_PEER_UNACKED_BYTES, /* u64: the transmitted part of SEND_BYTES */
+	RDG_A_PEER_TX_CREDITS,	/* u32: frames we may send */
+	RDG_A_PEER_RX_CREDITS,	/* u32: frames the peer may send */
+	RDG_A_PEER_FLOWS,	/* u32: destination ports in use */
+	RDG_A_PEER_RECONNECTS,	/* u32 */
+	RDG_A_PEER_TX_DATAGRAMS, /* u64: resends included */
+	RDG_A_PEER_TX_BYTES,	/* u64 */
+	RDG_A_PEER_RX_DATAGRAMS, /* u64 */
+	RDG_A_PEER_RX_BYTES,	/* u64 */
+	RDG_A_PEER_RESENT,	/* u64: datagrams */
+
+	RDG_A_SOCK_INODE,	/* u64; absent from an orphan */
+	RDG_A_SOCK_UID,		/* u32 */
+	RDG_A_SOCK_ORPHAN,	/* flag: closed, and still sending */
+	RDG_A_SOCK_SNDBUF,	/* u32; absent from an orphan */
+	RDG_A_SOCK_RCVBUF,	/* u32; absent from an orphan */
+	RDG_A_SOCK_RECV_BYTES,	/* u64: unread, with overhead */
+	RDG_A_SOCK_DESTS,	/* u32: destinations with SEND_BYTES */
+	RDG_A_SOCK_DEST,	/* nest, repeated up to RDG_NL_MAX_NESTS times,
+				 * waiting ones first: REMOTE_ADDR,
+				 * REMOTE_PORT, SEND_BYTES, DEST_WAIT
+				 */
+	RDG_A_SOCK_STALLS,	/* u32: peers held back by the full receive buffer */
+	RDG_A_SOCK_STALL,	/* nest, repeated likewise: REMOTE_ADDR */
+	RDG_A_DEST_WAIT,	/* u8: enum rdg_dest_wait */
+
+	RDG_A_DEV_PROTOCOL,	/* u8: enum rdg_dev_protocol */
+	RDG_A_DEV_LINKS,	/* u32: rdg queue pairs on the device */
+	RDG_A_DEV_MAX_SGE,	/* u32 */
+	RDG_A_DEV_MAX_QP,	/* u32 */
+
+	RDG_A_STAT_NAME,	/* string */
+	RDG_A_STAT_VALUE,	/* u64 */
+	RDG_A_STAT_GAUGE,	/* flag: a level, not a running total */
+
+	RDG_A_PREFIX_LEN,	/* u8 */
+	RDG_A_ACL_ACTION,	/* u8: enum rdg_acl_action */
+
+	__RDG_A_MAX
+};
+
+#define RDG_A_MAX		(__RDG_A_MAX - 1)
+#define RDG_NL_MAX_NESTS	32
+
+enum rdg_peer_state {
+	RDG_PEER_DOWN,		/* no link */
+	RDG_PEER_CONNECTING,	/* our request is out */
+	RDG_PEER_ACCEPTING,	/* we accepted; waiting for the first frame */
+	RDG_PEER_CONFIRMING,	/* it accepted; waiting for the first frame */
+	RDG_PEER_UP,
+	RDG_PEER_CLOSING,	/* idle, and we have asked to close */
+	RDG_PEER_LEAVING,	/* our last frame is on its way */
+};
+
+/* Why a link, or an attempt at one, ended. */
+enum rdg_reason {
+	RDG_REASON_NONE,
+	RDG_REASON_IDLE,		/* closed by agreement */
+	RDG_REASON_RESET,		/* by the administrator */
+	RDG_REASON_DISCONNECTED,	/* by the other end */
+	RDG_REASON_RETRY_EXCEEDED,	/* the device got no answer */
+	RDG_REASON_QP_ERROR,		/* any other failure of the device */
+	RDG_REASON_SILENT,		/* heartbeats went unanswered */
+	RDG_REASON_TIMEOUT,		/* an attempt went unanswered */
+	RDG_REASON_NO_ROUTE,		/* the address did not resolve */
+	RDG_REASON_NO_DEVICE,		/* the local address has no RDMA device */
+	RDG_REASON_DEVICE_REMOVED,
+	RDG_REASON_NO_LISTENER,		/* the other node has not loaded rdg */
+	RDG_REASON_GOODBYE,		/* rdg is being unloaded, at either end */
+	RDG_REASON_DENIED,		/* by a rule here */
+	RDG_REASON_DENIED_BY_PEER,
+	RDG_REASON_RACE,		/* both ends connected, and this one lost */
+	RDG_REASON_BUSY,		/* the other end still has a link */
+	RDG_REASON_PEER_LIMIT,		/* the other end has too many peers */
+	RDG_REASON_VERSION,		/* no wire version in common */
+	RDG_REASON_PROTOCOL,		/* the other end broke the protocol */
+	RDG_REASON_NO_MEMORY,
+
+	__RDG_REASON_MAX
+};
+
+enum rdg_dest_wait {
+	RDG_WAIT_NONE,		/* moving, or waiting for an ack */
+	RDG_WAIT_LINK,		/* the peer is not up */
+	RDG_WAIT_RECEIVER,	/* the receiving socket grants no credit */
+};
+
+enum rdg_dev_protocol {
+	RDG_DEV_INFINIBAND,
+	RDG_DEV_ROCE,
+	RDG_DEV_IWARP,
+};
+
+/* The longest matching prefix decides; with no match an address is allowed. */
+enum rdg_acl_action {
+	RDG_ACL_ALLOW,
+	RDG_ACL_DENY,
+};
+
+#endif /* _UAPI_LINUX_RDG_NETLINK_H */

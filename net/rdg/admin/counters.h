@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Counters. Their names are interface: add to them, but never rename one. */
+#ifndef _RDG_COUNTERS_H
+#define _RDG_COUNTERS_H
+
+#include <linux/percpu.h>
+#include <linux/rdg_netlink.h>
+
+/* Objects that exist now. */
+#define RDG_GAUGES(X)							\
+	X(sockets)		/* open ones and orphans */		\
+	X(orphans)							\
+	X(peers)							\
+	X(links)							\
+	X(tx_flows)							\
+	X(rx_flows)							\
+	X(tx_queued)		/* datagrams not yet settled */		\
+	X(tx_buffers)							\
+	X(rx_buffers)							\
+	X(dma_mappings)
+
+#define RDG_TOTALS(X)							\
+	X(tx_datagrams)		/* accepted from sockets */		\
+	X(tx_bytes)							\
+	X(tx_delivered)							\
+	X(tx_resent)							\
+	X(tx_frames)							\
+	X(tx_frames_inline)						\
+	X(tx_frames_control)	/* with no datagram in them */		\
+	X(tx_aborted)		/* withdrawn between fragments */	\
+	X(tx_link_stalls)	/* the link credits ran out */		\
+	X(tx_flow_stalls)	/* a flow's credit ran out */		\
+	X(rx_datagrams)		/* queued at sockets, or echoed */	\
+	X(rx_bytes)							\
+	X(rx_frames)							\
+	X(rx_echoes)							\
+	X(rx_flow_stalls)	/* a full socket held a peer back */	\
+	X(rx_refused_no_port)						\
+	X(rx_refused_echo_busy)						\
+	X(send_congested)	/* sendmsg waited or was refused... */	\
+	X(send_buffer_full)						\
+	X(send_reports_full)						\
+	X(send_denied)							\
+	X(send_peer_limit)						\
+	X(failed_refused)	/* accepted datagrams, by cause... */	\
+	X(failed_denied)						\
+	X(failed_restarted)						\
+	X(failed_timeout)						\
+	X(failed_cancelled)						\
+	X(failed_orphan_timeout)					\
+	X(failed_orphan_limit)						\
+	X(failed_fate_unknown)	/* of the above, those in doubt */	\
+	X(charge_failed)	/* a cgroup refused memory */		\
+	X(peer_events_overflow)						\
+	X(peer_restarts)						\
+	X(peers_evicted)						\
+	X(connects)							\
+	X(connects_deferred)	/* by the limit for each user */	\
+	X(accepts)							\
+	X(epochs)		/* links that began an epoch */		\
+	X(resumes)		/* links that resumed one */		\
+	X(rejected_race)	/* requests that we rejected... */	\
+	X(rejected_busy)						\
+	X(rejected_denied)						\
+	X(rejected_limit)						\
+	X(rejected_version)						\
+	X(rejected_invalid)						\
+	X(rejected_untrusted)	/* unprivileged port, or wrong GID */
+
+/* Each but the first is also a counter, named link_end_<name>. */
+#define RDG_REASONS(X)							\
+	X(NONE, none)							\
+	X(IDLE, idle)							\
+	X(RESET, reset)							\
+	X(DISCONNECTED, disconnected)					\
+	X(RETRY_EXCEEDED, retry_exceeded)				\
+	X(QP_ERROR, qp_error)						\
+	X(SILENT, silent)						\
+	X(TIMEOUT, timeout)						\
+	X(NO_ROUTE, no_route)						\
+	X(NO_DEVICE, no_device)						\
+	X(DEVICE_REMOVED, device_removed)				\
+	X(NO_LISTENER, no_listener)					\
+	X(GOODBYE, goodbye)						\
+	X(DENIED, denied)						\
+	X(DENIED_BY_PEER, denied_by_peer)				\
+	X(RACE, race)							\
+	X(BUSY, busy)							\
+	X(PEER_LIMIT, peer_limit)					\
+	X(VERSION, version)						\
+	X(PROTOCOL, protocol)						\
+	X(NO_MEMORY, no_memory)
+
+#define RDG_COUNTER_ID(name)	RDG_C_##name,
+
+enum rdg_counter {
+	RDG_GAUGES(RDG_COUNTER_ID)
+	RDG_TOTALS(RDG_COUNTER_ID)
+	RDG_C_LINK_END,
+	RDG_C_MAX = RDG_C_LINK_END + __RDG_REASON_MAX - 1
+};
+
+struct rdg_mib {
+	u64 value[RDG_C_MAX];
+};
+
+#define rdg_count_id(rn, id, n)	this_cpu_add((rn)->mib->value[id], n)
+#define rdg_count_add(rn, name, n) rdg_count_id(rn, RDG_C_##name, n)
+#define rdg_count(rn, name)	rdg_count_add(rn, name, 1)
+#define rdg_uncount(rn, name)	rdg_count_add(rn, name, -1)
+
+static inline enum rdg_counter rdg_link_end_counter(enum rdg_reason reason)
+{
+	return RDG_C_LINK_END + reason - 1;
+}
+
+static inline bool rdg_counter_is_gauge(enum rdg_counter id)
+{
+	return id < RDG_C_tx_datagrams;
+}
+
+struct rdg_net;
+
+const char *rdg_counter_name(enum rdg_counter id);
+u64 rdg_counter_read(const struct rdg_net *rn, enum rdg_counter id);
+const char *rdg_reason_name(enum rdg_reason reason);
+
+#endif /* _RDG_COUNTERS_H */

@@ -1,0 +1,161 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The wire format, and its parsers. Documentation/protocol.md has the rules.
+ *
+ * The parsers are pure functions of their input, so that they can be fuzzed
+ * in user space. Nothing on the wire is aligned.
+ */
+#ifndef _RDG_WIRE_H
+#define _RDG_WIRE_H
+
+#include <linux/rdg.h>
+#include <linux/types.h>
+
+#define RDG_CM_PORT		618
+#define RDG_MAGIC		0x52444721	/* "RDG!" */
+#define RDG_VERSION		1
+#define RDG_FEATURES		0
+
+/* Bounds on the receive buffer size that a hello announces. */
+#define RDG_FRAME_MIN		4096U
+#define RDG_FRAME_MAX		65536U
+/* Frames that each end of a new link may send before it is given more. */
+#define RDG_LINK_CREDITS	4U
+#define RDG_LINK_CREDITS_MAX	65535U
+/* What a flow may spend before its first grant. */
+#define RDG_FLOW_CREDIT		8192U
+/* The least payload of a fragment that is not its datagram's last. */
+#define RDG_FRAGMENT_MIN	1024U
+/* No datagram is numbered while this many records await their ack. */
+#define RDG_WINDOW		8192U
+
+static inline u32 rdg_cost(u32 len)
+{
+	return len + RDG_DATAGRAM_OVERHEAD;
+}
+
+enum rdg_reject {
+	RDG_REJECT_NONE,
+	RDG_REJECT_RACE,
+	RDG_REJECT_BUSY,
+	RDG_REJECT_DENIED,
+	RDG_REJECT_LIMIT,
+	RDG_REJECT_VERSION,
+	RDG_REJECT_INVALID,
+};
+
+/* The private data of a CM request, reply or reject. It may grow to 56 bytes. */
+struct rdg_wire_hello {
+	__be32	magic;
+	u8	length;
+	u8	version;	/* request: the highest spoken; reply: the one chosen */
+	u8	min_version;
+	u8	reject;		/* enum rdg_reject */
+	__be32	features;	/* request: offered; reply: those in common */
+	__be32	frame_size;	/* of this end's receive buffers */
+	u8	tos;
+	u8	reserved[7];
+	__be64	node;
+	__be64	epoch;
+	__be64	next;		/* the first number not received in @epoch */
+} __packed;
+
+#define RDG_FRAME_ACK_NOW	0x01	/* do not delay the ack */
+#define RDG_FRAME_PROBE		0x02	/* answer at once, with PROBE_REPLY */
+#define RDG_FRAME_PROBE_REPLY	0x04
+#define RDG_FRAME_STARVED	0x08	/* more link credits would be used */
+#define RDG_FRAME_FLAGS		0x0f
+
+enum rdg_close {
+	RDG_CLOSE_NONE,
+	RDG_CLOSE_ASK,
+	RDG_CLOSE_STAY,
+	/* From here on the frame is the sender's last, and ends the epoch. */
+	RDG_CLOSE_AGREED,
+	RDG_CLOSE_GOODBYE,
+	RDG_CLOSE_DENIED,
+};
+
+struct rdg_wire_frame {
+	u8	flags;
+	u8	close;		/* enum rdg_close */
+	__be16	credits;	/* receive buffers posted since the last frame */
+	__be32	seq;		/* low half of the next number the sender will use */
+	__be64	ack;		/* every number below this is settled */
+} __packed;
+
+enum rdg_record_type {
+	RDG_REC_DATA = 1,	/* numbered: a whole datagram */
+	RDG_REC_FIRST,		/* struct rdg_wire_first, then payload */
+	RDG_REC_MORE,
+	RDG_REC_LAST,		/* numbered */
+	RDG_REC_ABORT,		/* discard the flow's unfinished datagram */
+	RDG_REC_END,		/* numbered: forget the flow */
+	RDG_REC_GRANT,		/* struct rdg_wire_grant */
+	RDG_REC_REFUSE,		/* numbered: struct rdg_wire_refuse */
+};
+
+struct rdg_wire_record {
+	u8	type;
+	u8	flags;		/* none yet */
+	__be16	length;		/* of what follows */
+	__be16	sport;		/* DATA and FIRST; otherwise 0 */
+	__be16	dport;		/* names the flow; 0 in REFUSE */
+} __packed;
+
+struct rdg_wire_first {
+	__be32	total;
+} __packed;
+
+struct rdg_wire_grant {
+	__be64	limit;
+} __packed;
+
+enum rdg_refusal_cause {
+	RDG_REFUSE_NO_PORT = 1,
+	RDG_REFUSE_ECHO_BUSY,
+};
+
+struct rdg_wire_refuse {
+	__be64	seq;
+	u8	cause;		/* unknown ones are read as NO_PORT */
+} __packed;
+
+/* The parsed forms, in host order. */
+
+struct rdg_hello {
+	u64	node;
+	u64	epoch;
+	u64	next;
+	u32	features;
+	u32	frame_size;
+	u8	version;	/* the highest that both ends speak */
+	u8	reject;
+	u8	tos;
+};
+
+struct rdg_header {
+	u64	ack;
+	u32	seq;
+	u16	credits;
+	u8	flags;
+	u8	close;
+};
+
+struct rdg_record {
+	const u8 *payload;
+	u32	len;		/* of @payload */
+	u32	total;		/* DATA and FIRST: the datagram's length */
+	u64	value;		/* GRANT: the limit; REFUSE: the number */
+	u16	sport;
+	u16	dport;
+	u8	type;
+	u8	cause;
+};
+
+void rdg_hello_build(struct rdg_wire_hello *wire, const struct rdg_hello *hello);
+int rdg_hello_parse(struct rdg_hello *hello, const void *data, size_t len);
+int rdg_header_parse(struct rdg_header *hdr, const void *data, size_t len);
+int rdg_record_parse(struct rdg_record *rec, const void *data, size_t len);
+
+#endif /* _RDG_WIRE_H */
