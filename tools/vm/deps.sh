@@ -1,0 +1,37 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# Usage: deps.sh [--refresh]
+#
+# Installs the Debian 12 packages that the tests, the demo and the linters lack.
+# --refresh updates the package lists even if none is missing: the mirrors drop
+# old kernels, so kernels.sh cannot download from stale lists.
+set -euo pipefail
+
+packages=(
+	# The module, the debug kernel and the programs
+	build-essential gcc-multilib bc bison flex libelf-dev libssl-dev xz-utils
+	pkg-config libibverbs-dev librdmacm-dev liburing-dev libmnl-dev libjson-c-dev
+	# The VMs, which run the host's programs
+	qemu-system-x86 busybox-static cpio kmod procps iproute2 nftables
+	rdma-core rdmacm-utils ibverbs-providers python3 python3-matplotlib
+	# Checkers
+	git sparse shellcheck flake8 mypy mandoc gcovr spin clang libclang-rt-14-dev
+)
+
+as_root() {
+	if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+mapfile -t missing < <(printf '%s\n' "${packages[@]}" | grep -vxFf <(
+	dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p'))
+
+if [ ${#missing[@]} != 0 ] || [ "${1-}" = --refresh ]; then
+	as_root apt-get -qq update
+fi
+if [ ${#missing[@]} != 0 ]; then
+	echo "Installing ${missing[*]}"
+	as_root env DEBIAN_FRONTEND=noninteractive \
+		apt-get -qq -o DPkg::Lock::Timeout=300 install --no-install-recommends \
+		"${missing[@]}"
+fi

@@ -1,0 +1,114 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# Usage: kernels.sh 6.1|6.12|debug|source
+#
+# Puts a kernel in the cache, unless it is there, and prints its directory.
+# Nothing is installed on the host. A kernel's directory holds vmlinuz, build/
+# to compile modules against, and lib/modules/. "source" is Debian's 6.12 tree,
+# which also supplies checkpatch.pl and the kselftest headers.
+set -euo pipefail
+shopt -s inherit_errexit
+
+config=$(dirname "$(realpath "$0")")/debug.config
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/rdg
+
+# depends PACKAGE REGEX: the dependencies of PACKAGE that match.
+depends() {
+	apt-cache depends "$1" | awk '$1 == "Depends:" { print $2 }' | grep -E "$2"
+}
+
+# unpack PACKAGE...: into the current directory.
+unpack() {
+	local deb
+
+	apt-get -qq -o APT::Sandbox::User=root download "$@"
+	for deb in *.deb; do
+		dpkg -x "$deb" .
+		rm "$deb"
+	done
+}
+
+make_stock() {
+	local release=$1 headers=linux-headers-$1 parts
+
+	mapfile -t parts < <(depends "$headers" '^linux-(headers|kbuild)-')
+	unpack "linux-image-$release" "$headers" "${parts[@]}"
+	[ -d lib ] || ln -s usr/lib lib
+	ln -s "boot/vmlinuz-$release" vmlinuz
+	ln -s "usr/src/$headers" build
+	sed -i "s| /usr/src/| $PWD/usr/src/|" build/Makefile
+	/sbin/depmod -b . "$release"
+}
+
+make_source() {
+	unpack linux-source-6.12
+	tar -xf usr/src/linux-source-6.12.tar.xz -I 'xz -T0' --strip-components=1
+	rm -r usr/src usr/share
+}
+
+make_debug() {
+	local kmake=(make -s -C "$1" O="$PWD/build")
+
+	unset MAKEFLAGS
+	"${kmake[@]}" KCONFIG_ALLCONFIG="$config" allnoconfig
+	if grep '^CONFIG_' "$config" | grep -vxFf build/.config; then
+		echo "Kconfig dropped the options above" >&2
+		return 1
+	fi
+	echo "Building the debug kernel, once: about 15 minutes on two cores"
+	"${kmake[@]}" -j"$(nproc)" bzImage modules
+	"${kmake[@]}" INSTALL_MOD_PATH="$PWD" modules_install
+	ln -s build/arch/x86/boot/bzImage vmlinuz
+}
+
+# cached NAME COMMAND...: fills $cache/NAME by running COMMAND in it, once.
+cached() {
+	local dir=$cache/$1
+
+	mkdir -p "$cache"
+	(
+		flock 9
+		[ ! -e "$dir/.complete" ] || exit 0
+		echo "Preparing $dir"
+		rm -rf "$dir"
+		mkdir "$dir"
+		cd "$dir"
+		"${@:2}"
+		touch .complete
+	) 9>"$dir.lock" >&2
+	echo "$dir"
+}
+
+stock() {
+	local headers
+
+	headers=$(depends "$1" '^linux-headers-')
+	cached "${headers#linux-headers-}" make_stock "${headers#linux-headers-}"
+}
+
+source_version() {
+	apt-cache show --no-all-versions linux-source-6.12 |
+		sed -n 's/^Version: //p' | tr '~' -
+}
+
+case ${1-} in
+6.1)
+	stock linux-headers-amd64
+	;;
+6.12)
+	stock linux-headers-6.12-amd64
+	;;
+source)
+	cached "source-$(source_version)" make_source
+	;;
+debug)
+	source=$("$0" source)
+	hash=$(grep CONFIG_ "$config" | sort | sha256sum)
+	cached "debug-${source##*/source-}-${hash:0:12}" make_debug "$source"
+	;;
+*)
+	echo "usage: $0 6.1|6.12|debug|source" >&2
+	exit 2
+	;;
+esac
