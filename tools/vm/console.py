@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A node's kernel log."""
+
+import re
+from pathlib import Path
+
+# Not "Call Trace": injected faults print one.
+TROUBLE = re.compile(r"WARNING:|\bBUG\b|Oops|KASAN:|UBSAN:|ODEBUG:|Kernel panic|"
+                     r"general protection fault|INFO: (task|trying to register|.*stall)|"
+                     r"unregister_netdevice: waiting")
+
+
+class Console:
+    """Reads the log in stretches, such as one for each test."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._start = 0
+        self._tolerated: list[str] = []
+        path.touch()
+        self.mark()
+
+    def mark(self) -> None:
+        """Starts a new stretch."""
+        self._start = self.path.stat().st_size
+        self._tolerated.clear()
+
+    def text(self) -> str:
+        with self.path.open("rb") as log:
+            log.seek(self._start)
+            return log.read().decode(errors="replace").replace("\r", "")
+
+    def tolerate(self, pattern: str) -> None:
+        """Excuses matching lines in this stretch, for known faults in other kernel code."""
+        self._tolerated.append(pattern)
+
+    def trouble(self) -> list[str]:
+        return [line for line in self.text().splitlines() if TROUBLE.search(line)
+                and not any(re.search(pattern, line) for pattern in self._tolerated)]
+
+    def excerpt(self, length: int = 150) -> str:
+        """The lines from just before the first trouble, or else the last ones."""
+        trouble = self.trouble()
+        lines = self.text().splitlines()
+        start = len(lines) - length
+        if trouble:
+            start = next(n for n, line in enumerate(lines) if trouble[0] in line) - 10
+        return "\n".join(lines[max(start, 0):][:length])

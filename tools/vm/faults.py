@@ -1,0 +1,87 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Faults that last for a `with` block. `net` picks eth0 and rxe0, or eth1 and rxe1."""
+
+import itertools
+import json
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from .node import Node
+
+ROCE_PORT = 4791
+
+_tables = itertools.count()
+
+
+class Drops:
+    """Counts the packets that a fault dropped, during it and afterwards."""
+
+    def __init__(self, read: Callable[[], int]) -> None:
+        self._read = read
+
+    @property
+    def dropped(self) -> int:
+        return self._read()
+
+    def freeze(self) -> None:
+        total = self._read()
+        self._read = lambda: total
+
+
+@contextmanager
+def _fault(node: Node, begin: str, end: str) -> Iterator[None]:
+    # After an exception the node is left as it is, for the failure report.
+    node.run(begin)
+    yield
+    node.run(end)
+
+
+@contextmanager
+def black_hole(node: Node, source: Node | None = None, net: int = 0) -> Iterator[Drops]:
+    """Drops the RoCE packets that reach the node, from one source or from all."""
+    table = f"netdev hole{next(_tables)}"
+    matches = [f"ip saddr {source.ips[net]}", f"ip6 saddr {source.ip6s[net]}"] if source else [""]
+    rules = "".join(f"{match} udp dport {ROCE_PORT} counter name lost drop; " for match in matches)
+    chain = f"chain in {{ type filter hook ingress device eth{net} priority 0; {rules}}}"
+
+    def read() -> int:
+        listing = json.loads(node.run(f"nft -j list counter {table} lost").stdout)
+        return int(listing["nftables"][-1]["counter"]["packets"])
+
+    drops = Drops(read)
+    with _fault(node, f"nft 'table {table} {{ counter lost {{ }}; {chain}; }}'",
+                f"nft delete table {table}"):
+        yield drops
+        drops.freeze()
+
+
+@contextmanager
+def netem(node: Node, options: str, net: int = 0) -> Iterator[Drops]:
+    """Spoils what the node sends: "loss 2%", "delay 5ms reorder 25%" and so on."""
+    def read() -> int:
+        return int(json.loads(node.run(f"tc -s -j qdisc show dev eth{net}").stdout)[0]["drops"])
+
+    drops = Drops(read)
+    # A full queue is a local transmit error, which fails the QP on 6.12.
+    with _fault(node, f"tc qdisc add dev eth{net} root netem limit 100000 {options}",
+                f"tc qdisc delete dev eth{net} root"):
+        yield drops
+        drops.freeze()
+
+
+def device_removed(node: Node, net: int = 0) -> AbstractContextManager[None]:
+    return _fault(node, f"rdma link delete rxe{net}",
+                  f"rdma link add rxe{net} type rxe netdev eth{net}")
+
+
+def address_removed(node: Node, net: int = 0, ipv6: bool = False) -> AbstractContextManager[None]:
+    address = f"{node.ip6s[net]}/64" if ipv6 else f"{node.ips[net]}/24"
+    return _fault(node, f"ip address delete {address} dev eth{net}",
+                  f"ip address add {address} dev eth{net}")
+
+
+@contextmanager
+def crashed(node: Node) -> Iterator[None]:
+    node.crash()
+    yield
+    node.boot()

@@ -1,0 +1,90 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The host's processes: QEMU and its command line."""
+
+import os
+import re
+import subprocess
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+TOP = Path(__file__).resolve().parents[2]
+KERNELS = ("6.1", "6.12", "debug", "coverage")
+
+# The parent-death signal follows the forking thread, so one lasting thread forks.
+_parent = ThreadPoolExecutor(1)
+
+
+def spawn(argv: Sequence[object], fds: Sequence[int]) -> subprocess.Popen[bytes]:
+    """Starts a process that cannot outlive this one."""
+    return _parent.submit(lambda: subprocess.Popen(
+        ["setpriv", "--pdeathsig", "KILL", *map(str, argv)],
+        stdin=subprocess.DEVNULL, pass_fds=fds, start_new_session=True)).result()
+
+
+def _accelerator() -> list[str]:
+    # A nested /dev/kvm may open and yet be unable to run a guest.
+    if re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text()) and \
+            os.access("/dev/kvm", os.R_OK | os.W_OK):
+        return ["-accel", "kvm", "-cpu", "host"]
+    # Faster to emulate than "max". RDRAND spares the guest a wait for entropy.
+    return ["-accel", "tcg,tb-size=256", "-cpu", "qemu64,+rdrand"]
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What only a reboot can change."""
+
+    out: Path  # the build tree
+    kernel: str
+    cpus: int = 2
+    kunit: bool = False
+
+    @property
+    def debug(self) -> bool:
+        return self.kernel in ("debug", "coverage")
+
+    @property
+    def slow(self) -> int:
+        """The factor by which timeouts stretch."""
+        return 10 if self.debug else 1
+
+    @property
+    def directory(self) -> Path:
+        return self.out.resolve() / self.kernel
+
+    def command(self, node: int, console: Path, agent: int, ports: Sequence[Path]) -> list[str]:
+        kernel = (self.directory / "kernel").resolve()
+        argv = [
+            "qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot",
+            "-M", "q35,sata=off,smbus=off,smm=off", *_accelerator(),
+            "-smp", str(self.cpus), "-m", "1536",
+            "-kernel", f"{kernel}/vmlinuz", "-initrd", f"{self.directory}/initramfs.cpio",
+            "-append", " ".join(self._arguments(node, kernel)),
+            "-chardev", f"file,id=console,path={console},append=on", "-serial", "chardev:console",
+            "-chardev", f"socket,id=agent,fd={agent}",
+            "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent",
+            "-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,"
+                       "multidevs=remap",
+        ]
+        for net, port in enumerate(ports):
+            argv += ["-netdev", f"stream,id=net{net},server=off,addr.type=unix,addr.path={port}",
+                     "-device", f"virtio-net-pci,netdev=net{net},romfile=,rx_queue_size=1024,"
+                                f"mac=52:54:00:00:{net:02x}:{node:02x}"]
+        return argv
+
+    def _arguments(self, node: int, kernel: Path) -> list[str]:
+        return [
+            "console=ttyS0 loglevel=5 oops=panic panic=-1",
+            # Work that an emulated CPU does slowly, to no purpose here.
+            "acpi=noirq mitigations=off nokaslr cryptomgr.notests init_on_alloc=0",
+            # With fixed addresses QEMU reuses its translations: programs start twice as fast.
+            "norandmaps",
+            # Guests share few cores, so their clocks jump.
+            "tsc=reliable no_timer_check watchdog_thresh=30 rcupdate.rcu_cpu_stall_timeout=60",
+            f"kunit.enable={self.kunit:d}",
+            "kmemleak=off" if self.kernel == "coverage" else "",
+            f'RDG_NODE={node} RDG_SLOW={self.slow} RDG_TOP="{TOP}"',
+            f'RDG_OUT="{self.out.resolve()}" RDG_KERNEL="{kernel}"',
+        ]
