@@ -1,0 +1,130 @@
+# SPDX-License-Identifier: GPL-2.0
+#
+# Documentation/testing.md describes the targets. Everything built goes under O.
+
+O ?= build
+KDIR ?= /lib/modules/$(shell uname -r)/build
+PYTHON := /usr/bin/python3
+
+override O := $(abspath $(O))
+
+# Kbuild has its own meaning for O, so pass no variable down unasked.
+MAKEOVERRIDES :=
+unexport O
+MAKEFLAGS += --no-print-directory --no-builtin-rules $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
+$(V).SILENT:
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+.PHONY: all module tools clean deps selftests FORCE
+all: module tools
+
+# $(call kbuild,DIRECTORY,HEADERS,ARGUMENTS)
+# Kbuild writes beside the sources, so each build gets its own tree of links to
+# them. BTF is left out because it needs the kernel's vmlinux.
+module_sources := $(wildcard Kbuild net include selftests/kunit)
+define kbuild
+	mkdir -p $(1)/selftests
+	$(foreach s,$(module_sources),cp -rsf $(abspath $(s)) $(1)/$(dir $(s)) &&) true
+	find $(1) -xtype l -delete
+	+$(MAKE) $(if $(V),V=$(V),-s) -C $(2) M=$(1) CONFIG_DEBUG_INFO_BTF_MODULES= $(3) modules
+endef
+
+module:
+	$(call kbuild,$(O)/host,$(KDIR))
+	echo "Built $(O)/host/rdg.ko"
+
+tools:
+	$(MAKE) $(if $(V),,-s) -C tools O=$(O)
+
+clean:
+	rm -rf $(addprefix $(O)/,host bin selftests vm source lint $(flavours))
+
+deps:
+	tools/vm/deps.sh
+
+# Kernels for the VMs
+
+flavours := 6.1 6.12 debug coverage
+options.debug := CONFIG_RDG_DEBUG=y CONFIG_RDG_KUNIT_TEST=y
+options.coverage := $(options.debug) CONFIG_RDG_GCOV=y
+
+link_kernel = mkdir -p $(@D) && dir=$$(tools/vm/kernels.sh $(1)) && ln -sfn "$$dir" $@
+
+$(O)/source: FORCE | deps
+	$(call link_kernel,source)
+
+$(O)/%/kernel: FORCE | deps
+	$(call link_kernel,$(*:coverage=debug))
+
+$(O)/%/initramfs.cpio: $(O)/%/kernel FORCE
+	tools/vm/initramfs.sh $< >$@
+
+$(O)/%/rdg.ko: $(O)/%/kernel FORCE
+	$(call kbuild,$(@D),$</build,$(options.$*))
+
+selftests: $(O)/source
+	$(MAKE) $(if $(V),,-s) -C selftests O=$(O) SUITE=$(SUITE)
+
+.PHONY: guest-programs $(flavours:%=vm-%)
+guest-programs: deps
+	$(MAKE) $(if $(V),,-s) -C tools O=$(O) all vm
+
+# All that a guest needs to boot one kernel.
+$(flavours:%=vm-%): vm-%: $(O)/%/rdg.ko $(O)/%/initramfs.cpio guest-programs
+
+# Tests
+
+run_tests = $(PYTHON) selftests/run.py --out $(O) --suite '$(SUITE)' $(1)
+test_kernels := $(or $(KERNEL),6.1 6.12)
+shell_kernel := $(or $(KERNEL),6.12)
+
+.PHONY: test test-debug test-host coverage shell
+test: $(test_kernels:%=vm-%) selftests
+	$(call run_tests,$(test_kernels))
+
+test-debug: vm-debug selftests
+	$(call run_tests,debug)
+
+test-host: selftests
+	$(call run_tests,host)
+
+coverage: vm-coverage selftests
+	rm -rf $(O)/coverage/gcov
+	$(call run_tests,coverage)
+	gcovr --root . --filter net/rdg/ --fail-under-line 85 --print-summary \
+		--txt --html-details $(O)/coverage/gcov/index.html $(O)/coverage/gcov
+
+shell: vm-$(shell_kernel) selftests
+	PYTHONPATH=tools $(PYTHON) -m vm --out $(O) --kernel $(shell_kernel) \
+		$(NODES:%=--nodes %) $(CPUS:%=--cpus %) $(MTU:%=--mtu %) $(RXE:%=--rxe %) \
+		$(LOAD:%=--load %) --params '$(PARAMS)'
+
+# Lint
+
+tracked = $(wildcard $(shell git ls-files $(1)))
+linters := $(addprefix lint-,checkpatch sparse shell python types man)
+
+.PHONY: lint $(linters)
+lint: $(linters)
+$(linters): deps
+
+lint-checkpatch: $(O)/source
+	echo $(call tracked,'*.[ch]') | xargs -n 8 -P $(shell nproc) $</scripts/checkpatch.pl
+
+# Kbuild checks only what it compiles, and an object that fails is not kept.
+lint-sparse: $(O)/6.12/kernel
+	$(call kbuild,$(O)/lint,$</build,W=1 C=1 KCFLAGS=-Werror CHECK=$(CURDIR)/tools/sparse.sh \
+		CONFIG_RDG_DEBUG=y)
+
+lint-shell:
+	shellcheck $(shell git grep -lE '^#!/bin/(ba|busybox )?sh')
+
+lint-python:
+	$(PYTHON) -m flake8 $(call tracked,'*.py')
+
+lint-types:
+	$(PYTHON) -m mypy --strict --cache-dir $(O)/lint/mypy $(call tracked,'tools/*.py')
+
+lint-man:
+	echo $(call tracked,Documentation/man) | xargs -r mandoc -Tlint

@@ -1,0 +1,29 @@
+# SPDX-License-Identifier: GPL-2.0
+#
+# The top-level Makefile runs this, having linked $(O)/source to a kernel tree.
+
+O ?= ../build
+CFLAGS ?= -O2 -g
+override CFLAGS += -Wall -Wextra -Werror -D_GNU_SOURCE= -I../include/uapi -pthread
+
+# The harness's macros declare parameters that a test need not use, and compare
+# whatever types they are given.
+harness := -isystem $(O)/source/tools/testing/selftests -Wno-unused-parameter -Wno-sign-compare
+headers := $(wildcard ../include/uapi/linux/*.h *.h socket/*.h progs/*.h)
+
+comma := ,
+wanted := $(if $(SUITE),$(basename $(basename $(basename $(subst $(comma), ,$(SUITE))))),*)
+sources := $(wildcard $(wanted:%=socket/%.c) progs/*.c)
+
+.PHONY: all
+all: $(patsubst %.c,$(O)/selftests/%,$(notdir $(sources)))
+
+$(O)/selftests/%: socket/%.c $(headers) | $(O)/selftests
+	$(CC) $(CFLAGS) $(harness) $(LDFLAGS) -o $@ $< \
+		$(if $(filter compat%,$*),-m32,-Wl$(comma)--as-needed -luring)
+
+$(O)/selftests/%: progs/%.c $(headers) | $(O)/selftests
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< -Wl,--as-needed -lrdmacm -libverbs -luring -lm
+
+$(O)/selftests:
+	mkdir -p $@

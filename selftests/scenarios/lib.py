@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What a scenario needs. Documentation/testing.md shows how to write one."""
+
+import random
+import time
+from dataclasses import dataclass, field
+
+from vm import GuestError, Setup, Timeout, parallel
+from vm.faults import address_removed, black_hole, crashed, device_removed, netem
+
+__all__ = ["GuestError", "Timeout", "address_removed", "black_hole", "context", "crashed",
+           "device_removed", "netem", "note", "parallel", "scenario", "wait_until"]
+
+
+@dataclass
+class Context:
+    """The driver fills this in before each test."""
+
+    kernel: str = ""
+    debug: bool = False
+    slow: int = 1
+    seed: int = 0
+    rng: random.Random = None  # seeded from the seed and the test's name
+
+
+context = Context()
+
+
+@dataclass(frozen=True)
+class Needs:
+    setup: Setup = field(default_factory=Setup)
+    cpus: int = 2
+    debug_only: bool = False
+    on_request: bool = False  # runs only if SUITE gives the test's full name
+    reboot: bool = False  # leaves its nodes in a state that only a reboot repairs
+    kunit: bool = False
+
+
+def scenario(*, cpus=2, debug_only=False, on_request=False, reboot=False, **setup):
+    """States a test's Needs. The other keywords are Setup's: mtu, rxe, load and params."""
+    def mark(test):
+        test.needs = Needs(Setup(**setup), cpus, debug_only, on_request, reboot)
+        return test
+    return mark
+
+
+def note(text):
+    """Prints a KTAP comment."""
+    for line in str(text).splitlines():
+        print(f"# {line}", flush=True)
+
+
+def wait_until(condition, what, timeout=10, interval=0.1):
+    """Returns the first true value of condition(). The timeout stretches with context.slow."""
+    deadline = time.monotonic() + timeout * context.slow
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise Timeout(f"waited {timeout * context.slow:g} s until {what}")
+        time.sleep(interval)
+    return value

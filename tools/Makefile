@@ -1,0 +1,26 @@
+# SPDX-License-Identifier: GPL-2.0
+
+O ?= ../build
+CFLAGS ?= -O2 -g
+override CFLAGS += -Wall -Wextra -Werror -D_GNU_SOURCE= -I../include/uapi
+
+uapi := $(wildcard ../include/uapi/linux/*.h)
+examples := $(patsubst examples/%.c,$(O)/bin/%,$(wildcard examples/*.c))
+rdg_sources := $(wildcard rdg/*.c)
+
+.PHONY: all vm
+all: $(examples) $(if $(rdg_sources),$(O)/bin/rdg)
+vm: $(O)/vm/agent $(O)/vm/switch
+
+$(O)/bin/%: examples/%.c $(wildcard examples/*.h) $(uapi) | $(O)/bin
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $<
+
+$(O)/bin/rdg: $(rdg_sources) $(wildcard rdg/*.h) $(uapi) | $(O)/bin
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(rdg_sources) \
+		$(shell pkg-config --cflags --libs libmnl json-c)
+
+$(O)/vm/%: vm/%.c | $(O)/vm
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $<
+
+$(O)/bin $(O)/vm:
+	mkdir -p $@
