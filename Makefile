@@ -92,7 +92,7 @@ test-host: selftests
 coverage: vm-coverage selftests
 	rm -rf $(O)/coverage/gcov
 	$(call run_tests,coverage)
-	gcovr --root . --filter net/rdg/ --fail-under-line 85 --print-summary \
+	gcovr --root $(O)/coverage --filter net/rdg/ --fail-under-line 85 --print-summary \
 		--txt --html-details $(O)/coverage/gcov/index.html $(O)/coverage/gcov
 
 shell: vm-$(shell_kernel) selftests

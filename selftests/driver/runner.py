@@ -75,7 +75,7 @@ class Runner:
         if nodes and self.kernel == "debug":
             with self._failure_of("kmemleak", nodes):
                 leaks = sum(parallel(probes.leaks, nodes), [])
-                assert not leaks, f"{len(leaks)} leaks\n{''.join(leaks[:10])}"
+                assert not leaks, f"{len(leaks)} leaks\n{''.join(leaks[:5])}"
                 parallel(lambda node: node.check(), nodes)
                 self.report.result("kmemleak", True)
         self._discard()
@@ -95,7 +95,7 @@ class Runner:
             yield
         except Exception as error:
             frames = [frame for frame in traceback.extract_tb(error.__traceback__)
-                      if "/selftests/" in frame.filename and frame.filename != __file__]
+                      if "/scenarios/" in frame.filename]
             note("".join(traceback.format_list(frames) + traceback.format_exception_only(error)))
             for description in parallel(self._describe, nodes):
                 note(description)

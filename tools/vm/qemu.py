@@ -83,6 +83,10 @@ class Machine:
             "norandmaps",
             # Guests share few cores, so their clocks jump.
             "tsc=reliable no_timer_check watchdog_thresh=30 rcupdate.rcu_cpu_stall_timeout=60",
+            # Under kmemleak the ACPI interpreter takes ten seconds, and is not needed.
+            "initcall_blacklist=acpi_init pci=noacpi pnpacpi=off" if self.debug else "",
+            # Until guest/init is done, further CPUs would only compete with other guests.
+            "maxcpus=1 noreplace-smp",
             f"kunit.enable={self.kunit:d}",
             "kmemleak=off" if self.kernel == "coverage" else "",
             f'RDG_NODE={node} RDG_SLOW={self.slow} RDG_TOP="{TOP}"',
