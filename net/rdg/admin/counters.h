@@ -91,6 +91,15 @@
 	X(PROTOCOL, protocol)						\
 	X(NO_MEMORY, no_memory)
 
+#define RDG_STATES(X)							\
+	X(DOWN, down)							\
+	X(CONNECTING, connecting)					\
+	X(ACCEPTING, accepting)						\
+	X(CONFIRMING, confirming)					\
+	X(UP, up)							\
+	X(CLOSING, closing)						\
+	X(LEAVING, leaving)
+
 #define RDG_COUNTER_ID(name)	RDG_C_##name,
 
 enum rdg_counter {

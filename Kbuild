@@ -1,0 +1,24 @@
+# SPDX-License-Identifier: GPL-2.0
+
+obj-m += rdg.o
+
+rdg-y := $(addprefix net/rdg/, \
+	main.o netns.o addr.o \
+	sock/family.o sock/bind.o sock/send.o sock/recv.o sock/notice.o \
+	sock/option.o \
+	peer/wire.o peer/msg.o peer/port.o peer/user.o peer/dest.o \
+	peer/flow.o peer/inflow.o peer/tx.o peer/rx.o peer/echo.o \
+	peer/peer.o peer/state.o peer/handshake.o peer/loop.o \
+	verbs/device.o verbs/listen.o verbs/cm.o verbs/ring.o verbs/dma.o \
+	admin/acl.o admin/counters.o admin/netlink.o admin/report.o \
+	admin/proc.o admin/sysctl.o admin/trace.o)
+
+ccflags-y += -I$(src)/net/rdg -I$(src)/include -I$(src)/include/uapi
+
+# Checks for what soft-RoCE forgives and hardware does not.
+ccflags-$(CONFIG_RDG_DEBUG) += -DCONFIG_RDG_DEBUG=1
+
+rdg-$(CONFIG_RDG_KUNIT_TEST) += \
+	$(patsubst $(src)/%.c,%.o,$(wildcard $(src)/selftests/kunit/*.c))
+
+GCOV_PROFILE := $(CONFIG_RDG_GCOV)

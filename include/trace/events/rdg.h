@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#undef TRACE_SYSTEM
+#define TRACE_SYSTEM rdg
+
+#if !defined(_TRACE_RDG_H) || defined(TRACE_HEADER_MULTI_READ)
+#define _TRACE_RDG_H
+
+#include <linux/tracepoint.h>
+
+#include "peer/peer.h"
+
+#undef RDG_TRACE_STATE
+#undef RDG_TRACE_REASON
+#define RDG_TRACE_STATE(id, name)	TRACE_DEFINE_ENUM(RDG_PEER_##id);
+#define RDG_TRACE_REASON(id, name)	TRACE_DEFINE_ENUM(RDG_REASON_##id);
+
+RDG_STATES(RDG_TRACE_STATE)
+RDG_REASONS(RDG_TRACE_REASON)
+
+#undef RDG_TRACE_STATE
+#undef RDG_TRACE_REASON
+#define RDG_TRACE_STATE(id, name)	{ RDG_PEER_##id, #name },
+#define RDG_TRACE_REASON(id, name)	{ RDG_REASON_##id, #name },
+
+#define rdg_show_state(state) \
+	__print_symbolic(state, RDG_STATES(RDG_TRACE_STATE) { -1, "" })
+#define rdg_show_reason(reason) \
+	__print_symbolic(reason, RDG_REASONS(RDG_TRACE_REASON) { -1, "" })
+
+#define RDG_PEER_FIELDS \
+	__array(u8, local, 16) \
+	__array(u8, remote, 16)
+#define RDG_PEER_ASSIGN(peer) do { \
+	const struct rdg_peer_key *key = &(peer)->key; \
+	memcpy(__entry->local, &key->local.ip, 16); \
+	memcpy(__entry->remote, &key->remote.ip, 16); \
+} while (0)
+#define RDG_PEER_FORMAT		"local=%pI6c remote=%pI6c "
+
+TRACE_EVENT(rdg_peer_state,
+	TP_PROTO(const struct rdg_peer *peer, u8 old, u8 new, u8 reason),
+	TP_ARGS(peer, old, new, reason),
+	TP_STRUCT__entry(RDG_PEER_FIELDS
+			 __field(u8, old)
+			 __field(u8, new)
+			 __field(u8, reason)),
+	TP_fast_assign(RDG_PEER_ASSIGN(peer);
+		       __entry->old = old;
+		       __entry->new = new;
+		       __entry->reason = reason;),
+	TP_printk(RDG_PEER_FORMAT "old=%s new=%s last_reason=%s",
+		  __entry->local, __entry->remote, rdg_show_state(__entry->old),
+		  rdg_show_state(__entry->new), rdg_show_reason(__entry->reason))
+);
+
+DECLARE_EVENT_CLASS(rdg_frame,
+	TP_PROTO(const struct rdg_peer *peer, u32 len, u32 seq, u64 ack, u16 credits, u8 flags),
+	TP_ARGS(peer, len, seq, ack, credits, flags),
+	TP_STRUCT__entry(RDG_PEER_FIELDS
+			 __field(u64, ack)
+			 __field(u32, len)
+			 __field(u32, seq)
+			 __field(u16, credits)
+			 __field(u8, flags)),
+	TP_fast_assign(RDG_PEER_ASSIGN(peer);
+		       __entry->ack = ack;
+		       __entry->len = len;
+		       __entry->seq = seq;
+		       __entry->credits = credits;
+		       __entry->flags = flags;),
+	TP_printk(RDG_PEER_FORMAT "len=%u seq=%u ack=%llu credits=%u flags=%s",
+		  __entry->local, __entry->remote, __entry->len, __entry->seq,
+		  __entry->ack, __entry->credits,
+		  __print_flags(__entry->flags, "|",
+				{ RDG_FRAME_ACK_NOW, "ack_now" },
+				{ RDG_FRAME_PROBE, "probe" },
+				{ RDG_FRAME_PROBE_REPLY, "probe_reply" },
+				{ RDG_FRAME_STARVED, "starved" }))
+);
+
+DEFINE_EVENT(rdg_frame, rdg_frame_tx,
+	TP_PROTO(const struct rdg_peer *peer, u32 len, u32 seq, u64 ack, u16 credits, u8 flags),
+	TP_ARGS(peer, len, seq, ack, credits, flags)
+);
+
+DEFINE_EVENT(rdg_frame, rdg_frame_rx,
+	TP_PROTO(const struct rdg_peer *peer, u32 len, u32 seq, u64 ack, u16 credits, u8 flags),
+	TP_ARGS(peer, len, seq, ack, credits, flags)
+);
+
+TRACE_EVENT(rdg_ack,
+	TP_PROTO(const struct rdg_peer *peer, u64 old, u64 ack),
+	TP_ARGS(peer, old, ack),
+	TP_STRUCT__entry(RDG_PEER_FIELDS
+			 __field(u64, ack)
+			 __field(u32, released)),
+	TP_fast_assign(RDG_PEER_ASSIGN(peer);
+		       __entry->ack = ack;
+		       __entry->released = ack - old;),
+	TP_printk(RDG_PEER_FORMAT "ack=%llu released=%u",
+		  __entry->local, __entry->remote, __entry->ack, __entry->released)
+);
+
+DECLARE_EVENT_CLASS(rdg_flow,
+	TP_PROTO(const struct rdg_peer *peer, u16 port, u64 used, u64 limit),
+	TP_ARGS(peer, port, used, limit),
+	TP_STRUCT__entry(RDG_PEER_FIELDS
+			 __field(u64, used)
+			 __field(u64, limit)
+			 __field(u16, port)),
+	TP_fast_assign(RDG_PEER_ASSIGN(peer);
+		       __entry->used = used;
+		       __entry->limit = limit;
+		       __entry->port = port;),
+	TP_printk(RDG_PEER_FORMAT "port=%u used=%llu limit=%llu",
+		  __entry->local, __entry->remote, __entry->port, __entry->used, __entry->limit)
+);
+
+DEFINE_EVENT(rdg_flow, rdg_flow_stall,
+	TP_PROTO(const struct rdg_peer *peer, u16 port, u64 used, u64 limit),
+	TP_ARGS(peer, port, used, limit)
+);
+
+DEFINE_EVENT(rdg_flow, rdg_flow_grant,
+	TP_PROTO(const struct rdg_peer *peer, u16 port, u64 used, u64 limit),
+	TP_ARGS(peer, port, used, limit)
+);
+
+TRACE_EVENT(rdg_datagram_failed,
+	TP_PROTO(const struct rdg_peer *peer, u16 port, u32 len, int error, u8 fate),
+	TP_ARGS(peer, port, len, error, fate),
+	TP_STRUCT__entry(RDG_PEER_FIELDS
+			 __field(u32, len)
+			 __field(int, error)
+			 __field(u16, port)
+			 __field(bool, unknown)),
+	TP_fast_assign(RDG_PEER_ASSIGN(peer);
+		       __entry->len = len;
+		       __entry->error = error;
+		       __entry->port = port;
+		       __entry->unknown = fate == RDG_FATE_UNKNOWN;),
+	TP_printk(RDG_PEER_FORMAT "port=%u len=%u error=%d fate=%s",
+		  __entry->local, __entry->remote, __entry->port, __entry->len, __entry->error,
+		  __entry->unknown ? "unknown" : "not_delivered")
+);
+
+#endif /* _TRACE_RDG_H */
+
+#include <trace/define_trace.h>

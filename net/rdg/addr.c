@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#include <linux/ipv6.h>
+#include <net/addrconf.h>
+#include <net/ipv6_stubs.h>
+#include <net/route.h>
+
+#include "addr.h"
+
+int rdg_addr_from_sockaddr(struct rdg_addr *addr, u16 *port, const void *name, int len)
+{
+	const union rdg_sockaddr *u = name;
+
+	if (len < (int)sizeof(u->sa.sa_family))
+		return -EINVAL;
+
+	addr->scope = 0;
+	switch (u->sa.sa_family) {
+	case AF_INET:
+		if (len < sizeof(u->in))
+			return -EINVAL;
+		ipv6_addr_set_v4mapped(u->in.sin_addr.s_addr, &addr->ip);
+		*port = ntohs(u->in.sin_port);
+		return 0;
+	case AF_INET6:
+		if (len < sizeof(u->in6))
+			return -EINVAL;
+		addr->ip = u->in6.sin6_addr;
+		*port = ntohs(u->in6.sin6_port);
+		if (!(ipv6_addr_type(&addr->ip) & IPV6_ADDR_LINKLOCAL) ||
+		    rdg_addr_is_multicast(addr))
+			return 0;
+		addr->scope = u->in6.sin6_scope_id;
+		return addr->scope ? 0 : -EINVAL;
+	default:
+		return -EAFNOSUPPORT;
+	}
+}
+
+/* @name has room for a union rdg_sockaddr. Return: the length used. */
+int rdg_addr_to_sockaddr(void *name, const struct rdg_addr *addr, u16 port)
+{
+	union rdg_sockaddr *u = name;
+
+	if (rdg_addr_is_v4(addr)) {
+		u->in = (struct sockaddr_in) {
+			.sin_family	 = AF_INET,
+			.sin_port	 = htons(port),
+			.sin_addr.s_addr = rdg_addr_v4(addr),
+		};
+		return sizeof(u->in);
+	}
+	u->in6 = (struct sockaddr_in6) {
+		.sin6_family	= AF_INET6,
+		.sin6_port	= htons(port),
+		.sin6_addr	= addr->ip,
+		.sin6_scope_id	= addr->scope,
+	};
+	return sizeof(u->in6);
+}
+
+/* Loopback addresses count even while "lo" is down: no packet uses it. */
+bool rdg_addr_is_local(struct net *net, const struct rdg_addr *addr)
+{
+	struct net_device *dev = NULL;
+	bool local;
+
+	if (rdg_addr_is_loopback(addr))
+		return true;
+	if (rdg_addr_is_v4(addr))
+		return inet_addr_type(net, rdg_addr_v4(addr)) == RTN_LOCAL;
+	if (!IS_ENABLED(CONFIG_IPV6) || !ipv6_mod_enabled())
+		return false;
+
+	rcu_read_lock();
+	if (addr->scope)
+		dev = dev_get_by_index_rcu(net, addr->scope);
+	local = (dev || !addr->scope) && ipv6_chk_addr(net, &addr->ip, dev, 0);
+	rcu_read_unlock();
+	return local;
+}
+
+bool rdg_addr_is_broadcast(struct net *net, const struct rdg_addr *addr)
+{
+	return rdg_addr_is_v4(addr) &&
+	       inet_addr_type(net, rdg_addr_v4(addr)) == RTN_BROADCAST;
+}
+
+/* Choose the source address for a remote destination. */
+int rdg_addr_route(struct net *net, const struct rdg_addr *dst, struct rdg_addr *src)
+{
+	struct dst_entry *route;
+
+	if (rdg_addr_is_v4(dst)) {
+		struct flowi4 fl = { .daddr = rdg_addr_v4(dst) };
+		struct rtable *rt = ip_route_output_key(net, &fl);
+
+		route = IS_ERR(rt) ? ERR_CAST(rt) : &rt->dst;
+		ipv6_addr_set_v4mapped(fl.saddr, &src->ip);
+	} else {
+		struct flowi6 fl = { .daddr = dst->ip, .flowi6_oif = dst->scope };
+
+		route = ipv6_stub->ipv6_dst_lookup_flow(net, NULL, &fl, NULL);
+		src->ip = fl.saddr;
+	}
+	if (IS_ERR(route))
+		return -ENETUNREACH;
+	dst_release(route);
+	src->scope = dst->scope;
+	return rdg_addr_is_any(src) ? -ENETUNREACH : 0;
+}

@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* One form for IPv4 and IPv6 addresses, and what the IP stack says of them. */
+#ifndef _RDG_ADDR_H
+#define _RDG_ADDR_H
+
+#include <linux/in.h>
+#include <linux/in6.h>
+#include <linux/string.h>
+#include <net/ipv6.h>
+
+/* It has no padding, so it can be hashed and compared as bytes. */
+struct rdg_addr {
+	struct in6_addr	ip;		/* IPv4 is v4-mapped */
+	u32		scope;		/* the ifindex if link-local, or 0 */
+};
+
+union rdg_sockaddr {
+	struct sockaddr		sa;
+	struct sockaddr_in	in;
+	struct sockaddr_in6	in6;
+};
+
+static inline int rdg_addr_cmp(const struct rdg_addr *a, const struct rdg_addr *b)
+{
+	return memcmp(a, b, sizeof(*a));
+}
+
+static inline bool rdg_addr_is_v4(const struct rdg_addr *addr)
+{
+	return ipv6_addr_v4mapped(&addr->ip);
+}
+
+static inline __be32 rdg_addr_v4(const struct rdg_addr *addr)
+{
+	return addr->ip.s6_addr32[3];
+}
+
+static inline bool rdg_addr_is_any(const struct rdg_addr *addr)
+{
+	return rdg_addr_is_v4(addr) ? !rdg_addr_v4(addr) : ipv6_addr_any(&addr->ip);
+}
+
+static inline bool rdg_addr_is_loopback(const struct rdg_addr *addr)
+{
+	return rdg_addr_is_v4(addr) ? ipv4_is_loopback(rdg_addr_v4(addr)) :
+				      ipv6_addr_loopback(&addr->ip);
+}
+
+static inline bool rdg_addr_is_multicast(const struct rdg_addr *addr)
+{
+	return rdg_addr_is_v4(addr) ? ipv4_is_multicast(rdg_addr_v4(addr)) :
+				      ipv6_addr_is_multicast(&addr->ip);
+}
+
+static inline struct rdg_addr rdg_addr_any(bool v4)
+{
+	struct rdg_addr addr = {};
+
+	if (v4)
+		ipv6_addr_set_v4mapped(htonl(INADDR_ANY), &addr.ip);
+	return addr;
+}
+
+/* Does a socket bound to @bound receive what is sent to @addr? */
+static inline bool rdg_addr_covers(const struct rdg_addr *bound,
+				   const struct rdg_addr *addr)
+{
+	if (!rdg_addr_is_any(bound))
+		return !rdg_addr_cmp(bound, addr);
+	return !rdg_addr_is_v4(bound) || rdg_addr_is_v4(addr);
+}
+
+int rdg_addr_from_sockaddr(struct rdg_addr *addr, u16 *port, const void *name, int len);
+int rdg_addr_to_sockaddr(void *name, const struct rdg_addr *addr, u16 port);
+bool rdg_addr_is_local(struct net *net, const struct rdg_addr *addr);
+bool rdg_addr_is_broadcast(struct net *net, const struct rdg_addr *addr);
+int rdg_addr_route(struct net *net, const struct rdg_addr *dst, struct rdg_addr *src);
+
+#endif /* _RDG_ADDR_H */

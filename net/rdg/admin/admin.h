@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the administrator sees and sets. */
+#ifndef _RDG_ADMIN_H
+#define _RDG_ADMIN_H
+
+#include "addr.h"
+#include "netns.h"
+
+#define RDG_ACL_MAX	1024
+
+struct rdg_peer;
+struct rdg_port;
+struct sk_buff;
+
+struct rdg_rule {
+	struct in6_addr	prefix;
+	u8		len;		/* IPv4 counts the 96 bits that map it */
+	u8		action;		/* enum rdg_acl_action */
+};
+
+/* A change replaces the whole table. */
+struct rdg_acl {
+	struct rcu_head	rcu;
+	unsigned int	count;
+	struct rdg_rule	rules[];	/* the longest prefix first */
+};
+
+/* acl.c */
+bool rdg_acl_allows(struct rdg_net *rn, const struct rdg_addr *addr);
+int rdg_acl_change(struct rdg_net *rn, const struct rdg_rule *rule, bool add);
+void rdg_acl_exit(struct rdg_net *rn);
+
+/* netlink.c */
+int rdg_netlink_register(void);
+void rdg_netlink_unregister(void);
+void rdg_netlink_peer_event(struct rdg_peer *peer);
+
+/* report.c */
+int rdg_put_addr(struct sk_buff *skb, int type, const struct in6_addr *ip);
+int rdg_put_u64(struct sk_buff *skb, int type, u64 value);
+int rdg_report_peer(struct sk_buff *skb, const struct rdg_peer *peer);
+int rdg_report_port(struct sk_buff *skb, struct rdg_port *port, struct user_namespace *ns);
+
+/* proc.c */
+int rdg_proc_init(struct rdg_net *rn);
+void rdg_proc_exit(struct rdg_net *rn);
+
+/* sysctl.c */
+int rdg_sysctl_init(struct rdg_net *rn);
+void rdg_sysctl_exit(struct rdg_net *rn);
+
+#endif /* _RDG_ADMIN_H */

@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#include "netns.h"
+
+#define RDG_COUNTER_NAME(name)		#name,
+#define RDG_REASON_NAME(id, name)	[RDG_REASON_##id] = "link_end_" #name,
+
+static const char * const rdg_counter_names[] = {
+	RDG_GAUGES(RDG_COUNTER_NAME)
+	RDG_TOTALS(RDG_COUNTER_NAME)
+};
+
+static const char * const rdg_link_end_names[] = {
+	RDG_REASONS(RDG_REASON_NAME)
+};
+
+static_assert(ARRAY_SIZE(rdg_link_end_names) == __RDG_REASON_MAX);
+/* Tables elsewhere hold counter ids in a byte. */
+static_assert(RDG_C_MAX <= U8_MAX);
+
+const char *rdg_counter_name(enum rdg_counter id)
+{
+	return id < RDG_C_LINK_END ? rdg_counter_names[id] :
+				     rdg_link_end_names[id - RDG_C_LINK_END + 1];
+}
+
+const char *rdg_reason_name(enum rdg_reason reason)
+{
+	return rdg_link_end_names[reason] + strlen("link_end_");
+}
+
+u64 rdg_counter_read(const struct rdg_net *rn, enum rdg_counter id)
+{
+	s64 sum = 0;
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		sum += READ_ONCE(per_cpu_ptr(rn->mib, cpu)->value[id]);
+	/* A gauge can go up on one CPU and down on another while we add. */
+	return max_t(s64, sum, 0);
+}

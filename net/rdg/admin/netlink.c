@@ -1,0 +1,411 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The generic netlink family. A dump goes by id and locks one object at a time,
+ * so however long it is, it holds up no traffic.
+ */
+
+#include <linux/module.h>
+#include <net/genetlink.h>
+
+#include "admin.h"
+#include "peer/peer.h"
+#include "sock/sock.h"
+
+/* Room for any one peer, rule or device. */
+#define RDG_NL_SIZE		512
+#define RDG_V4_MAPPED_BITS	96
+
+static struct genl_family rdg_genl;
+/* Peers may exist before the family does, and after. Read under RCU. */
+static bool rdg_genl_ready;
+
+static const struct nla_policy rdg_policy[RDG_A_MAX + 1] = {
+	[RDG_A_LOCAL_ADDR]	= { .type = NLA_BINARY, .len = sizeof(struct in6_addr) },
+	[RDG_A_REMOTE_ADDR]	= { .type = NLA_BINARY, .len = sizeof(struct in6_addr) },
+	[RDG_A_IFINDEX]		= { .type = NLA_U32 },
+	[RDG_A_PREFIX_LEN]	= NLA_POLICY_MAX(NLA_U8, 128),
+	[RDG_A_ACL_ACTION]	= NLA_POLICY_MAX(NLA_U8, RDG_ACL_DENY),
+};
+
+static int rdg_get_addr(struct genl_info *info, int type, struct in6_addr *ip)
+{
+	const struct nlattr *attr = info->attrs[type];
+
+	if (GENL_REQ_ATTR_CHECK(info, type))
+		return -EINVAL;
+	if (nla_len(attr) == sizeof(struct in_addr)) {
+		ipv6_addr_set_v4mapped(nla_get_in_addr(attr), ip);
+	} else if (nla_len(attr) == sizeof(*ip)) {
+		*ip = nla_get_in6_addr(attr);
+	} else {
+		NL_SET_ERR_MSG_ATTR(info->extack, attr, "An address must have 4 or 16 bytes");
+		return -EINVAL;
+	}
+	return 0;
+}
+
+/* GENL_UNS_ADMIN_PERM does the same, but cannot say what is missing. */
+static int rdg_require_admin(struct genl_info *info, struct sk_buff *skb)
+{
+	if (netlink_ns_capable(skb, genl_info_net(info)->user_ns, CAP_NET_ADMIN))
+		return 0;
+	GENL_SET_ERR_MSG(info, "This change needs CAP_NET_ADMIN");
+	return -EPERM;
+}
+
+/* Finish the message at @hdr, or take it back if it @failed to fit. */
+static int rdg_msg_end(struct sk_buff *skb, void *hdr, bool failed)
+{
+	if (!hdr || failed) {
+		genlmsg_cancel(skb, hdr);
+		return -EMSGSIZE;
+	}
+	genlmsg_end(skb, hdr);
+	return 0;
+}
+
+static void *rdg_dump_put(struct sk_buff *skb, struct netlink_callback *cb, u8 cmd)
+{
+	return genlmsg_put(skb, NETLINK_CB(cb->skb).portid, cb->nlh->nlmsg_seq, &rdg_genl,
+			   NLM_F_MULTI, cmd);
+}
+
+/* A dump's position. */
+static unsigned long *rdg_dump_id(struct netlink_callback *cb)
+{
+	return (unsigned long *)&cb->args[0];
+}
+
+static int rdg_dump_result(const struct sk_buff *skb, int err)
+{
+	return skb->len ?: err;
+}
+
+static void rdg_event(struct net *net, u8 cmd, gfp_t gfp,
+		      int (*fill)(struct sk_buff *skb, const void *object), const void *object)
+{
+	struct sk_buff *skb;
+	void *hdr;
+
+	if (!genl_has_listeners(&rdg_genl, net, 0))
+		return;
+	skb = genlmsg_new(RDG_NL_SIZE, gfp);
+	if (!skb) {
+		genl_set_err(&rdg_genl, net, 0, 0, -ENOBUFS);
+		return;
+	}
+	hdr = genlmsg_put(skb, 0, 0, &rdg_genl, 0, cmd);
+	if (WARN_ON_ONCE(rdg_msg_end(skb, hdr, hdr && fill(skb, object))))
+		nlmsg_free(skb);
+	else
+		genlmsg_multicast_netns(&rdg_genl, net, skb, 0, 0, gfp);
+}
+
+static int rdg_fill_peer(struct sk_buff *skb, const void *peer)
+{
+	return rdg_report_peer(skb, peer);
+}
+
+void rdg_netlink_peer_event(struct rdg_peer *peer)
+{
+	struct net *net = peer->rn->net;
+
+	if (peer->key.mirror)
+		return;
+	rcu_read_lock();
+	/* Pairs with rdg_netlink_register(). A dying namespace loses its netlink socket. */
+	if (smp_load_acquire(&rdg_genl_ready) && check_net(net))
+		rdg_event(net, RDG_CMD_PEER_GET, GFP_ATOMIC, rdg_fill_peer, peer);
+	rcu_read_unlock();
+}
+
+static int rdg_peer_dump(struct sk_buff *skb, struct netlink_callback *cb)
+{
+	struct rdg_net *rn = rdg_net(sock_net(cb->skb->sk));
+	unsigned long *id = rdg_dump_id(cb);
+	struct rdg_peer *peer;
+	int err = 0;
+	void *hdr;
+
+	rdg_for_each_peer(rn, *id, peer) {
+		if (!peer->key.mirror) {
+			hdr = rdg_dump_put(skb, cb, RDG_CMD_PEER_GET);
+			err = rdg_msg_end(skb, hdr, hdr && rdg_report_peer(skb, peer));
+		}
+		rdg_peer_unlock(peer);
+		if (err)
+			break;
+	}
+	return rdg_dump_result(skb, err);
+}
+
+static int rdg_peer_reset(struct sk_buff *skb, struct genl_info *info)
+{
+	struct rdg_net *rn = rdg_net(genl_info_net(info));
+	bool by_local = info->attrs[RDG_A_LOCAL_ADDR];
+	struct in6_addr remote, local;
+	struct rdg_peer *peer;
+	unsigned long id = 0;
+	bool found = false;
+	int err;
+
+	err = rdg_require_admin(info, skb) ?: rdg_get_addr(info, RDG_A_REMOTE_ADDR, &remote) ?:
+	      by_local ? rdg_get_addr(info, RDG_A_LOCAL_ADDR, &local) : 0;
+	if (err)
+		return err;
+
+	rdg_for_each_peer(rn, id, peer) {
+		if (!peer->key.mirror && ipv6_addr_equal(&peer->key.remote.ip, &remote) &&
+		    (!by_local || ipv6_addr_equal(&peer->key.local.ip, &local))) {
+			rdg_peer_restart_link(peer);
+			found = true;
+		}
+		rdg_peer_unlock(peer);
+	}
+	if (found)
+		return 0;
+	GENL_SET_ERR_MSG(info, "No peer has that address");
+	return -ENOENT;
+}
+
+static int rdg_sock_dump(struct sk_buff *skb, struct netlink_callback *cb)
+{
+	struct user_namespace *ns = sk_user_ns(NETLINK_CB(cb->skb).sk);
+	struct rdg_net *rn = rdg_net(sock_net(cb->skb->sk));
+	unsigned long *id = rdg_dump_id(cb);
+	struct rdg_port *port;
+	int err = 0;
+	void *hdr;
+
+	for (; (port = rdg_port_lock_next(rn, id)); ++*id) {
+		hdr = rdg_dump_put(skb, cb, RDG_CMD_SOCK_GET);
+		err = rdg_msg_end(skb, hdr, hdr && rdg_report_port(skb, port, ns));
+		spin_unlock_bh(&port->lock);
+		if (err)
+			break;
+	}
+	return rdg_dump_result(skb, err);
+}
+
+/* A socket with every nest in use needs more than the smallest dump buffer. */
+static int rdg_sock_dump_start(struct netlink_callback *cb)
+{
+	cb->min_dump_alloc = SZ_8K;
+	return 0;
+}
+
+static int rdg_fill_device(struct sk_buff *skb, const struct rdg_device_info *dev)
+{
+	return dev->name[0] && (nla_put_string(skb, RDG_A_DEV_NAME, dev->name) ||
+				nla_put_u8(skb, RDG_A_DEV_PROTOCOL, dev->protocol) ||
+				nla_put_u32(skb, RDG_A_DEV_LINKS, dev->links) ||
+				nla_put_u32(skb, RDG_A_DEV_MAX_SGE, dev->max_sge) ||
+				nla_put_u32(skb, RDG_A_DEV_MAX_QP, dev->max_qp));
+}
+
+static int rdg_dev_dump(struct sk_buff *skb, struct netlink_callback *cb)
+{
+	unsigned long *id = rdg_dump_id(cb);
+	struct rdg_device_info dev;
+	int err = 0;
+	void *hdr;
+
+	for (; rdg_verbs_device_next(sock_net(cb->skb->sk), id, &dev); ++*id) {
+		hdr = rdg_dump_put(skb, cb, RDG_CMD_DEV_GET);
+		err = rdg_msg_end(skb, hdr, hdr && rdg_fill_device(skb, &dev));
+		if (err)
+			break;
+	}
+	return rdg_dump_result(skb, err);
+}
+
+static int rdg_dev_get(struct sk_buff *skb, struct genl_info *info)
+{
+	struct rdg_device_info dev = {};
+	struct rdg_addr addr = {};
+	struct sk_buff *reply;
+	void *hdr;
+	int err;
+
+	err = rdg_get_addr(info, RDG_A_LOCAL_ADDR, &addr.ip);
+	if (err)
+		return err;
+	if (info->attrs[RDG_A_IFINDEX] && ipv6_addr_type(&addr.ip) & IPV6_ADDR_LINKLOCAL)
+		addr.scope = nla_get_u32(info->attrs[RDG_A_IFINDEX]);
+
+	err = rdg_check_bindable(genl_info_net(info), &addr, &dev);
+	if (err == -EADDRNOTAVAIL)
+		GENL_SET_ERR_MSG(info, "That is not an address of this node");
+	else if (err == -ENODEV)
+		GENL_SET_ERR_MSG(info, "No RDMA device serves that address");
+	if (err)
+		return err;
+
+	reply = genlmsg_new(RDG_NL_SIZE, GFP_KERNEL);
+	if (!reply)
+		return -ENOMEM;
+	hdr = genlmsg_put_reply(reply, info, &rdg_genl, 0, RDG_CMD_DEV_GET);
+	err = rdg_msg_end(reply, hdr, hdr && (rdg_put_addr(reply, RDG_A_LOCAL_ADDR, &addr.ip) ||
+					      rdg_fill_device(reply, &dev)));
+	if (!err)
+		return genlmsg_reply(reply, info);
+	nlmsg_free(reply);
+	return err;
+}
+
+static int rdg_fill_counter(struct sk_buff *skb, struct rdg_net *rn, enum rdg_counter id)
+{
+	return nla_put_string(skb, RDG_A_STAT_NAME, rdg_counter_name(id)) ||
+	       rdg_put_u64(skb, RDG_A_STAT_VALUE, rdg_counter_read(rn, id)) ||
+	       (rdg_counter_is_gauge(id) && nla_put_flag(skb, RDG_A_STAT_GAUGE));
+}
+
+static int rdg_stats_dump(struct sk_buff *skb, struct netlink_callback *cb)
+{
+	struct rdg_net *rn = rdg_net(sock_net(cb->skb->sk));
+	unsigned long *id = rdg_dump_id(cb);
+	int err = 0;
+	void *hdr;
+
+	for (; *id < RDG_C_MAX; ++*id) {
+		hdr = rdg_dump_put(skb, cb, RDG_CMD_STATS_GET);
+		err = rdg_msg_end(skb, hdr, hdr && rdg_fill_counter(skb, rn, *id));
+		if (err)
+			break;
+	}
+	return rdg_dump_result(skb, err);
+}
+
+static int rdg_fill_prefix(struct sk_buff *skb, const void *object)
+{
+	const struct rdg_rule *rule = object;
+	u8 hidden = ipv6_addr_v4mapped(&rule->prefix) ? RDG_V4_MAPPED_BITS : 0;
+
+	return rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &rule->prefix) ||
+	       nla_put_u8(skb, RDG_A_PREFIX_LEN, rule->len - hidden);
+}
+
+static int rdg_fill_rule(struct sk_buff *skb, const void *object)
+{
+	const struct rdg_rule *rule = object;
+
+	return rdg_fill_prefix(skb, rule) || nla_put_u8(skb, RDG_A_ACL_ACTION, rule->action);
+}
+
+static int rdg_acl_dump(struct sk_buff *skb, struct netlink_callback *cb)
+{
+	struct rdg_net *rn = rdg_net(sock_net(cb->skb->sk));
+	unsigned long *id = rdg_dump_id(cb);
+	const struct rdg_acl *acl;
+	int err = 0;
+	void *hdr;
+
+	rcu_read_lock();
+	acl = rcu_dereference(rn->acl);
+	for (; acl && *id < acl->count; ++*id) {
+		hdr = rdg_dump_put(skb, cb, RDG_CMD_ACL_GET);
+		err = rdg_msg_end(skb, hdr, hdr && rdg_fill_rule(skb, &acl->rules[*id]));
+		if (err)
+			break;
+	}
+	rcu_read_unlock();
+	return rdg_dump_result(skb, err);
+}
+
+static int rdg_get_prefix(struct genl_info *info, struct rdg_rule *rule)
+{
+	struct in6_addr ip;
+	int err;
+
+	err = rdg_get_addr(info, RDG_A_REMOTE_ADDR, &ip);
+	if (err)
+		return err;
+	if (GENL_REQ_ATTR_CHECK(info, RDG_A_PREFIX_LEN))
+		return -EINVAL;
+
+	rule->len = nla_get_u8(info->attrs[RDG_A_PREFIX_LEN]);
+	if (nla_len(info->attrs[RDG_A_REMOTE_ADDR]) == sizeof(struct in_addr))
+		rule->len += RDG_V4_MAPPED_BITS;
+	if (rule->len > 128) {
+		GENL_SET_ERR_MSG(info, "The prefix is longer than its address");
+		return -EINVAL;
+	}
+	ipv6_addr_prefix(&rule->prefix, &ip, rule->len);
+	if (!ipv6_addr_equal(&rule->prefix, &ip)) {
+		GENL_SET_ERR_MSG(info, "The address has bits set beyond the prefix");
+		return -EINVAL;
+	}
+	return 0;
+}
+
+static int rdg_acl_doit(struct sk_buff *skb, struct genl_info *info)
+{
+	bool add = info->genlhdr->cmd == RDG_CMD_ACL_SET;
+	struct net *net = genl_info_net(info);
+	struct rdg_rule rule = {};
+	int err;
+
+	err = rdg_require_admin(info, skb) ?: rdg_get_prefix(info, &rule);
+	if (err)
+		return err;
+	if (add) {
+		if (GENL_REQ_ATTR_CHECK(info, RDG_A_ACL_ACTION))
+			return -EINVAL;
+		rule.action = nla_get_u8(info->attrs[RDG_A_ACL_ACTION]);
+	}
+
+	err = rdg_acl_change(rdg_net(net), &rule, add);
+	if (err == -ENOENT)
+		GENL_SET_ERR_MSG(info, "No rule has that prefix");
+	else if (err == -ENOSPC)
+		GENL_SET_ERR_MSG(info, "There are already " __stringify(RDG_ACL_MAX) " rules");
+	else if (!err)
+		rdg_event(net, info->genlhdr->cmd, GFP_KERNEL,
+			  add ? rdg_fill_rule : rdg_fill_prefix, &rule);
+	return err;
+}
+
+static const struct genl_ops rdg_genl_ops[] = {
+	{ .cmd = RDG_CMD_PEER_GET,	.dumpit = rdg_peer_dump },
+	{ .cmd = RDG_CMD_PEER_RESET,	.doit = rdg_peer_reset },
+	{ .cmd = RDG_CMD_SOCK_GET,	.dumpit = rdg_sock_dump, .start = rdg_sock_dump_start },
+	{ .cmd = RDG_CMD_DEV_GET,	.dumpit = rdg_dev_dump, .doit = rdg_dev_get },
+	{ .cmd = RDG_CMD_STATS_GET,	.dumpit = rdg_stats_dump },
+	{ .cmd = RDG_CMD_ACL_GET,	.dumpit = rdg_acl_dump },
+	{ .cmd = RDG_CMD_ACL_SET,	.doit = rdg_acl_doit },
+	{ .cmd = RDG_CMD_ACL_DEL,	.doit = rdg_acl_doit },
+};
+
+static const struct genl_multicast_group rdg_genl_groups[] = {
+	{ .name = RDG_GENL_MCGRP_EVENTS },
+};
+
+static struct genl_family rdg_genl __ro_after_init = {
+	.name		= RDG_GENL_NAME,
+	.version	= RDG_GENL_VERSION,
+	.maxattr	= RDG_A_MAX,
+	.policy		= rdg_policy,
+	.netnsok	= true,
+	.parallel_ops	= true,
+	.module		= THIS_MODULE,
+	.ops		= rdg_genl_ops,
+	.n_ops		= ARRAY_SIZE(rdg_genl_ops),
+	.mcgrps		= rdg_genl_groups,
+	.n_mcgrps	= ARRAY_SIZE(rdg_genl_groups),
+};
+
+int __init rdg_netlink_register(void)
+{
+	int err = genl_register_family(&rdg_genl);
+
+	/* Pairs with rdg_netlink_peer_event(). */
+	smp_store_release(&rdg_genl_ready, !err);
+	return err;
+}
+
+void rdg_netlink_unregister(void)
+{
+	WRITE_ONCE(rdg_genl_ready, false);
+	synchronize_rcu();
+	genl_unregister_family(&rdg_genl);
+}

@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: GPL-2.0
+/* /proc/net/rdg. New columns go at the end of a line. */
+
+#include <linux/proc_fs.h>
+#include <linux/seq_file.h>
+#include <linux/seq_file_net.h>
+
+#include "admin.h"
+#include "peer/peer.h"
+#include "sock/sock.h"
+
+#define RDG_STATE_NAME(id, name)	[RDG_PEER_##id] = #name,
+
+static const char * const rdg_state_names[] = { RDG_STATES(RDG_STATE_NAME) };
+
+static void rdg_seq_addr(struct seq_file *seq, const struct rdg_addr *addr)
+{
+	seq_setwidth(seq, 15);
+	if (!addr)
+		seq_putc(seq, '-');
+	else if (rdg_addr_is_v4(addr))
+		seq_printf(seq, "%pI4", &addr->ip.s6_addr32[3]);
+	else if (addr->scope)
+		seq_printf(seq, "%pI6c%%%u", &addr->ip, addr->scope);
+	else
+		seq_printf(seq, "%pI6c", &addr->ip);
+	seq_pad(seq, ' ');
+}
+
+/* In both tables position 0 is the heading, and any other is an id plus one. */
+
+static void *rdg_peers_start(struct seq_file *seq, loff_t *pos)
+{
+	unsigned long id = *pos - 1;
+	struct rdg_peer *peer;
+
+	if (!*pos)
+		return SEQ_START_TOKEN;
+	peer = rdg_peer_lock_next(rdg_net(seq_file_net(seq)), &id);
+	if (peer)
+		*pos = id + 1;
+	return peer;
+}
+
+static void rdg_peers_stop(struct seq_file *seq, void *v)
+{
+	struct rdg_peer *peer = v;
+
+	if (v && v != SEQ_START_TOKEN)
+		rdg_peer_unlock(peer);
+}
+
+static void *rdg_peers_next(struct seq_file *seq, void *v, loff_t *pos)
+{
+	rdg_peers_stop(seq, v);
+	++*pos;
+	return rdg_peers_start(seq, pos);
+}
+
+static int rdg_peers_show(struct seq_file *seq, void *v)
+{
+	const struct rdg_peer *peer = v;
+	const struct rdg_link *link;
+
+	if (v == SEQ_START_TOKEN) {
+		seq_puts(seq, "local           remote          tos state      device     qpn   rtt_us     queued    unacked reconnects reason\n");
+		return 0;
+	}
+	if (peer->key.mirror)
+		return SEQ_SKIP;
+
+	link = rdg_peer_device_link(peer);
+	rdg_seq_addr(seq, &peer->key.local);
+	rdg_seq_addr(seq, &peer->key.remote);
+	seq_printf(seq, "%3u %-10s %-8s %5u %8u %10llu %10llu %10u %s\n",
+		   peer->key.tos, rdg_state_names[peer->state], link ? link->device : "-",
+		   link ? link->qpn : 0, peer->rtt_us, peer->tx_cost - peer->tx_unacked_cost,
+		   peer->tx_unacked_cost, rdg_peer_reconnects(peer),
+		   rdg_reason_name(peer->reason));
+	return 0;
+}
+
+static const struct seq_operations rdg_peers_ops = {
+	.start	= rdg_peers_start,
+	.next	= rdg_peers_next,
+	.stop	= rdg_peers_stop,
+	.show	= rdg_peers_show,
+};
+
+static void *rdg_sockets_start(struct seq_file *seq, loff_t *pos)
+{
+	unsigned long id = *pos - 1;
+	struct rdg_port *port;
+
+	if (!*pos)
+		return SEQ_START_TOKEN;
+	port = rdg_port_lock_next(rdg_net(seq_file_net(seq)), &id);
+	if (port)
+		*pos = id + 1;
+	return port;
+}
+
+static void rdg_sockets_stop(struct seq_file *seq, void *v)
+{
+	struct rdg_port *port = v;
+
+	if (v && v != SEQ_START_TOKEN)
+		spin_unlock_bh(&port->lock);
+}
+
+static void *rdg_sockets_next(struct seq_file *seq, void *v, loff_t *pos)
+{
+	rdg_sockets_stop(seq, v);
+	++*pos;
+	return rdg_sockets_start(seq, pos);
+}
+
+static int rdg_sockets_show(struct seq_file *seq, void *v)
+{
+	const struct rdg_port *port = v;
+	const struct rdg_sock *rs;
+	bool bound, connected;
+
+	if (v == SEQ_START_TOKEN) {
+		seq_puts(seq, "local            port remote           port     recv_q     send_q   uid      inode state\n");
+		return 0;
+	}
+
+	rs = port->sk ? rdg_sk(port->sk) : NULL;
+	bound = rdg_port_is_bound(port);
+	connected = rs && rs->connected;
+	rdg_seq_addr(seq, bound ? &port->addr : NULL);
+	seq_printf(seq, "%5u ", bound ? port->number : 0);
+	rdg_seq_addr(seq, connected ? &rs->remote : NULL);
+	seq_printf(seq, "%5u %10llu %10llu %5u %10lu %s\n",
+		   connected ? rs->remote_port : 0, port->rx_cost, port->tx_cost,
+		   from_kuid_munged(seq_user_ns(seq), rdg_user_uid(port->user)),
+		   rs ? rdg_sock_inode(rs) : 0, rs ? "open" : "orphan");
+	return 0;
+}
+
+static const struct seq_operations rdg_sockets_ops = {
+	.start	= rdg_sockets_start,
+	.next	= rdg_sockets_next,
+	.stop	= rdg_sockets_stop,
+	.show	= rdg_sockets_show,
+};
+
+static int rdg_counters_show(struct seq_file *seq, void *v)
+{
+	struct rdg_net *rn = rdg_net(seq_file_single_net(seq));
+	int id;
+
+	for (id = 0; id < RDG_C_MAX; id++)
+		seq_printf(seq, "%s %llu\n", rdg_counter_name(id), rdg_counter_read(rn, id));
+	return 0;
+}
+
+int rdg_proc_init(struct rdg_net *rn)
+{
+	struct proc_dir_entry *dir = proc_net_mkdir(rn->net, "rdg", rn->net->proc_net);
+
+	if (!dir)
+		return -ENOMEM;
+	if (proc_create_net("peers", 0444, dir, &rdg_peers_ops, sizeof(struct seq_net_private)) &&
+	    proc_create_net("sockets", 0444, dir, &rdg_sockets_ops,
+			    sizeof(struct seq_net_private)) &&
+	    proc_create_net_single("counters", 0444, dir, rdg_counters_show, NULL))
+		return 0;
+	rdg_proc_exit(rn);
+	return -ENOMEM;
+}
+
+void rdg_proc_exit(struct rdg_net *rn)
+{
+	remove_proc_subtree("rdg", rn->net->proc_net);
+}

@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0
+/* net.rdg.*, for each namespace. Documentation/operations.md explains them. */
+
+#include <linux/sizes.h>
+#include <linux/user_namespace.h>
+
+#include "admin.h"
+#include "compat.h"
+#include "peer/wire.h"
+
+#define RDG_DAY_MS	(24 * 60 * 60 * 1000)
+
+struct rdg_setting {
+	const char	*name;
+	size_t		offset;
+	int		initial;
+	int		min;
+	int		max;
+};
+
+#define RDG_SETTING(field, ...)	{ #field, offsetof(struct rdg_config, field), __VA_ARGS__ }
+
+static struct rdg_setting rdg_settings[] = {
+	RDG_SETTING(rx_ring,		32,	    RDG_LINK_CREDITS, 1024),
+	RDG_SETTING(tx_ring,		32,	    2,	  1024),
+	RDG_SETTING(inflight_bytes,	SZ_256K,    4096, SZ_64M),
+	RDG_SETTING(ack_delay_ms,	10,	    1,	  500),
+	RDG_SETTING(heartbeat_ms,	1000,	    100,  60000),
+	RDG_SETTING(dead_timeout_ms,	5000,	    200,  600000),
+	RDG_SETTING(connect_timeout_ms,	1000,	    100,  60000),
+	RDG_SETTING(backoff_min_ms,	10,	    1,	  60000),
+	RDG_SETTING(backoff_max_ms,	1000,	    1,	  60000),
+	RDG_SETTING(idle_timeout_ms,	300000,	    0,	  RDG_DAY_MS),
+	RDG_SETTING(forget_timeout_ms,	RDG_DAY_MS, 1000, 7 * RDG_DAY_MS),
+	RDG_SETTING(orphan_timeout_ms,	60000,	    0,	  RDG_DAY_MS),
+	RDG_SETTING(orphan_max_bytes,	SZ_64M,	    0,	  INT_MAX),
+	RDG_SETTING(max_peers,		8192,	    1,	  SZ_1M),
+	RDG_SETTING(max_user_peers,	1024,	    1,	  SZ_1M),
+	RDG_SETTING(max_user_connects,	128,	    4,	  SZ_64K),
+};
+
+int rdg_sysctl_init(struct rdg_net *rn)
+{
+	/* These limits guard the host's memory, so a container's root may not lift them. */
+	umode_t mode = rn->net->user_ns == &init_user_ns ? 0644 : 0444;
+	const size_t count = ARRAY_SIZE(rdg_settings) + 1;
+	struct ctl_table *table;
+	int i;
+
+	table = kcalloc(count + RDG_SYSCTL_SENTINEL, sizeof(*table), GFP_KERNEL);
+	if (!table)
+		return -ENOMEM;
+
+	for (i = 0; i < ARRAY_SIZE(rdg_settings); i++) {
+		struct rdg_setting *setting = &rdg_settings[i];
+		int *value = (void *)&rn->cfg + setting->offset;
+
+		*value = setting->initial;
+		table[i] = (struct ctl_table) {
+			.procname	= setting->name,
+			.data		= value,
+			.maxlen		= sizeof(int),
+			.mode		= mode,
+			.proc_handler	= proc_dointvec_minmax,
+			.extra1		= &setting->min,
+			.extra2		= &setting->max,
+		};
+	}
+	table[i] = (struct ctl_table) {
+		.procname	= "family",
+		.data		= &rdg_family,
+		.maxlen		= sizeof(int),
+		.mode		= 0444,
+		.proc_handler	= proc_dointvec,
+	};
+
+	rn->sysctl = register_net_sysctl_sz(rn->net, "net/rdg", table, count);
+	if (!rn->sysctl) {
+		kfree(table);
+		return -ENOMEM;
+	}
+	return 0;
+}
+
+void rdg_sysctl_exit(struct rdg_net *rn)
+{
+	const struct ctl_table *table = rn->sysctl->ctl_table_arg;
+
+	unregister_net_sysctl_table(rn->sysctl);
+	kfree(table);
+}

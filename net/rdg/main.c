@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: GPL-2.0
+/* rdg: reliable datagram sockets over RDMA. */
+
+#include <linux/module.h>
+
+#include "admin/admin.h"
+#include "netns.h"
+#include "peer/link.h"
+#include "sock/sock.h"
+
+int rdg_family __read_mostly = AF_RDG;
+module_param_named(family, rdg_family, int, 0444);
+MODULE_PARM_DESC(family, "Address family number to take (default 18)");
+
+struct workqueue_struct *rdg_peer_wq;
+struct workqueue_struct *rdg_link_wq;
+
+static int __init rdg_init(void)
+{
+	int err = -ENOMEM;
+
+	rdg_peer_wq = alloc_workqueue("rdg_peer", WQ_UNBOUND, 0);
+	if (!rdg_peer_wq)
+		return err;
+	rdg_link_wq = alloc_workqueue("rdg_link", WQ_UNBOUND, 0);
+	if (!rdg_link_wq)
+		goto destroy_peer_wq;
+	err = rdg_verbs_register();
+	if (err)
+		goto destroy_link_wq;
+	err = rdg_netns_register();
+	if (err)
+		goto unregister_verbs;
+	err = rdg_netlink_register();
+	if (err)
+		goto unregister_netns;
+	err = rdg_sock_register();
+	if (err)
+		goto unregister_netlink;
+	return 0;
+
+unregister_netlink:
+	rdg_netlink_unregister();
+unregister_netns:
+	rdg_netns_unregister();
+unregister_verbs:
+	rdg_verbs_unregister();
+destroy_link_wq:
+	destroy_workqueue(rdg_link_wq);
+destroy_peer_wq:
+	destroy_workqueue(rdg_peer_wq);
+	return err;
+}
+
+static void __exit rdg_exit(void)
+{
+	rdg_sock_unregister();
+	rdg_netlink_unregister();
+	rdg_netns_unregister();
+	rdg_verbs_unregister();
+	destroy_workqueue(rdg_link_wq);
+	destroy_workqueue(rdg_peer_wq);
+}
+
+module_init(rdg_init);
+module_exit(rdg_exit);
+
+MODULE_DESCRIPTION("Reliable datagram sockets over RDMA");
+MODULE_LICENSE("GPL");

@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A sending flow: its credit, and its place in the queue for frames. */
+
+#include <trace/events/rdg.h>
+
+#include "peer.h"
+
+/* A flow that has had nothing to do for this long is ended. */
+#define RDG_FLOW_IDLE	(2 * HZ)
+
+struct rdg_flow *rdg_flow_get(struct rdg_peer *peer, u16 port)
+{
+	struct rdg_flow *flow = xa_load(&peer->flows, port);
+
+	lockdep_assert_held(&peer->lock);
+
+	if (flow)
+		return flow;
+	flow = kzalloc(sizeof(*flow), GFP_ATOMIC);
+	if (!flow)
+		return NULL;
+	if (xa_insert(&peer->flows, port, flow, GFP_ATOMIC)) {
+		kfree(flow);
+		return NULL;
+	}
+
+	flow->peer = peer;
+	flow->port = port;
+	flow->limit = RDG_FLOW_CREDIT;
+	flow->last_used = jiffies;
+	flow->end.type = RDG_REC_END;
+	INIT_LIST_HEAD(&flow->end.node);
+	INIT_LIST_HEAD(&flow->turn);
+	INIT_LIST_HEAD(&flow->turns);
+	peer->nr_flows++;
+	rdg_count(peer->rn, tx_flows);
+	return flow;
+}
+
+struct rdg_msg *rdg_flow_next_msg(struct rdg_flow *flow)
+{
+	struct rdg_dest *dest = list_first_entry_or_null(&flow->turns, struct rdg_dest, turn);
+
+	return dest ? dest->next : NULL;
+}
+
+/* Put the flow in the queue where it now belongs, or park it. */
+void rdg_flow_schedule(struct rdg_flow *flow)
+{
+	struct rdg_msg *msg = rdg_flow_next_msg(flow);
+	bool stalled = msg && !flow->partial && flow->used >= flow->limit;
+	struct rdg_peer *peer = flow->peer;
+	struct list_head *queue = NULL;
+
+	lockdep_assert_held(&peer->lock);
+
+	if (msg)
+		flow->end_due = false;
+	if (flow->abort_due || flow->end_due)
+		queue = &peer->small;
+	else if (msg && !stalled && !rdg_is_numbered(&flow->end))
+		queue = rdg_msg_is_small(msg) ? &peer->small : &peer->bulk;
+
+	if (stalled && !flow->stalled) {
+		rdg_count(peer->rn, tx_flow_stalls);
+		trace_rdg_flow_stall(peer, flow->port, flow->used, flow->limit);
+	}
+	WRITE_ONCE(flow->stalled, stalled);
+
+	if (queue == flow->queue)
+		return;
+	flow->queue = queue;
+	list_del_init(&flow->turn);
+	if (queue)
+		list_add_tail(&flow->turn, queue);
+}
+
+/* Name the first of @dest's msgs that has no number. */
+void rdg_flow_set_next(struct rdg_dest *dest, struct rdg_msg *msg)
+{
+	if (!msg)
+		list_del_init(&dest->turn);
+	else if (!dest->next)
+		list_add_tail(&dest->turn, &dest->flow->turns);
+	dest->next = msg;
+	rdg_flow_schedule(dest->flow);
+}
+
+/* Take back the datagram that was begun. The receiver refunds it likewise. */
+void rdg_flow_abandon(struct rdg_flow *flow)
+{
+	flow->used -= rdg_cost(rdg_flow_next_msg(flow)->len);
+	flow->partial = false;
+}
+
+void rdg_flow_grant(struct rdg_peer *peer, u16 port, u64 limit)
+{
+	struct rdg_flow *flow = xa_load(&peer->flows, port);
+
+	/* A grant that crossed our END is for a flow that is gone. */
+	if (!flow || rdg_is_numbered(&flow->end) || limit <= flow->limit)
+		return;
+	flow->limit = limit;
+	trace_rdg_flow_grant(peer, port, flow->used, limit);
+	rdg_flow_schedule(flow);
+}
+
+/* The other end knows nothing of this flow: start it afresh, or free it. */
+void rdg_flow_reset(struct rdg_flow *flow)
+{
+	struct rdg_peer *peer = flow->peer;
+
+	flow->used = 0;
+	flow->limit = RDG_FLOW_CREDIT;
+	flow->opened = false;
+	flow->end_due = false;
+	rdg_flow_schedule(flow);
+	if (flow->nr_msgs)
+		return;
+
+	xa_erase(&peer->flows, flow->port);
+	peer->nr_flows--;
+	rdg_uncount(peer->rn, tx_flows);
+	kfree(flow);
+}
+
+void rdg_flows_sweep(struct rdg_peer *peer)
+{
+	struct rdg_flow *flow;
+	unsigned long port;
+
+	xa_for_each(&peer->flows, port, flow) {
+		if (flow->nr_msgs || rdg_is_numbered(&flow->end) ||
+		    time_is_after_jiffies(flow->last_used + RDG_FLOW_IDLE))
+			continue;
+		if (!flow->opened) {
+			rdg_flow_reset(flow);
+		} else if (flow->limit >= flow->used + RDG_FLOW_CREDIT) {
+			/* With less, starting afresh would mint credit. */
+			flow->end_due = true;
+			rdg_flow_schedule(flow);
+		}
+	}
+}
+
+/* Both ends discard unfinished datagrams with the link; we begin them again. */
+void rdg_flows_link_down(struct rdg_peer *peer)
+{
+	struct rdg_flow *flow;
+	unsigned long port;
+
+	xa_for_each(&peer->flows, port, flow) {
+		if (flow->partial)
+			rdg_flow_abandon(flow);
+		flow->abort_due = false;
+		rdg_flow_schedule(flow);
+	}
+}

@@ -1,0 +1,380 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A receiving flow: reassembly, delivery, and the credit that its socket grants.
+ *
+ * A socket that has room always grants the base window, so a peer never waits
+ * for credit that another one holds. Larger windows come out of the room that
+ * is not yet promised.
+ */
+
+#include "peer.h"
+
+/* Half of it is left at any time, which is what a sender needs to END a flow. */
+#define RDG_BASE_WINDOW		(2 * RDG_FLOW_CREDIT)
+/* Longer payloads go in single pages, which atomic allocations can count on. */
+#define RDG_LINEAR_MAX		SKB_WITH_OVERHEAD(SZ_4K)
+/* From here on sharing the receive buffer wastes less than it saves. */
+#define RDG_KEEP_MIN(page)	(page_size(page) / 2)
+
+static struct rdg_inflow *rdg_inflow_get(struct rdg_peer *peer, u16 number)
+{
+	struct rdg_inflow *in = xa_load(&peer->inflows, number);
+
+	if (in)
+		return in;
+	in = kzalloc(sizeof(*in), GFP_ATOMIC);
+	if (!in)
+		return NULL;
+	if (xa_insert(&peer->inflows, number, in, GFP_ATOMIC)) {
+		kfree(in);
+		return NULL;
+	}
+
+	in->peer = peer;
+	in->number = number;
+	in->limit = RDG_FLOW_CREDIT;
+	INIT_LIST_HEAD(&in->grant_node);
+	INIT_LIST_HEAD(&in->stall_node);
+	rdg_count(peer->rn, rx_flows);
+	return in;
+}
+
+/* Leave the port, which is locked on entry and not on return. */
+static void rdg_inflow_detach(struct rdg_inflow *in)
+{
+	struct rdg_port *port = in->port;
+
+	list_del_init(&in->stall_node);
+	port->rx_promised -= in->promised;
+	port->nr_inflows--;
+	in->promised = 0;
+	in->port = NULL;
+	spin_unlock(&port->lock);
+	rdg_port_put(port);
+}
+
+/* Return: the open port that the flow leads to, locked; or NULL. */
+static struct rdg_port *rdg_inflow_lock_port(struct rdg_inflow *in)
+{
+	struct rdg_port *port = in->port;
+
+	lockdep_assert_held(&in->peer->lock);
+
+	if (port) {
+		spin_lock(&port->lock);
+		if (!port->closing)
+			return port;
+		rdg_inflow_detach(in);
+	}
+
+	port = rdg_port_lookup(in->peer->rn, &in->peer->key.local, in->number);
+	if (!port)
+		return NULL;
+	spin_lock(&port->lock);
+	in->port = port;
+	port->nr_inflows++;
+	if (!port->closing)
+		return port;
+	rdg_inflow_detach(in);
+	return NULL;
+}
+
+static bool rdg_port_rx_above(const struct rdg_port *port, u32 level)
+{
+	/* A cgroup in debt gets no more, unless there is nothing to read. */
+	return port->rx_cost && (port->rx_cost >= level || port->sk->sk_forward_alloc < 0);
+}
+
+static u64 rdg_inflow_left(const struct rdg_inflow *in)
+{
+	return in->limit > in->used ? in->limit - in->used : 0;
+}
+
+static u32 rdg_inflow_window(struct rdg_inflow *in, struct rdg_port *port)
+{
+	u32 rcvbuf = READ_ONCE(port->sk->sk_rcvbuf);
+	s64 room;
+
+	lockdep_assert_held(&port->lock);
+
+	if (rdg_port_rx_above(port, rcvbuf)) {
+		if (rdg_inflow_left(in) < RDG_FLOW_CREDIT && list_empty(&in->stall_node)) {
+			list_add_tail(&in->stall_node, &port->stalled);
+			rdg_count(port->rn, rx_flow_stalls);
+		}
+		return 0;
+	}
+
+	list_del_init(&in->stall_node);
+	room = rcvbuf - port->rx_cost - (port->rx_promised - in->promised);
+	return max_t(s64, RDG_BASE_WINDOW, min_t(s64, room, rcvbuf / port->nr_inflows));
+}
+
+/* Top the credit up if that is due, and unlock what rdg_inflow_lock_port() gave. */
+static void rdg_inflow_grant_unlock(struct rdg_inflow *in, struct rdg_port *port)
+{
+	/* With no socket the datagrams must still come, to be refused. */
+	u32 window = port ? rdg_inflow_window(in, port) : RDG_BASE_WINDOW;
+
+	if (rdg_inflow_left(in) < window / 2) {
+		in->limit = in->used + window;
+		if (list_empty(&in->grant_node))
+			list_add_tail(&in->grant_node, &in->peer->grants);
+	}
+	if (port) {
+		port->rx_promised += rdg_inflow_left(in) - in->promised;
+		in->promised = rdg_inflow_left(in);
+		spin_unlock(&port->lock);
+	}
+}
+
+/* The socket has read a datagram, or closed: let its senders go on. */
+void rdg_inflows_unstall(struct rdg_port *port)
+{
+	struct rdg_inflow *in;
+	struct rdg_peer *peer;
+	u16 number;
+
+	for (;;) {
+		spin_lock_bh(&port->lock);
+		in = list_first_entry_or_null(&port->stalled, struct rdg_inflow, stall_node);
+		if (!in || (!port->closing &&
+			    rdg_port_rx_above(port, READ_ONCE(port->sk->sk_rcvbuf) / 2))) {
+			spin_unlock_bh(&port->lock);
+			return;
+		}
+		list_del_init(&in->stall_node);
+		peer = in->peer;
+		number = in->number;
+		refcount_inc(&peer->ref);
+		spin_unlock_bh(&port->lock);
+
+		spin_lock_bh(&peer->lock);
+		in = xa_load(&peer->inflows, number);
+		if (in) {
+			rdg_inflow_grant_unlock(in, rdg_inflow_lock_port(in));
+			rdg_peer_transmit(peer);
+		}
+		spin_unlock_bh(&peer->lock);
+		rdg_peer_put(peer);
+	}
+}
+
+static struct sk_buff *rdg_payload_skb(const struct rdg_record *rec, struct rdg_arrival *arrival)
+{
+	const gfp_t gfp = GFP_ATOMIC | __GFP_NOWARN;
+	struct page *page = arrival->page;
+	struct sk_buff *skb;
+	int err;
+
+	if (rec->len <= RDG_LINEAR_MAX) {
+		skb = alloc_skb(rec->len, gfp);
+		if (skb)
+			skb_put_data(skb, rec->payload, rec->len);
+	} else if (arrival->may_keep && rec->len >= RDG_KEEP_MIN(page)) {
+		skb = alloc_skb(0, gfp);
+		if (skb) {
+			get_page(page);
+			skb_add_rx_frag(skb, 0, page, rec->payload - (u8 *)page_address(page),
+					rec->len, page_size(page));
+			arrival->kept = true;
+		}
+	} else {
+		skb = alloc_skb_with_frags(0, rec->len, 0, &err, gfp);
+		if (skb) {
+			skb->len = rec->len;
+			skb->data_len = rec->len;
+			skb_store_bits(skb, 0, rec->payload, rec->len);
+		}
+	}
+	return skb;
+}
+
+static int rdg_inflow_append(struct rdg_inflow *in, const struct rdg_record *rec,
+			     struct rdg_arrival *arrival)
+{
+	struct sk_buff *skb = rdg_payload_skb(rec, arrival);
+	struct sk_buff *head = in->head;
+
+	if (!skb)
+		return -ENOMEM;
+
+	if (!head) {
+		in->head = skb;
+	} else {
+		if (in->tail == head)
+			skb_shinfo(head)->frag_list = skb;
+		else
+			in->tail->next = skb;
+		head->len += skb->len;
+		head->data_len += skb->len;
+		head->truesize += skb->truesize;
+	}
+	in->tail = skb;
+	return 0;
+}
+
+/* Return: 0 if the socket took in->head, or why not. */
+static int rdg_inflow_deliver(struct rdg_inflow *in)
+{
+	struct rdg_port *port = rdg_inflow_lock_port(in);
+	struct rdg_peer *peer = in->peer;
+	struct sk_buff *skb = in->head;
+	int cause = RDG_REFUSE_NO_PORT;
+
+	if (skb && in->number == RDG_ECHO_PORT) {
+		cause = rdg_echo(peer, skb, in->sport);
+	} else if (skb && port && rdg_sock_accepts(port->sk, &peer->key.remote, in->sport)) {
+		*rdg_skb_cb(skb) = (struct rdg_skb_cb) {
+			.from	= peer->key.remote,
+			.port	= in->sport,
+			.to	= peer->key.local.ip,
+			.node	= peer->node,
+		};
+		port->rx_cost += rdg_cost(skb->len);
+		/* It was granted, so it is kept whatever the cgroup says. */
+		rdg_port_charge(port, skb->truesize, SK_MEM_RECV);
+		rdg_sock_enqueue(port->sk, skb);
+		in->head = NULL;
+		cause = 0;
+	}
+	rdg_inflow_grant_unlock(in, port);
+	return cause;
+}
+
+static int rdg_inflow_finish(struct rdg_inflow *in)
+{
+	struct rdg_peer *peer = in->peer;
+	int cause = rdg_inflow_deliver(in);
+
+	if (cause) {
+		int err = rdg_peer_refuse(peer, cause);
+
+		if (err)
+			return err;
+	} else {
+		peer->stats.rx_datagrams++;
+		peer->stats.rx_bytes += in->total;
+		rdg_count(peer->rn, rx_datagrams);
+		rdg_count_add(peer->rn, rx_bytes, in->total);
+	}
+
+	consume_skb(in->head);
+	in->head = NULL;
+	in->partial = false;
+	peer->rx_next++;
+	peer->last_used = jiffies;
+	return 0;
+}
+
+/* Return: whether the payload is worth keeping, or a negative error. */
+static int rdg_inflow_begin(struct rdg_inflow *in, const struct rdg_record *rec)
+{
+	struct rdg_port *port;
+
+	if (in->partial || !rdg_inflow_left(in))
+		return -EPROTO;
+
+	in->partial = true;
+	in->used += rdg_cost(rec->total);
+	in->total = rec->total;
+	in->missing = rec->total;
+	in->sport = rec->sport;
+	if (rec->type == RDG_REC_DATA)
+		return true;
+
+	/* Grant now, so that the next datagram can follow this one at once. */
+	port = rdg_inflow_lock_port(in);
+	rdg_inflow_grant_unlock(in, port);
+	return port || in->number == RDG_ECHO_PORT;
+}
+
+/* An error ends the link, and that discards whatever was begun here. */
+int rdg_inflow_data(struct rdg_peer *peer, const struct rdg_record *rec,
+		    struct rdg_arrival *arrival)
+{
+	bool first = rec->type == RDG_REC_DATA || rec->type == RDG_REC_FIRST;
+	bool last = rec->type == RDG_REC_DATA || rec->type == RDG_REC_LAST;
+	struct rdg_inflow *in = rdg_inflow_get(peer, rec->dport);
+	int keep;
+
+	if (!in)
+		return -ENOMEM;
+
+	keep = first ? rdg_inflow_begin(in, rec) : !!in->head;
+	if (keep < 0)
+		return keep;
+	if (!in->partial || (last ? rec->len != in->missing : rec->len >= in->missing))
+		return -EPROTO;
+	if (keep && rdg_inflow_append(in, rec, arrival))
+		return -ENOMEM;
+	in->missing -= rec->len;
+	return last ? rdg_inflow_finish(in) : 0;
+}
+
+static void rdg_inflow_discard(struct rdg_inflow *in)
+{
+	if (!in->partial)
+		return;
+	consume_skb(in->head);
+	in->head = NULL;
+	in->partial = false;
+	in->used -= rdg_cost(in->total);
+}
+
+int rdg_inflow_abort(struct rdg_peer *peer, u16 port)
+{
+	struct rdg_inflow *in = xa_load(&peer->inflows, port);
+
+	if (!in || !in->partial)
+		return -EPROTO;
+	rdg_inflow_discard(in);
+	return 0;
+}
+
+static void rdg_inflow_free(struct rdg_inflow *in)
+{
+	if (in->port) {
+		spin_lock(&in->port->lock);
+		rdg_inflow_detach(in);
+	}
+	list_del(&in->grant_node);
+	xa_erase(&in->peer->inflows, in->number);
+	rdg_uncount(in->peer->rn, rx_flows);
+	kfree(in);
+}
+
+int rdg_inflow_end(struct rdg_peer *peer, u16 port)
+{
+	struct rdg_inflow *in = xa_load(&peer->inflows, port);
+
+	/* All that the flow carried may have been lost with a link, and withdrawn. */
+	if (in) {
+		if (in->partial || rdg_inflow_left(in) < RDG_FLOW_CREDIT)
+			return -EPROTO;
+		rdg_inflow_free(in);
+	}
+	peer->rx_next++;
+	return 0;
+}
+
+/* Grants have no numbers, so the next link states every one again. */
+void rdg_inflows_link_down(struct rdg_peer *peer)
+{
+	struct rdg_inflow *in;
+	unsigned long port;
+
+	xa_for_each(&peer->inflows, port, in) {
+		rdg_inflow_discard(in);
+		list_move_tail(&in->grant_node, &peer->grants);
+	}
+}
+
+void rdg_inflows_forget(struct rdg_peer *peer)
+{
+	struct rdg_inflow *in;
+	unsigned long port;
+
+	xa_for_each(&peer->inflows, port, in)
+		rdg_inflow_free(in);
+}

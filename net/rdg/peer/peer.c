@@ -1,0 +1,266 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The peer table, and a peer's life.
+ *
+ * The table holds one reference and each link another. A peer ends in two
+ * stages: rdg_peer_unlink() makes it unreachable and empty, and its own work
+ * item then stops the timers and drops the table's reference.
+ */
+
+#include <linux/rhashtable.h>
+#include <linux/wait_bit.h>
+
+#include "admin/admin.h"
+#include "peer.h"
+
+static const struct rhashtable_params rdg_peer_params = {
+	.head_offset		= offsetof(struct rdg_peer, hash),
+	.key_offset		= offsetof(struct rdg_peer, key),
+	.key_len		= sizeof(struct rdg_peer_key),
+	.automatic_shrinking	= true,
+};
+
+void rdg_peer_put(struct rdg_peer *peer)
+{
+	struct rdg_net *rn = peer->rn;
+
+	if (!refcount_dec_and_test(&peer->ref))
+		return;
+	kfree_rcu(peer, rcu);
+	rdg_uncount(rn, peers);
+	rdg_net_put(rn);
+}
+
+/* The peer has no link, and has datagrams only if the namespace is stopping. */
+void rdg_peer_unlink(struct rdg_peer *peer)
+{
+	struct rdg_net *rn = peer->rn;
+
+	lockdep_assert_held(&peer->lock);
+
+	rdg_dests_fail(peer, RDG_FAIL_CANCELLED);
+	rdg_peer_forget(peer);
+	if (peer->user)
+		rdg_user_del_peer(rn, peer->user);
+	peer->user = NULL;
+
+	spin_lock(&rn->lock);
+	rhashtable_remove_fast(&rn->peers, &peer->hash, rdg_peer_params);
+	xa_erase(&rn->peer_ids, peer->id);
+	rn->nr_peers--;
+	spin_unlock(&rn->lock);
+
+	rdg_peer_wake_at(peer, jiffies);
+	peer->dead = true;
+}
+
+static void rdg_peer_work(struct work_struct *work)
+{
+	struct rdg_peer *peer = container_of(work, struct rdg_peer, work.work);
+	struct rdg_peer_event event;
+	bool dead;
+
+	spin_lock_bh(&peer->lock);
+	if (!peer->dead)
+		rdg_peer_tick(peer);
+	event = (struct rdg_peer_event) {
+		.node	= peer->node,
+		.events	= peer->local ? 0 : peer->events,
+		.up	= peer->reach == RDG_REACH_UP,
+	};
+	peer->events = 0;
+	dead = peer->dead;
+	spin_unlock_bh(&peer->lock);
+
+	if (event.events)
+		rdg_sock_peer_event(peer->rn, &peer->key, &event);
+	if (dead) {
+		/* Nothing arms either of them on a dead peer. */
+		cancel_delayed_work(&peer->work);
+		timer_delete_sync(&peer->ack_timer);
+		rdg_peer_put(peer);
+	}
+}
+
+/* Lock a peer that RCU found. A live one cannot go while its lock is held. */
+static bool rdg_peer_lock_live(struct rdg_peer *peer)
+{
+	spin_lock_bh(&peer->lock);
+	if (!peer->dead)
+		return true;
+	spin_unlock_bh(&peer->lock);
+	return false;
+}
+
+/* Lock the first peer at or after @id, which is moved to it. */
+struct rdg_peer *rdg_peer_lock_next(struct rdg_net *rn, unsigned long *id)
+{
+	struct rdg_peer *peer;
+
+	cond_resched();
+	rcu_read_lock();
+	while ((peer = xa_find(&rn->peer_ids, id, ULONG_MAX, XA_PRESENT)) &&
+	       !rdg_peer_lock_live(peer))
+		++*id;
+	rcu_read_unlock();
+	return peer;
+}
+
+/* Make room by forgetting the oldest peer that is kept only for its epoch. */
+static void rdg_peers_evict(struct rdg_net *rn)
+{
+	struct rdg_peer *peer;
+	unsigned long id = 0;
+	bool evict;
+
+	rdg_for_each_peer(rn, id, peer) {
+		/* One that has never had a link may be about to get its first datagram. */
+		evict = peer->reason && rdg_peer_is_dormant(peer);
+		if (evict) {
+			rdg_count(rn, peers_evicted);
+			rdg_peer_unlink(peer);
+		}
+		spin_unlock_bh(&peer->lock);
+		if (evict)
+			return;
+	}
+}
+
+static struct rdg_peer *rdg_peer_alloc(struct rdg_net *rn, const struct rdg_peer_key *key)
+{
+	struct rdg_peer *peer = kzalloc(sizeof(*peer), GFP_KERNEL);
+
+	if (!peer)
+		return NULL;
+	if (xa_alloc_cyclic_bh(&rn->peer_ids, &peer->id, NULL, xa_limit_31b,
+			       &rn->next_peer_id, GFP_KERNEL) < 0) {
+		kfree(peer);
+		return NULL;
+	}
+
+	peer->key = *key;
+	peer->rn = rn;
+	refcount_set(&peer->ref, 1);
+	spin_lock_init(&peer->lock);
+	INIT_DELAYED_WORK(&peer->work, rdg_peer_work);
+	timer_setup(&peer->ack_timer, rdg_peer_ack_timer, 0);
+	xa_init(&peer->flows);
+	xa_init(&peer->inflows);
+	INIT_LIST_HEAD(&peer->unacked);
+	INIT_LIST_HEAD(&peer->dests);
+	INIT_LIST_HEAD(&peer->small);
+	INIT_LIST_HEAD(&peer->bulk);
+	INIT_LIST_HEAD(&peer->grants);
+	INIT_LIST_HEAD(&peer->refusals);
+	peer->state_since = jiffies;
+	peer->last_used = jiffies;
+	peer->attempt_at = jiffies;
+	peer->retry_at = jiffies;
+	return peer;
+}
+
+static int rdg_peer_publish(struct rdg_peer *peer)
+{
+	struct rdg_net *rn = peer->rn;
+	int err = -ENOBUFS;
+
+	spin_lock_bh(&peer->lock);
+	spin_lock(&rn->lock);
+	if (!rn->stopping && rn->nr_peers < rdg_cfg(rn, max_peers))
+		err = rhashtable_lookup_insert_fast(&rn->peers, &peer->hash, rdg_peer_params);
+	if (!err) {
+		xa_store(&rn->peer_ids, peer->id, peer, GFP_ATOMIC);
+		rn->nr_peers++;
+		atomic_inc(&rn->holds);
+		rdg_count(rn, peers);
+	}
+	spin_unlock(&rn->lock);
+	/* That tick frees the peer if nothing comes of it. */
+	if (!err)
+		rdg_peer_wake_at(peer, jiffies + HZ);
+	spin_unlock_bh(&peer->lock);
+	return err;
+}
+
+static int rdg_peer_create(struct rdg_net *rn, const struct rdg_peer_key *key,
+			   struct rdg_user *user)
+{
+	bool local = rdg_addr_is_local(rn->net, &key->remote);
+	struct rdg_peer *peer;
+	int err = -ENOMEM;
+
+	if (!local && !rdg_acl_allows(rn, &key->remote))
+		return -EPERM;
+	if (user && !rdg_user_add_peer(rn, user))
+		return -ENOBUFS;
+	if (READ_ONCE(rn->nr_peers) >= rdg_cfg(rn, max_peers))
+		rdg_peers_evict(rn);
+
+	peer = rdg_peer_alloc(rn, key);
+	if (peer) {
+		peer->local = local;
+		peer->user = user;
+		err = rdg_peer_publish(peer);
+		if (!err)
+			return 0;
+		xa_erase_bh(&rn->peer_ids, peer->id);
+		kfree(peer);
+	}
+	if (user)
+		rdg_user_del_peer(rn, user);
+	if (err == -EEXIST)
+		return 0;
+	return err == -ENOBUFS ? err : -ENOMEM;
+}
+
+/*
+ * Find or create a peer, at @user's expense if there is one. It may sleep.
+ * Return: the peer, locked; or -EPERM, -ENOBUFS or -ENOMEM.
+ */
+struct rdg_peer *rdg_peer_lock(struct rdg_net *rn, const struct rdg_peer_key *key,
+			       struct rdg_user *user)
+{
+	struct rdg_peer *peer;
+	bool locked;
+	int err;
+
+	do {
+		rcu_read_lock();
+		peer = rhashtable_lookup(&rn->peers, key, rdg_peer_params);
+		locked = peer && rdg_peer_lock_live(peer);
+		rcu_read_unlock();
+		if (locked)
+			return peer;
+		err = rdg_peer_create(rn, key, user);
+	} while (!err);
+	return ERR_PTR(err);
+}
+
+bool rdg_peer_exists(struct rdg_net *rn, const struct rdg_peer_key *key)
+{
+	return rhashtable_lookup_fast(&rn->peers, key, rdg_peer_params);
+}
+
+int rdg_peers_init(struct rdg_net *rn)
+{
+	xa_init_flags(&rn->peer_ids, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
+	return rhashtable_init(&rn->peers, &rdg_peer_params);
+}
+
+/* Say goodbye to every peer, and wait for them and their links to go. */
+void rdg_peers_exit(struct rdg_net *rn)
+{
+	struct rdg_peer *peer;
+	unsigned long id = 0;
+
+	spin_lock_bh(&rn->lock);
+	WRITE_ONCE(rn->stopping, true);
+	spin_unlock_bh(&rn->lock);
+
+	rdg_for_each_peer(rn, id, peer) {
+		rdg_peer_leave(peer, RDG_CLOSE_GOODBYE);
+		spin_unlock_bh(&peer->lock);
+	}
+	wait_var_event(&rn->holds, !atomic_read(&rn->holds));
+	rhashtable_destroy(&rn->peers);
+}

@@ -1,0 +1,333 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The protocol's objects. On the sending side a peer has a flow for each
+ * destination port, a flow has a dest for each socket that sends there, and a
+ * dest has that socket's msgs. On the receiving side it has an inflow for each
+ * port. The peer's lock protects them all, except where a field says otherwise.
+ */
+#ifndef _RDG_PEER_H
+#define _RDG_PEER_H
+
+#include <linux/timer.h>
+
+#include "port.h"
+
+/* A numbered record, which stays on its peer's list until it is acked. */
+struct rdg_numbered {
+	struct list_head	node;
+	u64			seq;
+	u8			type;	/* RDG_REC_DATA, _END or _REFUSE */
+};
+
+struct rdg_msg {
+	struct rdg_numbered	num;	/* on no list until wholly framed */
+	struct list_head	node;	/* in dest->msgs */
+	struct rdg_dest		*dest;	/* NULL once withdrawn */
+	struct rdg_flow		*flow;
+	struct rdg_notice	*report;
+	unsigned long		stamp;
+	u32			len;
+	u32			truesize;
+	u16			nr_vecs;
+	bool			ack_now;
+	union {
+		DECLARE_FLEX_ARRAY(u8, data);		/* if small */
+		DECLARE_FLEX_ARRAY(struct bio_vec, vecs);
+	};
+};
+
+/* What one socket has for one destination. It exists while it has msgs. */
+struct rdg_dest {
+	struct rdg_port		*port;		/* referenced */
+	struct rdg_flow		*flow;
+	struct list_head	peer_node;
+	struct list_head	turn;		/* in flow->turns, if @next is set */
+	struct list_head	msgs;
+	struct rdg_msg		*next;		/* the first without a number */
+	/* Written under the port's lock too, so either lock may read them. */
+	struct rb_node		port_node;
+	u64			cost;
+	bool			refusing;
+	struct rdg_notice	*cleared;	/* for when it stops refusing */
+};
+
+struct rdg_flow {
+	struct rdg_peer		*peer;
+	struct list_head	turn;
+	struct list_head	*queue;		/* the peer's list that has @turn */
+	struct list_head	turns;		/* dests with something to send */
+	u64			used;		/* cost of the datagrams begun */
+	u64			limit;
+	struct bvec_iter	rest;		/* of the first dest's next msg... */
+	bool			partial;	/* ...if that is begun */
+	bool			abort_due;
+	bool			opened;		/* the other end may know of it */
+	bool			end_due;
+	bool			stalled;	/* it has data and no credit */
+	u16			port;
+	unsigned int		nr_msgs;	/* withdrawn, unacked ones too */
+	unsigned long		last_used;
+	struct rdg_numbered	end;
+};
+
+struct rdg_inflow {
+	struct rdg_peer		*peer;
+	struct rdg_port		*port;		/* referenced; NULL if none is bound */
+	struct list_head	grant_node;	/* in peer->grants */
+	u64			used;
+	u64			limit;
+	u16			number;
+	/* The unfinished datagram. Without @head it is being discarded. */
+	bool			partial;
+	u16			sport;
+	u32			total;
+	u32			missing;
+	struct sk_buff		*head;
+	struct sk_buff		*tail;
+	/* Under the port's lock. */
+	struct list_head	stall_node;
+	u64			promised;
+};
+
+struct rdg_refusal {
+	struct rdg_numbered	num;	/* in peer->refusals until framed */
+	u64			refused;
+	u8			cause;
+};
+
+/* Why an accepted datagram failed. */
+enum rdg_failure {
+	RDG_DELIVERED,
+	RDG_FAIL_NO_PORT,
+	RDG_FAIL_ECHO_BUSY,
+	RDG_FAIL_DENIED,
+	RDG_FAIL_RESTARTED,
+	RDG_FAIL_TIMEOUT,
+	RDG_FAIL_CANCELLED,
+	RDG_FAIL_ORPHAN_TIMEOUT,
+	RDG_FAIL_ORPHAN_LIMIT,
+};
+
+enum rdg_reach {
+	RDG_REACH_UNKNOWN,
+	RDG_REACH_UP,
+	RDG_REACH_DOWN,
+};
+
+/* What starts afresh with each link. */
+struct rdg_channel {
+	struct rdg_hello	hello;		/* theirs, with the agreed epoch */
+	u32			frame_size;	/* the longest frame we may send */
+	u32			tx_credits;
+	u32			rx_credits;	/* the other end still holds */
+	u32			rx_owed;	/* posted, and not yet announced */
+	u32			inflight_bytes;
+	u32			inflight_data;	/* frames with datagrams */
+	u64			ack_sent;
+	bool			ack_due;
+	bool			bulk_first;
+	bool			suspect;	/* no frame since a request came */
+	u8			flags_due;	/* RDG_FRAME_* */
+	u8			close_due;	/* enum rdg_close */
+	ktime_t			probe_sent;	/* 0 once answered */
+	unsigned long		last_heard;
+	unsigned long		next_beat;
+};
+
+struct rdg_peer_stats {
+	u64	tx_datagrams;
+	u64	tx_bytes;
+	u64	rx_datagrams;
+	u64	rx_bytes;
+	u64	resent;
+	u32	links;
+};
+
+struct rdg_peer {
+	struct rdg_peer_key	key;
+	struct rhash_head	hash;
+	struct rdg_net		*rn;
+	refcount_t		ref;
+	u32			id;
+	struct rcu_head		rcu;
+	struct delayed_work	work;
+	struct timer_list	ack_timer;
+
+	/* Protects the rest. */
+	spinlock_t		lock;
+	bool			dead;		/* out of the tables */
+	bool			local;
+	enum rdg_peer_state	state;
+	enum rdg_reason		reason;
+	struct rdg_link		*link;		/* NULL exactly when down */
+	struct rdg_channel	ch;
+	u64			node;
+	u64			epoch;
+	u32			rtt_us;
+
+	u64			tx_next;
+	u64			tx_acked;
+	struct list_head	unacked;
+	struct xarray		flows;
+	unsigned int		nr_flows;
+	struct list_head	dests;
+	struct list_head	small;		/* flows that can send, by the size... */
+	struct list_head	bulk;		/* ...of what they would send next */
+	u32			gathered;	/* bytes that wait for a frame, roughly */
+	u64			tx_cost;
+	u64			tx_unacked_cost;
+
+	u64			rx_next;
+	struct xarray		inflows;
+	struct list_head	grants;
+	struct list_head	refusals;
+	unsigned int		nr_refusals;	/* framed, unacked ones too */
+
+	bool			armed;		/* @work runs by @wake_at */
+	unsigned long		wake_at;
+	bool			expiring;	/* a datagram may expire at @expire_at */
+	unsigned long		expire_at;
+	unsigned long		state_since;
+	unsigned long		deadline;	/* of the state, or of a suspicion */
+	unsigned long		last_used;
+	unsigned long		attempt_at;
+	unsigned long		retry_at;
+	unsigned int		failures;	/* attempts in a row */
+	unsigned int		timeouts;	/* of those, the unanswered */
+	bool			watch;		/* reconnect even with nothing to send */
+	struct rdg_user		*user;		/* charged until a remote node answers */
+	bool			user_connect;	/* one of @user's attempts is ours */
+	enum rdg_reach		reach;
+	u32			events;		/* RDG_PEER_*, not yet passed on */
+	struct rdg_peer_stats	stats;
+};
+
+static inline bool rdg_msg_is_small(const struct rdg_msg *msg)
+{
+	return msg->len <= RDG_MSG_SMALL;
+}
+
+static inline bool rdg_is_numbered(const struct rdg_numbered *num)
+{
+	return !list_empty(&num->node);
+}
+
+static inline bool rdg_peer_is_up(const struct rdg_peer *peer)
+{
+	return peer->state == RDG_PEER_UP || peer->state == RDG_PEER_CLOSING;
+}
+
+/* The peer's link, if it is up on a device. */
+static inline const struct rdg_link *rdg_peer_device_link(const struct rdg_peer *peer)
+{
+	return rdg_peer_is_up(peer) && peer->link->device ? peer->link : NULL;
+}
+
+static inline u32 rdg_peer_reconnects(const struct rdg_peer *peer)
+{
+	return max(peer->stats.links, 1U) - 1;
+}
+
+/* Undo rdg_peer_lock() or rdg_peer_lock_next(). */
+static inline void rdg_peer_unlock(struct rdg_peer *peer)
+{
+	spin_unlock_bh(&peer->lock);
+}
+
+/* msg.c */
+struct rdg_msg *rdg_msg_from_skb(const struct sk_buff *skb);
+void rdg_msg_drop_pages(struct rdg_msg *msg);
+
+/* user.c */
+struct rdg_user *rdg_user_get(struct rdg_net *rn, kuid_t uid);
+void rdg_user_put(struct rdg_net *rn, struct rdg_user *user);
+kuid_t rdg_user_uid(const struct rdg_user *user);
+bool rdg_user_add_peer(struct rdg_net *rn, struct rdg_user *user);
+void rdg_user_del_peer(struct rdg_net *rn, struct rdg_user *user);
+bool rdg_user_add_connect(struct rdg_net *rn, struct rdg_user *user, bool retry);
+void rdg_user_del_connect(struct rdg_net *rn, struct rdg_user *user);
+bool rdg_user_add_orphan(struct rdg_net *rn, struct rdg_user *user, u64 cost);
+void rdg_user_del_orphan(struct rdg_net *rn, struct rdg_user *user, u64 cost);
+
+/* port.c */
+int rdg_ports_init(struct rdg_net *rn);
+void rdg_ports_exit(struct rdg_net *rn);
+struct rdg_port *rdg_port_lookup(struct rdg_net *rn, const struct rdg_addr *addr, u16 number);
+struct rdg_port *rdg_port_lock_next(struct rdg_net *rn, unsigned long *id);
+void rdg_port_put(struct rdg_port *port);
+void rdg_port_retire(struct rdg_port *port);
+bool rdg_port_charge(struct rdg_port *port, int size, int kind);
+
+/* dest.c */
+int rdg_dest_enqueue(struct rdg_peer *peer, struct rdg_port *port, const struct rdg_send *send);
+void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate fate);
+void rdg_msg_destroy(struct rdg_msg *msg);
+void rdg_dests_fail(struct rdg_peer *peer, enum rdg_failure failure);
+void rdg_dests_expire(struct rdg_peer *peer);
+void rdg_port_fail(struct rdg_port *port, enum rdg_failure failure);
+void rdg_port_hurry(struct rdg_port *port);
+
+/* flow.c */
+struct rdg_flow *rdg_flow_get(struct rdg_peer *peer, u16 port);
+struct rdg_msg *rdg_flow_next_msg(struct rdg_flow *flow);
+void rdg_flow_schedule(struct rdg_flow *flow);
+void rdg_flow_set_next(struct rdg_dest *dest, struct rdg_msg *msg);
+void rdg_flow_abandon(struct rdg_flow *flow);
+void rdg_flow_grant(struct rdg_peer *peer, u16 port, u64 limit);
+void rdg_flow_reset(struct rdg_flow *flow);
+void rdg_flows_sweep(struct rdg_peer *peer);
+void rdg_flows_link_down(struct rdg_peer *peer);
+
+/* inflow.c */
+int rdg_inflow_data(struct rdg_peer *peer, const struct rdg_record *rec,
+		    struct rdg_arrival *arrival);
+int rdg_inflow_abort(struct rdg_peer *peer, u16 port);
+int rdg_inflow_end(struct rdg_peer *peer, u16 port);
+void rdg_inflows_link_down(struct rdg_peer *peer);
+void rdg_inflows_forget(struct rdg_peer *peer);
+void rdg_inflows_unstall(struct rdg_port *port);
+
+/* echo.c */
+int rdg_echo(struct rdg_peer *peer, const struct sk_buff *skb, u16 sport);
+
+/* tx.c */
+void rdg_peer_transmit(struct rdg_peer *peer);
+void rdg_peer_ack_timer(struct timer_list *timer);
+
+/* rx.c */
+int rdg_peer_refuse(struct rdg_peer *peer, enum rdg_refusal_cause cause);
+void rdg_peer_rewind(struct rdg_peer *peer, u64 next);
+void rdg_peer_forget(struct rdg_peer *peer);
+
+/* handshake.c */
+void rdg_peer_connect(struct rdg_peer *peer);
+void rdg_peer_first_frame(struct rdg_peer *peer);
+
+/* state.c */
+void rdg_peer_set_state(struct rdg_peer *peer, enum rdg_peer_state state);
+void rdg_peer_wake_at(struct rdg_peer *peer, unsigned long when);
+void rdg_peer_tick(struct rdg_peer *peer);
+void rdg_peer_back_off(struct rdg_peer *peer);
+void rdg_peer_link_up(struct rdg_peer *peer);
+void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason);
+void rdg_peer_restart_link(struct rdg_peer *peer);
+void rdg_peer_closing(struct rdg_peer *peer, enum rdg_close close);
+void rdg_peer_leave(struct rdg_peer *peer, enum rdg_close close);
+void rdg_peer_probe(struct rdg_peer *peer);
+bool rdg_peer_enforce_rules(struct rdg_peer *peer);
+bool rdg_peer_is_dormant(const struct rdg_peer *peer);
+
+/* peer.c */
+int rdg_peers_init(struct rdg_net *rn);
+void rdg_peers_exit(struct rdg_net *rn);
+struct rdg_peer *rdg_peer_lock(struct rdg_net *rn, const struct rdg_peer_key *key,
+			       struct rdg_user *user);
+struct rdg_peer *rdg_peer_lock_next(struct rdg_net *rn, unsigned long *id);
+void rdg_peer_unlink(struct rdg_peer *peer);
+void rdg_peer_put(struct rdg_peer *peer);
+
+/* Each peer in turn, locked. The body must unlock it, and may sleep afterwards. */
+#define rdg_for_each_peer(rn, id, peer) \
+	for (; ((peer) = rdg_peer_lock_next(rn, &(id))); (id)++)
+
+#endif /* _RDG_PEER_H */

@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The whole interface between the protocol and the sockets above it.
+ *
+ * A port is the protocol's side of a socket. It outlives the socket, as an
+ * orphan, while datagrams remain; it holds no reference to the socket, the
+ * namespace or the module.
+ */
+#ifndef _RDG_PORT_H
+#define _RDG_PORT_H
+
+#include <linux/rbtree.h>
+#include <linux/rhashtable-types.h>
+#include <linux/skbuff.h>
+#include <net/sock.h>
+
+#include "link.h"
+#include "netns.h"
+
+/* Up to this length a datagram is held, and sent, as a copy and not as pages. */
+#define RDG_MSG_SMALL		1792U
+/* Until this many destinations hold data, each has room even in a full buffer. */
+#define RDG_RESERVED_DESTS	16
+
+struct rdg_msg;
+
+struct rdg_port {
+	struct rdg_net		*rn;
+	struct rdg_user		*user;		/* NULL once retired, and in the echo port */
+	refcount_t		ref;
+	u32			id;
+	/* Set once, before @bound. */
+	struct rdg_addr		addr;
+	u16			number;
+	bool			bound;
+	struct rhlist_head	hash;
+	struct rcu_head		rcu;
+
+	/* Protects the rest, and the queues and accounts of @sk. */
+	spinlock_t		lock;
+	struct sock		*sk;		/* NULL in an orphan */
+	bool			closing;	/* it takes no more input */
+	unsigned long		timeout;	/* for delivery, in jiffies, or 0 */
+	bool			orphan;
+	unsigned long		orphan_until;
+
+	struct rb_root		dests;
+	unsigned int		nr_dests;
+	u64			tx_cost;	/* of datagrams not yet settled */
+	u64			tx_truesize;
+	bool			tx_congested;	/* a destination refused the last send */
+	bool			tx_uncharged;	/* the cgroup refused the last send */
+
+	u64			rx_cost;	/* of unread datagrams */
+	u64			rx_promised;	/* granted and not yet used */
+	unsigned int		nr_inflows;
+	struct list_head	stalled;	/* inflows that wait for room */
+};
+
+/* An entry of a socket's error queue. */
+struct rdg_notice {
+	struct list_head	node;
+	struct rdg_addr		addr;
+	u16			port;
+	u16			type;		/* the control message's */
+	bool			confirm;	/* a report: wanted on success too */
+	union {
+		struct rdg_report	report;
+		struct rdg_dest_event	dest;
+		struct rdg_peer_event	peer;
+	};
+};
+
+/* The control block of a received datagram. */
+struct rdg_skb_cb {
+	struct rdg_addr	from;
+	u16		port;
+	struct in6_addr	to;
+	u64		node;
+};
+
+static inline struct rdg_skb_cb *rdg_skb_cb(struct sk_buff *skb)
+{
+	BUILD_BUG_ON(sizeof(struct rdg_skb_cb) > sizeof(skb->cb));
+	return (struct rdg_skb_cb *)skb->cb;
+}
+
+struct rdg_send {
+	struct rdg_peer_key	key;
+	u16			dport;
+	bool			notify;	/* if refused, owe a RDG_DEST_EVENT */
+	struct rdg_msg		*msg;	/* NULL only asks whether there is room */
+};
+
+static inline bool rdg_port_is_bound(const struct rdg_port *port)
+{
+	/* Pairs with rdg_port_bind(), which sets the address first. */
+	return smp_load_acquire(&port->bound);
+}
+
+struct rdg_msg *rdg_msg_from_iter(struct iov_iter *iter, u32 len);
+void rdg_msg_set_report(struct rdg_msg *msg, struct rdg_notice *report);
+void rdg_msg_free(struct rdg_msg *msg);
+
+struct rdg_port *rdg_port_create(struct rdg_net *rn, struct sock *sk, kuid_t uid);
+int rdg_port_bind(struct rdg_port *port, const struct rdg_addr *addr, u16 number);
+int rdg_port_send(struct rdg_port *port, const struct rdg_send *send);
+bool rdg_port_tx_full(const struct rdg_port *port);
+void rdg_port_cancel(struct rdg_port *port, const struct rdg_addr *addr, u16 dport);
+void rdg_port_set_timeout(struct rdg_port *port, unsigned long timeout);
+void rdg_port_consume(struct rdg_port *port, struct sk_buff *skb);
+void rdg_port_shut(struct rdg_port *port);
+void rdg_port_release(struct rdg_port *port);
+bool rdg_peer_exists(struct rdg_net *rn, const struct rdg_peer_key *key);
+
+/* Calls up to the socket, with its port's lock held. */
+bool rdg_sock_accepts(struct sock *sk, const struct rdg_addr *from, u16 port);
+void rdg_sock_enqueue(struct sock *sk, struct sk_buff *skb);
+void rdg_sock_notify(struct sock *sk, struct rdg_notice *notice);
+void rdg_sock_failed(struct sock *sk, const struct rdg_addr *to, u16 port, int error);
+/* Calls up to every socket that watches peers. It sleeps. */
+void rdg_sock_peer_event(struct rdg_net *rn, const struct rdg_peer_key *key,
+			 const struct rdg_peer_event *event);
+
+#endif /* _RDG_PORT_H */

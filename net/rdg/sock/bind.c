@@ -1,0 +1,220 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A socket's addresses: its own, its default destination, and a send's source. */
+
+#include "sock.h"
+
+#define RDG_SOURCES_MAX		65536
+
+/* The source that a wildcard socket has settled on for one remote address. */
+struct rdg_source {
+	struct rb_node	node;
+	struct rdg_addr	remote;
+	struct rdg_addr	local;
+};
+
+/* Return: 0, with @info's name empty if no device is needed; or bind's error. */
+int rdg_check_bindable(struct net *net, const struct rdg_addr *addr, struct rdg_device_info *info)
+{
+	if (rdg_addr_is_any(addr) || rdg_addr_is_loopback(addr))
+		return 0;
+	if (!rdg_addr_is_local(net, addr))
+		return -EADDRNOTAVAIL;
+	return rdg_verbs_device_of(net, addr, info);
+}
+
+int rdg_bind(struct socket *sock, struct sockaddr *name, int len)
+{
+	struct sock *sk = sock->sk;
+	struct rdg_port *port = rdg_sk(sk)->port;
+	struct net *net = sock_net(sk);
+	struct rdg_addr addr;
+	u16 number;
+	int err;
+
+	err = rdg_addr_from_sockaddr(&addr, &number, name, len);
+	if (err)
+		return err;
+
+	lock_sock(sk);
+	if (port->bound)
+		err = -EINVAL;
+	else if (sk->sk_reuseport)
+		err = -EOPNOTSUPP;
+	else if (number && number < PROT_SOCK && !ns_capable(net->user_ns, CAP_NET_BIND_SERVICE))
+		err = -EACCES;
+	else
+		err = rdg_check_bindable(net, &addr, NULL) ?: rdg_port_bind(port, &addr, number);
+	release_sock(sk);
+	return err;
+}
+
+static int rdg_autobind(struct rdg_sock *rs, bool v4)
+{
+	struct rdg_addr any = rdg_addr_any(v4);
+	int err = 0;
+
+	lock_sock(&rs->sk);
+	if (!rs->port->bound)
+		err = rdg_port_bind(rs->port, &any, 0);
+	release_sock(&rs->sk);
+	return err;
+}
+
+static int rdg_source_cmp(const void *remote, const struct rb_node *node)
+{
+	return rdg_addr_cmp(remote, &rb_entry(node, struct rdg_source, node)->remote);
+}
+
+static int rdg_source_order(struct rb_node *a, const struct rb_node *b)
+{
+	return rdg_source_cmp(&rb_entry(a, struct rdg_source, node)->remote, b);
+}
+
+static bool rdg_source_recall(struct rdg_sock *rs, struct rdg_peer_key *key)
+{
+	struct rb_node *node;
+
+	spin_lock_bh(&rs->port->lock);
+	node = rb_find(&key->remote, &rs->sources, rdg_source_cmp);
+	if (node)
+		key->local = rb_entry(node, struct rdg_source, node)->local;
+	spin_unlock_bh(&rs->port->lock);
+	return node;
+}
+
+/* If another thread was first, its choice stands. */
+static int rdg_source_remember(struct rdg_sock *rs, struct rdg_peer_key *key)
+{
+	struct rdg_source *source = kmalloc(sizeof(*source), GFP_KERNEL_ACCOUNT);
+
+	if (!source)
+		return -ENOMEM;
+	source->remote = key->remote;
+	source->local = key->local;
+
+	spin_lock_bh(&rs->port->lock);
+	if (rs->nr_sources < RDG_SOURCES_MAX &&
+	    !rb_find_add(&source->node, &rs->sources, rdg_source_order)) {
+		rs->nr_sources++;
+		source = NULL;
+	}
+	spin_unlock_bh(&rs->port->lock);
+
+	kfree(source);
+	return rdg_source_recall(rs, key) ? 0 : -ENOBUFS;
+}
+
+void rdg_free_sources(struct rdg_sock *rs)
+{
+	struct rdg_source *source, *next;
+
+	rbtree_postorder_for_each_entry_safe(source, next, &rs->sources, node)
+		kfree(source);
+}
+
+static int rdg_source_route(struct rdg_net *rn, struct rdg_peer_key *key)
+{
+	int err;
+
+	if (rdg_addr_is_local(rn->net, &key->remote)) {
+		key->local = key->remote;
+		return 0;
+	}
+	if (rdg_addr_is_broadcast(rn->net, &key->remote))
+		return -EACCES;
+	err = rdg_addr_route(rn->net, &key->remote, &key->local);
+	if (err || rdg_peer_exists(rn, key))
+		return err;
+	return rdg_verbs_device_of(rn->net, &key->local, NULL);
+}
+
+static int rdg_source_bound(struct rdg_port *port, struct rdg_peer_key *key)
+{
+	struct rdg_net *rn = port->rn;
+
+	key->local = port->addr;
+	/* What is known to have passed need not pay for route lookups again. */
+	if (rdg_peer_exists(rn, key) || rdg_addr_is_local(rn->net, &key->remote))
+		return 0;
+	if (rdg_addr_is_broadcast(rn->net, &key->remote))
+		return -EACCES;
+	if (rdg_addr_is_loopback(&key->local) || key->local.scope != key->remote.scope)
+		return -ENETUNREACH;
+	return 0;
+}
+
+/* Check key->remote and fill in key->local. Only success binds an unbound socket. */
+int rdg_choose_source(struct rdg_sock *rs, struct rdg_peer_key *key)
+{
+	bool v4 = rdg_addr_is_v4(&key->remote);
+	struct rdg_port *port = rs->port;
+	int err;
+
+	if (rdg_addr_is_any(&key->remote))
+		return -EINVAL;
+	if (rdg_addr_is_multicast(&key->remote))
+		return -EOPNOTSUPP;
+
+	if (!rdg_port_is_bound(port)) {
+		err = rdg_source_route(port->rn, key) ?: rdg_autobind(rs, v4);
+		if (err)
+			return err;
+	}
+	if (!rdg_addr_is_any(&port->addr))
+		return rdg_addr_is_v4(&port->addr) == v4 ? rdg_source_bound(port, key) :
+							   -EAFNOSUPPORT;
+	if (!rdg_addr_covers(&port->addr, &key->remote))
+		return -EAFNOSUPPORT;
+	if (rdg_source_recall(rs, key))
+		return 0;
+	return rdg_source_route(port->rn, key) ?: rdg_source_remember(rs, key);
+}
+
+int rdg_connect(struct socket *sock, struct sockaddr *name, int len, int flags)
+{
+	bool undo = len >= (int)sizeof(name->sa_family) && name->sa_family == AF_UNSPEC;
+	struct rdg_sock *rs = rdg_sk(sock->sk);
+	struct rdg_peer_key key = {};
+	u16 number = 0;
+	int err;
+
+	if (!undo) {
+		err = rdg_addr_from_sockaddr(&key.remote, &number, name, len) ?:
+		      rdg_choose_source(rs, &key);
+		if (err)
+			return err;
+	}
+
+	spin_lock_bh(&rs->port->lock);
+	rs->connected = !undo;
+	rs->remote = key.remote;
+	rs->remote_port = number;
+	spin_unlock_bh(&rs->port->lock);
+	return 0;
+}
+
+bool rdg_sock_accepts(struct sock *sk, const struct rdg_addr *from, u16 port)
+{
+	struct rdg_sock *rs = rdg_sk(sk);
+
+	return !rs->connected || rdg_is_connected_to(rs, from, port);
+}
+
+int rdg_getname(struct socket *sock, struct sockaddr *name, int peer)
+{
+	struct rdg_sock *rs = rdg_sk(sock->sk);
+	struct rdg_addr any = rdg_addr_any(true);
+	struct rdg_port *port = rs->port;
+	int len = -ENOTCONN;
+
+	if (!peer)
+		return rdg_port_is_bound(port) ?
+		       rdg_addr_to_sockaddr(name, &port->addr, port->number) :
+		       rdg_addr_to_sockaddr(name, &any, 0);
+
+	spin_lock_bh(&port->lock);
+	if (rs->connected)
+		len = rdg_addr_to_sockaddr(name, &rs->remote, rs->remote_port);
+	spin_unlock_bh(&port->lock);
+	return len;
+}

@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The address family, and the two ends of a socket's life. */
+
+#include <linux/module.h>
+
+#include "sock.h"
+
+/* Only cgroups and each socket's buffers limit memory; there is no global pool. */
+static long rdg_mem_limits[3] = { LONG_MAX, LONG_MAX, LONG_MAX };
+static int rdg_mem_min;
+static atomic_long_t rdg_memory_allocated;
+static DEFINE_PER_CPU(int, rdg_memory_per_cpu);
+
+static struct proto rdg_proto = {
+	.name			= "RDG",
+	.owner			= THIS_MODULE,
+	.obj_size		= sizeof(struct rdg_sock),
+	.memory_allocated	= &rdg_memory_allocated,
+	.per_cpu_fw_alloc	= &rdg_memory_per_cpu,
+	.sysctl_mem		= rdg_mem_limits,
+	.sysctl_rmem		= &rdg_mem_min,
+	.sysctl_wmem		= &rdg_mem_min,
+};
+
+static void rdg_write_space(struct sock *sk)
+{
+	struct socket_wq *wq;
+
+	rcu_read_lock();
+	wq = rcu_dereference(sk->sk_wq);
+	if (skwq_has_sleeper(wq))
+		wake_up_interruptible_poll(&wq->wait, EPOLLOUT | EPOLLWRNORM | EPOLLWRBAND);
+	sk_wake_async(sk, SOCK_WAKE_IO, POLL_OUT);
+	rcu_read_unlock();
+}
+
+static void rdg_linger(struct sock *sk)
+{
+	struct rdg_port *port = rdg_sk(sk)->port;
+
+	if (!sock_flag(sk, SOCK_LINGER))
+		return;
+	if (!sk->sk_lingertime)
+		rdg_port_cancel(port, NULL, 0);
+	else if (!(current->flags & PF_EXITING))
+		wait_event_interruptible_timeout(*sk_sleep(sk), !READ_ONCE(port->nr_dests),
+						 sk->sk_lingertime);
+}
+
+static int rdg_release(struct socket *sock)
+{
+	struct sock *sk = sock->sk;
+	struct sk_buff *skb;
+	struct rdg_sock *rs;
+	struct rdg_net *rn;
+
+	if (!sk)
+		return 0;
+	rs = rdg_sk(sk);
+	rn = rs->port->rn;
+
+	rdg_watch_peers(rs, false);
+	rdg_port_shut(rs->port);
+	/* Nothing joins the queue of a port that is shut. */
+	while ((skb = __skb_dequeue(&sk->sk_receive_queue)))
+		rdg_port_consume(rs->port, skb);
+	rdg_linger(sk);
+
+	/* After this no call comes up to the socket. */
+	rdg_port_release(rs->port);
+	rdg_free_notices(rs);
+	rdg_free_sources(rs);
+	WARN_ON_ONCE(sk->sk_forward_alloc);
+	rdg_net_unlisten(rn);
+
+	sock_prot_inuse_add(sock_net(sk), sk->sk_prot, -1);
+	sock_orphan(sk);
+	sock->sk = NULL;
+	sock_put(sk);
+	return 0;
+}
+
+static struct proto_ops rdg_ops __ro_after_init = {
+	.owner		= THIS_MODULE,
+	.release	= rdg_release,
+	.bind		= rdg_bind,
+	.connect	= rdg_connect,
+	.getname	= rdg_getname,
+	.poll		= rdg_poll,
+	.ioctl		= rdg_ioctl,
+	.gettstamp	= sock_gettstamp,
+	.setsockopt	= rdg_setsockopt,
+	.getsockopt	= rdg_getsockopt,
+	.sendmsg	= rdg_sendmsg,
+	.recvmsg	= rdg_recvmsg,
+	.socketpair	= sock_no_socketpair,
+	.accept		= sock_no_accept,
+	.listen		= sock_no_listen,
+	.shutdown	= sock_no_shutdown,
+	.mmap		= sock_no_mmap,
+};
+
+static int rdg_create(struct net *net, struct socket *sock, int protocol, int kern)
+{
+	struct rdg_net *rn = rdg_net(net);
+	struct rdg_sock *rs;
+	struct sock *sk;
+	int err;
+
+	if (sock->type != SOCK_SEQPACKET && sock->type != SOCK_DGRAM)
+		return -ESOCKTNOSUPPORT;
+	if (protocol)
+		return -EPROTONOSUPPORT;
+
+	sk = sk_alloc(net, rdg_family, GFP_KERNEL, &rdg_proto, kern);
+	if (!sk)
+		return -ENOMEM;
+	sock_init_data(sock, sk);
+	sk->sk_write_space = rdg_write_space;
+	rs = rdg_sk(sk);
+	INIT_LIST_HEAD(&rs->watch_node);
+	INIT_LIST_HEAD(&rs->notices);
+	INIT_LIST_HEAD(&rs->peer_notices);
+
+	err = rdg_net_listen(rn);
+	if (err)
+		goto free;
+	/* A share goes by the real user, which a setuid helper does not change. */
+	rs->port = rdg_port_create(rn, sk, current_uid());
+	if (!rs->port) {
+		err = -ENOMEM;
+		goto unlisten;
+	}
+	sock->ops = &rdg_ops;
+	sock_prot_inuse_add(net, sk->sk_prot, 1);
+	return 0;
+
+unlisten:
+	rdg_net_unlisten(rn);
+free:
+	sock->sk = NULL;
+	sk_free(sk);
+	return err;
+}
+
+static struct net_proto_family rdg_family_ops __ro_after_init = {
+	.create	= rdg_create,
+	.owner	= THIS_MODULE,
+};
+
+int __init rdg_sock_register(void)
+{
+	int err;
+
+	if (rdg_family <= AF_UNSPEC || rdg_family >= AF_MAX) {
+		pr_err("rdg: family must be from 1 to %d\n", AF_MAX - 1);
+		return -EINVAL;
+	}
+	rdg_ops.family = rdg_family;
+	rdg_family_ops.family = rdg_family;
+
+	err = proto_register(&rdg_proto, 1);
+	if (err)
+		return err;
+	err = sock_register(&rdg_family_ops);
+	if (err) {
+		pr_err("rdg: address family %d is taken; choose another with family=\n",
+		       rdg_family);
+		proto_unregister(&rdg_proto);
+	}
+	return err;
+}
+
+void rdg_sock_unregister(void)
+{
+	sock_unregister(rdg_family);
+	proto_unregister(&rdg_proto);
+}

@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Socket options, at SOL_RDG and at SOL_RDS. */
+
+#include "sock.h"
+
+/* Return: the enum rdg_option of a boolean option, or -ENOPROTOOPT. */
+static int rdg_boolean_option(int level, int name)
+{
+	if (level == SOL_RDS && name == RDS_CONG_MONITOR)
+		return RDG_OPT_CONG_MONITOR;
+	if (level != SOL_RDG)
+		return -ENOPROTOOPT;
+
+	switch (name) {
+	case RDG_RECVERR:
+		return RDG_OPT_RECVERR;
+	case RDG_DEST_EVENTS:
+		return RDG_OPT_DEST_EVENTS;
+	case RDG_PEER_EVENTS:
+		return RDG_OPT_PEER_EVENTS;
+	case RDG_PKTINFO:
+		return RDG_OPT_PKTINFO;
+	default:
+		return -ENOPROTOOPT;
+	}
+}
+
+static bool rdg_is_timeout_option(int level, int name)
+{
+	return level == SOL_RDG && name == RDG_DELIVERY_TIMEOUT;
+}
+
+static int rdg_cancel_sent_to(struct rdg_sock *rs, sockptr_t value, unsigned int len)
+{
+	union rdg_sockaddr name;
+	struct rdg_addr addr;
+	u16 port = 0;
+	int err;
+
+	if (!rdg_port_is_bound(rs->port))
+		return -ENOTCONN;
+	if (len) {
+		len = min_t(unsigned int, len, sizeof(name));
+		if (copy_from_sockptr(&name, value, len))
+			return -EFAULT;
+		err = rdg_addr_from_sockaddr(&addr, &port, &name, len);
+		if (err)
+			return err;
+	}
+	rdg_port_cancel(rs->port, len ? &addr : NULL, port);
+	return 0;
+}
+
+int rdg_setsockopt(struct socket *sock, int level, int name, sockptr_t value, unsigned int len)
+{
+	bool timeout = rdg_is_timeout_option(level, name);
+	int option = rdg_boolean_option(level, name);
+	struct rdg_sock *rs = rdg_sk(sock->sk);
+	int number;
+
+	if (level == SOL_RDS && name == RDS_CANCEL_SENT_TO)
+		return rdg_cancel_sent_to(rs, value, len);
+	if (option < 0 && !timeout)
+		return option;
+	if (len < sizeof(number))
+		return -EINVAL;
+	if (copy_from_sockptr(&number, value, sizeof(number)))
+		return -EFAULT;
+	if (timeout && number < 0)
+		return -EINVAL;
+
+	lock_sock(&rs->sk);
+	if (timeout) {
+		WRITE_ONCE(rs->timeout_ms, number);
+		rdg_port_set_timeout(rs->port, msecs_to_jiffies(number));
+	} else if (option == RDG_OPT_PEER_EVENTS) {
+		rdg_watch_peers(rs, number);
+	} else {
+		assign_bit(option, &rs->options, number);
+	}
+	release_sock(&rs->sk);
+	/* Two of them change what POLLOUT means. */
+	rs->sk.sk_write_space(&rs->sk);
+	return 0;
+}
+
+int rdg_getsockopt(struct socket *sock, int level, int name, char __user *value, int __user *len)
+{
+	int option = rdg_boolean_option(level, name);
+	struct rdg_sock *rs = rdg_sk(sock->sk);
+	int number, room;
+
+	if (rdg_is_timeout_option(level, name))
+		number = READ_ONCE(rs->timeout_ms);
+	else if (option >= 0)
+		number = rdg_option(rs, option);
+	else
+		return option;
+
+	if (get_user(room, len))
+		return -EFAULT;
+	if (room < (int)sizeof(number))
+		return -EINVAL;
+	if (copy_to_user(value, &number, sizeof(number)) || put_user(sizeof(number), len))
+		return -EFAULT;
+	return 0;
+}

@@ -1,0 +1,274 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Setting a link up through the RDMA CM, and tearing it down.
+ *
+ * CM handlers share workqueues with other consumers, so they only report to the
+ * peer or name the next step; everything slow runs in the link's own work. A
+ * failure is always reported first, and the peer then closes the link.
+ */
+
+#include <linux/random.h>
+#include <rdma/ib_cm.h>
+
+#include "verbs.h"
+
+/* Seven would mean "for ever" to some devices. */
+#define RDG_RETRY_COUNT		6
+/* 4.096 us << 16 is 268 ms, so a QP gives up after about two seconds. */
+#define RDG_ACK_TIMEOUT		16
+#define RDG_RD_ATOMIC		16
+/* iWARP source ports are TCP's, which linger; so draw from a range. */
+#define RDG_SOURCE_PORT_FIRST	665
+
+static int rdg_qp_resolve_addr(struct rdg_qp *qp)
+{
+	u16 port = RDG_SOURCE_PORT_FIRST + get_random_u32_below(PROT_SOCK - RDG_SOURCE_PORT_FIRST);
+	/* Orphans may outlast the last reference to their namespace. */
+	struct net *net = maybe_get_net(qp->rn->net);
+	union rdg_sockaddr local, remote;
+	struct rdma_cm_id *id;
+	int err;
+
+	if (!net)
+		return -ENODEV;
+	id = rdma_create_id(net, rdg_qp_cm_event, qp, RDMA_PS_TCP, IB_QPT_RC);
+	put_net(net);
+	if (IS_ERR(id))
+		return PTR_ERR(id);
+	qp->id = id;
+
+	rdg_addr_to_sockaddr(&local, &qp->key.local, port);
+	rdg_addr_to_sockaddr(&remote, &qp->key.remote, RDG_CM_PORT);
+	err = rdma_set_reuseaddr(id, 1) ?: rdma_bind_addr(id, &local.sa);
+	if (err)
+		return err;
+	/* Ends before the attempt does, which gives the clearer reason. */
+	return rdma_resolve_addr(id, &local.sa, &remote.sa,
+				 rdg_cfg(qp->rn, connect_timeout_ms) * 3 / 4);
+}
+
+static int rdg_qp_resolve_route(struct rdg_qp *qp)
+{
+	/* Zero would override the administrator's default. */
+	if (qp->key.tos)
+		rdma_set_service_type(qp->id, qp->key.tos);
+	return rdma_set_ack_timeout(qp->id, RDG_ACK_TIMEOUT) ?:
+	       rdma_resolve_route(qp->id, rdg_cfg(qp->rn, connect_timeout_ms));
+}
+
+/* Make the queue pair, and send our request or our reply. */
+static int rdg_qp_open(struct rdg_qp *qp)
+{
+	const struct ib_device_attr *attrs = &qp->id->device->attrs;
+	struct rdma_conn_param param = {
+		.private_data		= &qp->hello,
+		.private_data_len	= sizeof(qp->hello),
+		.responder_resources	= min_t(int, qp->rd_atomic_in, attrs->max_qp_rd_atom),
+		.initiator_depth	= min_t(int, qp->rd_atomic_out, attrs->max_qp_init_rd_atom),
+		.retry_count		= RDG_RETRY_COUNT,
+		/* Credits cover every frame, so a missing receive is a bug: show it. */
+		.rnr_retry_count	= 0,
+	};
+	int vector = rdg_device_attach(qp);
+	int err;
+
+	err = vector < 0 ? vector : rdg_rings_create(qp, vector);
+	if (err)
+		return err;
+	if (!qp->passive)
+		return rdma_connect(qp->id, &param);
+
+	rdma_lock_handler(qp->id);
+	err = rdma_set_ack_timeout(qp->id, RDG_ACK_TIMEOUT) ?: rdma_accept(qp->id, &param);
+	rdma_unlock_handler(qp->id);
+	return err;
+}
+
+static enum rdg_reason rdg_setup_reason(int err)
+{
+	switch (err) {
+	case -ENOMEM:
+		return RDG_REASON_NO_MEMORY;
+	case -ENODEV:
+	case -EADDRNOTAVAIL:
+		return RDG_REASON_NO_DEVICE;
+	case -ENETUNREACH:
+	case -EHOSTUNREACH:
+		return RDG_REASON_NO_ROUTE;
+	default:
+		return RDG_REASON_QP_ERROR;
+	}
+}
+
+static void rdg_qp_setup_work(struct work_struct *work)
+{
+	struct rdg_qp *qp = container_of(work, struct rdg_qp, setup_work);
+	enum rdg_qp_step step;
+	bool closing;
+	int err;
+
+	spin_lock_bh(&qp->lock);
+	closing = qp->closing;
+	step = qp->step;
+	spin_unlock_bh(&qp->lock);
+	if (closing)
+		return;
+
+	switch (step) {
+	case RDG_QP_RESOLVE_ADDR:
+		err = rdg_qp_resolve_addr(qp);
+		break;
+	case RDG_QP_RESOLVE_ROUTE:
+		err = rdg_qp_resolve_route(qp);
+		break;
+	default:
+		err = rdg_qp_open(qp);
+		break;
+	}
+	if (err)
+		rdg_link_failed(&qp->link, rdg_setup_reason(err));
+}
+
+void rdg_qp_step(struct rdg_qp *qp, enum rdg_qp_step step)
+{
+	spin_lock_bh(&qp->lock);
+	qp->step = step;
+	if (!qp->closing)
+		queue_work(rdg_link_wq, &qp->setup_work);
+	spin_unlock_bh(&qp->lock);
+}
+
+static void rdg_qp_rejected(struct rdg_qp *qp, struct rdma_cm_event *event)
+{
+	const struct rdg_wire_hello *hello;
+	bool absent;
+	u8 len;
+
+	hello = rdma_consumer_reject_data(qp->id, event, &len);
+	if (hello && len >= sizeof(*hello) && hello->reject) {
+		rdg_link_replied(&qp->link, hello, len);
+		return;
+	}
+	absent = rdma_protocol_iwarp(qp->id->device, qp->id->port_num) ?
+		 event->status == -ECONNREFUSED : event->status == IB_CM_REJ_INVALID_SERVICE_ID;
+	rdg_link_failed(&qp->link, absent ? RDG_REASON_NO_LISTENER : RDG_REASON_DISCONNECTED);
+}
+
+int rdg_qp_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
+{
+	struct rdg_qp *qp = id->context;
+
+	switch (event->event) {
+	case RDMA_CM_EVENT_ADDR_RESOLVED:
+		rdg_qp_step(qp, RDG_QP_RESOLVE_ROUTE);
+		break;
+	case RDMA_CM_EVENT_ROUTE_RESOLVED:
+		rdg_qp_step(qp, RDG_QP_CONNECT);
+		break;
+	case RDMA_CM_EVENT_ESTABLISHED:
+		/* An acceptor goes by the first frame instead. */
+		if (!qp->passive)
+			rdg_link_replied(&qp->link, event->param.conn.private_data,
+					 event->param.conn.private_data_len);
+		break;
+	case RDMA_CM_EVENT_REJECTED:
+		rdg_qp_rejected(qp, event);
+		break;
+	case RDMA_CM_EVENT_ADDR_ERROR:
+	case RDMA_CM_EVENT_ROUTE_ERROR:
+	case RDMA_CM_EVENT_UNREACHABLE:
+	case RDMA_CM_EVENT_ADDR_CHANGE:
+		rdg_link_failed(&qp->link, RDG_REASON_NO_ROUTE);
+		break;
+	case RDMA_CM_EVENT_CONNECT_ERROR:
+		rdg_link_failed(&qp->link, RDG_REASON_QP_ERROR);
+		break;
+	case RDMA_CM_EVENT_DISCONNECTED:
+		rdg_link_failed(&qp->link, RDG_REASON_DISCONNECTED);
+		break;
+	case RDMA_CM_EVENT_DEVICE_REMOVAL:
+		rdg_link_failed(&qp->link, RDG_REASON_DEVICE_REMOVED);
+		break;
+	default:
+		break;
+	}
+	return 0;
+}
+
+void rdg_qp_free(struct rdg_qp *qp)
+{
+	rdg_uncount(qp->rn, links);
+	rdg_link_release(&qp->link);
+	kfree(qp);
+}
+
+/*
+ * The peer posts no more sends, and with @closing set nothing posts a receive or
+ * queues the setup work. Destroying the id then waits for a running handler.
+ */
+static void rdg_qp_close_work(struct work_struct *work)
+{
+	struct rdg_qp *qp = container_of(work, struct rdg_qp, close_work);
+
+	cancel_work_sync(&qp->setup_work);
+	if (qp->id) {
+		rdg_rings_destroy(qp);
+		rdma_destroy_id(qp->id);
+	}
+	rdg_device_detach(qp);
+	rdg_qp_free(qp);
+}
+
+static void rdg_qp_connect(struct rdg_link *link, const struct rdg_wire_hello *hello)
+{
+	struct rdg_qp *qp = rdg_qp(link);
+
+	qp->hello = *hello;
+	rdg_qp_step(qp, RDG_QP_RESOLVE_ADDR);
+}
+
+static void rdg_qp_close(struct rdg_link *link)
+{
+	struct rdg_qp *qp = rdg_qp(link);
+
+	spin_lock(&qp->lock);
+	qp->closing = true;
+	spin_unlock(&qp->lock);
+	queue_work(rdg_link_wq, &qp->close_work);
+}
+
+static const struct rdg_link_ops rdg_qp_ops = {
+	.connect	= rdg_qp_connect,
+	.get_frame	= rdg_ring_get_frame,
+	.send		= rdg_ring_send,
+	.close		= rdg_qp_close,
+};
+
+struct rdg_qp *rdg_qp_alloc(struct rdg_net *rn, const struct rdg_peer_key *key, gfp_t gfp)
+{
+	struct rdg_qp *qp = kzalloc(sizeof(*qp), gfp);
+
+	if (!qp)
+		return NULL;
+	qp->link.ops = &rdg_qp_ops;
+	qp->link.frame_size = RDG_RX_SIZE;
+	qp->rn = rn;
+	qp->key = *key;
+	qp->rd_atomic_in = RDG_RD_ATOMIC;
+	qp->rd_atomic_out = RDG_RD_ATOMIC;
+	spin_lock_init(&qp->lock);
+	INIT_WORK(&qp->setup_work, rdg_qp_setup_work);
+	INIT_WORK(&qp->close_work, rdg_qp_close_work);
+	INIT_LIST_HEAD(&qp->rx_all);
+	INIT_LIST_HEAD(&qp->tx_free);
+	INIT_LIST_HEAD(&qp->tx_busy);
+	rdg_count(rn, links);
+	return qp;
+}
+
+struct rdg_link *rdg_verbs_create(struct rdg_net *rn, const struct rdg_peer_key *key)
+{
+	struct rdg_qp *qp = rdg_qp_alloc(rn, key, GFP_ATOMIC);
+
+	return qp ? &qp->link : NULL;
+}

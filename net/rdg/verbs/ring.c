@@ -1,0 +1,422 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The queue pair and its buffers.
+ *
+ * Both rings start small, grow while the traffic needs it and shed a buffer with
+ * each frame once it does not; heartbeats alone thus shrink a quiet link.
+ *
+ * Every buffer stays on one of the link's lists, posted or not. A failed post or
+ * a flush leaves it there, and rdg_rings_destroy() frees whatever is listed.
+ */
+
+#include <linux/moduleparam.h>
+
+#include "verbs.h"
+
+#define RDG_TX_MIN		2U
+#define RDG_INLINE_MAX		256U
+#define RDG_SHRINK_AFTER	(2 * HZ)
+
+static unsigned int max_sge = RDG_FRAME_VECS;
+static unsigned int max_inline = RDG_INLINE_MAX;
+
+static int rdg_set_max_sge(const char *value, const struct kernel_param *param)
+{
+	return param_set_uint_minmax(value, param, 2, RDG_FRAME_VECS);
+}
+
+static int rdg_set_max_inline(const char *value, const struct kernel_param *param)
+{
+	return param_set_uint_minmax(value, param, 0, RDG_INLINE_MAX);
+}
+
+module_param_call(max_sge, rdg_set_max_sge, param_get_uint, &max_sge, 0644);
+MODULE_PARM_DESC(max_sge, "Most gather entries in a send, on new links (2-8)");
+module_param_call(max_inline, rdg_set_max_inline, param_get_uint, &max_inline, 0644);
+MODULE_PARM_DESC(max_inline, "Longest frame to send inline, on new links (0-256)");
+
+struct rdg_rx_buf {
+	struct ib_cqe		cqe;
+	struct list_head	node;
+	struct rdg_dma		dma;
+};
+
+struct rdg_tx_buf {
+	struct ib_cqe		cqe;
+	struct list_head	node;
+	struct rdg_frame	frame;
+	struct rdg_dma		stage;
+	bool			stage_posted;
+	unsigned int		nr_pages;
+	struct rdg_dma		pages[RDG_FRAME_VECS - 1];
+};
+
+static int rdg_buffer_alloc(struct rdg_qp *qp, struct rdg_dma *dma, u32 size,
+			    enum dma_data_direction dir, gfp_t gfp)
+{
+	struct page *page = alloc_pages(gfp | __GFP_COMP | __GFP_NOWARN, get_order(size));
+	int err;
+
+	if (!page)
+		return -ENOMEM;
+	err = rdg_dma_map(qp, dma, page, 0, size, dir);
+	put_page(page);
+	return err;
+}
+
+static void rdg_completion_failed(struct rdg_qp *qp, const struct ib_wc *wc)
+{
+	enum rdg_reason reason = RDG_REASON_QP_ERROR;
+
+	if (wc->status == IB_WC_RETRY_EXC_ERR)
+		reason = RDG_REASON_RETRY_EXCEEDED;
+	else if (wc->status == IB_WC_LOC_LEN_ERR)
+		reason = RDG_REASON_PROTOCOL;
+	rdg_link_failed(&qp->link, reason);
+}
+
+static void rdg_rx_done(struct ib_cq *cq, struct ib_wc *wc);
+
+static struct rdg_rx_buf *rdg_rx_alloc(struct rdg_qp *qp, gfp_t gfp)
+{
+	struct rdg_rx_buf *buf = kmalloc(sizeof(*buf), gfp | __GFP_NOWARN);
+
+	if (!buf)
+		return NULL;
+	if (rdg_buffer_alloc(qp, &buf->dma, RDG_RX_SIZE, DMA_FROM_DEVICE, gfp)) {
+		kfree(buf);
+		return NULL;
+	}
+	buf->cqe.done = rdg_rx_done;
+	list_add(&buf->node, &qp->rx_all);
+	rdg_count(qp->rn, rx_buffers);
+	return buf;
+}
+
+static void rdg_rx_free(struct rdg_qp *qp, struct rdg_rx_buf *buf)
+{
+	list_del(&buf->node);
+	rdg_dma_unmap(qp, &buf->dma);
+	kfree(buf);
+	rdg_uncount(qp->rn, rx_buffers);
+}
+
+static int rdg_rx_post(struct rdg_qp *qp, struct rdg_rx_buf *buf)
+{
+	struct ib_sge sge = rdg_dma_sge(qp, &buf->dma, 0, RDG_RX_SIZE);
+	struct ib_recv_wr wr = { .wr_cqe = &buf->cqe, .sg_list = &sge, .num_sge = 1 };
+	int err = -ESHUTDOWN;
+
+	WARN_ON_ONCE(qp->rx_count >= qp->rx_depth);
+	spin_lock_bh(&qp->lock);
+	if (!qp->closing)
+		err = ib_post_recv(qp->id->qp, &wr, NULL);
+	spin_unlock_bh(&qp->lock);
+	qp->rx_count += !err;
+	return err;
+}
+
+/* Post new buffers up to @want. Running out of memory only stops short of that. */
+static int rdg_rx_grow(struct rdg_qp *qp, u32 want, gfp_t gfp)
+{
+	struct rdg_rx_buf *buf;
+	int err = 0;
+
+	while (!err && qp->rx_count < want && (buf = rdg_rx_alloc(qp, gfp)))
+		err = rdg_rx_post(qp, buf);
+	return err;
+}
+
+/* Give @buf back to the device, or the spare in its place, or shrink the ring. */
+static int rdg_rx_recycle(struct rdg_qp *qp, struct rdg_rx_buf *buf,
+			  const struct rdg_arrival *arrival)
+{
+	bool quiet = time_is_before_jiffies(qp->rx_needed + RDG_SHRINK_AFTER);
+
+	if (arrival->kept) {
+		rdg_rx_free(qp, buf);
+		buf = qp->rx_spare;
+		qp->rx_spare = NULL;
+		return rdg_rx_post(qp, buf);
+	}
+	if (quiet && qp->rx_spare) {
+		rdg_rx_free(qp, qp->rx_spare);
+		qp->rx_spare = NULL;
+	}
+	if (quiet && qp->rx_count >= RDG_LINK_CREDITS) {
+		rdg_rx_free(qp, buf);
+		return 0;
+	}
+	rdg_dma_for_device(qp, &buf->dma, arrival->len);
+	return rdg_rx_post(qp, buf);
+}
+
+static void rdg_rx_done(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct rdg_rx_buf *buf = container_of(wc->wr_cqe, struct rdg_rx_buf, cqe);
+	struct rdg_arrival arrival = { .page = buf->dma.page, .len = wc->byte_len };
+	struct rdg_qp *qp = cq->cq_context;
+	u32 before;
+	int err;
+
+	if (wc->status != IB_WC_SUCCESS) {
+		rdg_completion_failed(qp, wc);
+		return;
+	}
+	before = --qp->rx_count;
+
+	/* A socket may keep the page only if its replacement is already in hand. */
+	if (arrival.len > RDG_RX_SIZE / 2 && !qp->rx_spare)
+		qp->rx_spare = rdg_rx_alloc(qp, GFP_ATOMIC);
+	arrival.may_keep = qp->rx_spare;
+	rdg_dma_for_cpu(qp, &buf->dma, arrival.len);
+	rdg_link_receive(&qp->link, &arrival);
+
+	if (arrival.starved)
+		qp->rx_needed = jiffies;
+	err = rdg_rx_recycle(qp, buf, &arrival);
+	if (!err && arrival.starved)
+		err = rdg_rx_grow(qp, min(2 * qp->rx_count, qp->rx_depth), GFP_ATOMIC);
+	if (err)
+		rdg_link_failed(&qp->link, RDG_REASON_QP_ERROR);
+	else
+		rdg_link_posted(&qp->link, qp->rx_count - before);
+}
+
+static void rdg_tx_unmap(struct rdg_qp *qp, struct rdg_tx_buf *buf)
+{
+	while (buf->nr_pages)
+		rdg_dma_unmap(qp, &buf->pages[--buf->nr_pages]);
+	if (buf->stage_posted)
+		rdg_dma_for_cpu(qp, &buf->stage, buf->frame.staged);
+	buf->stage_posted = false;
+}
+
+static void rdg_tx_free(struct rdg_qp *qp, struct rdg_tx_buf *buf)
+{
+	list_del(&buf->node);
+	rdg_tx_unmap(qp, buf);
+	rdg_dma_unmap(qp, &buf->stage);
+	kfree(buf);
+	qp->tx_count--;
+	rdg_uncount(qp->rn, tx_buffers);
+}
+
+static void rdg_tx_done(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct rdg_tx_buf *buf = container_of(wc->wr_cqe, struct rdg_tx_buf, cqe);
+	bool has_data = buf->frame.has_data;
+	struct rdg_qp *qp = cq->cq_context;
+	u32 len = buf->frame.len;
+
+	if (wc->status != IB_WC_SUCCESS) {
+		rdg_completion_failed(qp, wc);
+		return;
+	}
+
+	rdg_tx_unmap(qp, buf);
+	spin_lock_bh(&qp->lock);
+	qp->tx_posted--;
+	if (qp->tx_count > RDG_TX_MIN && time_is_before_jiffies(qp->tx_needed + RDG_SHRINK_AFTER))
+		rdg_tx_free(qp, buf);
+	else
+		list_move(&buf->node, &qp->tx_free);
+	spin_unlock_bh(&qp->lock);
+	rdg_link_sent(&qp->link, len, has_data);
+}
+
+static struct rdg_tx_buf *rdg_tx_alloc(struct rdg_qp *qp, gfp_t gfp)
+{
+	struct rdg_tx_buf *buf = kzalloc(sizeof(*buf), gfp | __GFP_NOWARN);
+
+	if (!buf)
+		return NULL;
+	if (rdg_buffer_alloc(qp, &buf->stage, RDG_STAGE_SIZE, DMA_TO_DEVICE, gfp)) {
+		kfree(buf);
+		return NULL;
+	}
+	rdg_dma_for_cpu(qp, &buf->stage, RDG_STAGE_SIZE);
+	buf->frame.stage = buf->stage.page;
+	buf->cqe.done = rdg_tx_done;
+	list_add(&buf->node, &qp->tx_free);
+	qp->tx_count++;
+	rdg_count(qp->rn, tx_buffers);
+	return buf;
+}
+
+/* Each buffer is one signalled request, so their number bounds the send queue's use. */
+struct rdg_frame *rdg_ring_get_frame(struct rdg_link *link)
+{
+	struct rdg_qp *qp = rdg_qp(link);
+	struct rdg_tx_buf *buf;
+
+	spin_lock(&qp->lock);
+	buf = list_first_entry_or_null(&qp->tx_free, struct rdg_tx_buf, node);
+	if (!buf && qp->tx_count < qp->tx_depth)
+		buf = rdg_tx_alloc(qp, GFP_ATOMIC);
+	if (buf) {
+		list_move(&buf->node, &qp->tx_busy);
+		/* Soft-RoCE rounds its queues up, and would hide an overflow. */
+		WARN_ON_ONCE(++qp->tx_posted > qp->tx_depth);
+	}
+	if (list_empty(&qp->tx_free))
+		qp->tx_needed = jiffies;
+	spin_unlock(&qp->lock);
+	return buf ? &buf->frame : NULL;
+}
+
+static int rdg_tx_map(struct rdg_qp *qp, struct rdg_tx_buf *buf, struct ib_sge *sge)
+{
+	const struct rdg_frame *frame = &buf->frame;
+	unsigned int i;
+
+	rdg_dma_for_device(qp, &buf->stage, frame->staged);
+	buf->stage_posted = true;
+
+	for (i = 0; i < frame->nr_vecs; i++) {
+		struct rdg_dma *dma = &buf->pages[buf->nr_pages];
+		const struct bio_vec *vec = &frame->vecs[i];
+
+		if (vec->bv_page == frame->stage) {
+			sge[i] = rdg_dma_sge(qp, &buf->stage, vec->bv_offset, vec->bv_len);
+			continue;
+		}
+		if (rdg_dma_map(qp, dma, vec->bv_page, vec->bv_offset, vec->bv_len, DMA_TO_DEVICE))
+			return -ENOMEM;
+		buf->nr_pages++;
+		sge[i] = rdg_dma_sge(qp, dma, 0, vec->bv_len);
+	}
+	return 0;
+}
+
+enum rdg_reason rdg_ring_send(struct rdg_link *link, struct rdg_frame *frame)
+{
+	struct rdg_tx_buf *buf = container_of(frame, struct rdg_tx_buf, frame);
+	struct rdg_qp *qp = rdg_qp(link);
+	struct ib_sge sge[RDG_FRAME_VECS];
+	struct ib_send_wr wr = {
+		.wr_cqe		= &buf->cqe,
+		.opcode		= IB_WR_SEND,
+		.send_flags	= IB_SEND_SIGNALED,
+		.sg_list	= sge,
+		.num_sge	= frame->nr_vecs,
+	};
+
+	if (frame->nr_vecs == 1 && frame->len <= qp->max_inline) {
+		/* The driver copies from this address, so it is the CPU's. */
+		sge[0] = (struct ib_sge) {
+			.addr	= (uintptr_t)page_address(frame->stage),
+			.length	= frame->len,
+		};
+		wr.send_flags |= IB_SEND_INLINE;
+		rdg_count(qp->rn, tx_frames_inline);
+	} else if (rdg_tx_map(qp, buf, sge)) {
+		return RDG_REASON_NO_MEMORY;
+	}
+	return ib_post_send(qp->id->qp, &wr, NULL) ? RDG_REASON_QP_ERROR : RDG_REASON_NONE;
+}
+
+/* Errors need no handling here, as they flush the receives that are always posted. */
+static void rdg_qp_event(struct ib_event *event, void *context)
+{
+	struct rdg_qp *qp = context;
+
+	if (event->event == IB_EVENT_COMM_EST)
+		rdma_notify(qp->id, event->event);
+}
+
+static int rdg_qp_create(struct rdg_qp *qp)
+{
+	u32 sge = min_t(u32, READ_ONCE(max_sge), qp->id->device->attrs.max_send_sge);
+	u32 inline_len = READ_ONCE(max_inline);
+	int err;
+
+	/* No attribute tells the inline limit, so ask for less until it works. */
+	for (;; inline_len = inline_len > 32 ? inline_len / 2 : 0) {
+		struct ib_qp_init_attr attr = {
+			.event_handler		= rdg_qp_event,
+			.qp_context		= qp,
+			.send_cq		= qp->cq,
+			.recv_cq		= qp->cq,
+			.qp_type		= IB_QPT_RC,
+			.sq_sig_type		= IB_SIGNAL_REQ_WR,
+			/* Each queue has one more slot, for the drain. */
+			.cap.max_send_wr	= qp->tx_depth + 1,
+			.cap.max_recv_wr	= qp->rx_depth + 1,
+			.cap.max_send_sge	= sge,
+			.cap.max_recv_sge	= 1,
+			.cap.max_inline_data	= inline_len,
+		};
+
+		err = rdma_create_qp(qp->id, qp->pd, &attr);
+		qp->max_inline = min(inline_len, attr.cap.max_inline_data);
+		if (!err || !inline_len)
+			break;
+	}
+	if (err)
+		return err;
+
+	qp->link.max_vecs = sge;
+	qp->link.qpn = qp->id->qp->qp_num;
+	qp->link.device = qp->id->device->name;
+	return 0;
+}
+
+/* On failure the caller still calls rdg_rings_destroy(). */
+int rdg_rings_create(struct rdg_qp *qp, int vector)
+{
+	struct ib_device *device = qp->id->device;
+	u32 limit = min(device->attrs.max_qp_wr, device->attrs.max_cqe / 2) - 1;
+	struct ib_pd *pd;
+	struct ib_cq *cq;
+	int err;
+
+	qp->tx_depth = min_t(u32, rdg_cfg(qp->rn, tx_ring), limit);
+	qp->rx_depth = min_t(u32, rdg_cfg(qp->rn, rx_ring), limit);
+	qp->tx_needed = jiffies;
+	qp->rx_needed = jiffies;
+
+	/* A PD of its own keeps one peer from the memory exposed to another. */
+	pd = ib_alloc_pd(device, 0);
+	if (IS_ERR(pd))
+		return PTR_ERR(pd);
+	qp->pd = pd;
+	cq = ib_alloc_cq(device, qp, qp->tx_depth + qp->rx_depth + 2, vector, IB_POLL_SOFTIRQ);
+	if (IS_ERR(cq))
+		return PTR_ERR(cq);
+	qp->cq = cq;
+	err = rdg_qp_create(qp);
+	if (err)
+		return err;
+
+	while (qp->tx_count < RDG_TX_MIN)
+		if (!rdg_tx_alloc(qp, GFP_KERNEL))
+			return -ENOMEM;
+	err = rdg_rx_grow(qp, RDG_LINK_CREDITS, GFP_KERNEL);
+	return err ?: qp->rx_count < RDG_LINK_CREDITS ? -ENOMEM : 0;
+}
+
+void rdg_rings_destroy(struct rdg_qp *qp)
+{
+	struct rdg_rx_buf *rx, *next_rx;
+	struct rdg_tx_buf *tx, *next_tx;
+
+	if (qp->id->qp) {
+		rdma_disconnect(qp->id);
+		ib_drain_qp(qp->id->qp);
+		rdma_destroy_qp(qp->id);
+	}
+	/* This waits for the handlers, so the lists are ours after it. */
+	if (qp->cq)
+		ib_free_cq(qp->cq);
+
+	list_splice_init(&qp->tx_busy, &qp->tx_free);
+	list_for_each_entry_safe(tx, next_tx, &qp->tx_free, node)
+		rdg_tx_free(qp, tx);
+	list_for_each_entry_safe(rx, next_rx, &qp->rx_all, node)
+		rdg_rx_free(qp, rx);
+	WARN_ON_ONCE(atomic_read(&qp->mappings));
+
+	if (qp->pd)
+		ib_dealloc_pd(qp->pd);
+}

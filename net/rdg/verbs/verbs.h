@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* A link as one RC queue pair. */
+#ifndef _RDG_VERBS_H
+#define _RDG_VERBS_H
+
+#include <rdma/rdma_cm.h>
+
+#include "dma.h"
+#include "netns.h"
+#include "peer/link.h"
+
+#define RDG_RX_SIZE	32768U
+
+struct rdg_device {
+	struct ib_device	*ib;
+	/* Under the lock of the device list. */
+	struct list_head	qps;
+	unsigned int		nr_qps;
+	unsigned int		next_vector;
+};
+
+/* What the setup work does next. */
+enum rdg_qp_step {
+	RDG_QP_RESOLVE_ADDR,
+	RDG_QP_RESOLVE_ROUTE,
+	RDG_QP_CONNECT,
+	RDG_QP_ACCEPT,
+};
+
+struct rdg_qp {
+	struct rdg_link		link;
+	struct rdg_net		*rn;		/* kept by the link's peer */
+	struct rdg_peer_key	key;
+	struct rdg_wire_hello	hello;		/* ours */
+	struct work_struct	setup_work;
+	struct work_struct	close_work;
+	enum rdg_qp_step	step;
+	bool			passive;
+	u8			rd_atomic_in;	/* what the connector offered */
+	u8			rd_atomic_out;
+
+	/* Set by the setup work, and undone by the close work. */
+	struct rdma_cm_id	*id;
+	struct rdg_device	*device;
+	struct list_head	device_node;
+	struct ib_pd		*pd;
+	struct ib_cq		*cq;
+	u32			max_inline;
+	u32			tx_depth;
+	u32			rx_depth;
+	atomic_t		mappings;
+
+	/* Only the completion handlers, which never overlap, use these. */
+	struct list_head	rx_all;
+	u32			rx_count;	/* the spare is not counted */
+	struct rdg_rx_buf	*rx_spare;
+	unsigned long		rx_needed;	/* when the sender last wanted more */
+
+	/* Protects the rest, and keeps receives from being posted during the drain. */
+	spinlock_t		lock;
+	bool			closing;
+	struct list_head	tx_free;
+	struct list_head	tx_busy;
+	u32			tx_count;
+	u32			tx_posted;
+	unsigned long		tx_needed;	/* when every buffer was last in use */
+};
+
+static inline struct rdg_qp *rdg_qp(struct rdg_link *link)
+{
+	return container_of(link, struct rdg_qp, link);
+}
+
+/* device.c */
+int rdg_device_attach(struct rdg_qp *qp);
+void rdg_device_detach(struct rdg_qp *qp);
+
+/* cm.c */
+struct rdg_qp *rdg_qp_alloc(struct rdg_net *rn, const struct rdg_peer_key *key, gfp_t gfp);
+void rdg_qp_free(struct rdg_qp *qp);
+int rdg_qp_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event);
+void rdg_qp_step(struct rdg_qp *qp, enum rdg_qp_step step);
+
+/* ring.c */
+int rdg_rings_create(struct rdg_qp *qp, int vector);
+void rdg_rings_destroy(struct rdg_qp *qp);
+struct rdg_frame *rdg_ring_get_frame(struct rdg_link *link);
+enum rdg_reason rdg_ring_send(struct rdg_link *link, struct rdg_frame *frame);
+
+#endif /* _RDG_VERBS_H */
