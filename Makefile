@@ -38,7 +38,7 @@ tools:
 	$(MAKE) $(if $(V),,-s) -C tools O=$(O)
 
 clean:
-	rm -rf $(addprefix $(O)/,host bin selftests vm source lint $(flavours))
+	rm -rf $(addprefix $(O)/,host bin selftests vm source lint fuzz model $(flavours))
 
 deps:
 	tools/vm/deps.sh
@@ -99,6 +99,12 @@ shell: vm-$(shell_kernel) selftests
 	PYTHONPATH=tools $(PYTHON) -m vm --out $(O) --kernel $(shell_kernel) \
 		$(NODES:%=--nodes %) $(CPUS:%=--cpus %) $(MTU:%=--mtu %) $(RXE:%=--rxe %) \
 		$(LOAD:%=--load %) --params '$(PARAMS)'
+
+# Checks of the protocol that need no VM
+
+.PHONY: fuzz model
+fuzz model: deps
+	$(MAKE) $(if $(V),,-s) -C selftests/$@ O=$(O)
 
 # Lint
 

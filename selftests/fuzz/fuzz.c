@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A libFuzzer target for net/rdg/peer/wire.c. Each input is read as a hello and
+ * as a frame. Whatever a parser accepts must keep the bounds that the protocol
+ * code relies on, and encode to the same bytes again. The encoder here uses the
+ * offsets in Documentation/protocol.md, and not the structures under test.
+ */
+
+#include <assert.h>
+#include <errno.h>
+#include <string.h>
+
+#include "wire.h"
+
+static u8 *put(u8 *at, u64 value, int bytes)
+{
+	while (bytes--)
+		*at++ = value >> (8 * bytes);
+	return at;
+}
+
+static void check_hello_round_trip(const struct rdg_hello *hello)
+{
+	struct rdg_wire_hello wire;
+	struct rdg_hello again;
+
+	rdg_hello_build(&wire, hello);
+	assert(rdg_hello_parse(&again, &wire, sizeof(wire)) == 0);
+	assert(again.node == hello->node && again.epoch == hello->epoch);
+	assert(again.next == hello->next && again.features == hello->features);
+	assert(again.frame_size == hello->frame_size && again.version == hello->version);
+	assert(again.reject == hello->reject && again.tos == hello->tos);
+	assert(rdg_hello_parse(&again, &wire, sizeof(wire) - 1) == -EPROTO);
+}
+
+static void check_hello(const u8 *data, size_t len)
+{
+	struct rdg_hello hello;
+	int err = rdg_hello_parse(&hello, data, len);
+	u8 bytes[24];
+
+	assert(!err || err == -EPROTO || err == -EPROTONOSUPPORT);
+	if (err)
+		return;
+
+	assert(!memcmp(data, "RDG!", 4) && data[4] >= 48 && data[4] <= len);
+	assert(hello.reject == data[7]);
+	check_hello_round_trip(&hello);
+	if (hello.reject) {
+		assert(!hello.node && !hello.epoch && !hello.next);
+		return;
+	}
+
+	assert(hello.version <= data[5] && hello.version >= data[6]);
+	assert(hello.node && !(hello.features & ~RDG_FEATURES));
+	assert(hello.frame_size >= RDG_FRAME_MIN && hello.frame_size <= RDG_FRAME_MAX);
+	put(put(bytes, hello.frame_size, 4), hello.tos, 1);
+	assert(!memcmp(bytes, data + 12, 5));
+	put(put(put(bytes, hello.node, 8), hello.epoch, 8), hello.next, 8);
+	assert(!memcmp(bytes, data + 24, 24));
+}
+
+/* Return: the end of the fields that @rec has before its payload. */
+static u8 *check_body(u8 *at, const struct rdg_record *rec)
+{
+	assert(!rec->sport || rec->type == RDG_REC_DATA || rec->type == RDG_REC_FIRST);
+
+	switch (rec->type) {
+	case RDG_REC_DATA:
+		assert(rec->total == rec->len);
+		return at;
+	case RDG_REC_FIRST:
+		assert(rec->len >= RDG_FRAGMENT_MIN);
+		assert(rec->len < rec->total && rec->total <= RDG_MAX_DATAGRAM);
+		return put(at, rec->total, 4);
+	case RDG_REC_MORE:
+		assert(rec->len >= RDG_FRAGMENT_MIN);
+		return at;
+	case RDG_REC_LAST:
+		assert(rec->len);
+		return at;
+	}
+
+	assert(!rec->len);
+	if (rec->type == RDG_REC_ABORT || rec->type == RDG_REC_END)
+		return at;
+	if (rec->type == RDG_REC_GRANT)
+		return put(at, rec->value, 8);
+	assert(rec->type == RDG_REC_REFUSE && !rec->dport);
+	return put(put(at, rec->value, 8), rec->cause, 1);
+}
+
+static void check_record(const struct rdg_record *rec, const u8 *data, size_t used)
+{
+	u8 bytes[32], *at = bytes;
+
+	at = put(at, rec->type, 1);
+	at = put(at, 0, 1);
+	at = put(at, used - 8, 2);
+	at = put(at, rec->sport, 2);
+	at = put(at, rec->dport, 2);
+	at = check_body(at, rec);
+
+	assert((size_t)(at - bytes) + rec->len == used);
+	assert(!memcmp(bytes, data, at - bytes));
+	assert(!rec->len || rec->payload + rec->len == data + used);
+}
+
+static void check_frame(const u8 *data, size_t len)
+{
+	struct rdg_record rec, cut;
+	struct rdg_header hdr;
+	int used = rdg_header_parse(&hdr, data, len);
+	u8 bytes[16], *at;
+
+	if (used == -EPROTO)
+		return;
+	assert(used == sizeof(bytes) && len >= sizeof(bytes));
+	assert(!(hdr.flags & ~RDG_FRAME_FLAGS) && hdr.close <= RDG_CLOSE_DENIED);
+	at = put(put(bytes, hdr.flags, 1), hdr.close, 1);
+	put(put(put(at, hdr.credits, 2), hdr.seq, 4), hdr.ack, 8);
+	assert(!memcmp(bytes, data, sizeof(bytes)));
+
+	for (;;) {
+		data += used;
+		len -= used;
+		used = rdg_record_parse(&rec, data, len);
+		if (used == -EPROTO)
+			return;
+		assert(used >= 8 && (size_t)used <= len);
+		check_record(&rec, data, used);
+		assert(rdg_record_parse(&cut, data, used - 1) == -EPROTO);
+	}
+}
+
+int fuzz_one(const u8 *data, size_t len) __asm__("LLVMFuzzerTestOneInput");
+
+int fuzz_one(const u8 *data, size_t len)
+{
+	check_hello(data, len);
+	check_frame(data, len);
+	return 0;
+}
