@@ -9,14 +9,14 @@ examples := $(patsubst examples/%.c,$(O)/bin/%,$(wildcard examples/*.c))
 rdg_sources := $(wildcard rdg/*.c)
 
 .PHONY: all vm
-all: $(examples) $(if $(rdg_sources),$(O)/bin/rdg)
+all: $(examples) $(O)/bin/rdg
 vm: $(O)/vm/agent $(O)/vm/switch
 
 $(O)/bin/%: examples/%.c $(wildcard examples/*.h) $(uapi) | $(O)/bin
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $<
 
 $(O)/bin/rdg: $(rdg_sources) $(wildcard rdg/*.h) $(uapi) | $(O)/bin
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(rdg_sources) \
+	$(CC) $(CFLAGS) -Wno-missing-field-initializers $(LDFLAGS) -o $@ $(rdg_sources) \
 		$(shell pkg-config --cflags --libs libmnl json-c)
 
 $(O)/vm/%: vm/%.c | $(O)/vm

@@ -1,0 +1,171 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the objects of the rdg command share. Any function here may end the program. */
+#ifndef RDG_CLI_H
+#define RDG_CLI_H
+
+#include <errno.h>
+#include <getopt.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <stdnoreturn.h>
+#include <string.h>
+
+#include <json.h>
+#include <libmnl/libmnl.h>
+#include <linux/rdg.h>
+#include <linux/rdg_netlink.h>
+
+#define FORMATTED	__attribute__((format(gnu_printf, 1, 2)))
+
+#define USEC_PER_SEC	1000000
+
+#define SOFT_ROCE_HINT	"For soft-RoCE, run \"rdma link add rxe0 type rxe netdev INTERFACE\""
+
+/* main.c */
+
+struct options {
+	bool json;
+	bool pretty;
+	bool stats;
+	bool details;
+};
+
+extern struct options opt;
+
+/* Each takes the words after its name, ending in NULL, and returns only on success. */
+struct command {
+	const char *name;
+	void (*run)(char **args);
+};
+
+struct object {
+	const char *name;
+	const char *usage;
+	/* Either commands, of which the first is the default, or one function. */
+	const struct command *commands;
+	void (*run)(char **args);
+};
+
+extern const struct object acl_object, cat_object, dev_object, monitor_object, peer_object,
+	ping_object, socket_object, stats_object;
+
+FORMATTED noreturn void usage_error(const char *format, ...);
+FORMATTED noreturn void fail(const char *format, ...);
+void *must(void *allocated);
+void flush_output(void);
+int64_t now_us(void);
+void sleep_until(int64_t when_us);
+
+/* args.c */
+
+union address {
+	struct sockaddr sa;
+	struct sockaddr_in in;
+	struct sockaddr_in6 in6;
+};
+
+bool abbreviates(const char *word, const char *name);
+const char *take_word(char ***args, const char *what);
+bool take_keyword(char ***args, const char *name);
+int take_option(char **args, const char *letters);
+void end_of_args(char **args);
+unsigned long parse_number(const char *text, const char *what, unsigned long min,
+			   unsigned long max);
+int64_t parse_seconds(const char *text, const char *what);
+union address parse_address(const char *text, uint16_t port);
+const char *address_text(const union address *addr, char text[NI_MAXHOST]);
+
+/* netlink.c */
+
+struct message {
+	uint8_t cmd;
+	const struct nlattr *attr[RDG_A_MAX + 1];
+	/* All the attributes, for those that repeat. */
+	const void *payload;
+	size_t len;
+};
+
+typedef void message_fn(const struct message *msg, void *data);
+
+void nl_parse(struct message *msg, const void *payload, size_t len);
+struct nlmsghdr *nl_request(uint8_t cmd);
+void nl_put_address(struct nlmsghdr *request, uint16_t type, const union address *addr);
+int nl_try(struct nlmsghdr *request, message_fn *each, void *data);
+void nl_change(struct nlmsghdr *request, const char *subject);
+void nl_dump(uint8_t cmd, message_fn *each, void *data);
+noreturn void nl_listen(message_fn *each, void *data);
+noreturn void fail_not_loaded(void);
+
+/* record.c */
+
+enum kind {
+	COMPUTED,	/* null, until the object fills it in */
+	NUMBER,
+	ID,		/* 64 bits, which a JSON number may not hold: a string in hex */
+	FLAG,
+	STRING,
+	ADDRESS,
+	NAME,		/* an enumeration */
+	LIST,		/* a record for each nest */
+};
+
+/* Where text has a field. JSON has them all. */
+enum place {
+	MAIN,
+	HEAD,		/* like MAIN, but without its key */
+	STATS,		/* on a line for -s */
+	DETAILS,	/* on a line for -d */
+	BELOW,		/* an array: a line for each element */
+};
+
+/* Keys are interface: add to them, but never rename one. A table ends in {}. */
+struct field {
+	const char *key;
+	enum place place;
+	enum kind kind;
+	uint16_t attr;
+	const char * const *names;	/* of a NAME, ending in NULL */
+	const struct field *fields;	/* of an array of records */
+	const char *label;		/* of an element's line */
+};
+
+json_object *safe_string(const char *bytes);
+json_object *record_new(const struct field *fields, const struct message *msg);
+void record_set(json_object *record, const char *key, json_object *value);
+void record_set_number(json_object *record, const char *key, uint64_t value);
+uint64_t record_number(json_object *record, const char *key);
+const char *record_string(json_object *record, const char *key);
+
+/* print.c */
+
+void print_json(json_object *value);
+void print_record(const struct field *fields, json_object *record);
+void print_item(const struct field *fields, json_object *record);
+void print_end_of_list(void);
+
+/* endpoint.c */
+
+int endpoint_open(const union address *local);
+void endpoint_set(int fd, int option, int value);
+void endpoint_connect(int fd, const union address *remote);
+void endpoint_send(int fd, const union address *remote, void *data, size_t len,
+		   struct rdg_msg_id id);
+noreturn void fail_to_bind(const union address *local, int error);
+noreturn void fail_to_send(const union address *remote, int error);
+const char *send_error_text(const union address *remote, int error);
+bool endpoint_report(int fd, struct rdg_report *report);
+
+/* Of one object, for the others. */
+
+extern const struct field acl_fields[], owner_fields[], peer_fields[];
+
+json_object *acl_record(const struct message *msg);
+json_object *peer_record(const struct message *msg);
+const char *peer_diagnosis(const union address *remote);
+json_object *socket_owners(void);
+
+#endif /* RDG_CLI_H */

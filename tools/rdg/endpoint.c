@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The command's own rdg socket, and what its errors mean. */
+
+#include "cli.h"
+
+#define FAMILY_SYSCTL	"/proc/sys/net/rdg/family"
+
+/* With room for the longer reports of a newer module. */
+union control {
+	char bytes[256];
+	struct cmsghdr header;
+};
+
+static int address_family(void)
+{
+	FILE *file = fopen(FAMILY_SYSCTL, "re");
+	int family;
+
+	if (!file && errno == ENOENT)
+		fail_not_loaded();
+	if (!file || fscanf(file, "%d", &family) != 1)
+		fail("Cannot read " FAMILY_SYSCTL ": %m");
+	fclose(file);
+	return family;
+}
+
+static const char *bind_error_text(int error)
+{
+	switch (error) {
+	case ENODEV:
+		return "No RDMA device serves this address. " SOFT_ROCE_HINT;
+	case EADDRNOTAVAIL:
+		return "This is not an address of this node. \"rdg dev\" lists those to use";
+	case EADDRINUSE:
+		return "The port is in use. \"rdg socket\" shows by whom";
+	case EACCES:
+		return "A port below 1024 needs CAP_NET_BIND_SERVICE. Run it as root";
+	default:
+		return strerror(error);
+	}
+}
+
+void fail_to_bind(const union address *local, int error)
+{
+	char text[NI_MAXHOST];
+
+	fail("%s: %s", address_text(local, text), bind_error_text(error));
+}
+
+/* For the errors of connect and send, and those of reports. */
+const char *send_error_text(const union address *remote, int error)
+{
+	switch (error) {
+	case ENODEV:
+		return "No RDMA device serves the route to this address. " SOFT_ROCE_HINT;
+	case ENETUNREACH:
+		return "There is no route to this address. See \"ip route\"";
+	case EPERM:
+		return "A rule denies this traffic. See \"rdg acl\" on both nodes";
+	case ECONNREFUSED:
+		return "No socket there takes the datagram. See \"rdg socket\" on that node";
+	case ECONNRESET:
+		return "The node restarted";
+	case ENOBUFS:
+		return "Too many peers. Raise net.rdg.max_peers or net.rdg.max_user_peers";
+	case ETIMEDOUT:
+		return peer_diagnosis(remote);
+	default:
+		return strerror(error);
+	}
+}
+
+void fail_to_send(const union address *remote, int error)
+{
+	char text[NI_MAXHOST];
+
+	fail("%s: %s", address_text(remote, text), send_error_text(remote, error));
+}
+
+void endpoint_set(int fd, int option, int value)
+{
+	if (setsockopt(fd, SOL_RDG, option, &value, sizeof(value)))
+		fail("Cannot set socket option %d: %m", option);
+}
+
+/* The socket is left unbound if @local has no family. */
+int endpoint_open(const union address *local)
+{
+	/* What the user interrupts must not go on being sent. */
+	const struct linger discard = { .l_onoff = 1 };
+	int fd = socket(address_family(), SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_LINGER, &discard, sizeof(discard)))
+		fail("Cannot open a socket: %m");
+	if (local->sa.sa_family && bind(fd, &local->sa, sizeof(*local)))
+		fail_to_bind(local, errno);
+	return fd;
+}
+
+void endpoint_connect(int fd, const union address *remote)
+{
+	endpoint_set(fd, RDG_RECVERR, 1);
+	if (connect(fd, &remote->sa, sizeof(*remote)))
+		fail_to_send(remote, errno);
+}
+
+void endpoint_send(int fd, const union address *remote, void *data, size_t len,
+		   struct rdg_msg_id id)
+{
+	union control control = {};
+	struct msghdr msg = {
+		.msg_iov	= &(struct iovec) { data, len },
+		.msg_iovlen	= 1,
+		.msg_control	= &control,
+		.msg_controllen	= CMSG_SPACE(sizeof(id)),
+	};
+	struct cmsghdr *cmsg = CMSG_FIRSTHDR(&msg);
+
+	cmsg->cmsg_level = SOL_RDG;
+	cmsg->cmsg_type = RDG_MSG_ID;
+	cmsg->cmsg_len = CMSG_LEN(sizeof(id));
+	memcpy(CMSG_DATA(cmsg), &id, sizeof(id));
+	if (sendmsg(fd, &msg, 0) < 0 && errno != EINTR)
+		fail_to_send(remote, errno);
+}
+
+/* Return: whether a report was waiting. */
+bool endpoint_report(int fd, struct rdg_report *report)
+{
+	union control control;
+	struct msghdr msg = { .msg_control = &control, .msg_controllen = sizeof(control) };
+
+	if (recvmsg(fd, &msg, MSG_ERRQUEUE) < 0) {
+		if (errno != EAGAIN)
+			fail("Cannot read the error queue: %m");
+		return false;
+	}
+	memcpy(report, CMSG_DATA(&control.header), sizeof(*report));
+	return true;
+}

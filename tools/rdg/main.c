@@ -1,0 +1,207 @@
+// SPDX-License-Identifier: GPL-2.0
+/* rdg(8): options, the choice of a command, batches, and ways to fail. */
+
+#include <stdarg.h>
+#include <time.h>
+
+#include "cli.h"
+
+/* As ip(8) has them. */
+#define EXIT_USAGE	1
+#define EXIT_FAILED	2
+
+#define BATCH_WORDS	32
+
+struct options opt;
+
+/* An abbreviation means the first that it fits, so new objects go at the end. */
+static const struct object * const objects[] = {
+	&peer_object, &socket_object, &dev_object, &acl_object, &stats_object, &monitor_object,
+	&ping_object, &cat_object, NULL
+};
+
+static const struct object *current;
+static const char *batch_name;
+static unsigned int batch_line;
+
+static void complain(const char *format, va_list args)
+{
+	int error = errno;
+
+	fflush(stdout);
+	fputs("rdg: ", stderr);
+	if (batch_line)
+		fprintf(stderr, "%s:%u: ", batch_name, batch_line);
+	errno = error;
+	vfprintf(stderr, format, args);
+}
+
+void usage_error(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	complain(format, args);
+	va_end(args);
+	fprintf(stderr, ". Try \"rdg %s%shelp\".\n", current ? current->name : "",
+		current ? " " : "");
+	exit(EXIT_USAGE);
+}
+
+void fail(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	complain(format, args);
+	va_end(args);
+	fputs(".\n", stderr);
+	exit(EXIT_FAILED);
+}
+
+void *must(void *allocated)
+{
+	if (!allocated)
+		fail("Out of memory");
+	return allocated;
+}
+
+void flush_output(void)
+{
+	if (fflush(stdout) || ferror(stdout))
+		fail("Cannot write the output: %m");
+}
+
+int64_t now_us(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (int64_t)now.tv_sec * USEC_PER_SEC + now.tv_nsec / 1000;
+}
+
+/* A signal that is caught ends the sleep. */
+void sleep_until(int64_t when_us)
+{
+	struct timespec when = { when_us / USEC_PER_SEC, when_us % USEC_PER_SEC * 1000 };
+
+	clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &when, NULL);
+}
+
+static void print_usage(void)
+{
+	puts("Usage: rdg [ OPTIONS ] OBJECT { COMMAND | help }");
+	puts("       rdg [ OPTIONS ] -batch FILE");
+	fputs("OBJECT  := {", stdout);
+	for (int i = 0; objects[i]; i++)
+		printf("%s %s", i ? " |" : "", objects[i]->name);
+	puts(" }\nOPTIONS := { -j[son] | -p[retty] | -s[tats] | -d[etails] }");
+}
+
+static void run_object(char **args)
+{
+	const struct command *command = current->commands;
+
+	if (take_keyword(&args, "help")) {
+		fputs(current->usage, stdout);
+	} else if (!command) {
+		optind = 0;
+		current->run(args);
+	} else {
+		while (*args && !take_keyword(&args, command->name))
+			if (!(++command)->name)
+				usage_error("Command \"%s\" is unknown", *args);
+		command->run(args);
+	}
+}
+
+static void run(char **args)
+{
+	const char *word;
+
+	current = NULL;
+	word = take_word(&args, "An object");
+	for (int i = 0; objects[i] && !current; i++)
+		if (abbreviates(word, objects[i]->name))
+			current = objects[i];
+
+	if (current)
+		run_object(args);
+	else if (abbreviates(word, "help"))
+		print_usage();
+	else
+		usage_error("Object \"%s\" is unknown", word);
+	flush_output();
+}
+
+static void run_batch(void)
+{
+	FILE *file = strcmp(batch_name, "-") ? fopen(batch_name, "re") : stdin;
+	char *line = NULL, *words[BATCH_WORDS];
+	size_t size;
+
+	while (file && getline(&line, &size, file) >= 0) {
+		char *rest = line;
+		int count = 0;
+
+		batch_line++;
+		*strchrnul(line, '#') = '\0';
+		while ((words[count] = strtok_r(rest, " \t\r\n", &rest)))
+			if (++count == BATCH_WORDS)
+				usage_error("The line has too many words");
+		if (count)
+			run(words);
+	}
+	if (!file || ferror(file))
+		fail("Cannot read %s: %m", batch_name);
+	free(line);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "json",	no_argument,	   NULL, 'j' },
+		{ "pretty",	no_argument,	   NULL, 'p' },
+		{ "stats",	no_argument,	   NULL, 's' },
+		{ "details",	no_argument,	   NULL, 'd' },
+		{ "batch",	required_argument, NULL, 'b' },
+		{ "help",	no_argument,	   NULL, 'h' },
+		{}
+	};
+	int letter;
+
+	while ((letter = getopt_long_only(argc, argv, "+:", options, NULL)) != -1) {
+		switch (letter) {
+		case 'j':
+			opt.json = true;
+			break;
+		case 'p':
+			opt.pretty = true;
+			break;
+		case 's':
+			opt.stats = true;
+			break;
+		case 'd':
+			opt.details = true;
+			break;
+		case 'b':
+			batch_name = optarg;
+			break;
+		case 'h':
+			print_usage();
+			return 0;
+		case ':':
+			usage_error("Option \"%s\" needs a value", argv[optind - 1]);
+		default:
+			usage_error("Option \"%s\" is unknown", argv[optind - 1]);
+		}
+	}
+
+	if (batch_name) {
+		end_of_args(argv + optind);
+		run_batch();
+	} else {
+		run(argv + optind);
+	}
+	return 0;
+}

@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: GPL-2.0
+/* rdg peer */
+
+#include "cli.h"
+
+static const char * const states[] = {
+	[RDG_PEER_DOWN]		= "down",
+	[RDG_PEER_CONNECTING]	= "connecting",
+	[RDG_PEER_ACCEPTING]	= "accepting",
+	[RDG_PEER_CONFIRMING]	= "confirming",
+	[RDG_PEER_UP]		= "up",
+	[RDG_PEER_CLOSING]	= "closing",
+	[RDG_PEER_LEAVING]	= "leaving",
+	NULL
+};
+
+static const char * const reasons[__RDG_REASON_MAX + 1] = {
+	[RDG_REASON_NONE]		= "none",
+	[RDG_REASON_IDLE]		= "idle",
+	[RDG_REASON_RESET]		= "reset",
+	[RDG_REASON_DISCONNECTED]	= "disconnected",
+	[RDG_REASON_RETRY_EXCEEDED]	= "retry_exceeded",
+	[RDG_REASON_QP_ERROR]		= "qp_error",
+	[RDG_REASON_SILENT]		= "silent",
+	[RDG_REASON_TIMEOUT]		= "timeout",
+	[RDG_REASON_NO_ROUTE]		= "no_route",
+	[RDG_REASON_NO_DEVICE]		= "no_device",
+	[RDG_REASON_DEVICE_REMOVED]	= "device_removed",
+	[RDG_REASON_NO_LISTENER]	= "no_listener",
+	[RDG_REASON_GOODBYE]		= "goodbye",
+	[RDG_REASON_DENIED]		= "denied",
+	[RDG_REASON_DENIED_BY_PEER]	= "denied_by_peer",
+	[RDG_REASON_RACE]		= "race",
+	[RDG_REASON_BUSY]		= "busy",
+	[RDG_REASON_PEER_LIMIT]		= "peer_limit",
+	[RDG_REASON_VERSION]		= "version",
+	[RDG_REASON_PROTOCOL]		= "protocol",
+	[RDG_REASON_NO_MEMORY]		= "no_memory",
+};
+
+/* For the reasons that last until somebody acts. */
+static const char * const diagnoses[__RDG_REASON_MAX] = {
+	[RDG_REASON_TIMEOUT] =
+		"The node does not answer. Check its RDMA device, and that UDP port 4791 is open",
+	[RDG_REASON_NO_ROUTE] = "The address does not resolve. Check that ping(8) reaches it",
+	[RDG_REASON_NO_DEVICE] = "The local address has no RDMA device. See \"rdg dev\"",
+	[RDG_REASON_NO_LISTENER] = "The node has not loaded rdg. Run \"modprobe rdg\" there",
+	[RDG_REASON_PEER_LIMIT] = "The node has too many peers. Raise net.rdg.max_peers there",
+	[RDG_REASON_VERSION] = "The node has no wire version in common with this one. Upgrade one",
+};
+
+const struct field peer_fields[] = {
+	{ "remote",		HEAD,	 ADDRESS, RDG_A_REMOTE_ADDR },
+	{ "local",		MAIN,	 ADDRESS, RDG_A_LOCAL_ADDR },
+	{ "state",		MAIN,	 NAME,	  RDG_A_PEER_STATE, states },
+	{ "loopback",		MAIN,	 FLAG,	  RDG_A_PEER_LOCAL },
+	{ "dev",		MAIN,	 STRING,  RDG_A_DEV_NAME },
+	{ "qpn",		MAIN,	 NUMBER,  RDG_A_PEER_QPN },
+	{ "rtt_us",		MAIN,	 NUMBER,  RDG_A_PEER_RTT_US },
+	{ "queued_bytes",	MAIN,	 NUMBER,  RDG_A_SEND_BYTES },
+	{ "unacked_bytes",	MAIN,	 NUMBER,  RDG_A_PEER_UNACKED_BYTES },
+	{ "tx_credits",		MAIN,	 NUMBER,  RDG_A_PEER_TX_CREDITS },
+	{ "rx_credits",		MAIN,	 NUMBER,  RDG_A_PEER_RX_CREDITS },
+	{ "reconnects",		MAIN,	 NUMBER,  RDG_A_PEER_RECONNECTS },
+	{ "reason",		MAIN,	 NAME,	  RDG_A_PEER_REASON, reasons },
+	{ "tos",		DETAILS, NUMBER,  RDG_A_TOS },
+	{ "node",		DETAILS, ID,	  RDG_A_PEER_NODE },
+	{ "epoch",		DETAILS, ID,	  RDG_A_PEER_EPOCH },
+	{ "state_ms",		DETAILS, NUMBER,  RDG_A_PEER_STATE_MS },
+	{ "flows",		DETAILS, NUMBER,  RDG_A_PEER_FLOWS },
+	{ "tx_datagrams",	STATS,	 NUMBER,  RDG_A_PEER_TX_DATAGRAMS },
+	{ "tx_bytes",		STATS,	 NUMBER,  RDG_A_PEER_TX_BYTES },
+	{ "tx_resent",		STATS,	 NUMBER,  RDG_A_PEER_RESENT },
+	{ "rx_datagrams",	STATS,	 NUMBER,  RDG_A_PEER_RX_DATAGRAMS },
+	{ "rx_bytes",		STATS,	 NUMBER,  RDG_A_PEER_RX_BYTES },
+	{}
+};
+
+struct search {
+	json_object *remote;	/* NULL for any */
+	const char *diagnosis;
+};
+
+json_object *peer_record(const struct message *msg)
+{
+	json_object *peer = record_new(peer_fields, msg);
+
+	/* The kernel's figure includes what was transmitted. */
+	record_set_number(peer, "queued_bytes", record_number(peer, "queued_bytes") -
+						record_number(peer, "unacked_bytes"));
+	return peer;
+}
+
+static bool peer_matches(json_object *peer, const struct search *search)
+{
+	return !search->remote ||
+	       json_object_equal(search->remote, json_object_object_get(peer, "remote"));
+}
+
+static void search_peers(const union address *remote, message_fn *each, struct search *search)
+{
+	char text[NI_MAXHOST];
+
+	search->remote = remote ? safe_string(address_text(remote, text)) : NULL;
+	nl_dump(RDG_CMD_PEER_GET, each, search);
+	json_object_put(search->remote);
+}
+
+static void diagnose_peer(const struct message *msg, void *data)
+{
+	uint8_t reason = mnl_attr_get_u8(msg->attr[RDG_A_PEER_REASON]);
+	json_object *peer = peer_record(msg);
+	struct search *search = data;
+
+	if (peer_matches(peer, search) && reason < __RDG_REASON_MAX && diagnoses[reason] &&
+	    mnl_attr_get_u8(msg->attr[RDG_A_PEER_STATE]) != RDG_PEER_UP)
+		search->diagnosis = diagnoses[reason];
+	json_object_put(peer);
+}
+
+/* Why a datagram to @remote ran out of time. */
+const char *peer_diagnosis(const union address *remote)
+{
+	struct search search = { .diagnosis = "Timed out. See \"rdg peer\" and \"rdg socket\"" };
+
+	search_peers(remote, diagnose_peer, &search);
+	return search.diagnosis;
+}
+
+static void show_peer(const struct message *msg, void *search)
+{
+	json_object *peer = peer_record(msg);
+
+	if (peer_matches(peer, search))
+		print_item(peer_fields, peer);
+	json_object_put(peer);
+}
+
+static void peer_show(char **args)
+{
+	struct search search;
+	union address remote;
+
+	if (*args) {
+		remote = parse_address(*args, 0);
+		end_of_args(args + 1);
+	}
+	search_peers(*args ? &remote : NULL, show_peer, &search);
+	print_end_of_list();
+}
+
+static void peer_reset(char **args)
+{
+	const char *name = take_word(&args, "The peer's address");
+	union address remote = parse_address(name, 0), local = {};
+	struct nlmsghdr *request;
+
+	if (take_keyword(&args, "local"))
+		local = parse_address(take_word(&args, "The local address"), 0);
+	end_of_args(args);
+
+	request = nl_request(RDG_CMD_PEER_RESET);
+	nl_put_address(request, RDG_A_REMOTE_ADDR, &remote);
+	if (local.sa.sa_family)
+		nl_put_address(request, RDG_A_LOCAL_ADDR, &local);
+	nl_change(request, name);
+}
+
+const struct object peer_object = {
+	.name = "peer",
+	.usage = "Usage: rdg peer [ show [ ADDRESS ] ]\n"
+		 "       rdg peer reset ADDRESS [ local ADDRESS ]\n",
+	.commands = (const struct command[]) {
+		{ "show", peer_show },
+		{ "list", peer_show },
+		{ "reset", peer_reset },
+		{}
+	},
+};

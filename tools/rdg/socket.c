@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: GPL-2.0
+/* rdg socket */
+
+#include "cli.h"
+
+static const char * const waits[] = {
+	[RDG_WAIT_NONE]		= "none",
+	[RDG_WAIT_LINK]		= "link",
+	[RDG_WAIT_RECEIVER]	= "receiver",
+	NULL
+};
+
+static const struct field dest_fields[] = {
+	{ "remote",		HEAD,	 ADDRESS, RDG_A_REMOTE_ADDR },
+	{ "port",		MAIN,	 NUMBER,  RDG_A_REMOTE_PORT },
+	{ "send_bytes",		MAIN,	 NUMBER,  RDG_A_SEND_BYTES },
+	{ "waits_for",		MAIN,	 NAME,	  RDG_A_DEST_WAIT, waits },
+	{}
+};
+
+static const struct field stall_fields[] = {
+	{ "remote",		HEAD,	 ADDRESS, RDG_A_REMOTE_ADDR },
+	{}
+};
+
+static const struct field socket_fields[] = {
+	{ "local",		HEAD,	 ADDRESS, RDG_A_LOCAL_ADDR },
+	{ "port",		MAIN,	 NUMBER,  RDG_A_LOCAL_PORT },
+	{ "remote",		MAIN,	 ADDRESS, RDG_A_REMOTE_ADDR },
+	{ "remote_port",	MAIN,	 NUMBER,  RDG_A_REMOTE_PORT },
+	{ "state",		MAIN,	 COMPUTED },
+	{ "recv_bytes",		MAIN,	 NUMBER,  RDG_A_SOCK_RECV_BYTES },
+	{ "send_bytes",		MAIN,	 NUMBER,  RDG_A_SEND_BYTES },
+	{ "uid",		MAIN,	 NUMBER,  RDG_A_SOCK_UID },
+	{ "congested",		MAIN,	 FLAG,	  RDG_A_SOCK_STALL },
+	{ "inode",		DETAILS, NUMBER,  RDG_A_SOCK_INODE },
+	{ "rcvbuf",		DETAILS, NUMBER,  RDG_A_SOCK_RCVBUF },
+	{ "sndbuf",		DETAILS, NUMBER,  RDG_A_SOCK_SNDBUF },
+	{ "dest_count",		STATS,	 NUMBER,  RDG_A_SOCK_DESTS },
+	{ "stalled_count",	STATS,	 NUMBER,  RDG_A_SOCK_STALLS },
+	{ "processes",		BELOW,	 COMPUTED, .fields = owner_fields, .label = "process" },
+	{ "dests",		BELOW,	 LIST,	  RDG_A_SOCK_DEST, NULL, dest_fields, "to" },
+	{ "stalled",		BELOW,	 LIST,	  RDG_A_SOCK_STALL, NULL, stall_fields, "stalls" },
+	{}
+};
+
+struct listing {
+	json_object *owners;
+	uint16_t port;		/* 0 for any */
+	bool stuck;
+};
+
+static bool is_stuck(json_object *sock)
+{
+	json_object *dests = json_object_object_get(sock, "dests");
+
+	/* Those that wait come first. */
+	return record_number(sock, "stalled_count") ||
+	       (json_object_array_length(dests) &&
+		strcmp(record_string(json_object_array_get_idx(dests, 0), "waits_for"), "none"));
+}
+
+static const char *socket_state(const struct message *msg)
+{
+	if (msg->attr[RDG_A_SOCK_ORPHAN])
+		return "orphan";
+	if (msg->attr[RDG_A_REMOTE_ADDR])
+		return "connected";
+	return msg->attr[RDG_A_LOCAL_ADDR] ? "bound" : "unbound";
+}
+
+static void show_socket(const struct message *msg, void *data)
+{
+	json_object *sock = record_new(socket_fields, msg), *owners;
+	const struct listing *listing = data;
+
+	if ((!listing->port || listing->port == record_number(sock, "port")) &&
+	    (!listing->stuck || is_stuck(sock))) {
+		owners = json_object_object_get(listing->owners, record_string(sock, "inode"));
+		record_set(sock, "processes",
+			   json_object_get(owners) ?: must(json_object_new_array()));
+		record_set(sock, "state", safe_string(socket_state(msg)));
+		print_item(socket_fields, sock);
+	}
+	json_object_put(sock);
+}
+
+static void socket_show(char **args)
+{
+	struct listing listing = {};
+
+	for (;;) {
+		if (take_keyword(&args, "port"))
+			listing.port = parse_number(take_word(&args, "The port"), "port", 1, 65535);
+		else if (take_keyword(&args, "stuck"))
+			listing.stuck = true;
+		else
+			break;
+	}
+	end_of_args(args);
+
+	listing.owners = socket_owners();
+	nl_dump(RDG_CMD_SOCK_GET, show_socket, &listing);
+	print_end_of_list();
+	json_object_put(listing.owners);
+}
+
+const struct object socket_object = {
+	.name = "socket",
+	.usage = "Usage: rdg socket [ show [ port PORT ] [ stuck ] ]\n",
+	.commands = (const struct command[]) {
+		{ "show", socket_show },
+		{ "list", socket_show },
+		{}
+	},
+};
