@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Makes system calls for scenarios/sockets.py, which lays their arguments out in
+ * an arena whose address is the first line of output. Commands, one a line:
+ *
+ *   poke ADDRESS HEX
+ *   peek ADDRESS LENGTH	prints HEX
+ *   NAME TIMES ARGUMENT...	stops at an error; prints successes and result
+ */
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "prog.h"
+
+#define ARENA_SIZE	(256UL << 20)
+#define CALL(name)	{ #name, SYS_##name }
+
+static const struct {
+	const char *name;
+	long number;
+} calls[] = {
+	CALL(socket), CALL(bind), CALL(connect), CALL(getsockname), CALL(setsockopt),
+	CALL(getsockopt), CALL(sendmsg), CALL(recvmsg), CALL(poll), CALL(ioctl), CALL(close),
+	CALL(setuid),
+};
+
+static const char digits[] = "0123456789abcdef";
+
+static long number(void)
+{
+	return strtol(strtok(NULL, " \n") ?: "0", NULL, 0);
+}
+
+static void poke(void)
+{
+	uint8_t *at = (uint8_t *)number();
+	const char *hex = strtok(NULL, " \n") ?: "";
+
+	for (; *hex; hex += 2)
+		*at++ = (strchr(digits, hex[0]) - digits) << 4 | (strchr(digits, hex[1]) - digits);
+}
+
+static void peek(void)
+{
+	const uint8_t *at = (uint8_t *)number();
+
+	for (long length = number(); length--; at++) {
+		putchar(digits[*at >> 4]);
+		putchar(digits[*at & 15]);
+	}
+	putchar('\n');
+}
+
+static void call(const char *name)
+{
+	long times = number(), done = 0, result = 0, a[6];
+	size_t i = 0;
+
+	while (strcmp(calls[i].name, name))
+		if (++i == ARRAY_SIZE(calls))
+			errx(2, "no such call: %s", name);
+	for (size_t n = 0; n < ARRAY_SIZE(a); n++)
+		a[n] = number();
+
+	while (done < times &&
+	       (result = syscall(calls[i].number, a[0], a[1], a[2], a[3], a[4], a[5])) >= 0)
+		done++;
+	printf("%ld %ld\n", done, result < 0 ? -errno : result);
+}
+
+int main(void)
+{
+	void *arena = mmap(NULL, ARENA_SIZE, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	char *line = NULL;
+	size_t size;
+
+	setlinebuf(stdout);
+	printf("%ld\n", must((long)arena, "mmap"));
+	while (getline(&line, &size, stdin) > 0) {
+		const char *command = strtok(line, " \n");
+
+		if (!strcmp(command, "poke"))
+			poke();
+		else if (!strcmp(command, "peek"))
+			peek();
+		else
+			call(command);
+	}
+	return 0;
+}

@@ -1,0 +1,238 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Sockets in a guest, driven call by call from the host.
+
+    server = Sockets(b).open(b.ip, 4000)
+    Sockets(a).open(a.ip).send(b"hello", server.name)
+    assert server.recv() == b"hello"
+
+A call that fails raises OSError.
+"""
+
+import contextlib
+import errno
+import os
+import select
+import socket
+import struct
+import termios
+from collections import namedtuple
+
+from lib import Timeout, context
+
+AF_RDG, SOL_RDG, SOL_RDS = 18, 918, 276
+RECVERR, DELIVERY_TIMEOUT, DEST_EVENTS, PEER_EVENTS, PKTINFO = range(1, 6)
+MSG_ID, REPORT, DEST_EVENT, PEER_EVENT = range(64, 68)
+RDS_CANCEL_SENT_TO = 1
+DELIVERED, NOT_DELIVERED, UNKNOWN = range(3)
+WENT_DOWN, CAME_UP, RESTARTED = 1, 2, 4
+OVERHEAD = 256
+
+Report = namedtuple("Report", "to id fate error")
+DestEvent = namedtuple("DestEvent", "to flags")
+PeerEvent = namedtuple("PeerEvent", "to node events up")
+Message = namedtuple("Message", "data source control")
+
+NOTICES = {REPORT: (Report, "QII"), DEST_EVENT: (DestEvent, "I"), PEER_EVENT: (PeerEvent, "QII")}
+MSGHDR = struct.Struct("QI4xQQQQi4x")
+CMSGHDR = struct.Struct("Qii")
+
+
+def pack_name(name):
+    host, port, *scope = name
+    if ":" in host:
+        return struct.pack("H2s4x16sI", socket.AF_INET6, port.to_bytes(2),
+                           socket.inet_pton(socket.AF_INET6, host), *scope or [0])
+    return struct.pack("H2s4s8x", socket.AF_INET, port.to_bytes(2), socket.inet_aton(host))
+
+
+def unpack_name(raw):
+    family, port = int.from_bytes(raw[:2], "little"), int.from_bytes(raw[2:4])
+    if not family:
+        return None
+    host = socket.inet_ntop(family, raw[4:8] if family == socket.AF_INET else raw[8:24])
+    return host, port
+
+
+def pack_control(messages):
+    return b"".join(CMSGHDR.pack(CMSGHDR.size + len(data), level, kind) + data +
+                    bytes(-len(data) % 8) for level, kind, data in messages)
+
+
+def unpack_control(raw):
+    while raw:
+        length, level, kind = CMSGHDR.unpack_from(raw)
+        yield level, kind, raw[CMSGHDR.size:length]
+        raw = raw[length + -length % 8:]
+
+
+@contextlib.contextmanager
+def fails_with(number):
+    try:
+        yield
+    except OSError as error:
+        assert error.errno == number, f"{error}, not {errno.errorcode[number]}"
+    else:
+        raise AssertionError(f"no error, where {errno.errorcode[number]} was due")
+
+
+class Sockets:
+    """One process. `prefix` goes before its command, for example "ip netns exec x"."""
+
+    def __init__(self, node, uid=0, prefix="", family=AF_RDG):
+        self.process = node.start(f"ulimit -n 65536; exec {prefix} syscalls")
+        self.family = family
+        self.arena = self._free = int(self.process.readline())
+        self._pending = ""
+        if uid:
+            self.call("setuid", uid)
+
+    def open(self, host=None, port=0, *options):
+        """Returns a socket, bound if a host is given, with these boolean options on."""
+        sock = Socket(self, self.call("socket", self.family, socket.SOCK_SEQPACKET, 0))
+        for option in options:
+            sock.set(option, 1)
+        if host:
+            sock.bind((host, port))
+        return sock
+
+    def exit(self):
+        self.process.close_stdin()
+        self.process.wait()
+
+    def poke(self, address, data):
+        self._pending += f"poke {address} {data.hex()}\n"
+
+    def peek(self, address, length):
+        return bytes.fromhex(self._ask(f"peek {address} {length}"))
+
+    def place(self, data, room=0):
+        """Returns the address of a copy, which lasts until the next call but one."""
+        address = self._free
+        self._free += (len(data) + room + 8) & ~7
+        self.poke(address, data)
+        return address
+
+    def repeat(self, times, name, *arguments, timeout=30):
+        """Returns how many calls succeeded, and the last result or negative errno."""
+        self._free = self.arena
+        reply = self._ask(" ".join(map(str, (name, times, *map(int, arguments)))), timeout)
+        return tuple(map(int, reply.split()))
+
+    def call(self, name, *arguments, times=1, timeout=30):
+        _, result = self.repeat(times, name, *arguments, timeout=timeout)
+        if result < 0:
+            raise OSError(-result, f"{name}: {os.strerror(-result)}")
+        return result
+
+    def _ask(self, command, timeout=30):
+        self.process.write(f"{self._pending}{command}\n")
+        self._pending = ""
+        reply = self.process.readline(timeout)
+        assert reply, f"no answer from {self.process}"
+        return reply
+
+
+class Socket:
+    """Where a payload is an int, it stands for so many arbitrary bytes."""
+
+    def __init__(self, owner, fd):
+        self.owner = owner
+        self.fd = fd
+
+    def _with_bytes(self, name, *arguments):
+        *numbers, data = arguments
+        return self.owner.call(name, self.fd, *numbers, self.owner.place(data), len(data))
+
+    def bind(self, name):
+        self._with_bytes("bind", pack_name(name))
+
+    def connect(self, name):
+        self._with_bytes("connect", pack_name(name))
+
+    def close(self):
+        self.owner.call("close", self.fd)
+
+    def set(self, option, value, level=SOL_RDG):
+        self._with_bytes("setsockopt", level, option,
+                         struct.pack("i", value) if isinstance(value, int) else value)
+
+    def cancel(self, name):
+        self.set(RDS_CANCEL_SENT_TO, pack_name(name), SOL_RDS)
+
+    @property
+    def name(self):
+        name = self.owner.place(bytes(28))
+        self.owner.call("getsockname", self.fd, name, self.owner.place(struct.pack("i", 28)))
+        return unpack_name(self.owner.peek(name, 28))
+
+    @property
+    def unsettled(self):
+        """The cost of what was accepted, and neither acked nor reported."""
+        value = self.owner.place(bytes(4))
+        self.owner.call("ioctl", self.fd, termios.TIOCOUTQ, value)
+        return struct.unpack("i", self.owner.peek(value, 4))[0]
+
+    def poll(self, events, timeout=10):
+        entry = self.owner.place(struct.pack("ihh", self.fd, events, 0))
+        self.owner.call("poll", entry, 1, timeout * context.slow * 1000, timeout=timeout + 30)
+        return struct.unpack("ihh", self.owner.peek(entry, 8))[2]
+
+    def _msghdr(self, name, data, control):
+        """Returns its address. The name and the control messages follow it."""
+        place = self.owner.place
+        header, length = place(b"", MSGHDR.size), data if isinstance(data, int) else len(data)
+        addresses = place(name), place(control)
+        self._data = place(b"", length) if isinstance(data, int) else place(data)
+        self.owner.poke(header, MSGHDR.pack(
+            addresses[0] if name else 0, len(name), place(struct.pack("QQ", self._data, length)),
+            1, addresses[1] if control else 0, len(control), 0))
+        return header
+
+    def _outgoing(self, data, to, control):
+        return self._msghdr(pack_name(to) if to else b"", data, pack_control(control))
+
+    def send(self, data, to=None, *, id=None, confirm=False, control=(), flags=0, times=1):
+        if id is not None or confirm:
+            control = [*control, (SOL_RDG, MSG_ID, struct.pack("QI4x", id or 0, confirm))]
+        return self.owner.call("sendmsg", self.fd, self._outgoing(data, to, control), flags,
+                               times=times)
+
+    def fill(self, data, to):
+        """Sends without waiting until that is refused. Returns how many were accepted."""
+        done, result = self.owner.repeat(10**6, "sendmsg", self.fd, self._outgoing(data, to, ()),
+                                         socket.MSG_DONTWAIT)
+        assert result == -errno.EAGAIN, f"sendmsg gave {result}"
+        return done
+
+    def drain(self):
+        """Discards the datagrams that are there. Returns how many."""
+        done, result = self.owner.repeat(10**6, "recvmsg", self.fd, self._msghdr(b"", 0, b""),
+                                         socket.MSG_DONTWAIT)
+        assert result == -errno.EAGAIN, f"recvmsg gave {result}"
+        return done
+
+    def discard(self, count):
+        """Waits for so many datagrams."""
+        self.owner.call("recvmsg", self.fd, self._msghdr(b"", 0, b""), 0, times=count)
+
+    def recvmsg(self, flags=0, timeout=10, size=65536):
+        self.set(socket.SO_RCVTIMEO, struct.pack("qq", timeout * context.slow, 0),
+                 socket.SOL_SOCKET)
+        header = self._msghdr(bytes(28), size, bytes(256))
+        length = self.owner.call("recvmsg", self.fd, header, flags, timeout=timeout + 30)
+        raw = self.owner.peek(header, self._data + length - header)
+        name, _, _, _, control, control_length, _ = MSGHDR.unpack_from(raw)
+        return Message(raw[self._data - header:], unpack_name(raw[name - header:]),
+                       list(unpack_control(raw[control - header:][:control_length])))
+
+    def recv(self, timeout=10):
+        return self.recvmsg(timeout=timeout).data
+
+    def notice(self, timeout=10):
+        """Waits for the next Report, DestEvent or PeerEvent."""
+        if not self.poll(0, timeout) & select.POLLERR:
+            raise Timeout(f"no notice came within {timeout * context.slow} s")
+        message = self.recvmsg(socket.MSG_ERRQUEUE)
+        (_, kind, data), = message.control
+        shape, layout = NOTICES[kind]
+        return shape(message.source, *struct.unpack_from(layout, data))

@@ -1,0 +1,174 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Checked all-to-all traffic, which lasts for a `with` block.
+
+    with Traffic(a, b) as traffic:
+        a.run(f"rdg peer reset {b.ip}")
+        traffic.flows()
+
+On leaving the block each datagram must have been delivered once, in order and
+intact; or, only with lossy=True, have been reported.
+"""
+
+import errno
+import signal
+from collections import Counter, defaultdict
+
+from lib import context, parallel, wait_until
+from sockets import NOT_DELIVERED
+
+
+class Stream:
+    """What one life of one socket sent to one address."""
+
+    def __init__(self):
+        self.sent = 0
+        self.received = defaultdict(list)  # ranges, by the receiver's life
+        self.failed = {}  # fate and error, by number
+
+
+class Traffic:
+    """`count` datagrams go between each pair of sockets, or as many as time allows.
+
+    Each process rests for `pause_ms` after 16 datagrams. Every other one has a
+    delivery timeout, if `timeout_ms` is set.
+    """
+
+    def __init__(self, *nodes, processes=2, largest=65536, count=-1, pause_ms=20, timeout_ms=0,
+                 lossy=False, hosts=None, port=5000):
+        self.nodes = nodes
+        self.totals = Counter()
+        self._processes = processes
+        self._timeout_ms = timeout_ms
+        self._lossy = lossy
+        self._command = (f"{port} {context.rng.randrange(1 << 31)} {{life}} {processes} {largest} "
+                         f"{count} {pause_ms * context.slow} {timeout_ms} {lossy:d} "
+                         + " ".join(hosts or [node.ip for node in nodes]))
+        self._lives = [0] * len(nodes)
+        self._checkers = [None] * len(nodes)
+        self._text = [b""] * len(nodes)
+        self._streams = defaultdict(Stream)  # by sender, its life, and receiver
+        self._arrivals = Counter()  # by sending and receiving node
+        self._settled = set()
+
+    def __enter__(self):
+        parallel(self._start, self.nodes)
+        self._tell("start")
+        return self
+
+    def __exit__(self, kind, *_):
+        if kind is None:
+            self._tell("stop")
+            self.settle()
+            self._tell("quit")
+            for checker in self._checkers:
+                checker.wait()
+            self._collect()
+            for key, stream in self._streams.items():
+                self._account(*key, stream)
+            assert self.totals["delivered"], "nothing was delivered"
+            assert self._lossy or not self.totals["reported"], f"failures: {self.totals}"
+
+    @property
+    def arrived(self):
+        """How many datagrams have crossed between nodes so far."""
+        self._collect()
+        return sum(n for (source, target), n in self._arrivals.items() if source != target)
+
+    def flows(self, timeout=30):
+        """Waits until new datagrams have arrived from every node at every other."""
+        indexes = range(len(self.nodes))
+        self._collect()
+        before = self._arrivals.copy()
+        wait_until(lambda: self._collect() or all(
+            self._arrivals[x, y] > before[x, y] for x in indexes for y in indexes),
+            "datagrams flow between all nodes", timeout)
+
+    def settled(self):
+        """Whether every process has stopped sending, and has nothing outstanding."""
+        self._collect()
+        return len(self._settled) == len(self.nodes) * self._processes
+
+    def settle(self, timeout=120):
+        wait_until(self.settled, "all datagrams are settled", timeout)
+
+    def kill(self, node):
+        """Ends a node's processes, as its crash or its module's removal will."""
+        checker = self._checkers[self.nodes.index(node)]
+        if node.up:
+            checker.signal(signal.SIGKILL)
+            checker.wait(check=False)
+
+    def revive(self, node):
+        index = self.nodes.index(node)
+        self._read(index)
+        self._text[index] = b""
+        self._lives[index] += 1
+        self._start(node)
+        self._checkers[index].write("start\n")
+
+    def _start(self, node):
+        index = self.nodes.index(node)
+        self._checkers[index] = node.start(
+            f"exec nice checker {index} " + self._command.format(life=self._lives[index]))
+        self._checkers[index].expect("^ready")
+
+    def _tell(self, command):
+        for checker in self._checkers:
+            checker.write(command + "\n")
+
+    def _collect(self):
+        for index in range(len(self.nodes)):
+            self._read(index)
+
+    def _read(self, index):
+        checker, life = self._checkers[index], self._lives[index]
+        assert not checker.errors, f"{self.nodes[index]}: {checker.stderr}"
+        *lines, self._text[index] = (self._text[index] + checker.read()).split(b"\n")
+        for kind, *fields in map(bytes.split, lines):
+            rank, *fields = map(int, fields)
+            if kind == b"D":
+                self._settled.add(rank)
+            elif kind == b"S":
+                self._streams[rank, life, fields[0]].sent = fields[1]
+            elif kind == b"F":
+                to, number, *outcome = fields
+                failed = self._streams[rank, life, to].failed
+                assert number not in failed, f"{rank} to {to}: {number} was reported twice"
+                failed[number] = outcome
+            else:
+                source, source_life, first, end = fields
+                self._streams[source, source_life, rank].received[life].append(range(first, end))
+                self._arrivals[source // self._processes, index] += end - first
+
+    def _account(self, sender, life, receiver, stream):
+        name = f"socket {sender} (life {life}) to {receiver}"
+        sender_died = life < self._lives[sender // self._processes]
+        last_life = self._lives[receiver // self._processes]
+        # A sender that dies takes its unread reports along.
+        unreported = sender_died and self._timeout_ms and sender % 2
+
+        def gap(numbers, excused):
+            missing = [number for number in numbers if number not in stream.failed]
+            assert excused or not missing, f"{name}: lost {missing[:10]}"
+            self.totals["lost with a killed process"] += len(missing)
+
+        end, reader = 0, 0
+        for receiver_life, ranges in sorted(stream.received.items()):
+            for numbers in ranges:
+                assert numbers.start >= end, f"{name}: {numbers.start} came again, or late"
+                # A receiver that dies takes its unread datagrams along.
+                gap(range(end, numbers.start), unreported or receiver_life > reader)
+                end, reader = numbers.stop, receiver_life
+                self.totals["delivered"] += len(numbers)
+        assert sender_died or end <= stream.sent, f"{name}: more arrived than was sent"
+        gap(range(end, stream.sent), sender_died or reader < last_life)
+
+        arrivals = {number: receiver_life for receiver_life, ranges in stream.received.items()
+                    for numbers in ranges for number in numbers} if stream.failed else {}
+        for number, (fate, error) in stream.failed.items():
+            self.totals["reported"] += 1
+            self.totals[errno.errorcode[error]] += 1
+            if number in arrivals:
+                assert fate != NOT_DELIVERED, f"{name}: {number} arrived, against its report"
+                assert error != errno.ECONNRESET or arrivals[number] < last_life, \
+                    f"{name}: {number} was replayed to a restarted node"
