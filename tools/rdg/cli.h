@@ -19,8 +19,6 @@
 #include <linux/rdg.h>
 #include <linux/rdg_netlink.h>
 
-#define FORMATTED	__attribute__((format(gnu_printf, 1, 2)))
-
 #define USEC_PER_SEC	1000000
 
 #define SOFT_ROCE_HINT	"For soft-RoCE, run \"rdma link add rxe0 type rxe netdev INTERFACE\""
@@ -53,8 +51,13 @@ struct object {
 extern const struct object acl_object, cat_object, dev_object, monitor_object, peer_object,
 	ping_object, socket_object, stats_object;
 
-FORMATTED noreturn void usage_error(const char *format, ...);
-FORMATTED noreturn void fail(const char *format, ...);
+/* Both take printf's arguments, for a message without its last full stop. */
+#define usage_error(...)	exit_usage((fprintf(begin_complaint(), __VA_ARGS__), stderr))
+#define fail(...)		exit_failed((fprintf(begin_complaint(), __VA_ARGS__), stderr))
+
+FILE *begin_complaint(void);
+noreturn void exit_usage(FILE *complaint);
+noreturn void exit_failed(FILE *complaint);
 void *must(void *allocated);
 void flush_output(void);
 int64_t now_us(void);

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* rdg(8): options, the choice of a command, batches, and ways to fail. */
 
-#include <stdarg.h>
 #include <time.h>
 
 #include "cli.h"
@@ -24,7 +23,7 @@ static const struct object *current;
 static const char *batch_name;
 static unsigned int batch_line;
 
-static void complain(const char *format, va_list args)
+FILE *begin_complaint(void)
 {
 	int error = errno;
 
@@ -33,29 +32,19 @@ static void complain(const char *format, va_list args)
 	if (batch_line)
 		fprintf(stderr, "%s:%u: ", batch_name, batch_line);
 	errno = error;
-	vfprintf(stderr, format, args);
+	return stderr;
 }
 
-void usage_error(const char *format, ...)
+void exit_usage(FILE *complaint)
 {
-	va_list args;
-
-	va_start(args, format);
-	complain(format, args);
-	va_end(args);
-	fprintf(stderr, ". Try \"rdg %s%shelp\".\n", current ? current->name : "",
+	fprintf(complaint, ". Try \"rdg %s%shelp\".\n", current ? current->name : "",
 		current ? " " : "");
 	exit(EXIT_USAGE);
 }
 
-void fail(const char *format, ...)
+void exit_failed(FILE *complaint)
 {
-	va_list args;
-
-	va_start(args, format);
-	complain(format, args);
-	va_end(args);
-	fputs(".\n", stderr);
+	fputs(".\n", complaint);
 	exit(EXIT_FAILED);
 }
 
