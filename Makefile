@@ -31,17 +31,19 @@ define kbuild
 endef
 
 module:
-	$(call kbuild,$(O)/host,$(KDIR))
+	$(call kbuild,$(O)/host,$(KDIR),$(ofed_options))
 	echo "Built $(O)/host/rdg.ko"
 
 tools:
 	$(MAKE) $(if $(V),,-s) -C tools O=$(O)
 
 clean:
-	rm -rf $(addprefix $(O)/,host bin selftests vm source lint fuzz model $(flavours))
+	rm -rf $(addprefix $(O)/,host bin deb selftests vm source lint fuzz model $(flavours))
 
 deps:
 	tools/vm/deps.sh
+
+include tools/packaging/install.mk
 
 # Kernels for the VMs
 

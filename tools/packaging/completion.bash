@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+#
+# Completion for rdg(8).
+
+# _rdg_column N OBJECT: that word of each entry, where the module is loaded.
+_rdg_column() {
+	rdg "$2" 2>/dev/null | awk -v n="$1" '/^[^ ]/ { print $n }'
+}
+
+# _rdg_words WORD...: what may follow them.
+_rdg_words() {
+	case "$*" in
+	"") echo peer socket dev acl stats monitor ping cat help ;;
+	peer) echo show reset help ;;
+	"peer show" | "peer reset") _rdg_column 1 peer ;;
+	"peer reset "*" local") _rdg_column 3 peer ;;
+	"peer reset $3") echo local ;;
+	socket) echo show help ;;
+	"socket show"*port) _rdg_column 3 socket ;;
+	"socket show"*) echo port stuck ;;
+	dev) echo show get help ;;
+	"dev show") _rdg_column 1 dev ;;
+	acl) echo show allow deny delete flush save help ;;
+	"acl delete") _rdg_column 2 acl ;;
+	stats) echo show interval prometheus help ;;
+	"stats interval $3") echo count ;;
+	monitor) echo peer acl help ;;
+	ping*-[ciWsI] | cat*-[sWI]) ;;
+	ping*) echo -c -i -W -s -I -q && _rdg_column 1 peer ;;
+	cat*) echo -l -k -s -W -I && _rdg_column 1 peer ;;
+	esac
+}
+
+_rdg() {
+	local words word current
+
+	# Not COMP_WORDS, which has IPv6 addresses in pieces.
+	read -ra words <<<"${COMP_LINE:0:COMP_POINT}_"
+	current=${words[-1]%_}
+	if [[ ${words[-2]} == -b* ]]; then
+		compopt -o default
+		return
+	fi
+	words=("${words[@]:1:${#words[@]}-2}")
+	while [[ ${words[0]-} == -* ]]; do
+		words=("${words[@]:1}")
+	done
+
+	if [[ ${#words[@]} == 0 && $current == -* ]]; then
+		words=(-json -pretty -stats -details -batch -help)
+	else
+		read -rd '' -a words < <(_rdg_words "${words[@]}")
+	fi
+	COMPREPLY=()
+	for word in "${words[@]}"; do
+		# Readline replaces only what follows the last colon.
+		[[ $word != "$current"* ]] || COMPREPLY+=("${word#"${current%"${current##*:}"}"}")
+	done
+}
+
+complete -F _rdg rdg
