@@ -9,7 +9,8 @@ from vm import GuestError, Setup, Timeout, parallel
 from vm.faults import address_removed, black_hole, crashed, device_removed, netem
 
 __all__ = ["GuestError", "Timeout", "address_removed", "black_hole", "context", "crashed",
-           "device_removed", "netem", "note", "parallel", "scenario", "wait_until"]
+           "device_removed", "netem", "note", "parallel", "scenario", "total", "tune",
+           "wait_for_count", "wait_for_one_qp_each", "wait_for_zero", "wait_until"]
 
 
 @dataclass
@@ -58,3 +59,33 @@ def wait_until(condition, what, timeout=10, interval=0.1):
             raise Timeout(f"waited {timeout * context.slow:g} s until {what}")
         time.sleep(interval)
     return value
+
+
+def tune(*nodes, **settings):
+    """Sets net.rdg.* on each node."""
+    command = "; ".join(f"echo {value} >{name}" for name, value in settings.items())
+    parallel(lambda node: node.run(f"set -e; cd /proc/sys/net/rdg; {command}"), nodes)
+
+
+def total(name, *nodes):
+    """A counter, summed over the nodes."""
+    return sum(parallel(lambda node: node.counters()[name], nodes))
+
+
+def wait_for_count(name, *nodes, least=1, timeout=15):
+    wait_until(lambda: total(name, *nodes) >= least, f"{name} reaches {least}", timeout)
+
+
+def wait_for_zero(*names, on, timeout=15):
+    def gone():
+        return not any(counters[name] for counters in parallel(lambda node: node.counters(), on)
+                       for name in names)
+
+    wait_until(gone, f"there are no {', '.join(names)}", timeout)
+
+
+def wait_for_one_qp_each(*nodes):
+    """Waits out the destruction of old queue pairs, which is not instant."""
+    wait_until(lambda: all(parallel(lambda node: [qp["state"] for qp in node.rc_qps()] ==
+                                    ["RTS"] * (len(nodes) - 1), nodes)),
+               "each node has one queue pair for each other node")

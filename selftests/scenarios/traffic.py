@@ -65,6 +65,7 @@ class Traffic:
             self._collect()
             for key, stream in self._streams.items():
                 self._account(*key, stream)
+            self.totals = +self.totals
             assert self.totals["delivered"], "nothing was delivered"
             assert self._lossy or not self.totals["reported"], f"failures: {self.totals}"
 
@@ -73,6 +74,11 @@ class Traffic:
         """How many datagrams have crossed between nodes so far."""
         self._collect()
         return sum(n for (source, target), n in self._arrivals.items() if source != target)
+
+    @property
+    def pairs(self):
+        """How many pairs of sockets a datagram has crossed between."""
+        return sum(bool(stream.received) for stream in self._streams.values())
 
     def flows(self, timeout=30):
         """Waits until new datagrams have arrived from every node at every other."""
