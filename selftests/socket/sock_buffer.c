@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Back-pressure: the limits that rdg(7) states, and whose memory it is. */
+
+#include <limits.h>
+
+#include "helpers.h"
+
+#define BASE_WINDOW	(16 * KIB)
+#define RESERVED_DESTS	16
+#define CGROUPS		"/sys/fs/cgroup"
+
+static long wait_writable(void *fd)
+{
+	return poll_for(*(int *)fd, POLLOUT, -1);
+}
+
+static void check_bounds(int buffer, int len)
+{
+	struct sock tx = with_buffers(local(), buffer), rx = with_buffers(local(), buffer);
+	int sndbuf = get_option(tx.fd, SOL_SOCKET, SO_SNDBUF);
+	int rcvbuf = get_option(rx.fd, SOL_SOCKET, SO_RCVBUF);
+	int sent = congest_with(tx.fd, rx.addr, len);
+	long unsent = queued(tx.fd, SIOCOUTQ);
+	struct blocked poller;
+
+	EXPECT_LE(sndbuf / 2, unsent);
+	EXPECT_GT(sndbuf / 2 + COST(len), unsent);
+	EXPECT_LE(rcvbuf, sent * COST(len) - unsent);
+	EXPECT_GT(rcvbuf + BASE_WINDOW + 2 * COST(len), sent * COST(len) - unsent);
+
+	block(&poller, wait_writable, &tx.fd);
+	for (int seq = 0; seq < sent; seq++)
+		ASSERT_TRUE(gets_seq(rx.fd, len, seq));
+	EXPECT_EQ(POLLOUT, result_of(&poller));
+	EXPECT_TRUE(passes(tx.fd, rx, len));
+}
+
+RDG_TEST(sender_is_refused_and_woken)
+{
+	check_bounds(0, 0);
+	check_bounds(64 * KIB, 0);
+	check_bounds(64 * KIB, 1);
+	check_bounds(256 * KIB, FILLER);
+	check_bounds(256 * KIB, 8 * KIB);
+	EXPECT_LT(0, counter("rx_flow_stalls"));
+	EXPECT_EQ(0, counter("tx_resent"));
+}
+
+RDG_TEST(large_datagrams_are_bounded_too)
+{
+	struct sock tx = small(), rx = small();
+
+	/* Two reach the reader, one waits for it, and the fourth is refused. */
+	for (int seq = 0; seq < 3; seq++) {
+		ASSERT_SOON(!queued(tx.fd, SIOCOUTQ));
+		ASSERT_EQ(MIB, send_seq(tx.fd, rx.addr, MIB, seq, MSG_DONTWAIT));
+	}
+	settle(tx.fd);
+	EXPECT_ERRNO(EAGAIN, send_seq(tx.fd, rx.addr, MIB, 3, MSG_DONTWAIT));
+	for (int seq = 0; seq < 3; seq++)
+		EXPECT_TRUE(gets_seq(rx.fd, MIB, seq));
+}
+
+RDG_TEST(stalled_destinations_leave_room)
+{
+	struct sock tx = small(), live = local(), stalled[RESERVED_DESTS];
+	struct sock filler = with_buffers(local(), 0);
+	struct blocked poller;
+
+	for (int i = 0; i < RESERVED_DESTS; i++) {
+		EXPECT_TRUE(passes(tx.fd, live, 100 * KIB));
+		settle(tx.fd);
+		stalled[i] = with_buffers(local(), 0);
+		congest_with(filler.fd, stalled[i].addr, 8 * KIB);
+		ASSERT_OK(cancel(filler.fd, stalled[i].addr));
+		ASSERT_EQ(100 * KIB, send_seq(tx.fd, stalled[i].addr, 100 * KIB, 0, MSG_DONTWAIT));
+	}
+
+	/* Only now is the socket as a whole full, whatever its options. */
+	set_option(tx.fd, SOL_RDG, RDG_DEST_EVENTS, 1);
+	EXPECT_ERRNO(EAGAIN, send_seq(tx.fd, live.addr, 0, 0, MSG_DONTWAIT));
+	EXPECT_LT(0, counter("send_buffer_full"));
+	EXPECT_TRUE(passes(filler.fd, live, 10));
+	block(&poller, wait_writable, &tx.fd);
+	close(stalled[0].fd);
+	EXPECT_EQ(POLLOUT, result_of(&poller));
+	EXPECT_TRUE(passes(tx.fd, live, 10));
+}
+
+/* Open a socket that belongs to a new cgroup, which becomes the working directory. */
+static struct sock in_cgroup(char *dir)
+{
+	char home[PATH_MAX], *own = strstr(read_file("/proc/self/cgroup"), "0::");
+	struct sock s;
+
+	ASSERT_TRUE(own);
+	snprintf(home, sizeof(home), CGROUPS "%s/cgroup.procs", strtok(own + 3, "\n"));
+	write_file(CGROUPS "/cgroup.subtree_control", "+memory");
+	ASSERT_TRUE(mkdtemp(dir));
+	ASSERT_OK(chdir(dir));
+	write_file("cgroup.procs", "0");
+	s = with_buffers(local(), 8 * MIB);
+	write_file(home, "0");
+	return s;
+}
+
+static long long charged(void)
+{
+	return read_field("memory.stat", "sock");
+}
+
+RDG_TEST(queues_are_charged_to_the_cgroup)
+{
+	char dir[] = CGROUPS "/rdg-test-XXXXXX";
+	struct sock s = in_cgroup(dir), other = small();
+	int sent;
+
+	/* The kernel charges in batches, so only megabytes show. */
+	sent = congest_with(s.fd, other.addr, 32 * KIB);
+	ASSERT_SOON(charged() >= queued(s.fd, SIOCOUTQ));
+	for (int seq = 0; seq < sent; seq++)
+		ASSERT_TRUE(gets_seq(other.fd, 32 * KIB, seq));
+	ASSERT_SOON(charged() < MIB);
+
+	for (int seq = 0; seq < 4; seq++)
+		ASSERT_EQ(MIB, send_seq(other.fd, s.addr, MIB, seq, 0));
+	ASSERT_SOON(charged() >= 4 * MIB);
+	EXPECT_TRUE(gets_seq(s.fd, MIB, 0));
+	ASSERT_SOON(charged() < 4 * MIB);
+
+	/* An orphan's memory is the host's. */
+	congest_with(s.fd, other.addr, 32 * KIB);
+	close(s.fd);
+	ASSERT_SOON(charged() < MIB);
+	ASSERT_OK(rmdir(dir));
+}
