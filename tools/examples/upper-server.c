@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Answers each datagram with its text in upper case. One socket serves every client. */
+
+#include <ctype.h>
+
+#include "example.h"
+
+int main(int argc, char **argv)
+{
+	static unsigned char text[RDG_MAX_DATAGRAM];
+	struct addrinfo *local;
+	int fd;
+
+	if (argc != 3)
+		errx(2, "usage: upper-server ADDRESS PORT");
+	local = resolve(argv[1], argv[2]);
+	fd = rdg_socket();
+	if (bind(fd, local->ai_addr, local->ai_addrlen))
+		err(1, "bind");
+	fputs("ready\n", stdout);
+	fflush(stdout);
+
+	for (;;) {
+		struct sockaddr_storage client;
+		socklen_t size = sizeof(client);
+		ssize_t len = recvfrom(fd, text, sizeof(text), 0, (void *)&client, &size);
+
+		if (len < 0)
+			err(1, "recvfrom");
+		for (ssize_t i = 0; i < len; i++)
+			text[i] = toupper(text[i]);
+		/* A client that does not read its answers must not stop the others. */
+		if (sendto(fd, text, len, MSG_DONTWAIT, (void *)&client, size) < 0)
+			warn("sendto");
+	}
+}
