@@ -81,7 +81,7 @@ run_tests = $(PYTHON) selftests/run.py --out $(O) --suite '$(SUITE)' $(1)
 test_kernels := $(or $(KERNEL),6.1 6.12)
 shell_kernel := $(or $(KERNEL),6.12)
 
-.PHONY: test test-debug test-host coverage shell
+.PHONY: test test-debug test-host soak coverage shell demo
 test: $(test_kernels:%=vm-%) selftests
 	$(call run_tests,$(test_kernels))
 
@@ -90,6 +90,15 @@ test-debug: vm-debug selftests
 
 test-host: selftests
 	$(call run_tests,host)
+
+soak: export RESETS ?= 1000
+soak: export DATAGRAMS ?= 1000000
+soak: SUITE := chaos.soak
+soak: vm-$(shell_kernel) selftests
+	$(call run_tests,$(shell_kernel))
+
+demo: vm-$(shell_kernel) selftests
+	$(PYTHON) selftests/demo.py $(O) $(shell_kernel)
 
 coverage: vm-coverage selftests
 	rm -rf $(O)/coverage/gcov

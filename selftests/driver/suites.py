@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from lib import Needs, note
+from lib import Needs, context, note
 from vm import Setup
 
 SELFTESTS = Path(__file__).resolve().parents[1]
@@ -48,7 +48,8 @@ def report_cases(report, suite, lines, indent=""):
 def harness_command(out, suite, cases):
     # The harness calls a test without a fixture "global.name".
     names = [case if "." in case else f"global.{case}" for case in cases]
-    return shlex.join([str(out / "selftests" / suite), *(f"-r{name}" for name in names)])
+    return f"SEED={context.seed} " + shlex.join([str(out / "selftests" / suite),
+                                                 *(f"-r{name}" for name in names)])
 
 
 def harness_test(out, suite, cases):

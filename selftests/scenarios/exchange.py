@@ -1,17 +1,157 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Datagrams between healthy nodes."""
+"""Datagrams between nodes: addresses, sharing of the queue pair, and close."""
 
-from lib import note
-from sockets import Sockets
+import errno
+import socket
+import struct
+
+import sockets
+from lib import (black_hole, context, note, parallel, scenario, total, tune, wait_for_count,
+                 wait_for_one_qp_each, wait_for_zero, wait_until)
+from sockets import Sockets, fails_with
 from traffic import Traffic
 
 
-def test_smoke(a, b):
+def test_all_to_all_through_qp_errors(a, b, c):
+    tune(a, b, c, dead_timeout_ms=60000)
+    with Traffic(a, b, c, processes=8 if context.debug else 32, largest=1 << 20,
+                 pause_ms=500) as traffic:
+        traffic.flows(60)
+        wait_for_one_qp_each(a, b, c)
+        for victim in a, b:
+            errors = total("link_end_retry_exceeded", a, b, c)
+            with black_hole(victim):
+                wait_for_count("link_end_retry_exceeded", a, b, c, least=errors + 2)
+            traffic.flows(60)
+    note(dict(traffic.totals))
+    assert traffic.pairs == (24 if context.debug else 96) ** 2
+    assert total("tx_resent", a, b, c)
+    wait_for_one_qp_each(a, b, c)
+
+
+@scenario(mtu=1500)
+def test_ipv6_with_small_packets(a, b):
+    with Traffic(a, b, hosts=[a.ip6, b.ip6], largest=1 << 20, count=50) as traffic:
+        traffic.settle()
+    assert traffic.totals["delivered"] == 16 * 50
+    wait_for_one_qp_each(a, b)
+
+
+def test_link_local_addresses(a, b):
+    scope = int(a.read("/sys/class/net/eth0/ifindex"))
+    server = Sockets(b).open("::", 4000)
+    client = Sockets(a).open()
+    client.send(b"near", (f"fe80::5054:ff:fe00:{b.number}", 4000, scope))
+    message = server.recvmsg()
+    assert message.data == b"near" and message.source[0] == f"fe80::5054:ff:fe00:{a.number}"
+    server.send(b"back", (*message.source, scope))
+    assert client.recv() == b"back"
+
+
+def test_close_on_a_cold_connection(a, b):
+    server = Sockets(b).open(b.ip, 4000)
+    process = Sockets(a)
+    client = process.open(a.ip)
+    with black_hole(b):
+        client.send(200, server.name, times=100)
+        process.exit()
+        assert a.counters()["orphans"] == 1
+    server.discard(100)
+    wait_for_zero("sockets", on=[a])
+    assert a.counters()["tx_delivered"] == 100 and not server.drain()
+
+
+def test_simultaneous_connects(a, b):
+    tune(a, b, connect_timeout_ms=60000)
+    ends = {node: Sockets(node).open(node.ip, 4000) for node in (a, b)}
+    # Each node's request is sent again by the CM while its own is still out.
+    with black_hole(a) as one, black_hole(b) as other:
+        ends[a].send(b"from a", (b.ip, 4000))
+        ends[b].send(b"from b", (a.ip, 4000))
+        wait_for_count("connects", a, b, least=2)
+        wait_until(lambda: one.dropped and other.dropped, "both requests are out")
+    assert ends[a].recv(30) == b"from b" and ends[b].recv(30) == b"from a"
+    assert total("link_end_race", a, b)
+    wait_for_one_qp_each(a, b)
+
+
+def test_echo_needs_no_socket(a, b):
+    client = Sockets(a).open()
+    for data in b"", b"ping", context.rng.randbytes(40000):
+        client.send(data, (b.ip, 0))
+        assert client.recvmsg()[:2] == (data, (b.ip, 0))
+    assert b.counters()["rx_echoes"] == 3
+
+
+@scenario(rxe=2)
+def test_wildcards_follow_the_route(a, b):
+    server = Sockets(b).open("::", 4000, sockets.PKTINFO)
+    client = Sockets(a).open("::")
+    nodes = set()
+    for ours, theirs in zip((*a.ips, a.ip6), (*b.ips, b.ip6)):
+        client.send(b"there", (theirs, 4000))
+        message = server.recvmsg()
+        node, local = struct.unpack("Q16s", message.control[0][2])
+        nodes.add(node)
+        assert message.source == (ours, client.name[1])
+        assert socket.inet_ntop(socket.AF_INET6, local).removeprefix("::ffff:") == theirs
+        server.send(b"back", message.source)
+        assert client.recvmsg()[:2] == (b"back", (theirs, 4000))
+    assert len(nodes) == 1
+    assert sorted(qp["ifname"] for qp in a.rc_qps()) == ["rxe0", "rxe0", "rxe1"]
+
+
+def test_each_bad_address_has_its_errno(a):
+    process = Sockets(a)
+    for host, error in (a.ips[1], errno.ENODEV), ("192.0.2.99", errno.EADDRNOTAVAIL):
+        with fails_with(error):
+            process.open(host)
+    for source, host, error in [(None, "198.51.100.9", errno.ENODEV),
+                                (None, "203.0.113.9", errno.ENETUNREACH),
+                                (None, "2001:db8:9::9", errno.ENETUNREACH),
+                                (None, "192.0.2.255", errno.EACCES),
+                                (a.ip, "192.0.2.255", errno.EACCES),
+                                ("127.0.0.1", "192.0.2.9", errno.ENETUNREACH),
+                                (a.ip, "2001:db8:1::9", errno.EAFNOSUPPORT)]:
+        with fails_with(error):
+            process.open(source).send(b"x", (host, 4000))
+    assert not a.counters()["peers"]
+
+
+@scenario(rxe=0, params="family=19")
+def test_another_family_and_no_device(a):
+    assert a.read("/proc/sys/net/rdg/family") == "19\n"
+    with fails_with(errno.EAFNOSUPPORT):
+        Sockets(a).open()
+    sock = Sockets(a, family=19).open("127.0.0.1")
+    sock.send(b"self", sock.name)
+    assert sock.recv() == b"self"
+
+
+@scenario(load=False)
+def test_bad_parameters_fail_the_load(a):
+    for params in "family=2", "family=999", "max_sge=1":
+        assert a.run(f"insmod {a.machine.directory}/rdg.ko {params}", check=False).status
+    assert "address family 2 is taken" in a.run("dmesg").stdout
+    a.load()
+
+
+def test_datagrams_share_frames(a, b):
     server = Sockets(b).open(b.ip, 4000)
     client = Sockets(a).open(a.ip)
-    client.send(b"hello", server.name)
-    assert server.recv() == b"hello"
-    with Traffic(a, b, count=300, largest=1 << 20) as traffic:
-        traffic.settle()
-    note(traffic.totals)
-    note({k: v for k, v in a.counters().items() if v})
+    with black_hole(b):
+        client.send(64, server.name, times=200)
+    server.discard(200)
+    sent = a.counters()
+    assert sent["tx_frames"] - sent["tx_frames_control"] < 20, sent
+
+
+@scenario(params="max_sge=2 max_inline=0")
+def test_smallest_rings(a, b):
+    tune(a, b, rx_ring=4, tx_ring=2, inflight_bytes=4096)
+    with Traffic(a, b, processes=3, largest=1 << 20, pause_ms=0) as traffic:
+        traffic.flows()
+        wait_until(lambda: traffic.arrived > 5000 // context.slow, "enough has moved", 60)
+    for counters in parallel(lambda node: node.counters(), (a, b)):
+        assert not counters["tx_frames_inline"] and counters["tx_link_stalls"]
+        assert not counters["link_end_protocol"] and not counters["link_end_qp_error"]

@@ -1,0 +1,130 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Checked traffic on three nodes, under a seeded random schedule of faults."""
+
+import contextlib
+import os
+import time
+from collections import Counter
+
+from lib import (address_removed, black_hole, context, crashed, device_removed, netem, note,
+                 parallel, scenario, tune, wait_for_count, wait_for_one_qp_each, wait_for_zero,
+                 wait_until)
+from traffic import Traffic
+
+OBJECTS = ("sockets", "peers", "links", "tx_flows", "rx_flows", "tx_queued", "tx_buffers",
+           "rx_buffers", "dma_mappings")
+
+
+class Chaos:
+    """Each fault takes a victim and a bystander, and waits for proof that it struck."""
+
+    def __init__(self, nodes, traffic):
+        self.nodes = nodes
+        self.traffic = traffic
+        self.struck = Counter()
+        self._past = Counter()  # the counters of modules that are gone
+
+    @property
+    def counters(self):
+        return sum(map(Counter, parallel(lambda node: node.counters(), self.nodes)), self._past)
+
+    def strike(self, fault):
+        fault(self, *context.rng.sample(self.nodes, 2))
+        self.struck[fault.__name__] += 1
+        self.traffic.flows(60)
+
+    @contextlib.contextmanager
+    def _until_counted(self, name, node):
+        before = node.counters()[name]
+        yield
+        wait_for_count(name, node, least=before + 1, timeout=30)
+
+    def _reset(self, node, other):
+        pauses = (f"0.{context.rng.randrange(200):03}" for _ in range(context.rng.randint(3, 12)))
+        with self._until_counted("link_end_reset", node):
+            node.run(f"for pause in {' '.join(pauses)}; do "
+                     f"rdg peer reset {other.ip} && sleep $pause || exit; done")
+
+    def reset_one_end(self, victim, other):
+        self._reset(victim, other)
+
+    def reset_both_ends(self, victim, other):
+        parallel(lambda node: node.run(f"rdg peer reset {(other if node is victim else victim).ip}"),
+                 (victim, other))
+        self._reset(other, victim)
+
+    def hole(self, victim, other):
+        with black_hole(victim, source=context.rng.choice((other, None))) as hole:
+            wait_until(lambda: hole.dropped, "packets are dropped")
+            time.sleep(context.rng.uniform(0, 4))
+
+    def loss(self, victim, other):
+        with netem(victim, "loss 5% delay 2ms reorder 25%") as lost:
+            wait_until(lambda: lost.dropped >= 5, "packets are lost", 30)
+
+    def device(self, victim, other):
+        with self._until_counted("link_end_device_removed", victim), device_removed(victim):
+            time.sleep(context.rng.uniform(0, 1))
+
+    def address(self, victim, other):
+        with address_removed(victim), self._until_counted("link_end_no_device", victim):
+            pass
+
+    @contextlib.contextmanager
+    def _restart(self, victim, other):
+        self._past += Counter(victim.counters())
+        with self._until_counted("peer_restarts", other):
+            yield
+            self.traffic.revive(victim)
+
+    def reload(self, victim, other):
+        with self._restart(victim, other):
+            self.traffic.kill(victim)
+            victim.unload()
+            victim.load()
+
+    def crash(self, victim, other):
+        victim.check()
+        with self._restart(victim, other), crashed(victim):
+            pass
+
+
+QUICK = [Chaos.reset_one_end, Chaos.reset_both_ends, Chaos.hole, Chaos.loss, Chaos.device,
+         Chaos.address, Chaos.reload]
+
+
+def run(nodes, schedule):
+    with Traffic(*nodes, processes=3, largest=1 << 20, timeout_ms=1500 * context.slow,
+                 pause_ms=10, lossy=True) as traffic:
+        traffic.flows()
+        chaos = Chaos(nodes, traffic)
+        for fault in schedule(chaos):
+            chaos.strike(fault)
+    counters = chaos.counters
+    note(f"faults: {dict(chaos.struck)}\ndatagrams: {dict(traffic.totals)}\n"
+         f"{counters['resumes'] // 2} links resumed, {counters['tx_resent']} datagrams resent")
+    assert counters["tx_resent"] and not counters["link_end_protocol"]
+    wait_for_one_qp_each(*nodes)
+    tune(*nodes, heartbeat_ms=200, idle_timeout_ms=100, forget_timeout_ms=1000)
+    wait_for_zero(*OBJECTS, on=nodes, timeout=30)
+
+
+def test_each_fault_once(a, b, c):
+    run((a, b, c), lambda chaos: context.rng.sample(QUICK, len(QUICK)))
+
+
+@scenario(on_request=True)
+def test_soak(a, b, c):
+    resets, datagrams = (int(os.environ[name]) for name in ("RESETS", "DATAGRAMS"))
+
+    def schedule(chaos):
+        faults = [*QUICK, Chaos.crash]
+        yield from context.rng.sample(faults, len(faults))
+        while True:
+            done = chaos.counters["resumes"] // 2, chaos.traffic.arrived
+            note("{} resets, {} datagrams".format(*done))
+            if done[0] >= resets and done[1] >= datagrams:
+                return
+            yield from context.rng.choices(faults, (100, 60, 6, 4, 4, 2, 4, 1), k=10)
+
+    run((a, b, c), schedule)

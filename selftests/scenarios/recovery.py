@@ -1,0 +1,107 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Faults after which traffic must come back unaided, with nothing lost."""
+
+import signal
+
+from lib import (address_removed, black_hole, device_removed, netem, parallel, scenario, total,
+                 tune, wait_for_count, wait_for_one_qp_each, wait_for_zero, wait_until)
+from sockets import Sockets
+from traffic import Traffic
+
+
+def test_loss_and_reordering(a, b):
+    with Traffic(a, b) as traffic:
+        traffic.flows()
+        with netem(a, "loss 3%") as lost, netem(b, "delay 3ms reorder 50%"):
+            wait_until(lambda: lost.dropped >= 5, "packets are lost", 30)
+            traffic.flows()
+            wait_until(lambda: int(a.read("/sys/class/infiniband/rxe0/ports/1/hw_counters/"
+                                          "out_of_seq_request")), "packets are reordered")
+
+
+def test_black_hole_in_one_direction(a, b):
+    with Traffic(a, b) as traffic:
+        traffic.flows()
+        with black_hole(b):
+            wait_for_count("link_end_retry_exceeded", a, b)
+            wait_for_count("link_end_timeout", a, b)
+        traffic.flows()
+    assert total("tx_resent", a, b) and total("resumes", a, b) >= 2
+    wait_for_one_qp_each(a, b)
+
+
+def test_both_ends_reset_with_handshakes_lost(a, b):
+    other = {a: b, b: a}
+    with Traffic(a, b) as traffic:
+        traffic.flows()
+        with black_hole(a), black_hole(b):
+            parallel(lambda node: node.run(f"rdg peer reset {other[node].ip}"), (a, b))
+            wait_for_count("link_end_timeout", a, b, least=2)
+        traffic.flows()
+        for _ in range(5):
+            parallel(lambda node: node.run(f"rdg peer reset {other[node].ip}"), (a, b))
+            traffic.flows()
+    assert total("link_end_reset", a, b) >= 5
+    wait_for_one_qp_each(a, b)
+
+
+def test_device_removed_and_added(a, b):
+    with Traffic(a, b) as traffic:
+        for node in a, b:
+            traffic.flows()
+            before = node.counters()
+            with device_removed(node):
+                wait_for_count("link_end_no_device", node, least=before["link_end_no_device"] + 1)
+                assert not node.counters()["dma_mappings"]
+        traffic.flows()
+    assert total("link_end_device_removed", a, b)
+
+
+def test_address_removed_and_restored(a, b):
+    with Traffic(a, b) as traffic:
+        traffic.flows()
+        with address_removed(a):
+            wait_for_count("link_end_no_device", a)
+        traffic.flows()
+
+
+@scenario(load=False)
+def test_peer_loads_its_module_late(a, b):
+    a.load()
+    client = Sockets(a).open(a.ip)
+    client.send(b"early", (b.ip, 0))
+    wait_for_count("link_end_no_listener", a, least=3)
+    b.load()
+    assert client.recv() == b"early"
+
+
+def test_nothing_waits_for_a_black_holed_peer(a, b):
+    """The guest's commands time out, and fail the test, if they wait for the peer."""
+    tune(a, orphan_timeout_ms=3600000)
+    Sockets(b).open(b.ip, 4000)
+    closer, victim = Sockets(a), Sockets(a)
+    socks = [process.open(a.ip) for process in (closer, victim)]
+    socks[0].send(b"", (b.ip, 0))
+    socks[0].recv()
+    with black_hole(a), black_hole(b) as hole:
+        for sock in socks:
+            sock.fill(50000, (b.ip, 4000))
+        closer.exit()
+        victim.process.signal(signal.SIGKILL)
+        victim.process.wait(check=False)
+        assert a.counters()["orphans"] == 2
+        a.run(f"rdg peer reset {b.ip}")
+        a.unload()
+        assert hole.dropped and not a.rc_qps()
+
+
+def test_objects_go_when_peers_do(a, b):
+    with Traffic(a, b, pause_ms=0) as traffic:
+        for node, other in [(a, b), (b, a)] * 3:
+            traffic.flows()
+            node.run(f"rdg peer reset {other.ip}")
+    assert total("link_end_reset", a, b) == 6
+    tune(a, b, idle_timeout_ms=100, heartbeat_ms=200)
+    wait_for_zero("sockets", "peers", "links", "tx_flows", "rx_flows", "tx_queued", "tx_buffers",
+                  "rx_buffers", "dma_mappings", on=(a, b))
+    assert not a.rc_qps() and not b.rc_qps()
