@@ -103,6 +103,8 @@ int rdg_addr_route(struct net *net, const struct rdg_addr *dst, struct rdg_addr 
 		route = ipv6_stub->ipv6_dst_lookup_flow(net, NULL, &fl, NULL);
 		src->ip = fl.saddr;
 	}
+	if (route == ERR_PTR(-ENOBUFS) || route == ERR_PTR(-ENOMEM))
+		return -ENOMEM;
 	if (IS_ERR(route))
 		return -ENETUNREACH;
 	dst_release(route);
