@@ -1,0 +1,313 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Usage: injector LOCAL REMOTE
+ *        injector MODULE
+ *
+ * Fails the first allocation or user copy in each call, then the second, and so on
+ * until the call needs no more. Prints how many faults struck, and how many of
+ * them failed the call.
+ */
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <linux/sockios.h>
+
+#include "prog.h"
+
+#define LARGE	50000
+
+#define check(condition) ((condition) ? (void)0 : \
+	errx(1, "line %d, fault %d, errno %d: %s", __LINE__, nth, last_error, #condition))
+
+/* Return: the call's result, or a negative errno. */
+#define with_fault(call)	(arm(), disarm(call))
+
+static const char *local_host, *remote_host, *module;
+static char payload[LARGE], inbox[LARGE];
+static int fail_nth, nth, nr_failed, last_error;
+static bool struck;
+
+static void arm(void)
+{
+	must(dprintf(fail_nth, "%d", nth), "fail-nth");
+}
+
+static long disarm(long result)
+{
+	char left[16] = {};
+
+	last_error = result < 0 ? errno : 0;
+	must(pread(fail_nth, left, sizeof(left) - 1, 0), "fail-nth");
+	must(write(fail_nth, "0", 1), "fail-nth");
+	struck = !atoi(left);
+	if (result >= 0)
+		return result;
+	nr_failed += struck;
+	return -last_error;
+}
+
+static bool is_fault(long result)
+{
+	return struck && (result == -ENOMEM || result == -EFAULT);
+}
+
+static int unbound(void)
+{
+	return must(socket(AF_RDG, SOCK_DGRAM, 0), "socket");
+}
+
+static union address name_of(int fd)
+{
+	socklen_t len = sizeof(union address);
+	union address name = {};
+
+	must(getsockname(fd, &name.sa, &len), "getsockname");
+	return name;
+}
+
+/* Its address is new each time, so that a send to it must make a peer and a flow. */
+static int receiver(union address *name)
+{
+	static int count;
+
+	*name = address_of("127.1.0.0", 4000);
+	name->in.sin_addr.s_addr |= htonl(++count);
+	return bound_socket(AF_RDG, name);
+}
+
+static void send_to(int fd, const union address *to, size_t len)
+{
+	must(sendto(fd, payload, len, 0, &to->sa, sizeof(*to)), "sendto");
+}
+
+static bool receives(int fd, long len)
+{
+	return recv(fd, inbox, sizeof(inbox), 0) == len && !memcmp(inbox, payload, len);
+}
+
+static bool echoes(int fd, const char *host)
+{
+	union address echo = address_of(host, RDG_ECHO_PORT);
+
+	send_to(fd, &echo, 1);
+	return receives(fd, 1);
+}
+
+static bool take_notice(int fd, bool wait)
+{
+	struct msghdr msg = { .msg_control = inbox, .msg_controllen = 100 };
+
+	must(poll(&(struct pollfd){ .fd = fd }, 1, wait ? -1 : 0), "poll");
+	return !recvmsg(fd, &msg, MSG_ERRQUEUE);
+}
+
+static void try_socket(void)
+{
+	int fd = with_fault(socket(AF_RDG, SOCK_DGRAM, 0));
+
+	check(is_fault(fd) || echoes(fd, "127.0.0.1"));
+	close(fd);
+}
+
+static void try_bind(void)
+{
+	union address name = address_of(local_host, 4000 + nth);
+	int fd = unbound();
+	long result = with_fault(bind(fd, &name.sa, sizeof(name)));
+
+	if (result) {
+		check(is_fault(result) && !name_of(fd).in.sin_port);
+		must(bind(fd, &name.sa, sizeof(name)), "bind");
+	}
+	check(echoes(fd, local_host));
+	close(fd);
+}
+
+static void try_connect(void)
+{
+	union address to = address_of(remote_host, RDG_ECHO_PORT);
+	int fd = unbound();
+	long result = with_fault(connect(fd, &to.sa, sizeof(to)));
+
+	if (result)
+		check(is_fault(result) && write(fd, payload, 1) < 0 && errno == EDESTADDRREQ);
+	else
+		check(write(fd, payload, 1) == 1 && receives(fd, 1));
+	close(fd);
+}
+
+/* A datagram that follows shows that the first came once, or not at all. */
+static void try_send(int tx, int rx, union address *to, long len)
+{
+	struct {
+		struct cmsghdr		header;
+		struct rdg_msg_id	id;
+	} control = { { sizeof(control), SOL_RDG, RDG_MSG_ID }, { .flags = RDG_MSG_CONFIRM } };
+	struct iovec iov[] = { { payload, len / 2 }, { payload + len / 2, len / 2 } };
+	struct msghdr msg = { to, sizeof(*to), iov, 2, &control, sizeof(control), 0 };
+	long result = with_fault(sendmsg(tx, &msg, 0));
+	int queued;
+
+	must(ioctl(tx, SIOCOUTQ, &queued), "ioctl");
+	if (result == len)
+		check(receives(rx, len) && take_notice(tx, true));
+	else
+		check(is_fault(result) && !queued);
+	send_to(tx, to, 1);
+	check(receives(rx, 1) && !take_notice(tx, false));
+	close(tx);
+}
+
+static void try_send_locally(long len)
+{
+	union address to;
+	int rx = receiver(&to);
+
+	try_send(unbound(), rx, &to, len);
+	close(rx);
+}
+
+static void try_send_small(void)
+{
+	try_send_locally(100);
+}
+
+static void try_send_large(void)
+{
+	try_send_locally(LARGE);
+}
+
+static void try_send_remote(void)
+{
+	union address from = address_of(local_host, 0), to = address_of(remote_host, RDG_ECHO_PORT);
+	int fd = bound_socket(AF_RDG, &from);
+
+	try_send(fd, fd, &to, 10000);
+}
+
+/* EAGAIN promises a notice, so without the memory for one it must not be given. */
+static void try_send_congested(void)
+{
+	union address to;
+	int tx = unbound(), rx = receiver(&to);
+	long result;
+
+	set_option(tx, SOL_SOCKET, SO_SNDBUF, 0);
+	set_option(rx, SOL_SOCKET, SO_RCVBUF, 0);
+	set_option(tx, SOL_RDG, RDG_DEST_EVENTS, 1);
+	for (int i = 0; i < 3; i++)
+		send_to(tx, &to, LARGE);
+	result = with_fault(sendto(tx, payload, 1, MSG_DONTWAIT, &to.sa, sizeof(to)));
+	check(is_fault(result) || result == -EAGAIN);
+
+	for (int i = 0; i < 3; i++)
+		check(receives(rx, LARGE));
+	send_to(tx, &to, 2);
+	check(receives(rx, 2) && take_notice(tx, false) == (result == -EAGAIN));
+	close(tx);
+	close(rx);
+}
+
+static void try_recv(void)
+{
+	union address name;
+	int fd = receiver(&name);
+	long result;
+
+	send_to(fd, &name, 20000);
+	send_to(fd, &name, 1);
+	memset(inbox, 0, sizeof(inbox));
+	result = with_fault(recv(fd, inbox, sizeof(inbox), 0));
+	if (result == 20000)
+		check(!memcmp(inbox, payload, result));
+	else
+		check(is_fault(result) && receives(fd, 20000));
+	check(receives(fd, 1));
+	close(fd);
+}
+
+static void try_setsockopt(void)
+{
+	int fd = unbound(), value = 5;
+	long result = with_fault(setsockopt(fd, SOL_RDG, RDG_DELIVERY_TIMEOUT, &value, 4));
+
+	must(getsockopt(fd, SOL_RDG, RDG_DELIVERY_TIMEOUT, &value, &(socklen_t){ 4 }), "option");
+	check(result ? is_fault(result) && !value : value == 5);
+	close(fd);
+}
+
+static void try_unshare(void)
+{
+	int home = must(open("/proc/self/ns/net", O_RDONLY), "namespace");
+	long result = with_fault(unshare(CLONE_NEWNET));
+	int fd = unbound();
+
+	check(!result || is_fault(result));
+	check(echoes(fd, "127.0.0.1"));
+	close(fd);
+	must(setns(home, CLONE_NEWNET), "setns");
+	close(home);
+}
+
+static void try_load(void)
+{
+	int fd = must(open(module, O_RDONLY), module);
+	long result = with_fault(syscall(SYS_finit_module, fd, "", 0));
+
+	close(fd);
+	if (result) {
+		/* proto_register() has its own word for it. */
+		check(is_fault(result) || (struck && result == -ENOBUFS));
+		check(socket(AF_RDG, SOCK_DGRAM, 0) < 0 && access("/proc/net/rdg", F_OK));
+		return;
+	}
+	fd = unbound();
+	check(echoes(fd, "127.0.0.1"));
+	close(fd);
+	must(syscall(SYS_delete_module, "rdg", 0), "delete_module");
+}
+
+static void sweep(const char *name, void (*try)(void))
+{
+	nr_failed = 0;
+	nth = 0;
+	do {
+		nth++;
+		try();
+	} while (struck);
+	printf("%s %d %d\n", name, nth - 1, nr_failed);
+	fflush(stdout);
+}
+
+int main(int argc, char **argv)
+{
+	if (argc != 2 && argc != 3)
+		errx(2, "usage: injector LOCAL REMOTE | MODULE");
+	fail_nth = must(open("/proc/self/fail-nth", O_RDWR), "fail-nth");
+	for (int i = 0; i < LARGE; i++)
+		payload[i] = i % 251;
+	/* A page fault within a copy would allocate, and be counted. */
+	memset(inbox, 0, sizeof(inbox));
+
+	if (argc == 2) {
+		module = argv[1];
+		sweep("load", try_load);
+		return 0;
+	}
+	local_host = argv[1];
+	remote_host = argv[2];
+	sweep("socket", try_socket);
+	sweep("bind", try_bind);
+	sweep("connect", try_connect);
+	sweep("send_small", try_send_small);
+	sweep("send_large", try_send_large);
+	sweep("send_remote", try_send_remote);
+	sweep("send_congested", try_send_congested);
+	sweep("recv", try_recv);
+	sweep("setsockopt", try_setsockopt);
+	sweep("unshare", try_unshare);
+	return 0;
+}

@@ -1,0 +1,90 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Allocations and user copies that fail."""
+
+import contextlib
+import re
+import subprocess
+
+from lib import context, note, parallel, scenario, wait_until
+from traffic import Traffic
+
+DEBUGFS = "/sys/kernel/debug"
+ALLOCATORS = ("failslab", "fail_page_alloc")
+EVERY_KIND = (*ALLOCATORS, "fail_usercopy")
+ALL_MODULES = range(0xffffffffa0000000, 0xffffffffff000000)
+
+
+def configure(node, kinds, **settings):
+    node.run("set -e; " + "; ".join(f"echo {value} >{DEBUGFS}/{kind}/{name.replace('_', '-')}"
+                                    for kind in kinds for name, value in settings.items()))
+
+
+def code_ranges(node):
+    """Returns the addresses of the module's text, and of rdg_sendmsg()."""
+    base = int(node.read("/sys/module/rdg/sections/.text"), 16)
+    listing = subprocess.check_output(["objdump", "-ht", node.machine.directory / "rdg.ko"],
+                                      text=True)
+    size = int(re.search(r" \.text +(\w+)", listing)[1], 16)
+    send = re.search(r"(?m)^(\w+) .* \.text\t(\w+) rdg_sendmsg$", listing)
+    start, length = (int(field, 16) for field in send.groups())
+    return range(base, base + size), range(base + start, base + start + length)
+
+
+@contextlib.contextmanager
+def confined(node, text, spared=range(0)):
+    """Lets faults strike only with `text` on the stack, and `spared` not."""
+    configure(node, EVERY_KIND, verbose=0, require_start=text.start, require_end=text.stop,
+              reject_start=spared.start, reject_end=spared.stop)
+    configure(node, ALLOCATORS, ignore_gfp_wait=0)
+    configure(node, ["fail_page_alloc"], min_order=0)
+    yield
+    configure(node, EVERY_KIND, probability=0, require_start=0, require_end=2**64 - 1,
+              reject_start=0, reject_end=0)
+
+
+def sweep(node, text, arguments):
+    with confined(node, text):
+        results = node.run(f"injector {arguments}", 30).stdout
+    assert results
+    for call, struck, failed in map(str.split, results.splitlines()):
+        note(f"{call}: {struck} faults struck, and {failed} failed the call")
+        assert int(failed), f"no fault failed {call}"
+
+
+# It loads the module over a hundred times.
+@scenario(debug_only=True, on_request=True, load=False)
+def test_each_fault_in_loading(a):
+    sweep(a, ALL_MODULES, a.machine.directory / "rdg.ko")
+
+
+@scenario(debug_only=True)
+def test_each_fault_in_calls(a, b):
+    sweep(a, code_ranges(a)[0], f"{a.ip} {b.ip}")
+    wait_until(lambda: not a.counters()["sockets"], "every socket has gone")
+    counters = a.counters()
+    assert counters["tx_datagrams"] == counters["tx_delivered"] + counters["tx_queued"], counters
+
+
+def burst(node, kind):
+    """Fails a few allocations. With more, no link would ever come up."""
+    times = f"{DEBUGFS}/{kind}/times"
+    configure(node, [kind], times=4, probability=context.rng.choice((5, 20, 50)))
+    wait_until(lambda: not int(node.read(times)), f"{kind} has struck on {node}")
+    configure(node, [kind], probability=0)
+
+
+@scenario(debug_only=True)
+def test_random_faults_under_traffic(a, b):
+    # The load takes any error from sendmsg for a failure, and the other test covers that call.
+    with Traffic(a, b, processes=1, largest=20000) as traffic, \
+            confined(a, *code_ranges(a)), confined(b, *code_ranges(b)):
+        for kind in ALLOCATORS * 2:
+            for node in a, b:
+                traffic.flows()
+                burst(node, kind)
+        traffic.flows()
+
+    for counters in parallel(lambda node: node.counters(), (a, b)):
+        note({name: count for name, count in counters.items() if count and "link_end" in name})
+        assert counters["link_end_no_memory"] and not counters["link_end_protocol"], counters
+    note(traffic.totals)
