@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What the admin suites share."""
+
+import json
+
+from lib import context, wait_until
+from vm.agent import Result
+
+NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
+
+
+def patience():
+    """Seconds for a timeout that must not strike."""
+    return 10 * context.slow
+
+
+def ping(host, options=""):
+    return f"rdg ping -c1 -W {patience()} {options} {host}"
+
+
+def query(node, words):
+    return json.loads(node.run(f"rdg -j {words}").stdout)
+
+
+def peer_of(node, host):
+    peer, = query(node, f"peer show {host}")
+    return peer
+
+
+def wait_for_peer(node, host, **wanted):
+    def matching():
+        return [peer for peer in query(node, f"peer show {host}") if wanted.items() <= peer.items()]
+
+    return wait_until(matching, f"{node} has the peer {host} with {wanted}")[0]
+
+
+def run_all(node, commands):
+    """Returns a Result for each command. One shell runs them all, as shells are slow to start."""
+    script = "".join(f"{{ {command}; }} </dev/null; printf '\\0%d\\0' $?; printf '\\0' >&2\n"
+                     for command in commands)
+    result = node.run(script, 60)
+    out = result.stdout.split("\0")
+    return [Result(int(status), stdout, stderr) for stdout, status, stderr
+            in zip(out[:-1:2], out[1::2], result.stderr.split("\0")[:-1], strict=True)]
+
+
+def check_errors(node, status, cases):
+    """Each command must exit with the status, and say one line that has the text in it."""
+    for (command, text), result in zip(cases.items(), run_all(node, cases), strict=True):
+        assert result.status == status and result.stderr.startswith("rdg: ") and \
+            result.stderr.count("\n") == 1 and text in result.stderr, f"{command}: {result}"
+
+
+def start_monitor(node, command):
+    """Returns once it has joined its two groups, the family's and the controller's."""
+    monitor = node.start(f"exec {command}")
+
+    def listening():
+        rows = map(str.split, node.read("/proc/net/netlink").splitlines())
+        return any(row[2] == str(monitor.pid) and int(row[3], 16).bit_count() == 2 for row in rows)
+
+    wait_until(listening, "the monitor listens")
+    return monitor
