@@ -143,5 +143,6 @@ lint-python:
 lint-types:
 	$(PYTHON) -m mypy --strict --cache-dir $(O)/lint/mypy $(call tracked,'tools/*.py')
 
+# In their directory, where mandoc finds the pages that refer to each other.
 lint-man:
-	echo $(call tracked,Documentation/man) | xargs -r mandoc -Tlint
+	cd Documentation/man && mandoc -Tlint $(notdir $(call tracked,Documentation/man))
