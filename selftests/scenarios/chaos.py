@@ -73,7 +73,7 @@ class Chaos:
     @contextlib.contextmanager
     def _restart(self, victim, other):
         self._past += Counter(victim.counters())
-        with self._until_counted("peer_restarts", other):
+        with self._until_counted("epochs", other):
             yield
             self.traffic.revive(victim)
 
@@ -109,11 +109,12 @@ def run(nodes, schedule):
     wait_for_zero(*OBJECTS, on=nodes, timeout=30)
 
 
+@scenario(netem=True)
 def test_each_fault_once(a, b, c):
     run((a, b, c), lambda chaos: context.rng.sample(QUICK, len(QUICK)))
 
 
-@scenario(on_request=True)
+@scenario(netem=True, on_request=True)
 def test_soak(a, b, c):
     resets, datagrams = (int(os.environ[name]) for name in ("RESETS", "DATAGRAMS"))
 

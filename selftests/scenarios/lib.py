@@ -38,7 +38,7 @@ class Needs:
 
 
 def scenario(*, cpus=2, debug_only=False, on_request=False, reboot=False, **setup):
-    """States a test's Needs. The other keywords are Setup's: mtu, rxe, load and params."""
+    """States a test's Needs. The other keywords are Setup's."""
     def mark(test):
         test.needs = Needs(Setup(**setup), cpus, debug_only, on_request, reboot)
         return test

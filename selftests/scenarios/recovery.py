@@ -9,6 +9,7 @@ from sockets import Sockets
 from traffic import Traffic
 
 
+@scenario(netem=True)
 def test_loss_and_reordering(a, b):
     with Traffic(a, b) as traffic:
         traffic.flows()

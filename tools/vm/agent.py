@@ -108,7 +108,7 @@ class Process:
     def __str__(self) -> str:
         tails = (("stdout", self.stdout), ("stderr", self.stderr))
         return f"`{self.command}`" + "".join(f"\n  {name}: {line}" for name, text in tails
-                                             for line in text.splitlines()[-30:])
+                                             for line in text.splitlines()[-12:])
 
     @property
     def stdout(self) -> str:

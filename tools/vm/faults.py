@@ -57,14 +57,19 @@ def black_hole(node: Node, source: Node | None = None, net: int = 0) -> Iterator
 
 @contextmanager
 def netem(node: Node, options: str, net: int = 0) -> Iterator[Drops]:
-    """Spoils what the node sends: "loss 2%", "delay 5ms reorder 25%" and so on."""
+    """Spoils what the node sends: "loss 2%", "delay 5ms reorder 25%" and so on.
+
+    The qdisc must be there already. Adding one drops packets locally, as does a full one,
+    and on 6.12 a local drop can kill soft-RoCE's management queue pair for good.
+    """
     def read() -> int:
         return int(json.loads(node.run(f"tc -s -j qdisc show dev eth{net}").stdout)[0]["drops"])
 
-    drops = Drops(read)
-    # A full queue is a local transmit error, which fails the QP on 6.12.
-    with _fault(node, f"tc qdisc add dev eth{net} root netem limit 100000 {options}",
-                f"tc qdisc delete dev eth{net} root"):
+    assert node.setup.netem, "this needs Setup.netem"
+    before = read()
+    drops = Drops(lambda: read() - before)
+    change = f"tc qdisc change dev eth{net} root netem limit 100000"
+    with _fault(node, f"{change} {options}", change):
         yield drops
         drops.freeze()
 

@@ -26,6 +26,7 @@ class Setup:
 
     mtu: int = 9000
     rxe: int = 1  # soft-RoCE devices: none, rxe0 on eth0, or also rxe1 on eth1
+    netem: bool = False  # idle netem qdiscs, for faults.netem() to change
     load: bool = True
     params: str = ""
 
@@ -43,9 +44,9 @@ class Node:
         self._ports = ports
         self._qemu: subprocess.Popen[bytes] | None = None
         self._agent: Agent
-        # The MTU and rxe devices in force, or None if a command may have changed the network.
+        # The network settings in force, or None if a command may have changed the network.
         # Repairing it after every test would cost seconds on the debug kernel.
-        self._network: tuple[int, int] | None = None
+        self._network: tuple[int, int, int] | None = None
 
     def __repr__(self) -> str:
         return self.name
@@ -80,9 +81,9 @@ class Node:
 
     def configure(self) -> None:
         """Applies self.setup to a node on which the module is not loaded."""
-        network = (self.setup.mtu, self.setup.rxe)
+        network = (self.setup.mtu, self.setup.rxe, int(self.setup.netem))
         if network != self._network:
-            self.run(f"{GUEST}/network {self.setup.mtu} {self.setup.rxe}", 60)
+            self.run(f"{GUEST}/network {' '.join(map(str, network))}", 60)
             self._network = network
         if self.setup.load:
             self.load()

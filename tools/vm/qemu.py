@@ -82,7 +82,8 @@ class Machine:
             # With fixed addresses QEMU reuses its translations: programs start twice as fast.
             "norandmaps",
             # Guests share few cores, so their clocks jump.
-            "tsc=reliable no_timer_check watchdog_thresh=30 rcupdate.rcu_cpu_stall_timeout=60",
+            "tsc=reliable no_timer_check lpj=4000000",
+            "watchdog_thresh=30 rcupdate.rcu_cpu_stall_timeout=60",
             # Under kmemleak the ACPI interpreter takes ten seconds, and is not needed.
             "initcall_blacklist=acpi_init pci=noacpi pnpacpi=off" if self.debug else "",
             # Until guest/init is done, further CPUs would only compete with other guests.
