@@ -5,11 +5,15 @@ obj-m += rdg.o
 rdg-y := $(addprefix net/rdg/, \
 	main.o netns.o addr.o \
 	sock/family.o sock/bind.o sock/send.o sock/recv.o sock/notice.o \
-	sock/option.o \
+	sock/option.o sock/cmsg.o sock/memory.o sock/status.o sock/rds.o \
+	sock/info.o \
 	peer/wire.o peer/msg.o peer/port.o peer/user.o peer/dest.o \
-	peer/flow.o peer/inflow.o peer/tx.o peer/rx.o peer/echo.o \
+	peer/withdraw.o peer/flow.o peer/inflow.o peer/frame.o peer/tx.o \
+	peer/rx.o peer/echo.o \
+	peer/pin.o peer/region.o peer/op.o peer/rdma.o peer/slice.o peer/lease.o \
 	peer/peer.o peer/state.o peer/handshake.o peer/loop.o \
 	verbs/device.o verbs/listen.o verbs/cm.o verbs/ring.o verbs/dma.o \
+	verbs/mr.o verbs/rw.o \
 	admin/acl.o admin/counters.o admin/netlink.o admin/report.o \
 	admin/proc.o admin/sysctl.o admin/trace.o)
 

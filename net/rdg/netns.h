@@ -32,6 +32,7 @@ struct rdg_config {
 	int max_peers;
 	int max_user_peers;
 	int max_user_connects;
+	int max_tos;
 };
 
 #define rdg_cfg(rn, name)		READ_ONCE((rn)->cfg.name)
@@ -59,6 +60,8 @@ struct rdg_net {
 	struct list_head	users;
 	u64			orphan_bytes;
 
+	struct rhashtable	regions;	/* by cookie; it has its own locks */
+
 	/* Protects the sockets that asked for RDG_PEER_EVENTS. */
 	struct mutex		watch_lock;
 	struct list_head	watchers;
@@ -74,7 +77,7 @@ struct rdg_net {
 };
 
 extern int rdg_family;
-/* Peers' timers. Its items never wait for a device. */
+/* Peers' timers and one-sided operations. Its items never wait for a device. */
 extern struct workqueue_struct *rdg_peer_wq;
 /* Setting links up and tearing them down, which may take long. */
 extern struct workqueue_struct *rdg_link_wq;

@@ -60,10 +60,36 @@ static void check_hello(const u8 *data, size_t len)
 	assert(!memcmp(bytes, data + 24, 24));
 }
 
+static u8 *check_portless(u8 *at, const struct rdg_record *rec)
+{
+	assert(!rec->dport);
+
+	switch (rec->type) {
+	case RDG_REC_ASK:
+		assert(rec->slice && rec->slice <= RDG_SLICE_MAX && rec->slice <= rec->total);
+		assert(rec->access == RDG_ACCESS_READ || rec->access == RDG_ACCESS_WRITE ||
+		       (rec->access == RDG_ACCESS_ATOMIC && rec->slice == 8 && rec->total == 8));
+		at = put(put(at, rec->cookie, 8), rec->value, 8);
+		return put(put(put(at, rec->slice, 4), rec->total, 4), rec->access, 1);
+	case RDG_REC_LEASE:
+		return put(put(put(at, rec->value, 8), rec->rkey, 4), rec->cause, 1);
+	case RDG_REC_RETURN:
+		assert(rec->value && rec->value <= RDG_SLICES);
+		return put(at, rec->value, 1);
+	}
+	assert(rec->type == RDG_REC_REFUSE);
+	return put(put(at, rec->value, 8), rec->cause, 1);
+}
+
 /* Return: the end of the fields that @rec has before its payload. */
 static u8 *check_body(u8 *at, const struct rdg_record *rec)
 {
-	assert(!rec->sport || rec->type == RDG_REC_DATA || rec->type == RDG_REC_FIRST);
+	assert(!(rec->sport || rec->flags) || rec->type == RDG_REC_DATA ||
+	       rec->type == RDG_REC_FIRST);
+	assert(rec->flags <= RDG_DATA_USED ||
+	       (rec->flags == (RDG_DATA_USED | RDG_DATA_SILENT) && !rec->total));
+	if (rec->flags)
+		at = put(at, rec->cookie, 8);
 
 	switch (rec->type) {
 	case RDG_REC_DATA:
@@ -86,16 +112,15 @@ static u8 *check_body(u8 *at, const struct rdg_record *rec)
 		return at;
 	if (rec->type == RDG_REC_GRANT)
 		return put(at, rec->value, 8);
-	assert(rec->type == RDG_REC_REFUSE && !rec->dport);
-	return put(put(at, rec->value, 8), rec->cause, 1);
+	return check_portless(at, rec);
 }
 
 static void check_record(const struct rdg_record *rec, const u8 *data, size_t used)
 {
-	u8 bytes[32], *at = bytes;
+	u8 bytes[40], *at = bytes;
 
 	at = put(at, rec->type, 1);
-	at = put(at, 0, 1);
+	at = put(at, rec->flags, 1);
 	at = put(at, used - 8, 2);
 	at = put(at, rec->sport, 2);
 	at = put(at, rec->dport, 2);

@@ -87,50 +87,48 @@ RDG_TEST(stalled_destinations_leave_room)
 	EXPECT_TRUE(passes(tx.fd, live, 10));
 }
 
-/* Open a socket that belongs to a new cgroup, which becomes the working directory. */
-static struct sock in_cgroup(char *dir)
+/* Move to a new cgroup, which becomes the working directory. @home gets the way back. */
+static void enter_cgroup(char *dir, char home[PATH_MAX])
 {
-	char home[PATH_MAX], *own = strstr(read_file("/proc/self/cgroup"), "0::");
-	struct sock s;
+	char *own = strstr(read_file("/proc/self/cgroup"), "0::");
 
 	ASSERT_TRUE(own);
-	snprintf(home, sizeof(home), CGROUPS "%s/cgroup.procs", strtok(own + 3, "\n"));
+	snprintf(home, PATH_MAX, CGROUPS "%s/cgroup.procs", strtok(own + 3, "\n"));
 	write_file(CGROUPS "/cgroup.subtree_control", "+memory");
 	ASSERT_TRUE(mkdtemp(dir));
 	ASSERT_OK(chdir(dir));
 	write_file("cgroup.procs", "0");
-	s = with_buffers(local(), 8 * MIB);
-	write_file(home, "0");
-	return s;
 }
 
-static long long charged(void)
+static long long charged(const char *kind)
 {
-	return read_field("memory.stat", "sock");
+	return read_field("memory.stat", kind);
 }
 
 RDG_TEST(queues_are_charged_to_the_cgroup)
 {
-	char dir[] = CGROUPS "/rdg-test-XXXXXX";
-	struct sock s = in_cgroup(dir), other = small();
+	char dir[] = CGROUPS "/rdg-test-XXXXXX", home[PATH_MAX];
+	struct sock other = small(), s;
 	int sent;
+
+	enter_cgroup(dir, home);
+	s = with_buffers(local(), 8 * MIB);
 
 	/* The kernel charges in batches, so only megabytes show. */
 	sent = congest_with(s.fd, other.addr, 32 * KIB);
-	ASSERT_SOON(charged() >= queued(s.fd, SIOCOUTQ));
+	ASSERT_SOON(charged("kernel") >= queued(s.fd, SIOCOUTQ) - MIB);
 	for (int seq = 0; seq < sent; seq++)
 		ASSERT_TRUE(gets_seq(other.fd, 32 * KIB, seq));
-	ASSERT_SOON(charged() < MIB);
+	ASSERT_SOON(charged("kernel") < MIB);
 
 	for (int seq = 0; seq < 4; seq++)
 		ASSERT_EQ(MIB, send_seq(other.fd, s.addr, MIB, seq, 0));
-	ASSERT_SOON(charged() >= 4 * MIB);
+	ASSERT_SOON(charged("sock") >= 4 * MIB);
 	EXPECT_TRUE(gets_seq(s.fd, MIB, 0));
-	ASSERT_SOON(charged() < 4 * MIB);
+	ASSERT_SOON(charged("sock") < 4 * MIB);
 
-	/* An orphan's memory is the host's. */
-	congest_with(s.fd, other.addr, 32 * KIB);
 	close(s.fd);
-	ASSERT_SOON(charged() < MIB);
+	ASSERT_SOON(charged("sock") < MIB);
+	write_file(home, "0");
 	ASSERT_OK(rmdir(dir));
 }

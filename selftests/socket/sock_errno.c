@@ -82,7 +82,7 @@ static void wrong_addresses(int fd, struct addr to)
 
 static void wrong_sends(int fd, struct addr to)
 {
-	static const int flags[] = { MSG_OOB, MSG_MORE, MSG_DONTROUTE, MSG_ZEROCOPY, MSG_FASTOPEN };
+	static const int flags[] = { MSG_OOB, MSG_MORE, MSG_DONTROUTE, MSG_FASTOPEN };
 	struct iovec halves[] = { { pattern(0), MIB / 2 }, { pattern(0), MIB / 2 + 1 } };
 	struct msghdr msg = { &to.sa, to.len, halves, 2, NULL, 0, 0 };
 

@@ -36,6 +36,7 @@ static const char * const reasons[__RDG_REASON_MAX + 1] = {
 	[RDG_REASON_VERSION]		= "version",
 	[RDG_REASON_PROTOCOL]		= "protocol",
 	[RDG_REASON_NO_MEMORY]		= "no_memory",
+	[RDG_REASON_LEASE_TIMEOUT]	= "lease_timeout",
 };
 
 /* For the reasons that last until somebody acts. */

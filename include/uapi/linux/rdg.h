@@ -21,15 +21,20 @@
 #define RDG_MAX_DATAGRAM	(1U << 20)
 /* What a datagram costs in socket buffers, on top of its length. */
 #define RDG_DATAGRAM_OVERHEAD	256U
+/* The most bytes in a region, and in one read or write. */
+#define RDG_MAX_REGION		(1U << 30)
+#define RDG_MAX_VECTORS		1024U
 /* Datagrams to this port are sent back by the remote kernel. */
 #define RDG_ECHO_PORT		0
 
-/* Options at SOL_RDG. Each is an int. */
+/* Options at SOL_RDG. Each is an int, unless it names a structure. */
 #define RDG_RECVERR		1	/* report failures as RDG_REPORT */
 #define RDG_DELIVERY_TIMEOUT	2	/* milliseconds; 0 retries for ever */
 #define RDG_DEST_EVENTS		3	/* send RDG_DEST_EVENT notices */
 #define RDG_PEER_EVENTS		4	/* send RDG_PEER_EVENT notices */
 #define RDG_PKTINFO		5	/* also the control message's type */
+#define RDG_ZEROCOPY		6	/* let MSG_ZEROCOPY take effect */
+#define RDG_GET_MR		7	/* set only: struct rdg_get_mr */
 
 /* Control messages at SOL_RDG. */
 #define RDG_MSG_ID		64	/* sendmsg: struct rdg_msg_id */
@@ -81,6 +86,20 @@ struct rdg_peer_event {
 struct rdg_pktinfo {
 	__aligned_u64	node;		/* the sender's node id */
 	__u8		addr[16];	/* the local address; IPv4 is v4-mapped */
+};
+
+#define RDG_MR_READ		0x1
+#define RDG_MR_WRITE		0x2
+#define RDG_MR_ATOMIC		0x4
+#define RDG_MR_USE_ONCE		0x8
+
+struct rdg_get_mr {
+	__aligned_u64	addr;
+	__aligned_u64	length;
+	__aligned_u64	cookie_addr;	/* where to store the 64-bit cookie */
+	__u32		flags;		/* RDG_MR_* */
+	__u32		scope_id;	/* of a link-local peer */
+	__u8		peer[16];	/* zero for any; IPv4 is v4-mapped */
 };
 
 #endif /* _UAPI_LINUX_RDG_H */

@@ -23,6 +23,7 @@ enum rdg_cmd {
 	RDG_CMD_ACL_GET,	/* dump */
 	RDG_CMD_ACL_SET,	/* admin, event: REMOTE_ADDR, PREFIX_LEN, ACL_ACTION */
 	RDG_CMD_ACL_DEL,	/* admin, event: REMOTE_ADDR, PREFIX_LEN */
+	RDG_CMD_REGION_GET,	/* dump */
 
 	__RDG_CMD_MAX
 };
@@ -85,6 +86,11 @@ enum rdg_attr {
 	RDG_A_PREFIX_LEN,	/* u8 */
 	RDG_A_ACL_ACTION,	/* u8: enum rdg_acl_action */
 
+	/* A region also has its socket's inode and port, and REMOTE_ADDR if limited. */
+	RDG_A_REGION_BYTES,	/* u64 */
+	RDG_A_REGION_FLAGS,	/* u32: RDG_MR_* */
+	RDG_A_REGION_LEASES,	/* u32: parts that peers are using now */
+
 	__RDG_A_MAX
 };
 
@@ -124,6 +130,7 @@ enum rdg_reason {
 	RDG_REASON_VERSION,		/* no wire version in common */
 	RDG_REASON_PROTOCOL,		/* the other end broke the protocol */
 	RDG_REASON_NO_MEMORY,
+	RDG_REASON_LEASE_TIMEOUT,	/* the other end kept hold of a region */
 
 	__RDG_REASON_MAX
 };

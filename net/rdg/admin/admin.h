@@ -10,6 +10,7 @@
 
 struct rdg_peer;
 struct rdg_port;
+struct rdg_region;
 struct sk_buff;
 
 struct rdg_rule {
@@ -40,6 +41,7 @@ int rdg_put_addr(struct sk_buff *skb, int type, const struct in6_addr *ip);
 int rdg_put_u64(struct sk_buff *skb, int type, u64 value);
 int rdg_report_peer(struct sk_buff *skb, const struct rdg_peer *peer);
 int rdg_report_port(struct sk_buff *skb, struct rdg_port *port, struct user_namespace *ns);
+int rdg_report_region(struct sk_buff *skb, const struct rdg_region *region);
 
 /* proc.c */
 int rdg_proc_init(struct rdg_net *rn);

@@ -17,7 +17,10 @@
 	X(tx_queued)		/* datagrams not yet settled */		\
 	X(tx_buffers)							\
 	X(rx_buffers)							\
-	X(dma_mappings)
+	X(dma_mappings)							\
+	X(regions)							\
+	X(pinned_pages)							\
+	X(mrs)
 
 #define RDG_TOTALS(X)							\
 	X(tx_datagrams)		/* accepted from sockets */		\
@@ -30,6 +33,15 @@
 	X(tx_aborted)		/* withdrawn between fragments */	\
 	X(tx_link_stalls)	/* the link credits ran out */		\
 	X(tx_flow_stalls)	/* a flow's credit ran out */		\
+	X(tx_zerocopy)		/* sent from the caller's pages */	\
+	X(rdma_reads)		/* accepted from sockets... */		\
+	X(rdma_writes)							\
+	X(rdma_atomics)							\
+	X(rdma_replayed)	/* begun again on a new link */		\
+	X(leases_granted)						\
+	X(leases_denied)						\
+	X(mr_waits)		/* a lease waited for an MR */		\
+	X(pins_denied)		/* by RLIMIT_MEMLOCK */			\
 	X(rx_datagrams)		/* queued at sockets, or echoed */	\
 	X(rx_bytes)							\
 	X(rx_frames)							\
@@ -49,6 +61,8 @@
 	X(failed_cancelled)						\
 	X(failed_orphan_timeout)					\
 	X(failed_orphan_limit)						\
+	X(failed_remote)	/* the owner denied the operation */	\
+	X(failed_atomic)	/* its link broke while it ran */	\
 	X(failed_fate_unknown)	/* of the above, those in doubt */	\
 	X(charge_failed)	/* a cgroup refused memory */		\
 	X(peer_events_overflow)						\
@@ -89,7 +103,8 @@
 	X(PEER_LIMIT, peer_limit)					\
 	X(VERSION, version)						\
 	X(PROTOCOL, protocol)						\
-	X(NO_MEMORY, no_memory)
+	X(NO_MEMORY, no_memory)						\
+	X(LEASE_TIMEOUT, lease_timeout)
 
 #define RDG_STATES(X)							\
 	X(DOWN, down)							\

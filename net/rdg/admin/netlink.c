@@ -194,6 +194,35 @@ static int rdg_sock_dump_start(struct netlink_callback *cb)
 	return 0;
 }
 
+/* Position 0 is a socket's id, and position 1 counts its regions that are done. */
+static int rdg_region_dump(struct sk_buff *skb, struct netlink_callback *cb)
+{
+	struct rdg_net *rn = rdg_net(sock_net(cb->skb->sk));
+	unsigned long *id = rdg_dump_id(cb);
+	const struct rdg_region *region;
+	struct rdg_port *port;
+	int err = 0;
+	void *hdr;
+
+	for (; (port = rdg_port_lock_next(rn, id)); ++*id, cb->args[1] = 0) {
+		long skip = cb->args[1];
+
+		list_for_each_entry(region, &port->regions, node) {
+			if (skip-- > 0)
+				continue;
+			hdr = rdg_dump_put(skb, cb, RDG_CMD_REGION_GET);
+			err = rdg_msg_end(skb, hdr, hdr && rdg_report_region(skb, region));
+			if (err)
+				break;
+			cb->args[1]++;
+		}
+		spin_unlock_bh(&port->lock);
+		if (err)
+			break;
+	}
+	return rdg_dump_result(skb, err);
+}
+
 static int rdg_fill_device(struct sk_buff *skb, const struct rdg_device_info *dev)
 {
 	return dev->name[0] && (nla_put_string(skb, RDG_A_DEV_NAME, dev->name) ||
@@ -374,6 +403,7 @@ static const struct genl_ops rdg_genl_ops[] = {
 	{ .cmd = RDG_CMD_ACL_GET,	.dumpit = rdg_acl_dump },
 	{ .cmd = RDG_CMD_ACL_SET,	.doit = rdg_acl_doit },
 	{ .cmd = RDG_CMD_ACL_DEL,	.doit = rdg_acl_doit },
+	{ .cmd = RDG_CMD_REGION_GET,	.dumpit = rdg_region_dump },
 };
 
 static const struct genl_multicast_group rdg_genl_groups[] = {

@@ -149,3 +149,20 @@ int rdg_report_port(struct sk_buff *skb, struct rdg_port *port, struct user_name
 	       rdg_report_dests(skb, port, false, &room) ||
 	       rdg_report_stalls(skb, port);
 }
+
+/* The cookie is the program's secret, and is left out. */
+int rdg_report_region(struct sk_buff *skb, const struct rdg_region *region)
+{
+	const struct rdg_port *port = region->port;
+
+	lockdep_assert_held(&port->lock);
+
+	return rdg_put_u64(skb, RDG_A_SOCK_INODE, rdg_sock_inode(rdg_sk(port->sk))) ||
+	       (rdg_port_is_bound(port) && nla_put_u16(skb, RDG_A_LOCAL_PORT, port->number)) ||
+	       (!ipv6_addr_any(&region->peer.ip) &&
+		(rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &region->peer.ip) ||
+		 rdg_put_scope(skb, region->peer.scope))) ||
+	       rdg_put_u64(skb, RDG_A_REGION_BYTES, region->pin->len) ||
+	       nla_put_u32(skb, RDG_A_REGION_FLAGS, region->flags) ||
+	       nla_put_u32(skb, RDG_A_REGION_LEASES, refcount_read(&region->pin->ref) - 1);
+}

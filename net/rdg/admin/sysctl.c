@@ -37,6 +37,7 @@ static struct rdg_setting rdg_settings[] = {
 	RDG_SETTING(max_peers,		8192,	    1,	  SZ_1M),
 	RDG_SETTING(max_user_peers,	1024,	    1,	  SZ_1M),
 	RDG_SETTING(max_user_connects,	128,	    4,	  SZ_64K),
+	RDG_SETTING(max_tos,		U8_MAX,	    0,	  U8_MAX),
 };
 
 int rdg_sysctl_init(struct rdg_net *rn)

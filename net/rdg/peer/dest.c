@@ -14,8 +14,6 @@
 #include "peer.h"
 
 #define RDG_ECHO_SNDBUF		SZ_1M
-/* Bounds how often a stream of expiring datagrams makes us walk the dests. */
-#define RDG_EXPIRY_GRAIN	DIV_ROUND_UP(HZ, 100)
 
 static const struct {
 	u8 error;
@@ -30,11 +28,9 @@ static const struct {
 	[RDG_FAIL_CANCELLED]	  = { ECANCELED,    RDG_C_failed_cancelled },
 	[RDG_FAIL_ORPHAN_TIMEOUT] = { ETIMEDOUT,    RDG_C_failed_orphan_timeout },
 	[RDG_FAIL_ORPHAN_LIMIT]	  = { ENOBUFS,	    RDG_C_failed_orphan_limit },
-};
-
-struct rdg_dest_key {
-	struct rdg_peer	*peer;
-	u16		port;
+	[RDG_FAIL_COOKIE]	  = { EREMOTEIO,    RDG_C_failed_remote },
+	[RDG_FAIL_DEVICE]	  = { EOPNOTSUPP,   RDG_C_failed_remote },
+	[RDG_FAIL_ATOMIC]	  = { ECONNABORTED, RDG_C_failed_atomic },
 };
 
 static struct rdg_dest *rdg_dest_of(const struct rb_node *node)
@@ -64,13 +60,14 @@ static bool rdg_dest_less(struct rb_node *a, const struct rb_node *b)
 	return rdg_dest_cmp(&key, b) < 0;
 }
 
-static struct rdg_dest *rdg_dest_find(struct rdg_port *port, const struct rdg_dest_key *key)
+struct rdg_dest *rdg_dest_find(struct rdg_port *port, const struct rdg_dest_key *key)
 {
 	lockdep_assert_held(&port->lock);
 	return rdg_dest_of(rb_find(key, &port->dests, rdg_dest_cmp));
 }
 
-static struct rdg_dest *rdg_dest_after(struct rdg_port *port, const struct rdg_dest_key *key)
+/* The first dest after @key, which is moved to it. */
+struct rdg_dest *rdg_dest_next(struct rdg_port *port, struct rdg_dest_key *key)
 {
 	struct rb_node *node = port->dests.rb_node, *best = NULL;
 
@@ -84,6 +81,8 @@ static struct rdg_dest *rdg_dest_after(struct rdg_port *port, const struct rdg_d
 			node = node->rb_right;
 		}
 	}
+	if (best)
+		*key = rdg_dest_key(rdg_dest_of(best));
 	return rdg_dest_of(best);
 }
 
@@ -96,8 +95,7 @@ bool rdg_port_tx_full(const struct rdg_port *port)
 {
 	lockdep_assert_held(&port->lock);
 
-	return port->tx_uncharged || (port->nr_dests >= RDG_RESERVED_DESTS &&
-				      port->tx_cost >= rdg_port_sndbuf(port));
+	return port->nr_dests >= RDG_RESERVED_DESTS && port->tx_cost >= rdg_port_sndbuf(port);
 }
 
 static u32 rdg_dest_limit(const struct rdg_port *port)
@@ -121,6 +119,8 @@ static struct rdg_dest *rdg_dest_create(struct rdg_peer *peer, struct rdg_port *
 	dest->flow = flow;
 	INIT_LIST_HEAD(&dest->turn);
 	INIT_LIST_HEAD(&dest->msgs);
+	INIT_LIST_HEAD(&dest->ops);
+	INIT_LIST_HEAD(&dest->op_turn);
 	list_add_tail(&dest->peer_node, &peer->dests);
 	rb_add(&dest->port_node, &port->dests, rdg_dest_less);
 	port->nr_dests++;
@@ -148,49 +148,15 @@ static int rdg_dest_admit(struct rdg_port *port, struct rdg_dest *dest,
 	return -EBUSY;
 }
 
-/* When @msg runs out of time, and why; RDG_DELIVERED if it never does. */
-static enum rdg_failure rdg_msg_deadline(const struct rdg_msg *msg, unsigned long *when)
-{
-	const struct rdg_port *port = msg->dest->port;
-
-	lockdep_assert_held(&port->lock);
-
-	*when = msg->stamp + port->timeout;
-	if (port->orphan && (!port->timeout || time_before(port->orphan_until, *when))) {
-		*when = port->orphan_until;
-		return RDG_FAIL_ORPHAN_TIMEOUT;
-	}
-	return port->timeout ? RDG_FAIL_TIMEOUT : RDG_DELIVERED;
-}
-
-static void rdg_peer_expire_at(struct rdg_peer *peer, unsigned long when)
-{
-	if (peer->expiring && !time_before(when, peer->expire_at))
-		return;
-	peer->expiring = true;
-	peer->expire_at = when;
-	rdg_peer_wake_at(peer, when);
-}
-
 static int rdg_dest_add(struct rdg_peer *peer, struct rdg_port *port, struct rdg_dest *dest,
 			const struct rdg_send *send)
 {
 	struct rdg_msg *msg = send->msg;
 	u32 cost = rdg_cost(msg->len);
-	unsigned long when;
 
-	/* With nothing queued no ack would ever wake the sender, so allow a debt. */
-	if (port->sk && !rdg_port_charge(port, msg->truesize, SK_MEM_SEND) && port->tx_cost) {
-		sk_mem_uncharge(port->sk, msg->truesize);
-		port->tx_uncharged = true;
-		return -EAGAIN;
-	}
 	dest = dest ?: rdg_dest_create(peer, port, send->dport);
-	if (!dest) {
-		if (port->sk)
-			sk_mem_uncharge(port->sk, msg->truesize);
+	if (!dest)
 		return -ENOMEM;
-	}
 
 	msg->dest = dest;
 	msg->flow = dest->flow;
@@ -199,14 +165,12 @@ static int rdg_dest_add(struct rdg_peer *peer, struct rdg_port *port, struct rdg
 	dest->cost += cost;
 	dest->flow->nr_msgs++;
 	port->tx_cost += cost;
-	port->tx_truesize += msg->truesize;
 	peer->tx_cost += cost;
 	/* Whoever is about to wait for this ack should not wait for a timer too. */
-	msg->ack_now = dest->cost >= rdg_dest_limit(port) / 2 ||
+	msg->ack_now = dest->cost >= rdg_dest_limit(port) / 2 || msg->pin ||
 		       (msg->report && msg->report->confirm);
 
-	if (rdg_msg_deadline(msg, &when))
-		rdg_peer_expire_at(peer, when);
+	rdg_msg_set_deadline(msg);
 	if (port->tx_congested) {
 		port->tx_congested = false;
 		if (port->sk)
@@ -237,6 +201,10 @@ int rdg_dest_enqueue(struct rdg_peer *peer, struct rdg_port *port, const struct 
 	if (err || !msg)
 		return err;
 
+	if (msg->op)
+		rdg_op_enqueue(msg->op);
+	else if (msg->pin && msg->nr_vecs)
+		rdg_count(peer->rn, tx_zerocopy);
 	if (!msg->dest->next)
 		rdg_flow_set_next(msg->dest, msg);
 	if (msg->flow->queue)
@@ -279,7 +247,8 @@ static void rdg_msg_report(struct rdg_msg *msg, struct sock *sk, int error, enum
 	struct rdg_notice *notice = msg->report;
 
 	if (!notice) {
-		if (error && error != ECANCELED)
+		/* An operation's status says it all. */
+		if (error && error != ECANCELED && !(msg->op && msg->pin->notice))
 			rdg_sock_failed(sk, &msg->flow->peer->key.remote, msg->flow->port, error);
 	} else if (error || notice->confirm) {
 		notice->report.fate = fate;
@@ -331,7 +300,6 @@ void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate
 		trace_rdg_datagram_failed(peer, msg->flow->port, msg->len, error, fate);
 
 	list_del(&msg->node);
-	msg->dest = NULL;
 	last = list_empty(&dest->msgs);
 	peer->tx_cost -= cost;
 	if (rdg_is_numbered(&msg->num))
@@ -341,8 +309,6 @@ void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate
 	was_full = rdg_port_tx_full(port);
 	dest->cost -= cost;
 	port->tx_cost -= cost;
-	port->tx_truesize -= msg->truesize;
-	port->tx_uncharged = false;
 	if (last) {
 		rb_erase(&dest->port_node, &port->dests);
 		port->nr_dests--;
@@ -351,7 +317,6 @@ void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate
 	       (port->closing && !port->nr_dests);
 
 	if (port->sk) {
-		sk_mem_uncharge(port->sk, msg->truesize);
 		rdg_msg_report(msg, port->sk, error, fate);
 		if (wake)
 			port->sk->sk_write_space(port->sk);
@@ -362,6 +327,11 @@ void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate
 	}
 	spin_unlock(&port->lock);
 
+	if (msg->op)
+		rdg_op_settle(msg->op, failure);
+	else if (msg->pin)
+		rdg_msg_unpin(msg, true);
+	msg->dest = NULL;
 	if (last) {
 		list_del(&dest->peer_node);
 		rdg_port_put(port);
@@ -375,153 +345,4 @@ void rdg_msg_destroy(struct rdg_msg *msg)
 	msg->flow->nr_msgs--;
 	msg->flow->last_used = jiffies;
 	rdg_msg_free(msg);
-}
-
-/* Fail @dest's oldest msg. Return: whether @dest still exists. */
-static bool rdg_dest_withdraw(struct rdg_dest *dest, enum rdg_failure failure)
-{
-	struct rdg_msg *msg = list_first_entry(&dest->msgs, struct rdg_msg, node);
-	bool more = !list_is_singular(&dest->msgs);
-	struct rdg_flow *flow = dest->flow;
-
-	if (rdg_is_numbered(&msg->num)) {
-		/* What stays tells a rewind how much credit to give back. */
-		rdg_msg_settle(msg, failure, RDG_FATE_UNKNOWN);
-		rdg_msg_drop_pages(msg);
-		return more;
-	}
-
-	if (flow->partial && rdg_flow_next_msg(flow) == msg) {
-		rdg_flow_abandon(flow);
-		flow->abort_due = true;
-		rdg_count(flow->peer->rn, tx_aborted);
-	}
-	rdg_flow_set_next(dest, more ? list_next_entry(msg, node) : NULL);
-	rdg_msg_settle(msg, failure, RDG_FATE_NOT_DELIVERED);
-	rdg_msg_destroy(msg);
-	return more;
-}
-
-static void rdg_dest_fail(struct rdg_dest *dest, enum rdg_failure failure)
-{
-	while (rdg_dest_withdraw(dest, failure))
-		;
-}
-
-void rdg_dests_fail(struct rdg_peer *peer, enum rdg_failure failure)
-{
-	struct rdg_dest *dest, *next;
-
-	list_for_each_entry_safe(dest, next, &peer->dests, peer_node)
-		rdg_dest_fail(dest, failure);
-}
-
-/* Withdraw what is overdue, and see that the rest is looked at in time. */
-static void rdg_dest_expire(struct rdg_dest *dest)
-{
-	enum rdg_failure failure;
-	unsigned long when;
-
-	do {
-		spin_lock(&dest->port->lock);
-		failure = rdg_msg_deadline(list_first_entry(&dest->msgs, struct rdg_msg, node),
-					   &when);
-		spin_unlock(&dest->port->lock);
-		if (!failure)
-			return;
-		if (time_is_after_eq_jiffies(when)) {
-			rdg_peer_expire_at(dest->flow->peer, when + RDG_EXPIRY_GRAIN);
-			return;
-		}
-	} while (rdg_dest_withdraw(dest, failure));
-}
-
-void rdg_dests_expire(struct rdg_peer *peer)
-{
-	struct rdg_dest *dest, *next;
-
-	peer->expiring = false;
-	list_for_each_entry_safe(dest, next, &peer->dests, peer_node)
-		rdg_dest_expire(dest);
-}
-
-/*
- * Call @visit on each of the port's dests with its peer locked. The port's lock
- * nests inside that one, so the walk goes by key and looks each dest up again.
- */
-static void rdg_port_visit(struct rdg_port *port,
-			   void (*visit)(struct rdg_dest *dest, const void *arg), const void *arg)
-{
-	struct rdg_dest_key key = {};
-	struct rdg_dest *dest;
-
-	for (;;) {
-		spin_lock_bh(&port->lock);
-		dest = rdg_dest_after(port, &key);
-		if (dest) {
-			key = rdg_dest_key(dest);
-			refcount_inc(&key.peer->ref);
-		}
-		spin_unlock_bh(&port->lock);
-		if (!dest)
-			return;
-
-		spin_lock_bh(&key.peer->lock);
-		spin_lock(&port->lock);
-		dest = rdg_dest_find(port, &key);
-		spin_unlock(&port->lock);
-		if (dest) {
-			visit(dest, arg);
-			rdg_peer_transmit(key.peer);
-		}
-		spin_unlock_bh(&key.peer->lock);
-		rdg_peer_put(key.peer);
-		cond_resched();
-	}
-}
-
-struct rdg_withdrawal {
-	enum rdg_failure	failure;
-	const struct rdg_addr	*addr;		/* NULL matches all */
-	u16			port;
-};
-
-static void rdg_visit_fail(struct rdg_dest *dest, const void *arg)
-{
-	const struct rdg_withdrawal *w = arg;
-
-	if (!w->addr || (dest->flow->port == w->port &&
-			 !rdg_addr_cmp(&dest->flow->peer->key.remote, w->addr)))
-		rdg_dest_fail(dest, w->failure);
-}
-
-void rdg_port_fail(struct rdg_port *port, enum rdg_failure failure)
-{
-	struct rdg_withdrawal w = { .failure = failure };
-
-	rdg_port_visit(port, rdg_visit_fail, &w);
-}
-
-/* Withdraw what is queued for one destination, or with no @addr for all. */
-void rdg_port_cancel(struct rdg_port *port, const struct rdg_addr *addr, u16 dport)
-{
-	struct rdg_withdrawal w = { RDG_FAIL_CANCELLED, addr, dport };
-
-	rdg_port_visit(port, rdg_visit_fail, &w);
-}
-
-static void rdg_visit_hurry(struct rdg_dest *dest, const void *arg)
-{
-	struct rdg_msg *last = list_last_entry(&dest->msgs, struct rdg_msg, node);
-
-	if (!last->ack_now && rdg_is_numbered(&last->num))
-		dest->flow->peer->ch.flags_due |= RDG_FRAME_ACK_NOW;
-	last->ack_now = true;
-	rdg_dest_expire(dest);
-}
-
-/* The port's deadlines have changed, or somebody now waits for its acks. */
-void rdg_port_hurry(struct rdg_port *port)
-{
-	rdg_port_visit(port, rdg_visit_hurry, NULL);
 }

@@ -78,9 +78,9 @@ void rdg_flow_schedule(struct rdg_flow *flow)
 /* Name the first of @dest's msgs that has no number. */
 void rdg_flow_set_next(struct rdg_dest *dest, struct rdg_msg *msg)
 {
-	if (!msg)
+	if (!msg || rdg_msg_awaits_op(msg))
 		list_del_init(&dest->turn);
-	else if (!dest->next)
+	else if (list_empty(&dest->turn))
 		list_add_tail(&dest->turn, &dest->flow->turns);
 	dest->next = msg;
 	rdg_flow_schedule(dest->flow);

@@ -11,7 +11,7 @@
 #include <linux/random.h>
 
 #include "admin/admin.h"
-#include "peer.h"
+#include "rdma.h"
 
 /* So many unanswered attempts may mean that the other node is just slow. */
 #define RDG_PATIENCE_STEP	12
@@ -69,6 +69,8 @@ static void rdg_peer_attach(struct rdg_peer *peer, struct rdg_link *link,
 
 void rdg_link_release(struct rdg_link *link)
 {
+	if (link->rdma)
+		rdg_rdma_release(link);
 	if (link->peer)
 		rdg_peer_put(link->peer);
 }
@@ -261,6 +263,8 @@ static enum rdg_reject rdg_take_request(struct rdg_link *link, struct rdg_net *r
 	if (err || hello.reject)
 		return RDG_REJECT_INVALID;
 
+	if (hello.tos > rdg_cfg(rn, max_tos))
+		return RDG_REJECT_DENIED;
 	key.tos = hello.tos;
 	peer = rdg_peer_lock(rn, &key, NULL);
 	if (IS_ERR(peer))

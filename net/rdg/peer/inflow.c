@@ -162,30 +162,35 @@ void rdg_inflows_unstall(struct rdg_port *port)
 
 static struct sk_buff *rdg_payload_skb(const struct rdg_record *rec, struct rdg_arrival *arrival)
 {
+	u32 head = rec->flags & RDG_DATA_DEST ? sizeof(rec->cookie) : 0;
 	const gfp_t gfp = GFP_ATOMIC | __GFP_NOWARN;
+	bool linear = head + rec->len <= RDG_LINEAR_MAX;
 	struct page *page = arrival->page;
+	bool keep = arrival->may_keep && rec->len >= RDG_KEEP_MIN(page);
 	struct sk_buff *skb;
 	int err;
 
-	if (rec->len <= RDG_LINEAR_MAX) {
-		skb = alloc_skb(rec->len, gfp);
-		if (skb)
-			skb_put_data(skb, rec->payload, rec->len);
-	} else if (arrival->may_keep && rec->len >= RDG_KEEP_MIN(page)) {
-		skb = alloc_skb(0, gfp);
-		if (skb) {
-			get_page(page);
-			skb_add_rx_frag(skb, 0, page, rec->payload - (u8 *)page_address(page),
-					rec->len, page_size(page));
-			arrival->kept = true;
-		}
+	if (linear || keep)
+		skb = alloc_skb(head + (linear ? rec->len : 0), gfp);
+	else
+		skb = alloc_skb_with_frags(head, rec->len, 0, &err, gfp);
+	if (!skb)
+		return NULL;
+	skb_reserve(skb, head);
+	if (head)
+		*rdg_skb_cookie(skb) = rec->cookie;
+
+	if (linear) {
+		skb_put_data(skb, rec->payload, rec->len);
+	} else if (keep) {
+		get_page(page);
+		skb_add_rx_frag(skb, 0, page, rec->payload - (u8 *)page_address(page), rec->len,
+				page_size(page));
+		arrival->kept = true;
 	} else {
-		skb = alloc_skb_with_frags(0, rec->len, 0, &err, gfp);
-		if (skb) {
-			skb->len = rec->len;
-			skb->data_len = rec->len;
-			skb_store_bits(skb, 0, rec->payload, rec->len);
-		}
+		skb->len = rec->len;
+		skb->data_len = rec->len;
+		skb_store_bits(skb, 0, rec->payload, rec->len);
 	}
 	return skb;
 }
@@ -214,6 +219,20 @@ static int rdg_inflow_append(struct rdg_inflow *in, const struct rdg_record *rec
 	return 0;
 }
 
+/*
+ * What was granted is kept whatever the cgroup says. A refused charge stays as a
+ * debt in sk_forward_alloc, which sk_mem_uncharge() or the next charge pays off.
+ */
+static void rdg_port_charge(struct rdg_port *port, const struct sk_buff *skb)
+{
+	struct sock *sk = port->sk;
+
+	port->rx_cost += rdg_cost(skb->len);
+	sk_mem_charge(sk, skb->truesize);
+	if (sk->sk_forward_alloc < 0 && !__sk_mem_schedule(sk, -sk->sk_forward_alloc, SK_MEM_RECV))
+		rdg_count(port->rn, charge_failed);
+}
+
 /* Return: 0 if the socket took in->head, or why not. */
 static int rdg_inflow_deliver(struct rdg_inflow *in)
 {
@@ -222,7 +241,9 @@ static int rdg_inflow_deliver(struct rdg_inflow *in)
 	struct sk_buff *skb = in->head;
 	int cause = RDG_REFUSE_NO_PORT;
 
-	if (skb && in->number == RDG_ECHO_PORT) {
+	if (in->flags & RDG_DATA_SILENT) {
+		cause = 0;
+	} else if (skb && in->number == RDG_ECHO_PORT) {
 		cause = rdg_echo(peer, skb, in->sport);
 	} else if (skb && port && rdg_sock_accepts(port->sk, &peer->key.remote, in->sport)) {
 		*rdg_skb_cb(skb) = (struct rdg_skb_cb) {
@@ -230,10 +251,9 @@ static int rdg_inflow_deliver(struct rdg_inflow *in)
 			.port	= in->sport,
 			.to	= peer->key.local.ip,
 			.node	= peer->node,
+			.has_cookie = in->flags & RDG_DATA_DEST,
 		};
-		port->rx_cost += rdg_cost(skb->len);
-		/* It was granted, so it is kept whatever the cgroup says. */
-		rdg_port_charge(port, skb->truesize, SK_MEM_RECV);
+		rdg_port_charge(port, skb);
 		rdg_sock_enqueue(port->sk, skb);
 		in->head = NULL;
 		cause = 0;
@@ -245,8 +265,11 @@ static int rdg_inflow_deliver(struct rdg_inflow *in)
 static int rdg_inflow_finish(struct rdg_inflow *in)
 {
 	struct rdg_peer *peer = in->peer;
-	int cause = rdg_inflow_deliver(in);
+	int cause;
 
+	if (in->flags & RDG_DATA_USED)
+		rdg_region_used(peer, in->cookie);
+	cause = rdg_inflow_deliver(in);
 	if (cause) {
 		int err = rdg_peer_refuse(peer, cause);
 
@@ -280,8 +303,10 @@ static int rdg_inflow_begin(struct rdg_inflow *in, const struct rdg_record *rec)
 	in->total = rec->total;
 	in->missing = rec->total;
 	in->sport = rec->sport;
+	in->flags = rec->flags;
+	in->cookie = rec->cookie;
 	if (rec->type == RDG_REC_DATA)
-		return true;
+		return !(rec->flags & RDG_DATA_SILENT);
 
 	/* Grant now, so that the next datagram can follow this one at once. */
 	port = rdg_inflow_lock_port(in);

@@ -20,24 +20,26 @@ static struct page *rdg_alloc_piece(u32 want, gfp_t gfp)
 	return page ?: alloc_page(gfp);
 }
 
-static struct rdg_msg *rdg_msg_alloc(u32 len, gfp_t gfp)
+static struct rdg_msg *rdg_msg_alloc_head(u32 len, u32 vecs, gfp_t gfp)
 {
 	struct rdg_msg *msg;
-	size_t size;
 
-	size = len <= RDG_MSG_SMALL ? struct_size(msg, data, len) :
-				      struct_size(msg, vecs, DIV_ROUND_UP(len, PAGE_SIZE));
-	msg = kmalloc(size, gfp);
+	msg = kmalloc(len <= RDG_MSG_SMALL ? struct_size(msg, data, len) :
+					     struct_size(msg, vecs, vecs), gfp);
 	if (!msg)
 		return NULL;
-
+	memset(msg, 0, offsetof(struct rdg_msg, data));
 	INIT_LIST_HEAD(&msg->num.node);
 	msg->num.type = RDG_REC_DATA;
-	msg->report = NULL;
 	msg->len = len;
-	msg->truesize = roundup_pow_of_two(size);
-	msg->nr_vecs = 0;
-	if (rdg_msg_is_small(msg))
+	return msg;
+}
+
+static struct rdg_msg *rdg_msg_alloc(u32 len, gfp_t gfp)
+{
+	struct rdg_msg *msg = rdg_msg_alloc_head(len, DIV_ROUND_UP(len, PAGE_SIZE), gfp);
+
+	if (!msg || rdg_msg_is_small(msg))
 		return msg;
 
 	while (len) {
@@ -52,7 +54,6 @@ static struct rdg_msg *rdg_msg_alloc(u32 len, gfp_t gfp)
 		vec->bv_offset = 0;
 		vec->bv_len = min_t(u32, len, page_size(page));
 		len -= vec->bv_len;
-		msg->truesize += page_size(page);
 		msg->nr_vecs++;
 	}
 	return msg;
@@ -61,7 +62,7 @@ static struct rdg_msg *rdg_msg_alloc(u32 len, gfp_t gfp)
 /* On failure @iter is as it was. */
 struct rdg_msg *rdg_msg_from_iter(struct iov_iter *iter, u32 len)
 {
-	struct rdg_msg *msg = rdg_msg_alloc(len, GFP_KERNEL);
+	struct rdg_msg *msg = rdg_msg_alloc(len, GFP_KERNEL_ACCOUNT);
 	size_t done = 0;
 	unsigned int i;
 
@@ -102,11 +103,60 @@ struct rdg_msg *rdg_msg_from_skb(const struct sk_buff *skb)
 	return msg;
 }
 
+/* A large datagram in the caller's own pages. The caller then hands @pin over. */
+struct rdg_msg *rdg_msg_from_pin(struct rdg_pin *pin)
+{
+	struct rdg_msg *msg = rdg_msg_alloc_head(pin->len, pin->nr_pages, GFP_KERNEL_ACCOUNT);
+	unsigned int i;
+
+	if (!msg)
+		return ERR_PTR(-ENOMEM);
+
+	for (i = 0; i < pin->nr_spans; i++) {
+		struct rdg_span rest = pin->spans[i];
+
+		while (rest.len) {
+			struct bio_vec *vec = &msg->vecs[msg->nr_vecs++];
+
+			vec->bv_page = *rest.pages++;
+			vec->bv_offset = rest.offset;
+			vec->bv_len = min_t(u32, rest.len, PAGE_SIZE - rest.offset);
+			get_page(vec->bv_page);
+			rest.len -= vec->bv_len;
+			rest.offset = 0;
+		}
+	}
+	return msg;
+}
+
+void rdg_msg_set_pin(struct rdg_msg *msg, struct rdg_pin *pin)
+{
+	msg->pin = pin;
+}
+
+/* The operation's local memory is the msg's pin. */
+int rdg_msg_set_op(struct rdg_msg *msg, const struct rdg_op_args *args)
+{
+	msg->op = kzalloc(sizeof(*msg->op), GFP_KERNEL_ACCOUNT);
+	if (!msg->op)
+		return -ENOMEM;
+	msg->op->msg = msg;
+	msg->op->args = *args;
+	msg->cookie = args->cookie;
+	msg->flags = RDG_DATA_USED | (args->silent && !msg->len ? RDG_DATA_SILENT : 0);
+	return 0;
+}
+
+void rdg_msg_set_cookie(struct rdg_msg *msg, u64 cookie)
+{
+	msg->cookie = cookie;
+	msg->flags = RDG_DATA_DEST;
+}
+
 /* @msg takes @report over, so that reporting its fate needs no memory. */
 void rdg_msg_set_report(struct rdg_msg *msg, struct rdg_notice *report)
 {
 	msg->report = report;
-	msg->truesize += sizeof(*report);
 }
 
 /* Frames in flight hold their own references to the pages. */
@@ -116,9 +166,24 @@ void rdg_msg_drop_pages(struct rdg_msg *msg)
 		put_page(msg->vecs[--msg->nr_vecs].bv_page);
 }
 
+/* The msg is settled. Its pin lasts while a device uses it. */
+void rdg_msg_unpin(struct rdg_msg *msg, bool announce)
+{
+	rdg_msg_drop_pages(msg);
+	msg->pin->announce = announce;
+	rdg_pin_put(msg->pin);
+	msg->pin = NULL;
+	kfree(msg->op);
+	msg->op = NULL;
+}
+
+/* Only one that was never accepted still has a pin, and then this sleeps. */
 void rdg_msg_free(struct rdg_msg *msg)
 {
 	rdg_msg_drop_pages(msg);
+	if (msg->pin)
+		rdg_pin_destroy(msg->pin);
+	kfree(msg->op);
 	kfree(msg->report);
 	kfree(msg);
 }

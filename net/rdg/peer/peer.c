@@ -150,6 +150,7 @@ static struct rdg_peer *rdg_peer_alloc(struct rdg_net *rn, const struct rdg_peer
 	INIT_LIST_HEAD(&peer->dests);
 	INIT_LIST_HEAD(&peer->small);
 	INIT_LIST_HEAD(&peer->bulk);
+	INIT_LIST_HEAD(&peer->op_turns);
 	INIT_LIST_HEAD(&peer->grants);
 	INIT_LIST_HEAD(&peer->refusals);
 	peer->state_since = jiffies;
@@ -239,6 +240,29 @@ struct rdg_peer *rdg_peer_lock(struct rdg_net *rn, const struct rdg_peer_key *ke
 bool rdg_peer_exists(struct rdg_net *rn, const struct rdg_peer_key *key)
 {
 	return rhashtable_lookup_fast(&rn->peers, key, rdg_peer_params);
+}
+
+/* Return: the enum rdg_access that our end is able to do, or -ENODEV or -ENOMEM. */
+int rdg_peer_access(struct rdg_net *rn, const struct rdg_peer_key *key)
+{
+	struct rdg_device_info info;
+	struct rdg_peer *peer;
+	int access = -1;
+
+	rcu_read_lock();
+	peer = rhashtable_lookup(&rn->peers, key, rdg_peer_params);
+	if (peer && rdg_peer_lock_live(peer)) {
+		if (rdg_peer_is_up(peer))
+			access = peer->link->access;
+		rdg_peer_unlock(peer);
+	}
+	rcu_read_unlock();
+
+	if (access >= 0)
+		return access;
+	if (rdg_addr_is_local(rn->net, &key->remote))
+		return RDG_ACCESS_ALL;
+	return rdg_verbs_device_of(rn->net, &key->local, &info) ?: info.access;
 }
 
 int rdg_peers_init(struct rdg_net *rn)

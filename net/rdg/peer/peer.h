@@ -25,10 +25,13 @@ struct rdg_msg {
 	struct rdg_dest		*dest;	/* NULL once withdrawn */
 	struct rdg_flow		*flow;
 	struct rdg_notice	*report;
+	struct rdg_op		*op;
+	struct rdg_pin		*pin;	/* the memory of @op, or else of @vecs */
+	u64			cookie;
 	unsigned long		stamp;
 	u32			len;
-	u32			truesize;
 	u16			nr_vecs;
+	u8			flags;	/* RDG_DATA_* */
 	bool			ack_now;
 	union {
 		DECLARE_FLEX_ARRAY(u8, data);		/* if small */
@@ -36,19 +39,38 @@ struct rdg_msg {
 	};
 };
 
+/* A one-sided operation. Its msg waits until it has finished. */
+struct rdg_op {
+	struct list_head	node;		/* in dest->ops */
+	struct rdg_msg		*msg;
+	struct rdg_op_args	args;
+	u32			asked;		/* bytes, as are the next two */
+	u32			finished;	/* their leases are returned */
+	u32			confirmed;	/* and the owner has seen that */
+	bool			begun;		/* it may have touched memory */
+};
+
 /* What one socket has for one destination. It exists while it has msgs. */
 struct rdg_dest {
 	struct rdg_port		*port;		/* referenced */
 	struct rdg_flow		*flow;
 	struct list_head	peer_node;
-	struct list_head	turn;		/* in flow->turns, if @next is set */
+	struct list_head	turn;		/* in flow->turns, if @next may go */
 	struct list_head	msgs;
 	struct rdg_msg		*next;		/* the first without a number */
+	struct list_head	ops;		/* of those msgs that have one */
+	struct rdg_op		*next_op;	/* the first with more to ask for */
+	struct list_head	op_turn;	/* in peer->op_turns, if that may ask */
 	/* Written under the port's lock too, so either lock may read them. */
 	struct rb_node		port_node;
 	u64			cost;
 	bool			refusing;
 	struct rdg_notice	*cleared;	/* for when it stops refusing */
+};
+
+struct rdg_dest_key {
+	struct rdg_peer	*peer;
+	u16		port;
 };
 
 struct rdg_flow {
@@ -80,6 +102,8 @@ struct rdg_inflow {
 	/* The unfinished datagram. Without @head it is being discarded. */
 	bool			partial;
 	u16			sport;
+	u8			flags;		/* RDG_DATA_* */
+	u64			cookie;
 	u32			total;
 	u32			missing;
 	struct sk_buff		*head;
@@ -106,6 +130,9 @@ enum rdg_failure {
 	RDG_FAIL_CANCELLED,
 	RDG_FAIL_ORPHAN_TIMEOUT,
 	RDG_FAIL_ORPHAN_LIMIT,
+	RDG_FAIL_COOKIE,
+	RDG_FAIL_DEVICE,
+	RDG_FAIL_ATOMIC,
 };
 
 enum rdg_reach {
@@ -176,6 +203,8 @@ struct rdg_peer {
 	u32			gathered;	/* bytes that wait for a frame, roughly */
 	u64			tx_cost;
 	u64			tx_unacked_cost;
+	struct list_head	op_turns;
+	unsigned int		stale_links;	/* closed ones that may still touch memory */
 
 	u64			rx_next;
 	struct xarray		inflows;
@@ -205,6 +234,11 @@ struct rdg_peer {
 static inline bool rdg_msg_is_small(const struct rdg_msg *msg)
 {
 	return msg->len <= RDG_MSG_SMALL;
+}
+
+static inline bool rdg_msg_awaits_op(const struct rdg_msg *msg)
+{
+	return msg->op && msg->op->finished < msg->pin->len;
 }
 
 static inline bool rdg_is_numbered(const struct rdg_numbered *num)
@@ -237,6 +271,26 @@ static inline void rdg_peer_unlock(struct rdg_peer *peer)
 /* msg.c */
 struct rdg_msg *rdg_msg_from_skb(const struct sk_buff *skb);
 void rdg_msg_drop_pages(struct rdg_msg *msg);
+void rdg_msg_unpin(struct rdg_msg *msg, bool announce);
+
+/* pin.c */
+struct rdg_span rdg_pin_span(const struct rdg_pin *pin, u32 at, u32 max);
+void rdg_pin_put(struct rdg_pin *pin);
+void rdg_pins_work(struct work_struct *work);
+void rdg_pins_wait(struct rdg_port *port);
+
+/* region.c */
+int rdg_regions_init(struct rdg_net *rn);
+struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_record *ask);
+void rdg_region_used(struct rdg_peer *peer, u64 cookie);
+void rdg_regions_free(struct rdg_port *port);
+
+/* op.c */
+void rdg_op_enqueue(struct rdg_op *op);
+void rdg_op_asked(struct rdg_op *op, u32 len);
+void rdg_op_finished(struct rdg_op *op, u32 len);
+void rdg_op_settle(struct rdg_op *op, enum rdg_failure failure);
+void rdg_ops_resume(struct rdg_peer *peer);
 
 /* user.c */
 struct rdg_user *rdg_user_get(struct rdg_net *rn, kuid_t uid);
@@ -256,15 +310,21 @@ struct rdg_port *rdg_port_lookup(struct rdg_net *rn, const struct rdg_addr *addr
 struct rdg_port *rdg_port_lock_next(struct rdg_net *rn, unsigned long *id);
 void rdg_port_put(struct rdg_port *port);
 void rdg_port_retire(struct rdg_port *port);
-bool rdg_port_charge(struct rdg_port *port, int size, int kind);
 
 /* dest.c */
 int rdg_dest_enqueue(struct rdg_peer *peer, struct rdg_port *port, const struct rdg_send *send);
 void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate fate);
 void rdg_msg_destroy(struct rdg_msg *msg);
+struct rdg_dest *rdg_dest_find(struct rdg_port *port, const struct rdg_dest_key *key);
+struct rdg_dest *rdg_dest_next(struct rdg_port *port, struct rdg_dest_key *key);
+
+/* withdraw.c */
+void rdg_msg_set_deadline(struct rdg_msg *msg);
+bool rdg_msg_withdraw(struct rdg_msg *msg, enum rdg_failure failure);
 void rdg_dests_fail(struct rdg_peer *peer, enum rdg_failure failure);
 void rdg_dests_expire(struct rdg_peer *peer);
 void rdg_port_fail(struct rdg_port *port, enum rdg_failure failure);
+void rdg_port_cancel_pinned(struct rdg_port *port);
 void rdg_port_hurry(struct rdg_port *port);
 
 /* flow.c */
@@ -289,6 +349,12 @@ void rdg_inflows_unstall(struct rdg_port *port);
 
 /* echo.c */
 int rdg_echo(struct rdg_peer *peer, const struct sk_buff *skb, u16 sport);
+
+/* frame.c */
+struct rdg_builder;
+void *rdg_put_control(struct rdg_builder *b, u8 type, u32 len);
+bool rdg_data_ready(const struct rdg_peer *peer);
+void rdg_build(struct rdg_peer *peer, struct rdg_frame *frame);
 
 /* tx.c */
 void rdg_peer_transmit(struct rdg_peer *peer);

@@ -27,6 +27,9 @@ static struct rdg_port *rdg_port_alloc(struct rdg_net *rn)
 	refcount_set(&port->ref, 1);
 	spin_lock_init(&port->lock);
 	INIT_LIST_HEAD(&port->stalled);
+	INIT_LIST_HEAD(&port->regions);
+	INIT_LIST_HEAD(&port->idle_pins);
+	INIT_WORK(&port->pin_work, rdg_pins_work);
 	return port;
 }
 
@@ -140,23 +143,6 @@ int rdg_port_bind(struct rdg_port *port, const struct rdg_addr *addr, u16 number
 	return err;
 }
 
-/*
- * Charge the socket's cgroup. If that fails the size stays as a debt in
- * sk_forward_alloc, which sk_mem_uncharge() or the next charge pays off.
- */
-bool rdg_port_charge(struct rdg_port *port, int size, int kind)
-{
-	struct sock *sk = port->sk;
-
-	lockdep_assert_held(&port->lock);
-
-	sk_mem_charge(sk, size);
-	if (sk->sk_forward_alloc >= 0 || __sk_mem_schedule(sk, -sk->sk_forward_alloc, kind))
-		return true;
-	rdg_count(port->rn, charge_failed);
-	return false;
-}
-
 /* The socket has finished with a datagram that it was given. */
 void rdg_port_consume(struct rdg_port *port, struct sk_buff *skb)
 {
@@ -187,6 +173,7 @@ void rdg_port_shut(struct rdg_port *port)
 	spin_lock_bh(&port->lock);
 	WRITE_ONCE(port->closing, true);
 	spin_unlock_bh(&port->lock);
+	rdg_regions_free(port);
 	rdg_inflows_unstall(port);
 	rdg_port_hurry(port);
 }
@@ -217,8 +204,11 @@ void rdg_port_release(struct rdg_port *port)
 	struct rdg_net *rn = port->rn;
 	bool within_limit = true;
 
+	if (READ_ONCE(port->nr_pins))
+		rdg_port_cancel_pinned(port);
+	rdg_pins_wait(port);
+
 	spin_lock_bh(&port->lock);
-	sk_mem_uncharge(port->sk, port->tx_truesize);
 	port->sk = NULL;
 	if (port->nr_dests) {
 		port->orphan = true;
@@ -249,13 +239,23 @@ int rdg_ports_init(struct rdg_net *rn)
 
 	err = rhltable_init(&rn->ports, &rdg_port_params);
 	if (err)
-		rdg_port_put(rn->echo);
+		goto put_echo;
+	err = rdg_regions_init(rn);
+	if (err)
+		goto destroy_ports;
+	return 0;
+
+destroy_ports:
+	rhltable_destroy(&rn->ports);
+put_echo:
+	rdg_port_put(rn->echo);
 	return err;
 }
 
 void rdg_ports_exit(struct rdg_net *rn)
 {
 	WARN_ON_ONCE(!xa_empty(&rn->port_ids) || !list_empty(&rn->users));
+	rhashtable_destroy(&rn->regions);
 	rhltable_destroy(&rn->ports);
 	rdg_port_put(rn->echo);
 }

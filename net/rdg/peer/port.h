@@ -47,17 +47,21 @@ struct rdg_port {
 	struct rb_root		dests;
 	unsigned int		nr_dests;
 	u64			tx_cost;	/* of datagrams not yet settled */
-	u64			tx_truesize;
 	bool			tx_congested;	/* a destination refused the last send */
-	bool			tx_uncharged;	/* the cgroup refused the last send */
 
 	u64			rx_cost;	/* of unread datagrams */
 	u64			rx_promised;	/* granted and not yet used */
 	unsigned int		nr_inflows;
 	struct list_head	stalled;	/* inflows that wait for room */
+
+	struct list_head	regions;
+	unsigned int		nr_regions;
+	unsigned int		nr_pins;
+	struct list_head	idle_pins;	/* unreferenced, for @pin_work */
+	struct work_struct	pin_work;
 };
 
-/* An entry of a socket's error queue. */
+/* An entry of a socket's error queue or, if its type is RDS's, of its input. */
 struct rdg_notice {
 	struct list_head	node;
 	struct rdg_addr		addr;
@@ -68,13 +72,55 @@ struct rdg_notice {
 		struct rdg_report	report;
 		struct rdg_dest_event	dest;
 		struct rdg_peer_event	peer;
+		struct rds_rdma_notify	status;
+		u32			zcopy_cookie;
 	};
+};
+
+/* User memory, pinned until neither the protocol nor a device refers to it. */
+struct rdg_pin {
+	refcount_t		ref;
+	struct rdg_port		*port;		/* its close waits for us */
+	struct list_head	node;		/* in port->idle_pins */
+	struct mm_struct	*mm;
+	struct rdg_notice	*notice;	/* for the socket, once unpinned... */
+	bool			announce;	/* ...if this is set by then */
+	bool			writable;
+	struct page		**pages;
+	u32			nr_pages;
+	u32			len;
+	u32			nr_spans;
+	struct rdg_span		spans[];
+};
+
+/* What a program asks of a one-sided operation. */
+struct rdg_op_args {
+	u64	cookie;
+	u64	offset;
+	u64	compare_add;
+	u64	swap_with;
+	u8	access;		/* enum rdg_access */
+	bool	swap;
+	bool	silent;
+};
+
+/* Memory that peers may use. Under its port's lock; lookups use RCU. */
+struct rdg_region {
+	u64			cookie;
+	struct rhash_head	hash;
+	struct list_head	node;
+	struct rdg_port		*port;
+	struct rdg_pin		*pin;		/* NULL once freed */
+	struct rdg_addr		peer;		/* zero if any may use it */
+	u32			flags;		/* RDG_MR_* */
+	struct rcu_head		rcu;
 };
 
 /* The control block of a received datagram. */
 struct rdg_skb_cb {
 	struct rdg_addr	from;
 	u16		port;
+	bool		has_cookie;	/* in the headroom */
 	struct in6_addr	to;
 	u64		node;
 };
@@ -83,6 +129,11 @@ static inline struct rdg_skb_cb *rdg_skb_cb(struct sk_buff *skb)
 {
 	BUILD_BUG_ON(sizeof(struct rdg_skb_cb) > sizeof(skb->cb));
 	return (struct rdg_skb_cb *)skb->cb;
+}
+
+static inline u64 *rdg_skb_cookie(struct sk_buff *skb)
+{
+	return (u64 *)skb->head;
 }
 
 struct rdg_send {
@@ -99,8 +150,21 @@ static inline bool rdg_port_is_bound(const struct rdg_port *port)
 }
 
 struct rdg_msg *rdg_msg_from_iter(struct iov_iter *iter, u32 len);
+struct rdg_msg *rdg_msg_from_pin(struct rdg_pin *pin);
+void rdg_msg_set_pin(struct rdg_msg *msg, struct rdg_pin *pin);
+int rdg_msg_set_op(struct rdg_msg *msg, const struct rdg_op_args *args);
+void rdg_msg_set_cookie(struct rdg_msg *msg, u64 cookie);
 void rdg_msg_set_report(struct rdg_msg *msg, struct rdg_notice *report);
 void rdg_msg_free(struct rdg_msg *msg);
+
+struct rdg_pin *rdg_pin_create(struct rdg_port *port, const struct rds_iovec *vecs, u32 count,
+			       bool writable);
+void rdg_pin_destroy(struct rdg_pin *pin);
+
+int rdg_region_create(struct rdg_port *port, const struct rds_iovec *vec, u32 flags,
+		      const struct rdg_addr *peer, u64 *cookie);
+bool rdg_region_exists(struct rdg_port *port, u64 cookie);
+int rdg_region_free(struct rdg_port *port, u64 cookie);
 
 struct rdg_port *rdg_port_create(struct rdg_net *rn, struct sock *sk, kuid_t uid);
 int rdg_port_bind(struct rdg_port *port, const struct rdg_addr *addr, u16 number);
@@ -112,6 +176,7 @@ void rdg_port_consume(struct rdg_port *port, struct sk_buff *skb);
 void rdg_port_shut(struct rdg_port *port);
 void rdg_port_release(struct rdg_port *port);
 bool rdg_peer_exists(struct rdg_net *rn, const struct rdg_peer_key *key);
+int rdg_peer_access(struct rdg_net *rn, const struct rdg_peer_key *key);
 
 /* Calls up to the socket, with its port's lock held. */
 bool rdg_sock_accepts(struct sock *sk, const struct rdg_addr *from, u16 port);

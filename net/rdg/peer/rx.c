@@ -3,7 +3,7 @@
 
 #include <trace/events/rdg.h>
 
-#include "peer.h"
+#include "rdma.h"
 
 /* An honest sender has a window unacked, and may not have acked another. */
 #define RDG_REFUSALS_MAX	(4 * RDG_WINDOW)
@@ -169,6 +169,12 @@ static int rdg_rx_record(struct rdg_peer *peer, const struct rdg_record *rec,
 		return 0;
 	case RDG_REC_REFUSE:
 		return rdg_rx_refuse(peer, rec);
+	case RDG_REC_ASK:
+		return rdg_lease_ask(peer, rec);
+	case RDG_REC_LEASE:
+		return rdg_slice_lease(peer, rec);
+	case RDG_REC_RETURN:
+		return rdg_leases_return(peer, rec->value);
 	default:
 		return rdg_inflow_data(peer, rec, arrival);
 	}
@@ -253,7 +259,8 @@ void rdg_link_receive(struct rdg_link *link, struct rdg_arrival *arrival)
 		/* Without memory a record is not taken, and the next link brings it again. */
 		if (err)
 			rdg_peer_link_end(peer, err == -ENOMEM ? RDG_REASON_NO_MEMORY :
-								 RDG_REASON_PROTOCOL);
+						err == -EIO ? RDG_REASON_QP_ERROR :
+							      RDG_REASON_PROTOCOL);
 	}
 	spin_unlock_bh(&peer->lock);
 }

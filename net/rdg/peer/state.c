@@ -15,7 +15,7 @@
 #include <trace/events/rdg.h>
 
 #include "admin/admin.h"
-#include "peer.h"
+#include "rdma.h"
 
 /* No peer sleeps longer, so a changed sysctl reaches each in this time. */
 #define RDG_SLEEP_MAX	(10 * HZ)
@@ -89,6 +89,7 @@ void rdg_peer_link_up(struct rdg_peer *peer)
 	peer->watch = true;
 	peer->stats.links++;
 	peer->ch.next_beat = jiffies + rdg_cfg_jiffies(peer->rn, heartbeat);
+	rdg_ops_resume(peer);
 	rdg_peer_set_reach(peer, RDG_REACH_UP);
 	rdg_peer_set_state(peer, RDG_PEER_UP);
 	rdg_peer_wake_at(peer, jiffies);
@@ -150,8 +151,10 @@ void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 		peer->failures = 0;
 	peer->timeouts += reason == RDG_REASON_TIMEOUT;
 
-	if (peer->link)
+	if (peer->link) {
+		rdg_rdma_link_down(peer);
 		peer->link->ops->close(peer->link);
+	}
 	peer->link = NULL;
 	peer->reason = reason;
 	rdg_count_id(peer->rn, rdg_link_end_counter(reason), 1);
@@ -317,6 +320,10 @@ static void rdg_peer_tick_up(struct rdg_peer *peer)
 	if (!rdg_peer_due(peer, ch->next_beat))
 		return;
 
+	if (rdg_leases_overdue(peer, dead)) {
+		rdg_peer_link_end(peer, RDG_REASON_LEASE_TIMEOUT);
+		return;
+	}
 	ch->next_beat = jiffies + beat;
 	rdg_peer_wake_at(peer, ch->next_beat);
 	rdg_flows_sweep(peer);

@@ -13,6 +13,9 @@ static_assert(sizeof(struct rdg_wire_record) == 8);
 static_assert(sizeof(struct rdg_wire_first) == 4);
 static_assert(sizeof(struct rdg_wire_grant) == 8);
 static_assert(sizeof(struct rdg_wire_refuse) == 9);
+static_assert(sizeof(struct rdg_wire_ask) == 25);
+static_assert(sizeof(struct rdg_wire_lease) == 13);
+static_assert(sizeof(struct rdg_wire_return) == 1);
 
 void rdg_hello_build(struct rdg_wire_hello *wire, const struct rdg_hello *hello)
 {
@@ -80,9 +83,68 @@ int rdg_header_parse(struct rdg_header *hdr, const void *data, size_t len)
 	return sizeof(*wire);
 }
 
+static bool rdg_ask_parse(struct rdg_record *rec, const struct rdg_wire_ask *ask)
+{
+	rec->cookie = be64_to_cpu(ask->cookie);
+	rec->value = be64_to_cpu(ask->offset);
+	rec->slice = be32_to_cpu(ask->length);
+	rec->total = be32_to_cpu(ask->rest);
+	rec->access = ask->access;
+	if (rec->access == RDG_ACCESS_ATOMIC)
+		return rec->slice == sizeof(u64) && rec->total == sizeof(u64);
+	return (rec->access == RDG_ACCESS_READ || rec->access == RDG_ACCESS_WRITE) &&
+	       rec->slice && rec->slice <= RDG_SLICE_MAX && rec->slice <= rec->total;
+}
+
+/* The records that belong to no flow. */
+static bool rdg_portless_parse(struct rdg_record *rec, const void *body, u32 len)
+{
+	const struct rdg_wire_refuse *refuse = body;
+	const struct rdg_wire_lease *lease = body;
+	const struct rdg_wire_return *ret = body;
+
+	switch (rec->type) {
+	case RDG_REC_REFUSE:
+		if (len != sizeof(*refuse))
+			return false;
+		rec->value = be64_to_cpu(refuse->seq);
+		rec->cause = refuse->cause;
+		return true;
+	case RDG_REC_ASK:
+		return len == sizeof(struct rdg_wire_ask) && rdg_ask_parse(rec, body);
+	case RDG_REC_LEASE:
+		if (len != sizeof(*lease))
+			return false;
+		rec->value = be64_to_cpu(lease->addr);
+		rec->rkey = be32_to_cpu(lease->rkey);
+		rec->cause = lease->denial;
+		return true;
+	case RDG_REC_RETURN:
+		if (len != sizeof(*ret))
+			return false;
+		rec->value = ret->count;
+		return ret->count && ret->count <= RDG_SLICES;
+	default:
+		return false;
+	}
+}
+
+/* Take the cookie off the front of the body. */
+static bool rdg_flags_parse(struct rdg_record *rec, u32 *len)
+{
+	const struct rdg_wire_cookie *cookie = (const void *)rec->payload;
+
+	if ((rec->type != RDG_REC_DATA && rec->type != RDG_REC_FIRST) || *len < sizeof(*cookie))
+		return false;
+	rec->cookie = be64_to_cpu(cookie->cookie);
+	rec->payload += sizeof(*cookie);
+	*len -= sizeof(*cookie);
+	return rec->flags == RDG_DATA_DEST || rec->flags == RDG_DATA_USED ||
+	       (rec->flags == (RDG_DATA_USED | RDG_DATA_SILENT) && !*len);
+}
+
 static bool rdg_body_parse(struct rdg_record *rec, const u8 *body, u32 len)
 {
-	const struct rdg_wire_refuse *refuse = (const void *)body;
 	const struct rdg_wire_grant *grant = (const void *)body;
 	const struct rdg_wire_first *first = (const void *)body;
 
@@ -112,14 +174,8 @@ static bool rdg_body_parse(struct rdg_record *rec, const u8 *body, u32 len)
 			return false;
 		rec->value = be64_to_cpu(grant->limit);
 		return true;
-	case RDG_REC_REFUSE:
-		if (rec->sport || rec->dport || len != sizeof(*refuse))
-			return false;
-		rec->value = be64_to_cpu(refuse->seq);
-		rec->cause = refuse->cause;
-		return true;
 	default:
-		return false;
+		return !rec->sport && !rec->dport && rdg_portless_parse(rec, body, len);
 	}
 }
 
@@ -127,9 +183,9 @@ static bool rdg_body_parse(struct rdg_record *rec, const u8 *body, u32 len)
 int rdg_record_parse(struct rdg_record *rec, const void *data, size_t len)
 {
 	const struct rdg_wire_record *wire = data;
-	u32 body;
+	u32 body, rest;
 
-	if (len < sizeof(*wire) || wire->flags)
+	if (len < sizeof(*wire))
 		return -EPROTO;
 	body = be16_to_cpu(wire->length);
 	if (body > len - sizeof(*wire))
@@ -138,10 +194,13 @@ int rdg_record_parse(struct rdg_record *rec, const void *data, size_t len)
 	*rec = (struct rdg_record) {
 		.payload	= (const u8 *)(wire + 1),
 		.type		= wire->type,
+		.flags		= wire->flags,
 		.sport		= be16_to_cpu(wire->sport),
 		.dport		= be16_to_cpu(wire->dport),
 	};
-	if (!rdg_body_parse(rec, rec->payload, body))
+	rest = body;
+	if ((rec->flags && !rdg_flags_parse(rec, &rest)) ||
+	    !rdg_body_parse(rec, rec->payload, rest))
 		return -EPROTO;
 	return sizeof(*wire) + body;
 }

@@ -28,6 +28,9 @@
 #define RDG_FRAGMENT_MIN	1024U
 /* No datagram is numbered while this many records await their ack. */
 #define RDG_WINDOW		8192U
+/* Leases that an end may have asked for and not returned, and the size of each. */
+#define RDG_SLICES		16U
+#define RDG_SLICE_MAX		131072U
 
 static inline u32 rdg_cost(u32 len)
 {
@@ -93,14 +96,26 @@ enum rdg_record_type {
 	RDG_REC_END,		/* numbered: forget the flow */
 	RDG_REC_GRANT,		/* struct rdg_wire_grant */
 	RDG_REC_REFUSE,		/* numbered: struct rdg_wire_refuse */
+	RDG_REC_ASK,		/* struct rdg_wire_ask */
+	RDG_REC_LEASE,		/* struct rdg_wire_lease, for the oldest open ASK */
+	RDG_REC_RETURN,		/* struct rdg_wire_return */
 };
+
+/* On DATA and FIRST. With either of the first two the body begins with a cookie. */
+#define RDG_DATA_DEST		0x01	/* the receiving program is given it */
+#define RDG_DATA_USED		0x02	/* an operation has used it */
+#define RDG_DATA_SILENT		0x04	/* with USED and no payload: deliver nothing */
 
 struct rdg_wire_record {
 	u8	type;
-	u8	flags;		/* none yet */
+	u8	flags;		/* RDG_DATA_* */
 	__be16	length;		/* of what follows */
 	__be16	sport;		/* DATA and FIRST; otherwise 0 */
-	__be16	dport;		/* names the flow; 0 in REFUSE */
+	__be16	dport;		/* names the flow; 0 from REFUSE on */
+} __packed;
+
+struct rdg_wire_cookie {
+	__be64	cookie;
 } __packed;
 
 struct rdg_wire_first {
@@ -119,6 +134,38 @@ enum rdg_refusal_cause {
 struct rdg_wire_refuse {
 	__be64	seq;
 	u8	cause;		/* unknown ones are read as NO_PORT */
+} __packed;
+
+enum rdg_access {
+	RDG_ACCESS_READ		= RDG_MR_READ,
+	RDG_ACCESS_WRITE	= RDG_MR_WRITE,
+	RDG_ACCESS_ATOMIC	= RDG_MR_ATOMIC,
+};
+
+#define RDG_ACCESS_ALL		(RDG_ACCESS_READ | RDG_ACCESS_WRITE | RDG_ACCESS_ATOMIC)
+
+struct rdg_wire_ask {
+	__be64	cookie;
+	__be64	offset;
+	__be32	length;
+	__be32	rest;		/* of the operation, this slice included */
+	u8	access;		/* enum rdg_access */
+} __packed;
+
+enum rdg_denial {
+	RDG_DENY_NONE,
+	RDG_DENY_COOKIE,	/* unknown, another peer's, or not for this access or range */
+	RDG_DENY_DEVICE,	/* the owner's device lacks the operation */
+};
+
+struct rdg_wire_lease {
+	__be64	addr;
+	__be32	rkey;
+	u8	denial;		/* unknown ones are read as COOKIE */
+} __packed;
+
+struct rdg_wire_return {
+	u8	count;		/* of the oldest answered ASKs, denied ones too */
 } __packed;
 
 /* The parsed forms, in host order. */
@@ -145,12 +192,17 @@ struct rdg_header {
 struct rdg_record {
 	const u8 *payload;
 	u32	len;		/* of @payload */
-	u32	total;		/* DATA and FIRST: the datagram's length */
-	u64	value;		/* GRANT: the limit; REFUSE: the number */
+	u32	total;		/* DATA and FIRST: the datagram's length; ASK: the rest */
+	u64	value;		/* the limit, number, offset, address or count */
+	u64	cookie;
+	u32	slice;		/* ASK: the length */
+	u32	rkey;
 	u16	sport;
 	u16	dport;
 	u8	type;
-	u8	cause;
+	u8	flags;
+	u8	access;
+	u8	cause;		/* of a refusal or a denial */
 };
 
 void rdg_hello_build(struct rdg_wire_hello *wire, const struct rdg_hello *hello);

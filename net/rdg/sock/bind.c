@@ -40,7 +40,8 @@ int rdg_bind(struct socket *sock, struct sockaddr *name, int len)
 		err = -EINVAL;
 	else if (sk->sk_reuseport)
 		err = -EOPNOTSUPP;
-	else if (number && number < PROT_SOCK && !ns_capable(net->user_ns, CAP_NET_BIND_SERVICE))
+	else if (number && number < PROT_SOCK && !rdg_is_rds(sk) &&
+		 !ns_capable(net->user_ns, CAP_NET_BIND_SERVICE))
 		err = -EACCES;
 	else
 		err = rdg_check_bindable(net, &addr, NULL) ?: rdg_port_bind(port, &addr, number);
@@ -170,6 +171,16 @@ int rdg_choose_source(struct rdg_sock *rs, struct rdg_peer_key *key)
 	return rdg_source_route(port->rn, key) ?: rdg_source_remember(rs, key);
 }
 
+/* With no @addr the socket has no default destination. */
+void rdg_set_remote(struct rdg_sock *rs, const struct rdg_addr *addr, u16 number)
+{
+	spin_lock_bh(&rs->port->lock);
+	rs->connected = addr;
+	rs->remote = addr ? *addr : (struct rdg_addr) {};
+	rs->remote_port = number;
+	spin_unlock_bh(&rs->port->lock);
+}
+
 int rdg_connect(struct socket *sock, struct sockaddr *name, int len, int flags)
 {
 	bool undo = len >= (int)sizeof(name->sa_family) && name->sa_family == AF_UNSPEC;
@@ -184,12 +195,7 @@ int rdg_connect(struct socket *sock, struct sockaddr *name, int len, int flags)
 		if (err)
 			return err;
 	}
-
-	spin_lock_bh(&rs->port->lock);
-	rs->connected = !undo;
-	rs->remote = key.remote;
-	rs->remote_port = number;
-	spin_unlock_bh(&rs->port->lock);
+	rdg_set_remote(rs, undo ? NULL : &key.remote, number);
 	return 0;
 }
 
@@ -197,7 +203,7 @@ bool rdg_sock_accepts(struct sock *sk, const struct rdg_addr *from, u16 port)
 {
 	struct rdg_sock *rs = rdg_sk(sk);
 
-	return !rs->connected || rdg_is_connected_to(rs, from, port);
+	return !rs->connected || rdg_is_rds(sk) || rdg_is_connected_to(rs, from, port);
 }
 
 int rdg_getname(struct socket *sock, struct sockaddr *name, int peer)

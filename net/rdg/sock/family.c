@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The address family, and the two ends of a socket's life. */
 
+#include <linux/compat.h>
 #include <linux/module.h>
 
 #include "sock.h"
@@ -80,6 +81,13 @@ static int rdg_release(struct socket *sock)
 	return 0;
 }
 
+#ifdef CONFIG_COMPAT
+static int rdg_compat_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg)
+{
+	return rdg_ioctl(sock, cmd, (__force unsigned long)compat_ptr(arg));
+}
+#endif
+
 static struct proto_ops rdg_ops __ro_after_init = {
 	.owner		= THIS_MODULE,
 	.release	= rdg_release,
@@ -88,6 +96,9 @@ static struct proto_ops rdg_ops __ro_after_init = {
 	.getname	= rdg_getname,
 	.poll		= rdg_poll,
 	.ioctl		= rdg_ioctl,
+#ifdef CONFIG_COMPAT
+	.compat_ioctl	= rdg_compat_ioctl,
+#endif
 	.gettstamp	= sock_gettstamp,
 	.setsockopt	= rdg_setsockopt,
 	.getsockopt	= rdg_getsockopt,
@@ -100,19 +111,15 @@ static struct proto_ops rdg_ops __ro_after_init = {
 	.mmap		= sock_no_mmap,
 };
 
-static int rdg_create(struct net *net, struct socket *sock, int protocol, int kern)
+int rdg_create(struct net *net, struct socket *sock, int family, const struct proto_ops *ops,
+	       int kern)
 {
 	struct rdg_net *rn = rdg_net(net);
 	struct rdg_sock *rs;
 	struct sock *sk;
 	int err;
 
-	if (sock->type != SOCK_SEQPACKET && sock->type != SOCK_DGRAM)
-		return -ESOCKTNOSUPPORT;
-	if (protocol)
-		return -EPROTONOSUPPORT;
-
-	sk = sk_alloc(net, rdg_family, GFP_KERNEL, &rdg_proto, kern);
+	sk = sk_alloc(net, family, GFP_KERNEL, &rdg_proto, kern);
 	if (!sk)
 		return -ENOMEM;
 	sock_init_data(sock, sk);
@@ -121,6 +128,8 @@ static int rdg_create(struct net *net, struct socket *sock, int protocol, int ke
 	INIT_LIST_HEAD(&rs->watch_node);
 	INIT_LIST_HEAD(&rs->notices);
 	INIT_LIST_HEAD(&rs->peer_notices);
+	INIT_LIST_HEAD(&rs->statuses);
+	INIT_LIST_HEAD(&rs->completions);
 
 	err = rdg_net_listen(rn);
 	if (err)
@@ -131,7 +140,7 @@ static int rdg_create(struct net *net, struct socket *sock, int protocol, int ke
 		err = -ENOMEM;
 		goto unlisten;
 	}
-	sock->ops = &rdg_ops;
+	sock->ops = ops;
 	sock_prot_inuse_add(net, sk->sk_prot, 1);
 	return 0;
 
@@ -143,8 +152,15 @@ free:
 	return err;
 }
 
+static int rdg_family_create(struct net *net, struct socket *sock, int protocol, int kern)
+{
+	if (sock->type != SOCK_SEQPACKET && sock->type != SOCK_DGRAM)
+		return -ESOCKTNOSUPPORT;
+	return protocol ? -EPROTONOSUPPORT : rdg_create(net, sock, rdg_family, &rdg_ops, kern);
+}
+
 static struct net_proto_family rdg_family_ops __ro_after_init = {
-	.create	= rdg_create,
+	.create	= rdg_family_create,
 	.owner	= THIS_MODULE,
 };
 
@@ -152,8 +168,9 @@ int __init rdg_sock_register(void)
 {
 	int err;
 
-	if (rdg_family <= AF_UNSPEC || rdg_family >= AF_MAX) {
-		pr_err("rdg: family must be from 1 to %d\n", AF_MAX - 1);
+	if (rdg_family <= AF_UNSPEC || rdg_family >= AF_MAX || rdg_family == AF_RDS) {
+		pr_err("rdg: family must be from 1 to %d; for %d use af_rds=1\n", AF_MAX - 1,
+		       AF_RDS);
 		return -EINVAL;
 	}
 	rdg_ops.family = rdg_family;
@@ -166,13 +183,21 @@ int __init rdg_sock_register(void)
 	if (err) {
 		pr_err("rdg: address family %d is taken; choose another with family=\n",
 		       rdg_family);
-		proto_unregister(&rdg_proto);
+		goto unregister_proto;
 	}
+	err = rdg_rds_register(&rdg_ops);
+	if (!err)
+		return 0;
+
+	sock_unregister(rdg_family);
+unregister_proto:
+	proto_unregister(&rdg_proto);
 	return err;
 }
 
 void rdg_sock_unregister(void)
 {
+	rdg_rds_unregister();
 	sock_unregister(rdg_family);
 	proto_unregister(&rdg_proto);
 }

@@ -12,9 +12,14 @@ void rdg_sock_notify(struct sock *sk, struct rdg_notice *notice)
 
 	lockdep_assert_held(&rs->port->lock);
 
+	if (notice->type == RDS_CMSG_RDMA_STATUS || notice->type == RDS_CMSG_ZCOPY_COMPLETION) {
+		rdg_queue_status(rs, notice);
+		return;
+	}
 	if (notice->type == RDG_DEST_EVENT) {
 		if (rdg_option(rs, RDG_OPT_CONG_MONITOR)) {
-			rs->cong_cleared |= RDS_CONG_MONITOR_MASK(notice->port);
+			WRITE_ONCE(rs->cong_cleared,
+				   rs->cong_cleared | RDS_CONG_MONITOR_MASK(notice->port));
 			sk->sk_data_ready(sk);
 		}
 		if (!rdg_option(rs, RDG_OPT_DEST_EVENTS)) {
@@ -29,7 +34,7 @@ void rdg_sock_notify(struct sock *sk, struct rdg_notice *notice)
 
 void rdg_sock_failed(struct sock *sk, const struct rdg_addr *to, u16 port, int error)
 {
-	if (!rdg_is_connected_to(rdg_sk(sk), to, port))
+	if (rdg_is_rds(sk) || !rdg_is_connected_to(rdg_sk(sk), to, port))
 		return;
 	WRITE_ONCE(sk->sk_err, error);
 	sk_error_report(sk);
@@ -153,6 +158,8 @@ void rdg_free_notices(struct rdg_sock *rs)
 	struct rdg_notice *notice, *next;
 
 	list_splice(&rs->peer_notices, &rs->notices);
+	list_splice(&rs->statuses, &rs->notices);
+	list_splice(&rs->completions, &rs->notices);
 	list_for_each_entry_safe(notice, next, &rs->notices, node)
 		kfree(notice);
 }

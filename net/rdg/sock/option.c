@@ -8,6 +8,8 @@ static int rdg_boolean_option(int level, int name)
 {
 	if (level == SOL_RDS && name == RDS_CONG_MONITOR)
 		return RDG_OPT_CONG_MONITOR;
+	if (level == SOL_RDS && name == RDS_RECVERR)
+		return RDG_OPT_RDMA_ERRORS;
 	if (level != SOL_RDG)
 		return -ENOPROTOOPT;
 
@@ -28,6 +30,12 @@ static int rdg_boolean_option(int level, int name)
 static bool rdg_is_timeout_option(int level, int name)
 {
 	return level == SOL_RDG && name == RDG_DELIVERY_TIMEOUT;
+}
+
+/* The core keeps SO_ZEROCOPY from families that it does not know; this sets the same flag. */
+static bool rdg_is_zerocopy_option(int level, int name)
+{
+	return level == SOL_RDG && name == RDG_ZEROCOPY;
 }
 
 static int rdg_cancel_sent_to(struct rdg_sock *rs, sockptr_t value, unsigned int len)
@@ -53,6 +61,7 @@ static int rdg_cancel_sent_to(struct rdg_sock *rs, sockptr_t value, unsigned int
 
 int rdg_setsockopt(struct socket *sock, int level, int name, sockptr_t value, unsigned int len)
 {
+	bool zerocopy = rdg_is_zerocopy_option(level, name);
 	bool timeout = rdg_is_timeout_option(level, name);
 	int option = rdg_boolean_option(level, name);
 	struct rdg_sock *rs = rdg_sk(sock->sk);
@@ -60,8 +69,8 @@ int rdg_setsockopt(struct socket *sock, int level, int name, sockptr_t value, un
 
 	if (level == SOL_RDS && name == RDS_CANCEL_SENT_TO)
 		return rdg_cancel_sent_to(rs, value, len);
-	if (option < 0 && !timeout)
-		return option;
+	if (option < 0 && !timeout && !zerocopy)
+		return rdg_region_option(rs, level, name, value, len);
 	if (len < sizeof(number))
 		return -EINVAL;
 	if (copy_from_sockptr(&number, value, sizeof(number)))
@@ -73,6 +82,8 @@ int rdg_setsockopt(struct socket *sock, int level, int name, sockptr_t value, un
 	if (timeout) {
 		WRITE_ONCE(rs->timeout_ms, number);
 		rdg_port_set_timeout(rs->port, msecs_to_jiffies(number));
+	} else if (zerocopy) {
+		sock_valbool_flag(&rs->sk, SOCK_ZEROCOPY, number);
 	} else if (option == RDG_OPT_PEER_EVENTS) {
 		rdg_watch_peers(rs, number);
 	} else {
@@ -84,18 +95,9 @@ int rdg_setsockopt(struct socket *sock, int level, int name, sockptr_t value, un
 	return 0;
 }
 
-int rdg_getsockopt(struct socket *sock, int level, int name, char __user *value, int __user *len)
+int rdg_put_int(int number, char __user *value, int __user *len)
 {
-	int option = rdg_boolean_option(level, name);
-	struct rdg_sock *rs = rdg_sk(sock->sk);
-	int number, room;
-
-	if (rdg_is_timeout_option(level, name))
-		number = READ_ONCE(rs->timeout_ms);
-	else if (option >= 0)
-		number = rdg_option(rs, option);
-	else
-		return option;
+	int room;
 
 	if (get_user(room, len))
 		return -EFAULT;
@@ -104,4 +106,21 @@ int rdg_getsockopt(struct socket *sock, int level, int name, char __user *value,
 	if (copy_to_user(value, &number, sizeof(number)) || put_user(sizeof(number), len))
 		return -EFAULT;
 	return 0;
+}
+
+int rdg_getsockopt(struct socket *sock, int level, int name, char __user *value, int __user *len)
+{
+	int option = rdg_boolean_option(level, name);
+	struct rdg_sock *rs = rdg_sk(sock->sk);
+	int number;
+
+	if (rdg_is_timeout_option(level, name))
+		number = READ_ONCE(rs->timeout_ms);
+	else if (rdg_is_zerocopy_option(level, name))
+		number = sock_flag(&rs->sk, SOCK_ZEROCOPY);
+	else if (option >= 0)
+		number = rdg_option(rs, option);
+	else
+		return level == SOL_RDS ? rdg_rds_info(sock->sk, name, value, len) : option;
+	return rdg_put_int(number, value, len);
 }

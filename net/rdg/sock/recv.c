@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The receive queue: recvmsg, poll, and the ioctls that measure queues. */
+/* The receive queue: recvmsg, poll, and the ioctls. */
 
 #include <asm/ioctls.h>
 #include <linux/sched/signal.h>
-#include <net/compat.h>
 
 #include "sock.h"
 
@@ -15,72 +14,61 @@ void rdg_sock_enqueue(struct sock *sk, struct sk_buff *skb)
 	sk->sk_data_ready(sk);
 }
 
-/* A call that could not carry RDS's notice must not consume it. */
-static bool rdg_has_room_for_update(const struct msghdr *msg)
-{
-	size_t hdr = msg->msg_flags & MSG_CMSG_COMPAT ? sizeof(struct compat_cmsghdr) :
-							sizeof(struct cmsghdr);
-
-	return msg->msg_control && msg->msg_controllen >= hdr + sizeof(u64);
-}
-
-/* Take the congestion notice into @cleared, or else return the next datagram. */
-static struct sk_buff *rdg_take(struct rdg_sock *rs, struct msghdr *msg, int flags, u64 *cleared)
+static struct sk_buff *rdg_take(struct rdg_sock *rs, int flags)
 {
 	struct sk_buff_head *queue = &rs->sk.sk_receive_queue;
 	struct sk_buff *skb = NULL;
 
 	spin_lock_bh(&rs->port->lock);
-	if (rs->cong_cleared && rdg_has_room_for_update(msg)) {
-		*cleared = rs->cong_cleared;
-		if (!(flags & MSG_PEEK))
-			rs->cong_cleared = 0;
-	} else if (!(flags & MSG_PEEK)) {
+	if (!(flags & MSG_PEEK))
 		skb = __skb_dequeue(queue);
-	} else if (!skb_queue_empty(queue)) {
+	else if (!skb_queue_empty(queue))
 		skb = skb_get(skb_peek(queue));
-	}
 	spin_unlock_bh(&rs->port->lock);
 	return skb;
 }
 
 /* What could not be copied out is there for the next call. */
-static void rdg_put_back(struct rdg_sock *rs, struct sk_buff *skb, u64 cleared)
+static void rdg_put_back(struct rdg_sock *rs, struct sk_buff *skb)
 {
 	spin_lock_bh(&rs->port->lock);
-	rs->cong_cleared |= cleared;
-	if (skb)
-		__skb_queue_head(&rs->sk.sk_receive_queue, skb);
+	__skb_queue_head(&rs->sk.sk_receive_queue, skb);
 	spin_unlock_bh(&rs->port->lock);
 	rs->sk.sk_data_ready(&rs->sk);
 }
 
-/* Return: a datagram, NULL for a notice, or an error. */
-static struct sk_buff *rdg_wait_input(struct rdg_sock *rs, struct msghdr *msg, int flags,
-				      u64 *cleared)
+/* Return: a datagram, NULL if @msg holds notices instead, or an error. */
+static struct sk_buff *rdg_try_input(struct rdg_sock *rs, struct msghdr *msg, int flags)
+{
+	int ret = sock_error(&rs->sk) ?: rdg_recv_statuses(rs, msg, flags);
+	struct sk_buff *skb = ret ? NULL : rdg_take(rs, flags);
+
+	if (skb)
+		return skb;
+	/* As in RDS, zero-copy completions do not end a blocking call. */
+	if (!ret && flags & MSG_DONTWAIT)
+		ret = rdg_recv_completions(rs, msg, flags);
+	return ret > 0 ? NULL : ERR_PTR(ret ?: -EAGAIN);
+}
+
+static struct sk_buff *rdg_wait_input(struct rdg_sock *rs, struct msghdr *msg, int flags)
 {
 	long timeout = sock_rcvtimeo(&rs->sk, flags & MSG_DONTWAIT);
+	struct sk_buff *skb = rdg_try_input(rs, msg, flags);
 	DEFINE_WAIT_FUNC(wait, woken_wake_function);
-	struct sock *sk = &rs->sk;
-	bool waiting = false;
-	struct sk_buff *skb;
 
-	for (;;) {
-		skb = ERR_PTR(sock_error(sk)) ?: rdg_take(rs, msg, flags, cleared);
-		if (skb || *cleared)
-			break;
-		if (!timeout || signal_pending(current)) {
-			skb = ERR_PTR(timeout ? sock_intr_errno(timeout) : -EAGAIN);
+	if (PTR_ERR(skb) != -EAGAIN || !timeout)
+		return skb;
+
+	add_wait_queue(sk_sleep(&rs->sk), &wait);
+	while (PTR_ERR(skb = rdg_try_input(rs, msg, flags)) == -EAGAIN && timeout) {
+		if (signal_pending(current)) {
+			skb = ERR_PTR(sock_intr_errno(timeout));
 			break;
 		}
-		if (waiting)
-			timeout = wait_woken(&wait, TASK_INTERRUPTIBLE, timeout);
-		else
-			add_wait_queue(sk_sleep(sk), &wait);
-		waiting = true;
+		timeout = wait_woken(&wait, TASK_INTERRUPTIBLE, timeout);
 	}
-	if (waiting)
-		remove_wait_queue(sk_sleep(sk), &wait);
+	remove_wait_queue(sk_sleep(&rs->sk), &wait);
 	return skb;
 }
 
@@ -99,6 +87,8 @@ static int rdg_copy_datagram(struct rdg_sock *rs, struct sk_buff *skb, struct ms
 	if (msg->msg_name)
 		msg->msg_namelen = rdg_addr_to_sockaddr(msg->msg_name, &cb->from, cb->port);
 
+	if (cb->has_cookie)
+		put_cmsg(msg, SOL_RDS, RDS_CMSG_RDMA_DEST, sizeof(u64), rdg_skb_cookie(skb));
 	sock_recv_timestamp(msg, &rs->sk, skb);
 	if (rdg_option(rs, RDG_OPT_PKTINFO)) {
 		struct rdg_pktinfo info = { .node = cb->node };
@@ -106,6 +96,7 @@ static int rdg_copy_datagram(struct rdg_sock *rs, struct sk_buff *skb, struct ms
 		memcpy(info.addr, &cb->to, sizeof(info.addr));
 		put_cmsg(msg, SOL_RDG, RDG_PKTINFO, sizeof(info), &info);
 	}
+	rdg_recv_completions(rs, msg, flags);
 	return flags & MSG_TRUNC ? skb->len : copied;
 }
 
@@ -113,7 +104,6 @@ int rdg_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, int flags)
 {
 	struct rdg_sock *rs = rdg_sk(sock->sk);
 	struct sk_buff *skb;
-	u64 cleared = 0;
 	int ret;
 
 	if (flags & MSG_OOB)
@@ -121,17 +111,16 @@ int rdg_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, int flags)
 	if (flags & MSG_ERRQUEUE)
 		return rdg_recv_notice(rs, msg);
 
-	skb = rdg_wait_input(rs, msg, flags, &cleared);
-	if (IS_ERR(skb))
-		return PTR_ERR(skb);
+	skb = rdg_wait_input(rs, msg, flags);
+	if (IS_ERR_OR_NULL(skb))
+		return PTR_ERR_OR_ZERO(skb);
 
-	ret = skb ? rdg_copy_datagram(rs, skb, msg, len, flags) :
-		    put_cmsg(msg, SOL_RDS, RDS_CMSG_CONG_UPDATE, sizeof(cleared), &cleared);
+	ret = rdg_copy_datagram(rs, skb, msg, len, flags);
 	if (flags & MSG_PEEK)
 		consume_skb(skb);
 	else if (ret < 0)
-		rdg_put_back(rs, skb, cleared);
-	else if (skb)
+		rdg_put_back(rs, skb);
+	else
 		rdg_port_consume(rs->port, skb);
 	return ret;
 }
@@ -147,12 +136,31 @@ __poll_t rdg_poll(struct file *file, struct socket *sock, poll_table *wait)
 	spin_lock_bh(&port->lock);
 	if (READ_ONCE(rs->sk.sk_err) || rs->nr_notices || rs->nr_peer_notices)
 		mask |= EPOLLERR | (sock_flag(&rs->sk, SOCK_SELECT_ERR_QUEUE) ? EPOLLPRI : 0);
-	if (!skb_queue_empty(&rs->sk.sk_receive_queue) || rs->cong_cleared)
+	if (!skb_queue_empty(&rs->sk.sk_receive_queue) || rs->cong_cleared || rs->nr_statuses)
 		mask |= EPOLLIN | EPOLLRDNORM;
 	if (!rdg_port_tx_full(port) && (!port->tx_congested || rdg_wants_dest_notices(rs)))
 		mask |= EPOLLOUT | EPOLLWRNORM | EPOLLWRBAND;
 	spin_unlock_bh(&port->lock);
 	return mask;
+}
+
+/* A lane is a peer of its own, so a change after the first send could reorder. */
+static int rdg_set_tos(struct rdg_sock *rs, const u8 __user *arg)
+{
+	int err = 0;
+	u8 tos;
+
+	if (get_user(tos, arg))
+		return -EFAULT;
+	lock_sock(&rs->sk);
+	if (rs->tos || rdg_option(rs, RDG_OPT_HAS_SENT))
+		err = -EINVAL;
+	else if (tos > rdg_cfg(rs->port->rn, max_tos))
+		err = -EPERM;
+	else
+		WRITE_ONCE(rs->tos, tos);
+	release_sock(&rs->sk);
+	return err;
 }
 
 int rdg_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg)
@@ -161,6 +169,10 @@ int rdg_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg)
 	struct sk_buff *skb;
 	int amount;
 
+	if (cmd == SIOCRDSSETTOS)
+		return rdg_set_tos(rs, (u8 __user *)arg);
+	if (cmd == SIOCRDSGETTOS)
+		return put_user(READ_ONCE(rs->tos), (u8 __user *)arg);
 	if (cmd != SIOCINQ && cmd != SIOCOUTQ)
 		return -ENOIOCTLCMD;
 

@@ -5,46 +5,9 @@
 
 #include "sock.h"
 
-/* The socket core and io_uring add all but the first two on their own. */
-#define RDG_SEND_FLAGS	(MSG_DONTWAIT | MSG_NOSIGNAL | MSG_CONFIRM | MSG_EOR | MSG_BATCH | \
-			 MSG_WAITALL | MSG_CMSG_COMPAT)
-
-/* Read a structure that may be older and shorter, or newer and longer, than ours. */
-static int rdg_cmsg_struct(void *dst, size_t size, size_t min, struct cmsghdr *cmsg)
-{
-	size_t len = cmsg->cmsg_len - sizeof(*cmsg);
-
-	if (len < min)
-		return -EINVAL;
-	if (len > size && memchr_inv(CMSG_DATA(cmsg) + size, 0, len - size))
-		return -E2BIG;
-	memcpy_and_pad(dst, size, CMSG_DATA(cmsg), len, 0);
-	return 0;
-}
-
-static int rdg_parse_cmsgs(struct msghdr *msg, struct rdg_msg_id *id)
-{
-	struct cmsghdr *cmsg;
-	bool seen = false;
-	int err;
-
-	for_each_cmsghdr(cmsg, msg) {
-		if (!CMSG_OK(msg, cmsg))
-			return -EINVAL;
-		if (cmsg->cmsg_level != SOL_RDG && cmsg->cmsg_level != SOL_RDS)
-			continue;
-		if (cmsg->cmsg_level != SOL_RDG || cmsg->cmsg_type != RDG_MSG_ID || seen)
-			return -EINVAL;
-
-		err = rdg_cmsg_struct(id, sizeof(*id), sizeof(id->id), cmsg);
-		if (err)
-			return err;
-		if (id->flags & ~RDG_MSG_CONFIRM || id->reserved)
-			return -EINVAL;
-		seen = true;
-	}
-	return 0;
-}
+/* The socket core and io_uring add those of the second line on their own. */
+#define RDG_SEND_FLAGS	(MSG_DONTWAIT | MSG_NOSIGNAL | MSG_CONFIRM | MSG_ZEROCOPY | \
+			 MSG_EOR | MSG_BATCH | MSG_WAITALL | MSG_CMSG_COMPAT)
 
 static int rdg_get_destination(struct rdg_sock *rs, struct msghdr *msg, struct rdg_send *send)
 {
@@ -130,51 +93,81 @@ static int rdg_reserve_report(struct rdg_send *send, const struct rdg_msg_id *id
 	return 0;
 }
 
+static bool rdg_wants_report(const struct rdg_sock *rs, const struct rdg_control *control)
+{
+	return control->id.flags & RDG_MSG_CONFIRM || rdg_option(rs, RDG_OPT_RECVERR);
+}
+
+static int rdg_check_notice_room(struct rdg_sock *rs, const struct rdg_control *control)
+{
+	bool notice = rdg_wants_report(rs, control) || rdg_option(rs, RDG_OPT_DEST_EVENTS);
+
+	if ((notice && READ_ONCE(rs->nr_notices) >= RDG_NOTICES_MAX) ||
+	    ((control->op || control->zcopy) && READ_ONCE(rs->nr_statuses) >= RDG_NOTICES_MAX)) {
+		rdg_count(rs->port->rn, send_reports_full);
+		return -ENOBUFS;
+	}
+	return 0;
+}
+
+/* Make the msg and queue it. On failure nothing of it remains. */
+static int rdg_send_new(struct rdg_sock *rs, struct rdg_send *send, struct iov_iter *iter,
+			u32 len, struct rdg_control *control, long *timeout)
+{
+	int err;
+
+	send->msg = control->zcopy ? rdg_msg_zerocopy(rs, iter, control->zcopy) :
+				     rdg_msg_from_iter(iter, len);
+	if (IS_ERR(send->msg))
+		return PTR_ERR(send->msg);
+
+	err = (rdg_wants_report(rs, control) ? rdg_reserve_report(send, &control->id) : 0) ?:
+	      (control->region ? rdg_attach_region(rs, send->msg, control) : 0) ?:
+	      (control->op ? rdg_attach_op(rs, send, control->op) : 0) ?:
+	      rdg_choose_source(rs, &send->key) ?: rdg_send_or_wait(rs, send, timeout);
+	if (!err)
+		return 0;
+
+	/* io_uring tries again with the same iterator. */
+	iov_iter_revert(iter, len);
+	rdg_msg_free(send->msg);
+	if (control->mapped)
+		rdg_region_free(rs->port, control->mapped);
+	return err;
+}
+
 int rdg_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 {
 	struct sock *sk = sock->sk;
 	long timeout = sock_sndtimeo(sk, msg->msg_flags & MSG_DONTWAIT);
+	bool zerocopy = msg->msg_flags & MSG_ZEROCOPY && sock_flag(sk, SOCK_ZEROCOPY);
 	struct rdg_sock *rs = rdg_sk(sk);
-	struct rdg_msg_id id = {};
-	struct rdg_send send = {};
-	bool report;
+	struct rdg_send send = { .key.tos = READ_ONCE(rs->tos) };
+	struct rdg_control control = {};
 	int err;
 
 	if (msg->msg_flags & ~RDG_SEND_FLAGS)
 		return -EOPNOTSUPP;
 	if (len > RDG_MAX_DATAGRAM)
 		return -EMSGSIZE;
-	err = rdg_parse_cmsgs(msg, &id) ?: rdg_get_destination(rs, msg, &send) ?: sock_error(sk);
+	err = rdg_parse_control(msg, &control);
+	if (err)
+		return err;
+	/* A completion that cannot come, or that nobody could match, is a mistake. */
+	if (control.zcopy ? !zerocopy || !len : msg->msg_flags & MSG_ZEROCOPY)
+		return -EINVAL;
+	err = rdg_get_destination(rs, msg, &send) ?: sock_error(sk) ?:
+	      rdg_check_notice_room(rs, &control);
 	if (err)
 		return err;
 
-	report = id.flags & RDG_MSG_CONFIRM || rdg_option(rs, RDG_OPT_RECVERR);
-	if ((report || rdg_option(rs, RDG_OPT_DEST_EVENTS)) &&
-	    READ_ONCE(rs->nr_notices) >= RDG_NOTICES_MAX) {
-		rdg_count(rs->port->rn, send_reports_full);
-		return -ENOBUFS;
-	}
-
-	/* Do not copy a large datagram only to refuse it. An unbound socket has room. */
-	if (len > RDG_MSG_SMALL && rdg_port_is_bound(rs->port)) {
+	/* Do not copy or pin much only to refuse it. An unbound socket has room. */
+	if ((len > RDG_MSG_SMALL || control.op || control.region) && rdg_port_is_bound(rs->port))
 		err = rdg_choose_source(rs, &send.key) ?: rdg_send_or_wait(rs, &send, &timeout);
-		if (err)
-			goto out;
-	}
-
-	send.msg = rdg_msg_from_iter(&msg->msg_iter, len);
-	if (IS_ERR(send.msg))
-		return PTR_ERR(send.msg);
-	err = (report ? rdg_reserve_report(&send, &id) : 0) ?:
-	      rdg_choose_source(rs, &send.key) ?: rdg_send_or_wait(rs, &send, &timeout);
-	if (!err)
-		return len;
-
-	/* io_uring tries again with the same iterator. */
-	iov_iter_revert(&msg->msg_iter, len);
-	rdg_msg_free(send.msg);
-out:
+	err = err ?: rdg_send_new(rs, &send, &msg->msg_iter, len, &control, &timeout);
 	if (err == -EBUSY)
-		return rdg_option(rs, RDG_OPT_CONG_MONITOR) ? -ENOBUFS : -EAGAIN;
-	return err;
+		return rdg_option(rs, RDG_OPT_CONG_MONITOR) || rdg_is_rds(sk) ? -ENOBUFS : -EAGAIN;
+	if (!err && !rdg_option(rs, RDG_OPT_HAS_SENT))
+		set_bit(RDG_OPT_HAS_SENT, &rs->options);
+	return err ?: len;
 }

@@ -14,6 +14,8 @@ enum rdg_option {
 	RDG_OPT_PEER_EVENTS,
 	RDG_OPT_PKTINFO,
 	RDG_OPT_CONG_MONITOR,
+	RDG_OPT_RDMA_ERRORS,
+	RDG_OPT_HAS_SENT,	/* no option, but it fixes the lane */
 };
 
 struct rdg_sock {
@@ -21,6 +23,8 @@ struct rdg_sock {
 	struct rdg_port		*port;
 	unsigned long		options;
 	int			timeout_ms;	/* under the socket's lock */
+	u8			tos;		/* likewise written */
+	bool			transport_set;	/* likewise; family 21 only */
 	struct list_head	watch_node;	/* under the namespace's watch_lock */
 
 	/* Under the port's lock, as is sk_receive_queue. */
@@ -33,8 +37,36 @@ struct rdg_sock {
 	unsigned int		nr_notices;
 	struct list_head	peer_notices;	/* at most one for each address */
 	unsigned int		nr_peer_notices;
+	struct list_head	statuses;	/* of one-sided operations */
+	struct list_head	completions;	/* of zero-copy sends */
+	unsigned int		nr_statuses;	/* both kinds */
 	u64			cong_cleared;	/* for RDS_CMSG_CONG_UPDATE */
 };
+
+/* A send's control messages. Those at SOL_RDS still point into its buffer. */
+struct rdg_control {
+	struct rdg_msg_id	id;
+	const struct cmsghdr	*op;
+	const struct cmsghdr	*region;	/* RDMA_MAP or RDMA_DEST */
+	const struct cmsghdr	*zcopy;
+	u64			mapped;		/* the cookie that RDMA_MAP made */
+};
+
+/* struct rds_atomic_args as Oracle's rds-tools 2.3 have it, told apart by its length. */
+struct rdg_short_atomic {
+	u64	cookie;
+	u64	local_addr;
+	u64	remote_addr;
+	u64	swap_add;
+	u64	compare;
+	u64	flags;
+	u64	user_token;
+};
+
+static inline bool rdg_is_rds(const struct sock *sk)
+{
+	return sk->sk_family == AF_RDS;
+}
 
 static inline struct rdg_sock *rdg_sk(const struct sock *sk)
 {
@@ -66,12 +98,38 @@ static inline bool rdg_is_connected_to(const struct rdg_sock *rs, const struct r
 }
 
 /* family.c */
+int rdg_create(struct net *net, struct socket *sock, int family, const struct proto_ops *ops,
+	       int kern);
 int rdg_sock_register(void);
 void rdg_sock_unregister(void);
+
+/* rds.c */
+int rdg_rds_register(const struct proto_ops *base);
+void rdg_rds_unregister(void);
+
+/* info.c */
+int rdg_rds_info(struct sock *sk, int name, char __user *value, int __user *len);
+
+/* cmsg.c */
+int rdg_parse_control(struct msghdr *msg, struct rdg_control *control);
+
+/* memory.c */
+struct rdg_msg *rdg_msg_zerocopy(struct rdg_sock *rs, struct iov_iter *iter,
+				 const struct cmsghdr *cmsg);
+int rdg_attach_op(struct rdg_sock *rs, struct rdg_send *send, const struct cmsghdr *cmsg);
+int rdg_attach_region(struct rdg_sock *rs, struct rdg_msg *msg, struct rdg_control *control);
+int rdg_region_option(struct rdg_sock *rs, int level, int name, sockptr_t value,
+		      unsigned int len);
+
+/* status.c */
+void rdg_queue_status(struct rdg_sock *rs, struct rdg_notice *notice);
+int rdg_recv_statuses(struct rdg_sock *rs, struct msghdr *msg, int flags);
+int rdg_recv_completions(struct rdg_sock *rs, struct msghdr *msg, int flags);
 
 /* bind.c */
 int rdg_bind(struct socket *sock, struct sockaddr *name, int len);
 int rdg_connect(struct socket *sock, struct sockaddr *name, int len, int flags);
+void rdg_set_remote(struct rdg_sock *rs, const struct rdg_addr *addr, u16 number);
 int rdg_getname(struct socket *sock, struct sockaddr *name, int peer);
 int rdg_check_bindable(struct net *net, const struct rdg_addr *addr, struct rdg_device_info *info);
 int rdg_choose_source(struct rdg_sock *rs, struct rdg_peer_key *key);
@@ -91,6 +149,7 @@ void rdg_watch_peers(struct rdg_sock *rs, bool on);
 void rdg_free_notices(struct rdg_sock *rs);
 
 /* option.c */
+int rdg_put_int(int number, char __user *value, int __user *len);
 int rdg_setsockopt(struct socket *sock, int level, int name, sockptr_t value, unsigned int len);
 int rdg_getsockopt(struct socket *sock, int level, int name, char __user *value, int __user *len);
 

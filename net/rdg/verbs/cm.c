@@ -84,7 +84,7 @@ static int rdg_qp_open(struct rdg_qp *qp)
 	return err;
 }
 
-static enum rdg_reason rdg_setup_reason(int err)
+enum rdg_reason rdg_error_reason(int err)
 {
 	switch (err) {
 	case -ENOMEM:
@@ -98,6 +98,17 @@ static enum rdg_reason rdg_setup_reason(int err)
 	default:
 		return RDG_REASON_QP_ERROR;
 	}
+}
+
+void rdg_completion_failed(struct rdg_qp *qp, const struct ib_wc *wc)
+{
+	enum rdg_reason reason = RDG_REASON_QP_ERROR;
+
+	if (wc->status == IB_WC_RETRY_EXC_ERR)
+		reason = RDG_REASON_RETRY_EXCEEDED;
+	else if (wc->status == IB_WC_LOC_LEN_ERR)
+		reason = RDG_REASON_PROTOCOL;
+	rdg_link_failed(&qp->link, reason);
 }
 
 static void rdg_qp_setup_work(struct work_struct *work)
@@ -126,7 +137,7 @@ static void rdg_qp_setup_work(struct work_struct *work)
 		break;
 	}
 	if (err)
-		rdg_link_failed(&qp->link, rdg_setup_reason(err));
+		rdg_link_failed(&qp->link, rdg_error_reason(err));
 }
 
 void rdg_qp_step(struct rdg_qp *qp, enum rdg_qp_step step)
@@ -204,13 +215,15 @@ void rdg_qp_free(struct rdg_qp *qp)
 
 /*
  * The peer posts no more sends, and with @closing set nothing posts a receive or
- * queues the setup work. Destroying the id then waits for a running handler.
+ * queues a work item. Destroying the id then waits for a running handler.
  */
 static void rdg_qp_close_work(struct work_struct *work)
 {
 	struct rdg_qp *qp = container_of(work, struct rdg_qp, close_work);
 
 	cancel_work_sync(&qp->setup_work);
+	cancel_work_sync(&qp->rw_work);
+	cancel_delayed_work_sync(&qp->mr_work);
 	if (qp->id) {
 		rdg_rings_destroy(qp);
 		rdma_destroy_id(qp->id);
@@ -241,6 +254,9 @@ static const struct rdg_link_ops rdg_qp_ops = {
 	.connect	= rdg_qp_connect,
 	.get_frame	= rdg_ring_get_frame,
 	.send		= rdg_ring_send,
+	.expose		= rdg_mr_expose,
+	.transfer	= rdg_rw_transfer,
+	.conceal	= rdg_mr_conceal,
 	.close		= rdg_qp_close,
 };
 
@@ -262,6 +278,8 @@ struct rdg_qp *rdg_qp_alloc(struct rdg_net *rn, const struct rdg_peer_key *key, 
 	INIT_LIST_HEAD(&qp->rx_all);
 	INIT_LIST_HEAD(&qp->tx_free);
 	INIT_LIST_HEAD(&qp->tx_busy);
+	rdg_mrs_init(qp);
+	rdg_transfers_init(qp);
 	rdg_count(rn, links);
 	return qp;
 }

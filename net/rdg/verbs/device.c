@@ -84,6 +84,16 @@ void rdg_device_detach(struct rdg_qp *qp)
 	wake_up(&rdg_detach_wait);
 }
 
+/* Return: the enum rdg_access that the device can do, as initiator and as owner. */
+u8 rdg_device_access(const struct ib_device *ib)
+{
+	if (!(ib->attrs.device_cap_flags & IB_DEVICE_MEM_MGT_EXTENSIONS) ||
+	    ib->attrs.max_fast_reg_page_list_len < RDG_SLICE_PAGES)
+		return 0;
+	return RDG_ACCESS_READ | RDG_ACCESS_WRITE |
+	       (ib->attrs.atomic_cap == IB_ATOMIC_NONE ? 0 : RDG_ACCESS_ATOMIC);
+}
+
 static void rdg_device_describe(const struct rdg_device *device, struct rdg_device_info *info)
 {
 	const struct ib_device *ib = device->ib;
@@ -95,6 +105,7 @@ static void rdg_device_describe(const struct rdg_device *device, struct rdg_devi
 	info->links = device->nr_qps;
 	info->max_sge = ib->attrs.max_send_sge;
 	info->max_qp = ib->attrs.max_qp;
+	info->access = rdg_device_access(ib);
 	info->protocol = rdma_protocol_iwarp(ib, port) ? RDG_DEV_IWARP :
 			 rdma_protocol_roce(ib, port) ? RDG_DEV_ROCE : RDG_DEV_INFINIBAND;
 }

@@ -44,8 +44,49 @@ static void rdg_dma_check_post(const struct rdg_dma *dma, u32 offset, u32 len)
 	WARN_ON_ONCE(!dma->page || dma->cpu_owns || offset + len > dma->len);
 }
 
+/*
+ * Merge the entries into one, as an IOMMU may, and spoil the others. Atomics of
+ * several peers must meet in one word, so they get no copy of it.
+ */
+static void rdg_dma_sg_expose(struct rdg_dma_sg *sg, u32 len)
+{
+	struct scatterlist *first = sg->entries;
+	unsigned int i;
+	void *device;
+
+	sg->bounce = sg->dir == DMA_BIDIRECTIONAL ? NULL :
+		     alloc_pages(GFP_KERNEL | __GFP_COMP | __GFP_NOWARN,
+				 get_order(first->offset + len));
+	if (!sg->bounce)
+		return;
+	device = page_address(sg->bounce) + first->offset;
+	sg_copy_to_buffer(first, sg->table.orig_nents, device, len);
+	for (i = 0; i < sg->table.orig_nents; i++) {
+		sg_dma_address(first + i) = i ? 0 : (uintptr_t)device;
+		sg_dma_len(first + i) = i ? 1 : len;
+	}
+	sg->table.nents = 1;
+}
+
+static void rdg_dma_sg_hand_over(struct rdg_dma_sg *sg)
+{
+	if (sg->bounce && sg->dir == DMA_FROM_DEVICE)
+		sg_copy_from_buffer(sg->entries, sg->table.orig_nents,
+				    page_address(sg->bounce) + sg->entries->offset,
+				    sg_dma_len(sg->entries));
+}
+
+static void rdg_dma_sg_withdraw(struct rdg_dma_sg *sg)
+{
+	if (sg->bounce)
+		put_page(sg->bounce);
+}
+
 #else
 
+static void rdg_dma_sg_expose(struct rdg_dma_sg *sg, u32 len) { }
+static void rdg_dma_sg_hand_over(struct rdg_dma_sg *sg) { }
+static void rdg_dma_sg_withdraw(struct rdg_dma_sg *sg) { }
 static void rdg_dma_hand_over(struct rdg_dma *dma, u32 len, bool to_cpu) { }
 static void rdg_dma_withdraw(struct rdg_dma *dma) { }
 static void rdg_dma_check_post(const struct rdg_dma *dma, u32 offset, u32 len) { }
@@ -56,6 +97,12 @@ static struct page *rdg_dma_expose(struct rdg_dma *dma, u32 *offset)
 }
 
 #endif
+
+void rdg_dma_count(struct rdg_qp *qp, int change)
+{
+	atomic_add(change, &qp->mappings);
+	rdg_count_add(qp->rn, dma_mappings, change);
+}
 
 int rdg_dma_map(struct rdg_qp *qp, struct rdg_dma *dma, struct page *page, u32 offset,
 		u32 len, enum dma_data_direction dir)
@@ -73,8 +120,7 @@ int rdg_dma_map(struct rdg_qp *qp, struct rdg_dma *dma, struct page *page, u32 o
 		goto fail;
 	}
 	get_page(page);
-	atomic_inc(&qp->mappings);
-	rdg_count(qp->rn, dma_mappings);
+	rdg_dma_count(qp, 1);
 	return 0;
 
 fail:
@@ -88,8 +134,7 @@ void rdg_dma_unmap(struct rdg_qp *qp, struct rdg_dma *dma)
 	rdg_dma_withdraw(dma);
 	put_page(dma->page);
 	dma->page = NULL;
-	atomic_dec(&qp->mappings);
-	rdg_uncount(qp->rn, dma_mappings);
+	rdg_dma_count(qp, -1);
 }
 
 void rdg_dma_for_cpu(struct rdg_qp *qp, struct rdg_dma *dma, u32 len)
@@ -112,4 +157,47 @@ struct ib_sge rdg_dma_sge(struct rdg_qp *qp, const struct rdg_dma *dma, u32 offs
 		.length	= len,
 		.lkey	= qp->pd->local_dma_lkey,
 	};
+}
+
+void rdg_span_to_sg(struct scatterlist *sg, const struct rdg_span *span)
+{
+	u32 offset = span->offset, left = span->len, i;
+
+	sg_init_table(sg, rdg_span_pages(span));
+	for (i = 0; left; i++, offset = 0) {
+		sg_set_page(&sg[i], span->pages[i], min_t(u32, left, PAGE_SIZE - offset), offset);
+		left -= sg[i].length;
+	}
+}
+
+int rdg_dma_map_sg(struct rdg_qp *qp, struct rdg_dma_sg *sg, const struct rdg_span *span,
+		   enum dma_data_direction dir)
+{
+	struct ib_device *device = qp->id->device;
+
+	rdg_span_to_sg(sg->entries, span);
+	sg->table = (struct sg_table) { .sgl = sg->entries, .orig_nents = rdg_span_pages(span) };
+	sg->dir = dir;
+	if (ib_dma_map_sgtable_attrs(device, &sg->table, dir, 0))
+		return -ENOMEM;
+	if (ib_uses_virt_dma(device))
+		rdg_dma_sg_expose(sg, span->len);
+	rdg_dma_count(qp, 1);
+	return 0;
+}
+
+void rdg_dma_sg_for_cpu(struct rdg_qp *qp, struct rdg_dma_sg *sg)
+{
+	if (ib_uses_virt_dma(qp->id->device))
+		rdg_dma_sg_hand_over(sg);
+	else
+		dma_sync_sgtable_for_cpu(qp->id->device->dma_device, &sg->table, sg->dir);
+}
+
+/* The program may be using the memory again, so a bounce buffer is not copied back. */
+void rdg_dma_unmap_sg(struct rdg_qp *qp, struct rdg_dma_sg *sg)
+{
+	ib_dma_unmap_sgtable_attrs(qp->id->device, &sg->table, sg->dir, DMA_ATTR_SKIP_CPU_SYNC);
+	rdg_dma_sg_withdraw(sg);
+	rdg_dma_count(qp, -1);
 }

@@ -16,6 +16,8 @@
 #define RDG_TX_MIN		2U
 #define RDG_INLINE_MAX		256U
 #define RDG_SHRINK_AFTER	(2 * HZ)
+/* One-sided work, what rdma_rw adds for it unasked, and the two drains. */
+#define RDG_OTHER_SLOTS		((int)(RDG_MR_SLOTS + 2 * RDG_RW_SLOTS + 2))
 
 static unsigned int max_sge = RDG_FRAME_VECS;
 static unsigned int max_inline = RDG_INLINE_MAX;
@@ -62,17 +64,6 @@ static int rdg_buffer_alloc(struct rdg_qp *qp, struct rdg_dma *dma, u32 size,
 	err = rdg_dma_map(qp, dma, page, 0, size, dir);
 	put_page(page);
 	return err;
-}
-
-static void rdg_completion_failed(struct rdg_qp *qp, const struct ib_wc *wc)
-{
-	enum rdg_reason reason = RDG_REASON_QP_ERROR;
-
-	if (wc->status == IB_WC_RETRY_EXC_ERR)
-		reason = RDG_REASON_RETRY_EXCEEDED;
-	else if (wc->status == IB_WC_LOC_LEN_ERR)
-		reason = RDG_REASON_PROTOCOL;
-	rdg_link_failed(&qp->link, reason);
 }
 
 static void rdg_rx_done(struct ib_cq *cq, struct ib_wc *wc);
@@ -190,6 +181,7 @@ static void rdg_tx_unmap(struct rdg_qp *qp, struct rdg_tx_buf *buf)
 	if (buf->stage_posted)
 		rdg_dma_for_cpu(qp, &buf->stage, buf->frame.staged);
 	buf->stage_posted = false;
+	rdg_frame_done(&buf->frame);
 }
 
 static void rdg_tx_free(struct rdg_qp *qp, struct rdg_tx_buf *buf)
@@ -341,11 +333,13 @@ static int rdg_qp_create(struct rdg_qp *qp)
 			.qp_type		= IB_QPT_RC,
 			.sq_sig_type		= IB_SIGNAL_REQ_WR,
 			/* Each queue has one more slot, for the drain. */
-			.cap.max_send_wr	= qp->tx_depth + 1,
+			.cap.max_send_wr	= qp->tx_depth + RDG_MR_SLOTS + RDG_RW_SLOTS + 1,
 			.cap.max_recv_wr	= qp->rx_depth + 1,
 			.cap.max_send_sge	= sge,
 			.cap.max_recv_sge	= 1,
 			.cap.max_inline_data	= inline_len,
+			/* A transfer takes three slots or more. */
+			.cap.max_rdma_ctxs	= RDG_RW_SLOTS / 3,
 		};
 
 		err = rdma_create_qp(qp->id, qp->pd, &attr);
@@ -359,6 +353,10 @@ static int rdg_qp_create(struct rdg_qp *qp)
 	qp->link.max_vecs = sge;
 	qp->link.qpn = qp->id->qp->qp_num;
 	qp->link.device = qp->id->device->name;
+	qp->link.access = rdg_device_access(qp->id->device);
+	qp->link.tx_depth = qp->tx_depth;
+	qp->link.rx_depth = qp->rx_depth;
+	rdma_read_gids(qp->id, (union ib_gid *)qp->link.gids[0], (union ib_gid *)qp->link.gids[1]);
 	return 0;
 }
 
@@ -366,13 +364,15 @@ static int rdg_qp_create(struct rdg_qp *qp)
 int rdg_rings_create(struct rdg_qp *qp, int vector)
 {
 	struct ib_device *device = qp->id->device;
-	u32 limit = min(device->attrs.max_qp_wr, device->attrs.max_cqe / 2) - 1;
+	int limit = min(device->attrs.max_qp_wr, device->attrs.max_cqe / 2) - RDG_OTHER_SLOTS;
 	struct ib_pd *pd;
 	struct ib_cq *cq;
 	int err;
 
-	qp->tx_depth = min_t(u32, rdg_cfg(qp->rn, tx_ring), limit);
-	qp->rx_depth = min_t(u32, rdg_cfg(qp->rn, rx_ring), limit);
+	if (limit < (int)RDG_LINK_CREDITS)
+		return -EINVAL;
+	qp->tx_depth = min(rdg_cfg(qp->rn, tx_ring), limit);
+	qp->rx_depth = min(rdg_cfg(qp->rn, rx_ring), limit);
 	qp->tx_needed = jiffies;
 	qp->rx_needed = jiffies;
 
@@ -381,7 +381,8 @@ int rdg_rings_create(struct rdg_qp *qp, int vector)
 	if (IS_ERR(pd))
 		return PTR_ERR(pd);
 	qp->pd = pd;
-	cq = ib_alloc_cq(device, qp, qp->tx_depth + qp->rx_depth + 2, vector, IB_POLL_SOFTIRQ);
+	cq = ib_alloc_cq(device, qp, qp->tx_depth + qp->rx_depth + RDG_OTHER_SLOTS, vector,
+			 IB_POLL_SOFTIRQ);
 	if (IS_ERR(cq))
 		return PTR_ERR(cq);
 	qp->cq = cq;
@@ -404,6 +405,7 @@ void rdg_rings_destroy(struct rdg_qp *qp)
 	if (qp->id->qp) {
 		rdma_disconnect(qp->id);
 		ib_drain_qp(qp->id->qp);
+		rdg_transfers_destroy(qp);
 		rdma_destroy_qp(qp->id);
 	}
 	/* This waits for the handlers, so the lists are ours after it. */
@@ -415,6 +417,7 @@ void rdg_rings_destroy(struct rdg_qp *qp)
 		rdg_tx_free(qp, tx);
 	list_for_each_entry_safe(rx, next_rx, &qp->rx_all, node)
 		rdg_rx_free(qp, rx);
+	rdg_mrs_destroy(qp);
 	WARN_ON_ONCE(atomic_read(&qp->mappings));
 
 	if (qp->pd)

@@ -10,6 +10,10 @@
 #include "peer/link.h"
 
 #define RDG_RX_SIZE	32768U
+/* Shares of the send queue: a registration and an invalidation for each MR... */
+#define RDG_MR_SLOTS	(2 * RDG_SLICES)
+/* ...and transfers, with room for the largest on a device that reads into one SGE. */
+#define RDG_RW_SLOTS	(RDG_SLICE_PAGES + 7)
 
 struct rdg_device {
 	struct ib_device	*ib;
@@ -50,6 +54,10 @@ struct rdg_qp {
 	u32			rx_depth;
 	atomic_t		mappings;
 
+	struct work_struct	rw_work;
+	struct delayed_work	mr_work;
+	u32			mr_count;	/* only @mr_work changes it */
+
 	/* Only the completion handlers, which never overlap, use these. */
 	struct list_head	rx_all;
 	u32			rx_count;	/* the spare is not counted */
@@ -64,6 +72,13 @@ struct rdg_qp {
 	u32			tx_count;
 	u32			tx_posted;
 	unsigned long		tx_needed;	/* when every buffer was last in use */
+	struct list_head	exposures;	/* jobs that wait for an MR */
+	struct list_head	mr_free;
+	struct list_head	mr_busy;
+	unsigned long		mr_needed;
+	struct list_head	transfers;	/* jobs that wait to be posted */
+	struct list_head	rw_busy;
+	u32			rw_slots;
 };
 
 static inline struct rdg_qp *rdg_qp(struct rdg_link *link)
@@ -74,17 +89,31 @@ static inline struct rdg_qp *rdg_qp(struct rdg_link *link)
 /* device.c */
 int rdg_device_attach(struct rdg_qp *qp);
 void rdg_device_detach(struct rdg_qp *qp);
+u8 rdg_device_access(const struct ib_device *ib);
 
 /* cm.c */
 struct rdg_qp *rdg_qp_alloc(struct rdg_net *rn, const struct rdg_peer_key *key, gfp_t gfp);
 void rdg_qp_free(struct rdg_qp *qp);
 int rdg_qp_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event);
 void rdg_qp_step(struct rdg_qp *qp, enum rdg_qp_step step);
+enum rdg_reason rdg_error_reason(int err);
+void rdg_completion_failed(struct rdg_qp *qp, const struct ib_wc *wc);
 
 /* ring.c */
 int rdg_rings_create(struct rdg_qp *qp, int vector);
 void rdg_rings_destroy(struct rdg_qp *qp);
 struct rdg_frame *rdg_ring_get_frame(struct rdg_link *link);
 enum rdg_reason rdg_ring_send(struct rdg_link *link, struct rdg_frame *frame);
+
+/* mr.c */
+void rdg_mrs_init(struct rdg_qp *qp);
+void rdg_mrs_destroy(struct rdg_qp *qp);
+void rdg_mr_expose(struct rdg_link *link, struct rdg_job *job);
+enum rdg_reason rdg_mr_conceal(struct rdg_link *link, struct rdg_job *job);
+
+/* rw.c */
+void rdg_transfers_init(struct rdg_qp *qp);
+void rdg_transfers_destroy(struct rdg_qp *qp);
+void rdg_rw_transfer(struct rdg_link *link, struct rdg_job *job);
 
 #endif /* _RDG_VERBS_H */

@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Family 21, for unmodified RDS programs: the same sockets, behind the answers
+ * that those programs expect. Four differences are tests of rdg_is_rds() instead:
+ * low ports are open, a congested destination gives ENOBUFS, and connect neither
+ * filters input nor brings socket errors.
+ */
+
+#include <linux/module.h>
+
+#include "sock.h"
+
+/* Oracle's header gives SO_RDS_TRANSPORT this number. */
+#define RDG_ORACLE_TRANSPORT	9
+
+static bool af_rds;
+module_param(af_rds, bool, 0444);
+MODULE_PARM_DESC(af_rds, "Also serve AF_RDS (21), in place of the rds module");
+
+static int rdg_rds_bind(struct socket *sock, struct sockaddr *name, int len)
+{
+	int err = rdg_bind(sock, name, len);
+
+	return err == -ENODEV ? -EADDRNOTAVAIL : err;
+}
+
+/* Programs may bind afterwards, so this must not. */
+static int rdg_rds_connect(struct socket *sock, struct sockaddr *name, int len, int flags)
+{
+	struct rdg_addr addr;
+	u16 number;
+	int err;
+
+	err = rdg_addr_from_sockaddr(&addr, &number, name, len);
+	if (err)
+		return err;
+	if (rdg_addr_is_any(&addr))
+		return -EDESTADDRREQ;
+	if (rdg_addr_is_multicast(&addr))
+		return -EINVAL;
+	rdg_set_remote(rdg_sk(sock->sk), &addr, number);
+	return 0;
+}
+
+static int rdg_rds_timeout(int ret, int flags)
+{
+	return ret == -EAGAIN && !(flags & (MSG_DONTWAIT | MSG_ERRQUEUE)) ? -ETIMEDOUT : ret;
+}
+
+static int rdg_rds_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
+{
+	int ret;
+
+	if (!rdg_port_is_bound(rdg_sk(sock->sk)->port))
+		return -ENOTCONN;
+	ret = rdg_sendmsg(sock, msg, len);
+	return ret == -EDESTADDRREQ ? -ENOTCONN : rdg_rds_timeout(ret, msg->msg_flags);
+}
+
+static int rdg_rds_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, int flags)
+{
+	return rdg_rds_timeout(rdg_recvmsg(sock, msg, len, flags), flags);
+}
+
+static bool rdg_is_transport_option(int level, int name)
+{
+	return level == SOL_RDS && (name == SO_RDS_TRANSPORT || name == RDG_ORACLE_TRANSPORT);
+}
+
+static int rdg_rds_transport(const struct rdg_sock *rs)
+{
+	return READ_ONCE(rs->transport_set) || rdg_port_is_bound(rs->port) ? RDS_TRANS_IB :
+									     RDS_TRANS_NONE;
+}
+
+static int rdg_rds_setsockopt(struct socket *sock, int level, int name, sockptr_t value,
+			      unsigned int len)
+{
+	struct rdg_sock *rs = rdg_sk(sock->sk);
+	int transport;
+
+	if (level == SOL_RDS && (name == SO_TIMESTAMP_OLD || name == SO_TIMESTAMP_NEW))
+		return sock_setsockopt(sock, SOL_SOCKET, name, value, len);
+	if (!rdg_is_transport_option(level, name))
+		return rdg_setsockopt(sock, level, name, value, len);
+
+	if (rdg_rds_transport(rs) != RDS_TRANS_NONE)
+		return -EOPNOTSUPP;
+	if (len != sizeof(transport))
+		return -EINVAL;
+	if (copy_from_sockptr(&transport, value, len))
+		return -EFAULT;
+	if (transport != RDS_TRANS_IB)
+		return transport == RDS_TRANS_TCP ? -ENOPROTOOPT : -EINVAL;
+	WRITE_ONCE(rs->transport_set, true);
+	return 0;
+}
+
+static int rdg_rds_getsockopt(struct socket *sock, int level, int name, char __user *value,
+			      int __user *len)
+{
+	if (rdg_is_transport_option(level, name))
+		return rdg_put_int(rdg_rds_transport(rdg_sk(sock->sk)), value, len);
+	return rdg_getsockopt(sock, level, name, value, len);
+}
+
+static struct proto_ops rdg_rds_ops __ro_after_init;
+
+static int rdg_rds_create(struct net *net, struct socket *sock, int protocol, int kern)
+{
+	if (sock->type != SOCK_SEQPACKET || protocol)
+		return -ESOCKTNOSUPPORT;
+	return rdg_create(net, sock, AF_RDS, &rdg_rds_ops, kern);
+}
+
+static const struct net_proto_family rdg_rds_family = {
+	.family	= AF_RDS,
+	.create	= rdg_rds_create,
+	.owner	= THIS_MODULE,
+};
+
+int __init rdg_rds_register(const struct proto_ops *base)
+{
+	int err;
+
+	if (!af_rds)
+		return 0;
+	rdg_rds_ops = *base;
+	rdg_rds_ops.family = AF_RDS;
+	rdg_rds_ops.bind = rdg_rds_bind;
+	rdg_rds_ops.connect = rdg_rds_connect;
+	rdg_rds_ops.sendmsg = rdg_rds_sendmsg;
+	rdg_rds_ops.recvmsg = rdg_rds_recvmsg;
+	rdg_rds_ops.setsockopt = rdg_rds_setsockopt;
+	rdg_rds_ops.getsockopt = rdg_rds_getsockopt;
+
+	err = sock_register(&rdg_rds_family);
+	if (!err)
+		return 0;
+	pr_err("rdg: af_rds=1, but the rds module has family %d; unload it first\n", AF_RDS);
+	/* modprobe takes EEXIST to mean that we are loaded already. */
+	return -EBUSY;
+}
+
+void rdg_rds_unregister(void)
+{
+	if (af_rds)
+		sock_unregister(AF_RDS);
+}

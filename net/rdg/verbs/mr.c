@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Exposing memory: one fast-registration MR for each lease, in the link's own PD.
+ *
+ * MRs are made as needed and given back soon after, so a quiet link has none.
+ * Without one a lease waits its turn; those that are out come back unaided.
+ */
+
+#include <linux/moduleparam.h>
+
+#include "verbs.h"
+
+#define RDG_MR_KEEP	HZ
+#define RDG_MR_RETRY	DIV_ROUND_UP(HZ, 50)
+
+static unsigned int max_mrs = RDG_SLICES;
+
+static int rdg_set_max_mrs(const char *value, const struct kernel_param *param)
+{
+	return param_set_uint_minmax(value, param, 1, RDG_SLICES);
+}
+
+module_param_call(max_mrs, rdg_set_max_mrs, param_get_uint, &max_mrs, 0644);
+MODULE_PARM_DESC(max_mrs, "Most memory regions that a link may hold (1-16)");
+
+struct rdg_mr {
+	struct list_head	node;
+	struct ib_mr		*ib;
+	struct rdg_job		*job;		/* NULL unless @sg is mapped */
+	struct ib_cqe		reg_cqe;
+	struct ib_cqe		inv_cqe;
+	struct rdg_dma_sg	sg;
+};
+
+static void rdg_mr_registered(struct ib_cq *cq, struct ib_wc *wc)
+{
+	if (wc->status != IB_WC_SUCCESS)
+		rdg_completion_failed(cq->cq_context, wc);
+}
+
+static void rdg_mr_unmap(struct rdg_qp *qp, struct rdg_mr *mr)
+{
+	if (mr->job)
+		rdg_dma_unmap_sg(qp, &mr->sg);
+	mr->job = NULL;
+}
+
+static void rdg_mrs_schedule(struct rdg_qp *qp, unsigned long delay)
+{
+	lockdep_assert_held(&qp->lock);
+
+	if (!qp->closing)
+		mod_delayed_work(rdg_peer_wq, &qp->mr_work, delay);
+}
+
+static void rdg_mr_invalidated(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct rdg_mr *mr = container_of(wc->wr_cqe, struct rdg_mr, inv_cqe);
+	struct rdg_qp *qp = cq->cq_context;
+	struct rdg_job *job = mr->job;
+
+	if (wc->status != IB_WC_SUCCESS) {
+		rdg_completion_failed(qp, wc);
+		return;
+	}
+	rdg_mr_unmap(qp, mr);
+	spin_lock_bh(&qp->lock);
+	list_move(&mr->node, &qp->mr_free);
+	qp->mr_needed = jiffies;
+	if (!list_empty(&qp->exposures))
+		rdg_mrs_schedule(qp, 0);
+	else if (list_empty(&qp->mr_busy))
+		rdg_mrs_schedule(qp, RDG_MR_KEEP);
+	spin_unlock_bh(&qp->lock);
+	rdg_link_job_done(&qp->link, job);
+}
+
+static bool rdg_mr_add(struct rdg_qp *qp)
+{
+	struct rdg_mr *mr = qp->mr_count < READ_ONCE(max_mrs) ?
+			    kzalloc(sizeof(*mr), GFP_KERNEL) : NULL;
+
+	if (!mr)
+		return false;
+	mr->ib = ib_alloc_mr(qp->pd, IB_MR_TYPE_MEM_REG, RDG_SLICE_PAGES);
+	if (IS_ERR(mr->ib)) {
+		kfree(mr);
+		return false;
+	}
+	mr->reg_cqe.done = rdg_mr_registered;
+	mr->inv_cqe.done = rdg_mr_invalidated;
+	qp->mr_count++;
+	rdg_count(qp->rn, mrs);
+
+	spin_lock_bh(&qp->lock);
+	list_add(&mr->node, &qp->mr_free);
+	spin_unlock_bh(&qp->lock);
+	return true;
+}
+
+static void rdg_mrs_free(struct rdg_qp *qp, struct list_head *list)
+{
+	struct rdg_mr *mr, *next;
+
+	list_for_each_entry_safe(mr, next, list, node) {
+		ib_dereg_mr(mr->ib);
+		rdg_mr_unmap(qp, mr);
+		kfree(mr);
+		qp->mr_count--;
+		rdg_uncount(qp->rn, mrs);
+	}
+}
+
+static int rdg_mr_register(struct rdg_qp *qp, struct rdg_mr *mr, struct rdg_job *job)
+{
+	struct ib_reg_wr reg = {
+		.wr.wr_cqe	= &mr->reg_cqe,
+		.wr.opcode	= IB_WR_REG_MR,
+		.wr.send_flags	= IB_SEND_SIGNALED,
+		.mr		= mr->ib,
+		.access		= IB_ACCESS_REMOTE_READ,
+	};
+	const struct sg_table *table = &mr->sg.table;
+
+	if (rdg_dma_map_sg(qp, &mr->sg, &job->span,
+			   job->access == RDG_ACCESS_READ ? DMA_TO_DEVICE :
+			   job->access == RDG_ACCESS_WRITE ? DMA_FROM_DEVICE : DMA_BIDIRECTIONAL))
+		return -ENOMEM;
+	mr->job = job;
+	if (ib_map_mr_sg(mr->ib, table->sgl, table->nents, NULL, PAGE_SIZE) != table->nents ||
+	    WARN_ON_ONCE(mr->ib->length != job->span.len))
+		return -EIO;
+
+	/* It began as a DMA address, which is no business of the peer's. */
+	mr->ib->iova = offset_in_page(mr->ib->iova);
+	ib_update_fast_reg_key(mr->ib, ib_inc_rkey(mr->ib->rkey));
+	reg.key = mr->ib->rkey;
+	if (job->access != RDG_ACCESS_READ)
+		reg.access = IB_ACCESS_LOCAL_WRITE | (job->access == RDG_ACCESS_WRITE ?
+			     IB_ACCESS_REMOTE_WRITE : IB_ACCESS_REMOTE_ATOMIC);
+	job->priv = mr;
+	job->addr = mr->ib->iova;
+	job->rkey = mr->ib->rkey;
+	return ib_post_send(qp->id->qp, &reg.wr, NULL);
+}
+
+/* Return: the next job, and in @mr its MR; it stays in the queue if that is NULL. */
+static struct rdg_job *rdg_mr_take(struct rdg_qp *qp, struct rdg_mr **mr)
+{
+	struct rdg_job *job;
+
+	spin_lock_bh(&qp->lock);
+	job = qp->closing ? NULL : list_first_entry_or_null(&qp->exposures, struct rdg_job, node);
+	*mr = list_first_entry_or_null(&qp->mr_free, struct rdg_mr, node);
+	if (job && *mr) {
+		list_del(&job->node);
+		list_move(&(*mr)->node, &qp->mr_busy);
+	}
+	spin_unlock_bh(&qp->lock);
+	return job;
+}
+
+static void rdg_mr_work(struct work_struct *work)
+{
+	struct rdg_qp *qp = container_of(work, struct rdg_qp, mr_work.work);
+	struct rdg_job *job;
+	struct rdg_mr *mr;
+	LIST_HEAD(idle);
+	int err;
+
+	while ((job = rdg_mr_take(qp, &mr)) && (mr || rdg_mr_add(qp))) {
+		if (!mr)
+			continue;
+		err = rdg_mr_register(qp, mr, job);
+		if (err) {
+			rdg_link_failed(&qp->link, rdg_error_reason(err));
+			return;
+		}
+		rdg_link_job_posted(&qp->link, job);
+	}
+
+	if (job)
+		rdg_count(qp->rn, mr_waits);
+	spin_lock_bh(&qp->lock);
+	if (job && !qp->mr_count)
+		rdg_mrs_schedule(qp, RDG_MR_RETRY);
+	else if (list_empty(&qp->exposures) && list_empty(&qp->mr_busy) &&
+		 time_is_before_eq_jiffies(qp->mr_needed + RDG_MR_KEEP))
+		list_splice_init(&qp->mr_free, &idle);
+	spin_unlock_bh(&qp->lock);
+	rdg_mrs_free(qp, &idle);
+}
+
+void rdg_mr_expose(struct rdg_link *link, struct rdg_job *job)
+{
+	struct rdg_qp *qp = rdg_qp(link);
+
+	spin_lock(&qp->lock);
+	list_add_tail(&job->node, &qp->exposures);
+	rdg_mrs_schedule(qp, 0);
+	spin_unlock(&qp->lock);
+}
+
+enum rdg_reason rdg_mr_conceal(struct rdg_link *link, struct rdg_job *job)
+{
+	struct rdg_qp *qp = rdg_qp(link);
+	struct rdg_mr *mr = job->priv;
+	struct ib_send_wr wr = {
+		.wr_cqe			= &mr->inv_cqe,
+		.opcode			= IB_WR_LOCAL_INV,
+		.send_flags		= IB_SEND_SIGNALED,
+		.ex.invalidate_rkey	= job->rkey,
+	};
+
+	rdg_dma_sg_for_cpu(qp, &mr->sg);
+	return ib_post_send(qp->id->qp, &wr, NULL) ? RDG_REASON_QP_ERROR : RDG_REASON_NONE;
+}
+
+void rdg_mrs_init(struct rdg_qp *qp)
+{
+	INIT_DELAYED_WORK(&qp->mr_work, rdg_mr_work);
+	INIT_LIST_HEAD(&qp->exposures);
+	INIT_LIST_HEAD(&qp->mr_free);
+	INIT_LIST_HEAD(&qp->mr_busy);
+}
+
+/* The queue pair is gone. Whatever state that left an MR in, it is not used again. */
+void rdg_mrs_destroy(struct rdg_qp *qp)
+{
+	rdg_mrs_free(qp, &qp->mr_free);
+	rdg_mrs_free(qp, &qp->mr_busy);
+}
