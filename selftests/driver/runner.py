@@ -24,7 +24,8 @@ class Runner:
         machine = Machine(self.out, self.kernel)
         context.kernel, context.debug, context.slow = self.kernel, machine.debug, machine.slow
         shutil.rmtree(machine.directory / "logs", ignore_errors=True)
-        tests = [test for test in tests if machine.debug or not test.needs.debug_only]
+        tests = [test for test in tests
+                 if not (test.needs.stock_only if machine.debug else test.needs.debug_only)]
         # Tests that share a boot go together, and those that end one go last.
         tests.sort(key=lambda test: (not test.needs.kunit, test.needs.cpus != Machine.cpus,
                                      test.needs.cpus, test.needs.reboot))

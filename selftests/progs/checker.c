@@ -11,6 +11,7 @@
  *   S RANK TO COUNT			sent
  *   R RANK FROM LIFE FIRST END		received, with no gap
  *   F RANK TO NUMBER FATE ERROR	reported as failed
+ *   O RANK READS WRITES ATOMICS	verified since the last such line
  *   D RANK				has stopped, and all it sent is settled
  */
 
@@ -33,6 +34,10 @@ struct header {
 	uint32_t life;		/* counts the sending node's restarts */
 	uint32_t number;
 	uint64_t check;
+	/* The rest is zero without one-sided operations. */
+	uint64_t cookie;
+	uint32_t seen_life, seen;	/* how far the sender has read the receiver's datagrams */
+	uint64_t op;
 };
 
 /* What this process knows of one other. */
@@ -43,11 +48,13 @@ struct partner {
 	bool congested;
 };
 
-static unsigned int seed, life, processes, largest, count, pause_ms, timeout_ms, lossy;
-static unsigned int rank, total;
+static unsigned int seed, life, processes, largest, count, pause_ms, timeout_ms, lossy, ops;
+static unsigned int rank, total, verified[4];
 static struct partner *partners;
 static uint8_t pool[RDG_MAX_DATAGRAM + POOL_SLACK];
 static int fd, signals[SIGNALS][2];
+
+#include "checker_ops.h"
 
 static char log_text[PIPE_BUF];
 static size_t log_length;
@@ -87,6 +94,10 @@ static void log_progress(void)
 		partners[i].sent_logged = partners[i].sent;
 		log_received(i);
 	}
+	if (ops)
+		log_line("O %u %u %u %u\n", rank, verified[OP_READ], verified[OP_WRITE],
+			 verified[OP_ATOMIC]);
+	memset(verified, 0, sizeof(verified));
 	log_flush();
 }
 
@@ -133,20 +144,32 @@ static unsigned int rank_of(const union address *address)
 static bool send_one(unsigned int to)
 {
 	struct partner *p = &partners[to];
-	struct header header = { life, p->sent, 0 };
+	struct header header = { .life = life, .number = p->sent };
 	uint8_t *body;
 	size_t length = describe(&header, rank, to, &body), head = MIN(length, sizeof(header));
 	struct iovec iov[] = { { &header, head }, { body, length - head } };
 	struct {
 		struct cmsghdr header;
 		struct rdg_msg_id id;
+		struct cmsghdr op_header;
+		union op_args args;
 	} control = {
-		{ .cmsg_len = sizeof(control), .cmsg_level = SOL_RDG, .cmsg_type = RDG_MSG_ID },
-		{ .id = p->sent, .flags = confirms() ? RDG_MSG_CONFIRM : 0 },
+		.header = { CMSG_LEN(sizeof(control.id)), SOL_RDG, RDG_MSG_ID },
+		.id = { .id = p->sent, .flags = confirms() ? RDG_MSG_CONFIRM : 0 },
+		.op_header = { CMSG_LEN(sizeof(control.args)), SOL_RDS, 0 },
 	};
-	struct msghdr msg = { &p->address, sizeof(p->address), iov, 2, &control, sizeof(control), 0 };
+	struct msghdr msg = { &p->address, sizeof(p->address), iov, 2, &control, 0, 0 };
+	struct rds_iovec local;
 
+	if (ops) {
+		header.cookie = our_cookie;
+		header.seen_life = p->life;
+		header.seen = p->end;
+		control.op_header.cmsg_type = op_choose(&header, to, &control.args, &local);
+	}
+	msg.msg_controllen = header.op ? sizeof(control) : control.header.cmsg_len;
 	if (sendmsg(fd, &msg, MSG_DONTWAIT) >= 0) {
+		op_sent(&header, to);
 		p->sent++;
 		return true;
 	}
@@ -186,8 +209,13 @@ static bool receive_one(void)
 {
 	static uint8_t data[RDG_MAX_DATAGRAM + 1];
 	union address source = {};
-	socklen_t source_length = sizeof(source);
-	ssize_t length = recvfrom(fd, data, sizeof(data), MSG_DONTWAIT, &source.sa, &source_length);
+	struct {
+		struct cmsghdr header;
+		struct rds_rdma_notify notify;
+	} control;
+	struct iovec iov = { data, sizeof(data) };
+	struct msghdr msg = { &source, sizeof(source), &iov, 1, &control, sizeof(control), 0 };
+	ssize_t length = recvmsg(fd, &msg, MSG_DONTWAIT);
 	size_t head = MIN((size_t)length, sizeof(struct header));
 	struct header header;
 	struct partner *p;
@@ -196,11 +224,15 @@ static bool receive_one(void)
 
 	if (length < 0 && errno == EAGAIN)
 		return false;
-	must(length, "recvfrom");
+	must(length, "recvmsg");
+	if (!msg.msg_namelen) {
+		verified[op_status(&control.notify)]++;
+		return true;
+	}
 	from = rank_of(&source);
 	p = &partners[from];
 
-	header = (struct header) { p->life, p->end, 0 };
+	header = (struct header) { .life = p->life, .number = p->end };
 	if (lossy)
 		memcpy(&header, data, sizeof(header));
 	if (describe(&header, from, rank, &body) != (size_t)length ||
@@ -208,6 +240,8 @@ static bool receive_one(void)
 		errx(1, "%u: %zd bytes from %u are not datagram %u", rank, length, from,
 		     header.number);
 
+	if (ops)
+		op_received(&header, from);
 	if (header.life != p->life || header.number != p->end) {
 		log_received(from);
 		p->life = header.life;
@@ -238,7 +272,8 @@ static bool receive_notice(void)
 		partners[to].congested = false;
 		return true;
 	}
-	if (confirms() && report->id != partners[to].confirmed++)
+	/* A failed operation is reported at once, before the datagrams ahead of it. */
+	if (confirms() && report->id != partners[to].confirmed++ && !ops)
 		errx(1, "%u: report %llu about %u is out of turn", rank, report->id, to);
 	if (report->fate != RDG_FATE_DELIVERED)
 		log_line("F %u %u %llu %u %u\n", rank, to, report->id, report->fate, report->error);
@@ -258,7 +293,7 @@ static bool settled(void)
 	int queued;
 
 	must(ioctl(fd, SIOCOUTQ, &queued), "SIOCOUTQ");
-	return !queued;
+	return !queued && !ops_pending();
 }
 
 static void forget_congestion(void)
@@ -313,6 +348,8 @@ static void run(void)
 	for (int i = 0; i < SIGNALS; i++)
 		close(signals[i][1]);
 	must(read(signals[START][0], &byte, 1), "read");
+	if (ops)
+		ops_start(pool);
 	exchange();
 	while (receive_one() || receive_notice())
 		;
@@ -339,18 +376,20 @@ int main(int argc, char **argv)
 {
 	unsigned int node, port, *numbers[] = {
 		&node, &port, &seed, &life, &processes, &largest, &count, &pause_ms, &timeout_ms,
-		&lossy,
+		&lossy, &ops,
 	};
 	const int first_host = 1 + ARRAY_SIZE(numbers);
 	int status, failed = 0;
 	char line[16];
 
 	if (argc <= first_host)
-		errx(2, "NODE PORT SEED LIFE PROCESSES LARGEST COUNT PAUSE TIMEOUT LOSSY HOST...");
+		errx(2, "NODE PORT SEED LIFE PROCESSES LARGEST COUNT PAUSE TIMEOUT LOSSY OPS HOST..");
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
 		*numbers[i] = strtol(argv[1 + i], NULL, 0);
 
 	total = (argc - first_host) * processes;
+	if (ops && (!lossy || total > OP_RANKS || largest < OP_MAX))
+		errx(2, "operations need LOSSY, a LARGEST of %d and few processes", OP_MAX);
 	partners = calloc(total, sizeof(*partners));
 	for (unsigned int i = 0; i < total; i++)
 		partners[i].address = address_of(argv[first_host + i / processes],

@@ -5,10 +5,13 @@
  *
  *   poke ADDRESS HEX
  *   peek ADDRESS LENGTH	prints HEX
+ *   fill ADDRESS LENGTH START	with an endless pattern, from its byte START on
+ *   same ADDRESS LENGTH START	prints 1 if it holds that, and 0 if not
  *   NAME TIMES ARGUMENT...	stops at an error; prints successes and result
  */
 
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 
 #include "prog.h"
@@ -22,7 +25,7 @@ static const struct {
 } calls[] = {
 	CALL(socket), CALL(bind), CALL(connect), CALL(getsockname), CALL(setsockopt),
 	CALL(getsockopt), CALL(sendmsg), CALL(recvmsg), CALL(poll), CALL(ioctl), CALL(close),
-	CALL(setuid),
+	CALL(setuid), CALL(mprotect),
 };
 
 static const char digits[] = "0123456789abcdef";
@@ -50,6 +53,27 @@ static void peek(void)
 		putchar(digits[*at & 15]);
 	}
 	putchar('\n');
+}
+
+static bool with_pattern(bool fill)
+{
+	/* A prime, so that no misplaced page or slice can match. */
+	static uint8_t pattern[65521];
+	uint8_t *at = (uint8_t *)number();
+	size_t left = number(), start = number() % sizeof(pattern);
+
+	if (!pattern[0]) {
+		for (size_t i = 0; i < sizeof(pattern); i++)
+			pattern[i] = 1 + (i * i >> 3 ^ i) % 255;
+	}
+	for (size_t length; left; at += length, left -= length, start = 0) {
+		length = MIN(left, sizeof(pattern) - start);
+		if (fill)
+			memcpy(at, pattern + start, length);
+		else if (memcmp(at, pattern + start, length))
+			return false;
+	}
+	return true;
 }
 
 static void call(const char *name)
@@ -85,6 +109,10 @@ int main(void)
 			poke();
 		else if (!strcmp(command, "peek"))
 			peek();
+		else if (!strcmp(command, "fill"))
+			with_pattern(true);
+		else if (!strcmp(command, "same"))
+			printf("%d\n", with_pattern(false));
 		else
 			call(command);
 	}

@@ -12,7 +12,7 @@ from lib import (address_removed, black_hole, context, crashed, device_removed, 
 from traffic import Traffic
 
 OBJECTS = ("sockets", "peers", "links", "tx_flows", "rx_flows", "tx_queued", "tx_buffers",
-           "rx_buffers", "dma_mappings")
+           "rx_buffers", "dma_mappings", "regions", "pinned_pages", "mrs")
 
 
 class Chaos:
@@ -95,14 +95,16 @@ QUICK = [Chaos.reset_one_end, Chaos.reset_both_ends, Chaos.hole, Chaos.loss, Cha
 
 def run(nodes, schedule):
     with Traffic(*nodes, processes=3, largest=1 << 20, timeout_ms=1500 * context.slow,
-                 pause_ms=10, lossy=True) as traffic:
+                 pause_ms=10, lossy=True, ops=True) as traffic:
         traffic.flows()
         chaos = Chaos(nodes, traffic)
         for fault in schedule(chaos):
             chaos.strike(fault)
     counters = chaos.counters
     note(f"faults: {dict(chaos.struck)}\ndatagrams: {dict(traffic.totals)}\n"
-         f"{counters['resumes'] // 2} links resumed, {counters['tx_resent']} datagrams resent")
+         f"{counters['resumes'] // 2} links resumed, {counters['tx_resent']} datagrams resent, "
+         f"{counters['rdma_replayed']} operations replayed")
+    assert all(traffic.totals[kind] for kind in ("reads", "writes", "atomics"))
     assert counters["tx_resent"] and not counters["link_end_protocol"]
     wait_for_one_qp_each(*nodes)
     tune(*nodes, heartbeat_ms=200, idle_timeout_ms=100, forget_timeout_ms=1000)

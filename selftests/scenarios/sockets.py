@@ -16,6 +16,7 @@ import socket
 import struct
 import termios
 from collections import namedtuple
+from dataclasses import dataclass
 
 from lib import Timeout, context
 
@@ -26,6 +27,7 @@ RDS_CANCEL_SENT_TO = 1
 DELIVERED, NOT_DELIVERED, UNKNOWN = range(3)
 WENT_DOWN, CAME_UP, RESTARTED = 1, 2, 4
 OVERHEAD = 256
+SCRATCH = 4 << 20
 
 Report = namedtuple("Report", "to id fate error")
 DestEvent = namedtuple("DestEvent", "to flags")
@@ -75,6 +77,29 @@ def fails_with(number):
         raise AssertionError(f"no error, where {errno.errorcode[number]} was due")
 
 
+@dataclass(frozen=True)
+class Buffer:
+    """Memory in a guest's process. A slice of it is a Buffer too."""
+
+    owner: "Sockets"
+    address: int
+    length: int
+
+    def __getitem__(self, part):
+        start, stop, _ = part.indices(self.length)
+        return Buffer(self.owner, self.address + start, stop - start)
+
+    def __bytes__(self):
+        return self.owner.peek(self.address, self.length)
+
+    def fill(self, pattern):
+        self.owner.tell(f"fill {self.address} {self.length} {pattern}")
+        self.owner.peek(self.address, 0)
+
+    def holds(self, pattern):
+        return self.owner.ask(f"same {self.address} {self.length} {pattern}") == "1\n"
+
+
 class Sockets:
     """One process. `prefix` goes before its command, for example "ip netns exec x"."""
 
@@ -82,6 +107,7 @@ class Sockets:
         self.process = node.start(f"ulimit -n 65536; exec {prefix} syscalls")
         self.family = family
         self.arena = self._free = int(self.process.readline())
+        self._heap = self.arena + SCRATCH
         self._pending = ""
         if uid:
             self.call("setuid", uid)
@@ -100,10 +126,18 @@ class Sockets:
         self.process.wait()
 
     def poke(self, address, data):
-        self._pending += f"poke {address} {data.hex()}\n"
+        self.tell(f"poke {address} {data.hex()}")
 
     def peek(self, address, length):
-        return bytes.fromhex(self._ask(f"peek {address} {length}"))
+        return bytes.fromhex(self.ask(f"peek {address} {length}"))
+
+    def buffer(self, length, pattern=None, misalign=0):
+        """Returns lasting memory on pages of its own: zeroes, or the pattern from there on."""
+        buffer = Buffer(self, self._heap + misalign, length)
+        self._heap += (misalign + length + 8191) & ~4095
+        if pattern is not None:
+            buffer.fill(pattern)
+        return buffer
 
     def place(self, data, room=0):
         """Returns the address of a copy, which lasts until the next call but one."""
@@ -115,7 +149,7 @@ class Sockets:
     def repeat(self, times, name, *arguments, timeout=30):
         """Returns how many calls succeeded, and the last result or negative errno."""
         self._free = self.arena
-        reply = self._ask(" ".join(map(str, (name, times, *map(int, arguments)))), timeout)
+        reply = self.ask(" ".join(map(str, (name, times, *map(int, arguments)))), timeout)
         return tuple(map(int, reply.split()))
 
     def call(self, name, *arguments, times=1, timeout=30):
@@ -124,7 +158,11 @@ class Sockets:
             raise OSError(-result, f"{name}: {os.strerror(-result)}")
         return result
 
-    def _ask(self, command, timeout=30):
+    def tell(self, command):
+        """The command goes with the next that has an answer."""
+        self._pending += command + "\n"
+
+    def ask(self, command, timeout=30):
         self.process.write(f"{self._pending}{command}\n")
         self._pending = ""
         reply = self.process.readline(timeout)
@@ -133,7 +171,7 @@ class Sockets:
 
 
 class Socket:
-    """Where a payload is an int, it stands for so many arbitrary bytes."""
+    """Where a payload is an int, it stands for so many arbitrary bytes. It may be a Buffer."""
 
     def __init__(self, owner, fd):
         self.owner = owner
@@ -156,6 +194,16 @@ class Socket:
         self._with_bytes("setsockopt", level, option,
                          struct.pack("i", value) if isinstance(value, int) else value)
 
+    def get(self, option, room, level=SOL_RDG):
+        """Returns the call's result and the value. `needed` is the length, also on failure."""
+        length = self.owner.place(struct.pack("i", room))
+        value = self.owner.place(b"", room)
+        try:
+            result = self.owner.call("getsockopt", self.fd, level, option, room and value, length)
+        finally:
+            self.needed, = struct.unpack("i", self.owner.peek(length, 4))
+        return result, self.owner.peek(value, self.needed)
+
     def cancel(self, name):
         self.set(RDS_CANCEL_SENT_TO, pack_name(name), SOL_RDS)
 
@@ -165,12 +213,15 @@ class Socket:
         self.owner.call("getsockname", self.fd, name, self.owner.place(struct.pack("i", 28)))
         return unpack_name(self.owner.peek(name, 28))
 
+    def ioctl(self, request, value=0):
+        address = self.owner.place(struct.pack("i", value))
+        self.owner.call("ioctl", self.fd, request, address)
+        return struct.unpack("i", self.owner.peek(address, 4))[0]
+
     @property
     def unsettled(self):
         """The cost of what was accepted, and neither acked nor reported."""
-        value = self.owner.place(bytes(4))
-        self.owner.call("ioctl", self.fd, termios.TIOCOUTQ, value)
-        return struct.unpack("i", self.owner.peek(value, 4))[0]
+        return self.ioctl(termios.TIOCOUTQ)
 
     def poll(self, events, timeout=10):
         entry = self.owner.place(struct.pack("ihh", self.fd, events, 0))
@@ -180,9 +231,14 @@ class Socket:
     def _msghdr(self, name, data, control):
         """Returns its address. The name and the control messages follow it."""
         place = self.owner.place
-        header, length = place(b"", MSGHDR.size), data if isinstance(data, int) else len(data)
+        header = place(b"", MSGHDR.size)
         addresses = place(name), place(control)
-        self._data = place(b"", length) if isinstance(data, int) else place(data)
+        if isinstance(data, Buffer):
+            self._data, length = data.address, data.length
+        elif isinstance(data, int):
+            self._data, length = place(b"", data), data
+        else:
+            self._data, length = place(data), len(data)
         self.owner.poke(header, MSGHDR.pack(
             addresses[0] if name else 0, len(name), place(struct.pack("QQ", self._data, length)),
             1, addresses[1] if control else 0, len(control), 0))
@@ -197,11 +253,11 @@ class Socket:
         return self.owner.call("sendmsg", self.fd, self._outgoing(data, to, control), flags,
                                times=times)
 
-    def fill(self, data, to):
+    def fill(self, data, to, refusal=errno.EAGAIN):
         """Sends without waiting until that is refused. Returns how many were accepted."""
         done, result = self.owner.repeat(10**6, "sendmsg", self.fd, self._outgoing(data, to, ()),
                                          socket.MSG_DONTWAIT)
-        assert result == -errno.EAGAIN, f"sendmsg gave {result}"
+        assert result == -refusal, f"sendmsg gave {result}"
         return done
 
     def drain(self):
@@ -216,7 +272,8 @@ class Socket:
         self.owner.call("recvmsg", self.fd, self._msghdr(b"", 0, b""), 0, times=count)
 
     def recvmsg(self, flags=0, timeout=10, size=65536):
-        self.set(socket.SO_RCVTIMEO, struct.pack("qq", timeout * context.slow, 0),
+        microseconds = round(timeout * context.slow * 10**6)
+        self.set(socket.SO_RCVTIMEO, struct.pack("qq", *divmod(microseconds, 10**6)),
                  socket.SOL_SOCKET)
         header = self._msghdr(bytes(28), size, bytes(256))
         length = self.owner.call("recvmsg", self.fd, header, flags, timeout=timeout + 30)
@@ -224,6 +281,9 @@ class Socket:
         name, _, _, _, control, control_length, _ = MSGHDR.unpack_from(raw)
         return Message(raw[self._data - header:], unpack_name(raw[name - header:]),
                        list(unpack_control(raw[control - header:][:control_length])))
+
+    def recv_into(self, buffer):
+        return self.owner.call("recvmsg", self.fd, self._msghdr(b"", buffer, b""), 0)
 
     def recv(self, timeout=10):
         return self.recvmsg(timeout=timeout).data

@@ -30,18 +30,19 @@ class Traffic:
     """`count` datagrams go between each pair of sockets, or as many as time allows.
 
     Each process rests for `pause_ms` after 16 datagrams. Every other one has a
-    delivery timeout, if `timeout_ms` is set.
+    delivery timeout, if `timeout_ms` is set. With `ops`, which needs `lossy`,
+    verified reads, writes and atomics go with some datagrams.
     """
 
     def __init__(self, *nodes, processes=2, largest=65536, count=-1, pause_ms=20, timeout_ms=0,
-                 lossy=False, hosts=None, port=5000):
+                 lossy=False, ops=False, hosts=None, port=5000):
         self.nodes = nodes
         self.totals = Counter()
         self._processes = processes
         self._timeout_ms = timeout_ms
         self._lossy = lossy
         self._command = (f"{port} {context.rng.randrange(1 << 31)} {{life}} {processes} {largest} "
-                         f"{count} {pause_ms * context.slow} {timeout_ms} {lossy:d} "
+                         f"{count} {pause_ms * context.slow} {timeout_ms} {lossy:d} {ops:d} "
                          + " ".join(hosts or [node.ip for node in nodes]))
         self._lives = [0] * len(nodes)
         self._checkers = [None] * len(nodes)
@@ -134,6 +135,8 @@ class Traffic:
             rank, *fields = map(int, fields)
             if kind == b"D":
                 self._settled.add(rank)
+            elif kind == b"O":
+                self.totals.update(dict(zip(("reads", "writes", "atomics"), fields)))
             elif kind == b"S":
                 self._streams[rank, life, fields[0]].sent = fields[1]
             elif kind == b"F":
@@ -174,6 +177,7 @@ class Traffic:
         for number, (fate, error) in stream.failed.items():
             self.totals["reported"] += 1
             self.totals[errno.errorcode[error]] += 1
+            assert error != errno.EREMOTEIO or last_life, f"{name}: a good cookie was denied"
             if number in arrivals:
                 assert fate != NOT_DELIVERED, f"{name}: {number} arrived, against its report"
                 assert error != errno.ECONNRESET or arrivals[number] < last_life, \

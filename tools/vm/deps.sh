@@ -15,6 +15,8 @@ packages=(
 	# The VMs, which run the host's programs
 	qemu-system-x86 busybox-static cpio kmod procps iproute2 nftables
 	rdma-core rdmacm-utils ibverbs-providers python3 python3-matplotlib
+	# Unmodified RDS programs
+	qperf libpython3.11-testsuite
 	# Checkers
 	git sparse shellcheck flake8 mypy mandoc gcovr spin clang libclang-rt-14-dev
 )

@@ -37,11 +37,13 @@ def _fault(node: Node, begin: str, end: str) -> Iterator[None]:
 
 
 @contextmanager
-def black_hole(node: Node, source: Node | None = None, net: int = 0) -> Iterator[Drops]:
-    """Drops the RoCE packets that reach the node, from one source or from all."""
+def black_hole(node: Node, source: Node | None = None, net: int = 0,
+               only: str = "") -> Iterator[Drops]:
+    """Drops the RoCE packets that reach the node: all, or by source or nft expression."""
     table = f"netdev hole{next(_tables)}"
     matches = [f"ip saddr {source.ips[net]}", f"ip6 saddr {source.ip6s[net]}"] if source else [""]
-    rules = "".join(f"{match} udp dport {ROCE_PORT} counter name lost drop; " for match in matches)
+    rules = "".join(f"{match} udp dport {ROCE_PORT} {only} counter name lost drop; "
+                    for match in matches)
     chain = f"chain in {{ type filter hook ingress device eth{net} priority 0; {rules}}}"
 
     def read() -> int:

@@ -1,0 +1,120 @@
+# SPDX-License-Identifier: GPL-2.0
+"""One-sided operations that race with frees, deaths and broken links."""
+
+import signal
+import struct
+
+import regions as r
+from lib import (black_hole, context, device_removed, total, wait_for_count, wait_for_zero,
+                 wait_until)
+from regions import SUCCESS, Pair, atomic, free_mr, get_mr, transfer, write
+from sockets import SOL_RDS
+
+OPCODE = "@th,64,8"
+READ_OR_WRITE_DATA, ATOMIC_ANSWER = f"{OPCODE} 6-16", f"{OPCODE} 18"
+
+
+def pins(node):
+    """Pages pinned now, by the kernel's own count."""
+    stat = dict(map(str.split, node.read("/proc/vmstat").splitlines()))
+    return int(stat["nr_foll_pin_acquired"]) - int(stat["nr_foll_pin_released"])
+
+
+def start_long(pair, owner, make=write, times=50):
+    """Returns once the owner has granted a lease. The work would go on for long."""
+    size = (8 << 20) // context.slow
+    region, local = pair.remote(size, pattern=1), pair.local(size, pattern=2)
+    cookie = get_mr(pair.owner, region)
+    before = owner.counters()["leases_granted"]
+    pair.start(make(cookie, local), times=times)
+    wait_for_count("leases_granted", owner, least=before + 1)
+    return cookie, region
+
+
+def assert_all_released(*nodes):
+    wait_for_zero("regions", "pinned_pages", "mrs", "tx_queued", on=nodes)
+    assert not any(map(pins, nodes))
+
+
+def test_free_close_and_kill_race_with_transfers(a, b):
+    pair = Pair(a, b)
+    cookie, region = start_long(pair, b)
+    free_mr(pair.owner, cookie)
+    region.fill(9)
+    assert r.statuses(pair.initiator, 50)[-1] == (0, r.REMOTE_ERROR)
+    assert region.holds(9)
+
+    start_long(pair, b, transfer)
+    pair.initiator.cancel(pair.to)
+    assert r.statuses(pair.initiator, 50)[-1] == (0, r.CANCELED)
+
+    start_long(pair, b)
+    pair.owner.owner.process.signal(signal.SIGKILL)
+    assert r.statuses(pair.initiator, 50)[-1] == (0, r.REMOTE_ERROR)
+
+    pair = Pair(a, b, port=4001)
+    start_long(pair, b, transfer)
+    pair.initiator.close()
+    assert not a.counters()["pinned_pages"] and a.counters()["failed_cancelled"]
+    pair.owner.close()
+    assert_all_released(a, b)
+    assert total("connects", a, b) == 1
+
+
+def test_transfers_survive_resets_and_device_removal(a, b):
+    pair = Pair(a, b)
+    size = 2 << 20
+    region, local = pair.remote(size, pattern=1), pair.local(size)
+    cookie = get_mr(pair.owner, region)
+
+    def reset():
+        b.run(f"rdg peer reset {a.ip}")
+
+    def remove():
+        with device_removed(b):
+            assert not b.counters()["mrs"]
+
+    for number, (make, fault) in enumerate([(transfer, reset), (write, reset), (write, remove)]):
+        (region if make is transfer else local).fill(number)
+        replays = a.counters()["rdma_replayed"]
+        with black_hole(a if make is transfer else b,
+                        only=f"{READ_OR_WRITE_DATA} numgen inc mod 1000000 > 300") as hole:
+            pair.start(make(cookie, local))
+            wait_until(lambda: hole.dropped, "the transfer is stuck halfway")
+            fault()
+        assert r.statuses(pair.initiator, timeout=60) == [(0, SUCCESS)]
+        assert pair.owner.recv() == b"done" and local.holds(number) and region.holds(number)
+        assert a.counters()["rdma_replayed"] > replays
+    pair.owner.close()
+    assert_all_released(a, b)
+
+
+def test_atomics_run_at_most_once(a, b):
+    pair = Pair(a, b)
+    word, result = pair.remote(8), pair.local(8)
+    cookie = get_mr(pair.owner, word)
+    add = atomic(r.FADD, cookie, result, 1)
+    assert pair.run(add) == SUCCESS
+
+    with black_hole(a, only=ATOMIC_ANSWER):
+        assert pair.run(add) == r.DROPPED
+    assert r.number(word) == 2 and a.counters()["failed_atomic"] == 1
+
+    with black_hole(b):
+        pair.start(add)
+        wait_for_count("link_end_timeout", a)
+    assert r.statuses(pair.initiator) == [(0, SUCCESS)]
+    assert (r.number(result), r.number(word)) == (2, 3) and pair.owner.drain() == 1
+
+
+def test_free_and_close_outlast_no_dead_peer(a, b):
+    pair = Pair(a, b)
+    cookie, _ = start_long(pair, b)
+    copier = pair.initiator.owner.open(a.ip, 0, r.ZEROCOPY)
+    with black_hole(a), black_hole(b):
+        copier.send(pair.local(100000), pair.to, flags=r.MSG_ZEROCOPY,
+                    control=[(SOL_RDS, r.ZCOPY_COOKIE, struct.pack("I", 1))])
+        free_mr(pair.owner, cookie)
+        pair.initiator.owner.exit()
+        assert_all_released(a, b)
+    assert total("link_end_retry_exceeded", a, b)

@@ -1,0 +1,178 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Family 21: packaged RDS programs, and the call sequences of Oracle's rds-tools."""
+
+import errno
+import re
+import select
+import socket
+import struct
+
+import regions as r
+from lib import black_hole, context, scenario, tune, wait_for_count, wait_until
+from sockets import SOL_RDS, Sockets, fails_with
+
+AF_RDS = 21
+SET_TOS, GET_TOS = 0x89E0, 0x89E1
+TRANSPORT, SO_TIMESTAMP = 8, 29
+
+rds = scenario(params="af_rds=1")
+
+
+def process(node, **others):
+    return Sockets(node, family=AF_RDS, **others)
+
+
+@rds
+def test_qperf(a, b):
+    b.start("exec qperf")
+    output = a.run(f"qperf {b.ip} -t 1 -ws 60 -to 60 rds_lat rds_bw", 60).stdout
+    assert re.search(r"latency += +[1-9]", output) and re.search(r"bw += +[1-9]", output), output
+    assert a.counters()["tx_delivered"] > 10
+
+
+@rds
+def test_cpython(a):
+    output = a.run("python3 -m unittest -v test.test_socket.BasicRDSTest test.test_socket.RDSTest",
+                   120).stderr
+    assert output.count(" ... ok\n") == 8 and output.endswith("\nOK\n"), output
+
+
+@scenario(load=False, stock_only=True)
+def test_mainline_rds_is_in_the_way(a):
+    a.run("modprobe rds")
+    assert a.run(f"insmod {a.machine.directory}/rdg.ko af_rds=1", check=False).status
+    assert "the rds module has family 21" in a.run("dmesg").stdout
+    a.load()
+    a.run("rmmod rds")
+
+
+@rds
+def test_differences_from_our_own_family(a):
+    user = process(a, uid=1000)
+    with fails_with(errno.ESOCKTNOSUPPORT):
+        user.call("socket", AF_RDS, socket.SOCK_DGRAM, 0)
+    with fails_with(errno.EADDRNOTAVAIL):
+        user.open(a.ips[1])
+    sock = user.open()
+    assert sock.get(TRANSPORT, 4, SOL_RDS)[1] == struct.pack("i", -1)
+    for value, error in (2, errno.ENOPROTOOPT), (7, errno.EINVAL):
+        with fails_with(error):
+            sock.set(TRANSPORT, value, SOL_RDS)
+    sock.set(TRANSPORT, 0, SOL_RDS)
+    with fails_with(errno.EOPNOTSUPP):
+        sock.set(TRANSPORT, 0, SOL_RDS)
+    for host, error in ("0.0.0.0", errno.EDESTADDRREQ), ("224.0.0.1", errno.EINVAL):
+        with fails_with(error):
+            sock.connect((host, 9))
+    sock.connect((a.ip, 9))
+    with fails_with(errno.ENOTCONN):
+        sock.send(b"unbound")
+    sock.bind((a.ip, 80))
+    sock.set(SO_TIMESTAMP, 1, SOL_RDS)
+    sock.send(b"nobody is told")
+    wait_for_count("failed_refused", a)
+
+    # The two families share their ports.
+    Sockets(a).open().send(b"unfiltered", sock.name)
+    message = sock.recvmsg()
+    assert message.data == b"unfiltered" and message.control[0][0] == socket.SOL_SOCKET
+    with fails_with(errno.ETIMEDOUT):
+        sock.recvmsg(timeout=0.01)
+
+
+@rds
+def test_rds_ping_and_lanes(a, b):
+    pinger = process(a)
+    for tos in 0, 32, 32, 0:
+        sock = pinger.open(a.ip)
+        if tos:
+            sock.ioctl(SET_TOS, tos)
+        assert sock.send(0, (b.ip, 0)) == 0
+        assert sock.poll(select.POLLIN) and sock.drain() == 1
+        assert sock.ioctl(GET_TOS) == tos
+        with fails_with(errno.EINVAL):
+            sock.ioctl(SET_TOS, 64)
+    assert len(a.rc_qps()) == 2
+
+    b.run("nft 'table netdev t { counter marked { }; chain in { type filter hook ingress "
+          "device eth0 priority 0; ip dscp 8 counter name marked; }; }'")
+    wait_until(lambda: "packets 0" not in b.run("nft list counter netdev t marked").stdout,
+               "the lane's packets carry its traffic class")
+
+    tune(b, max_tos=32)
+    sock = pinger.open(a.ip)
+    sock.ioctl(SET_TOS, 64)
+    sock.send(0, (b.ip, 0))
+    wait_for_count("failed_denied", a)
+    with fails_with(errno.EPERM):
+        process(b).open().ioctl(SET_TOS, 64)
+
+
+@rds
+def test_rds_stress(a, b):
+    socks = client, server = [process(node).open() for node in (a, b)]
+    for sock, node in zip(socks, (a, b)):
+        sock.set(socket.SO_REUSEADDR, 1, socket.SOL_SOCKET)
+        sock.bind((node.ip, 4001))
+        for option in socket.SO_SNDBUF, socket.SO_RCVBUF:
+            sock.set(option, 8000, socket.SOL_SOCKET)
+            assert sock.get(option, 4, socket.SOL_SOCKET)[1] == struct.pack("i", 16000)
+        sock.set(r.CONG_MONITOR, 1, SOL_RDS)
+        r.free_mr(sock, 0)
+
+    sent = client.fill(1000, server.name, errno.ENOBUFS)
+    server.discard(sent)
+    update = client.recvmsg()
+    assert update == (b"", None, [(SOL_RDS, r.CONG_UPDATE, struct.pack("Q", 1 << 4001 % 64))])
+
+    size = 500000 // context.slow
+    region, local = client.owner.buffer(size, pattern=1), server.owner.buffer(size)
+    for token, flags in enumerate((r.FENCE, r.WRITE)):
+        client.send(b"request", server.name, control=[r.map_region(region, flags=r.WRITE)])
+        cookie = r.cookie_of(server.recvmsg())
+        local.fill(2)
+        server.send(struct.pack("Q", cookie), client.name, control=[r.transfer(
+            cookie, local[:1000], local[1000:], flags=flags | r.NOTIFY_ME, token=token)])
+        r.free_mr(client, *struct.unpack("Q", client.recv()))
+        assert r.statuses(server) == [(token, r.SUCCESS)]
+        assert region.holds(token + 1) and local.holds(token + 1)
+
+
+def info(sock, number, layout):
+    """Asks as rds-info does: for the size first. Returns the records."""
+    try:
+        size, data = sock.get(number, 0, SOL_RDS)
+    except OSError as error:
+        assert error.errno == errno.ENOSPC
+        size, data = sock.get(number, sock.needed, SOL_RDS)
+    assert size == struct.calcsize(layout), (number, size)
+    return list(struct.iter_unpack(layout, data))
+
+
+@rds
+def test_rds_info(a, b):
+    ours, theirs = (socket.inet_aton(node.ip) for node in (a, b))
+    mapped = bytes(10) + b"\xff\xff"
+    sock, asker = process(a).open(a.ip, 4000), process(a, uid=1000).open()
+    sock.send(b"12345", (b.ip, 0))
+    sock.poll(select.POLLIN)
+    wait_until(lambda: not sock.unsettled, "the echo request is acked")
+
+    counters = {name.rstrip(b"\0"): value for name, value in info(asker, 10000, "=32sQ")}
+    assert counters[b"tx_bytes"] == 5 and len(counters) == len(a.counters())
+    assert info(asker, 10001, "=QQ4s4s16sBB") == [(1, 1, ours, theirs, b"rdg" + bytes(13), 4, 0)]
+    assert info(asker, 10011, "=QQ16s16s16sB")[0][3] == mapped + theirs
+    assert info(asker, 10005, ">8xI4s4sHHxx") == [(5 << 24, ours, theirs, 4000, 0)]
+    assert (ours, 4000) in info(asker, 10006, ">4x4s4xH14x")
+    assert (mapped + ours, 4000) in info(asker, 10015, ">4x16s16xH14x")
+    assert info(asker, 10008, "=4s4s16s16s28x") == [(ours, theirs, mapped + ours, mapped + theirs)]
+    assert len(info(asker, 10017, "92x")) == 1
+
+    with black_hole(b):
+        sock.send(b"unacked", (b.ip, 7))
+        sock.send(b"unsent", ("192.0.2.99", 8))
+        assert info(asker, 10004, "=QI14x") == info(asker, 10013, "=QI38x") == [(1, 7)]
+        assert info(asker, 10003, "=QI14x") == [(0, 6)]
+    for number in 10002, 10007, 10020:
+        with fails_with(errno.ENOPROTOOPT):
+            asker.get(number, 0, SOL_RDS)
