@@ -11,12 +11,12 @@ _rdg_column() {
 # _rdg_words WORD...: what may follow them.
 _rdg_words() {
 	case "$*" in
-	"") echo peer socket dev acl stats monitor ping cat help ;;
+	"") echo peer socket dev acl stats monitor ping cat region help ;;
 	peer) echo show reset help ;;
 	"peer show" | "peer reset") _rdg_column 1 peer ;;
 	"peer reset "*" local") _rdg_column 3 peer ;;
 	"peer reset $3") echo local ;;
-	socket) echo show help ;;
+	socket | region) echo show help ;;
 	"socket show"*port) _rdg_column 3 socket ;;
 	"socket show"*) echo port stuck ;;
 	dev) echo show get help ;;
