@@ -5,7 +5,8 @@
  *
  * Fails the first allocation or user copy in each call, then the second, and so on
  * until the call needs no more. Prints how many faults struck, and how many of
- * them failed the call.
+ * them failed the call. The first form tries socket calls; the second, loading
+ * the module and making a namespace.
  */
 
 #include <fcntl.h>
@@ -252,12 +253,20 @@ static void try_unshare(void)
 	close(home);
 }
 
-static void try_load(void)
+static long load(void)
 {
 	int fd = must(open(module, O_RDONLY), module);
-	long result = with_fault(syscall(SYS_finit_module, fd, "", 0));
+	long result = syscall(SYS_finit_module, fd, "", 0);
 
 	close(fd);
+	return result;
+}
+
+static void try_load(void)
+{
+	long result = with_fault(load());
+	int fd;
+
 	if (result) {
 		/* proto_register() has its own word for it. */
 		check(is_fault(result) || (struck && result == -ENOBUFS));
@@ -295,6 +304,8 @@ int main(int argc, char **argv)
 	if (argc == 2) {
 		module = argv[1];
 		sweep("load", try_load);
+		must(load(), "load");
+		sweep("unshare", try_unshare);
 		return 0;
 	}
 	local_host = argv[1];
@@ -308,6 +319,5 @@ int main(int argc, char **argv)
 	sweep("send_congested", try_send_congested);
 	sweep("recv", try_recv);
 	sweep("setsockopt", try_setsockopt);
-	sweep("unshare", try_unshare);
 	return 0;
 }

@@ -51,9 +51,9 @@ def sweep(node, text, arguments):
         assert int(failed), f"no fault failed {call}"
 
 
-# It loads the module over a hundred times.
+# It takes minutes: each fault costs a load of the module, or a namespace.
 @scenario(debug_only=True, on_request=True, load=False)
-def test_each_fault_in_loading(a):
+def test_each_fault_in_setup(a):
     sweep(a, ALL_MODULES, a.machine.directory / "rdg.ko")
 
 
@@ -65,12 +65,17 @@ def test_each_fault_in_calls(a, b):
     assert counters["tx_datagrams"] == counters["tx_delivered"] + counters["tx_queued"], counters
 
 
-def burst(node, kind):
-    """Fails a few allocations. With more, no link would ever come up."""
-    times = f"{DEBUGFS}/{kind}/times"
-    configure(node, [kind], times=4, probability=context.rng.choice((5, 20, 50)))
-    wait_until(lambda: not int(node.read(times)), f"{kind} has struck on {node}")
-    configure(node, [kind], probability=0)
+def burst(nodes, kind):
+    """Fails a few allocations on each node. With many, no link would ever come up."""
+    probability = context.rng.choice((10, 25, 50))
+
+    def strike(node):
+        configure(node, [kind], times=4, probability=probability)
+        wait_until(lambda: not int(node.read(f"{DEBUGFS}/{kind}/times")),
+                   f"{kind} has struck on {node}")
+        configure(node, [kind], probability=0)
+
+    parallel(strike, nodes)
 
 
 @scenario(debug_only=True)
@@ -78,13 +83,18 @@ def test_random_faults_under_traffic(a, b):
     # The load takes any error from sendmsg for a failure, and the other test covers that call.
     with Traffic(a, b, processes=1, largest=20000) as traffic, \
             confined(a, *code_ranges(a)), confined(b, *code_ranges(b)):
-        for kind in ALLOCATORS * 2:
-            for node in a, b:
+        def has_cost_each_node_a_link():
+            for kind in ALLOCATORS:
+                burst((a, b), kind)
                 traffic.flows()
-                burst(node, kind)
-        traffic.flows()
+            return all(node.counters()["link_end_no_memory"] for node in (a, b))
 
-    for counters in parallel(lambda node: node.counters(), (a, b)):
-        note({name: count for name, count in counters.items() if count and "link_end" in name})
-        assert counters["link_end_no_memory"] and not counters["link_end_protocol"], counters
+        traffic.flows()
+        # Some faults fall on allocations that can be done without, or on the kernel's checkers.
+        wait_until(has_cost_each_node_a_link, "faults have ended a link on each node", 30)
+
+    for node in a, b:
+        ends = {name: n for name, n in node.counters().items() if n and "link_end" in name}
+        note(ends)
+        assert "link_end_protocol" not in ends
     note(traffic.totals)
