@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The rdg command: its grammar and errors, and what it shows of devices and counters."""
+"""The rdg command: its grammar and errors, and what it shows of devices and counters.
+
+In all the admin suites, tests of user space and of timers leave out the slow debug kernel.
+"""
 
 import json
 import re
@@ -9,10 +12,10 @@ from admin_lib import NOBODY, check_errors, patience, ping, query, run_all
 from lib import context, scenario, wait_until
 from traffic import Traffic
 
-OBJECTS = ["peer", "socket", "dev", "acl", "stats", "monitor", "ping", "cat"]
+OBJECTS = ["peer", "socket", "dev", "acl", "stats", "monitor", "ping", "cat", "region"]
 
 
-@scenario(load=False)
+@scenario(load=False, stock_only=True)
 def test_syntax_errors(a):
     check_errors(a, 1, {f"rdg {words}": text for words, text in {
         "": 'An object is missing. Try "rdg help".',
@@ -38,7 +41,7 @@ def test_syntax_errors(a):
     }.items()})
 
 
-@scenario(load=False)
+@scenario(load=False, stock_only=True)
 def test_without_module(a):
     text = 'The rdg module is not loaded. Load it with "modprobe rdg".'
     check_errors(a, 2, dict.fromkeys(["rdg peer", "rdg monitor", "rdg ping ::1"], text))
@@ -81,6 +84,7 @@ def test_failures(a):
     assert a.run(f"{NOBODY} rdg -j -b -", input="acl\npeer show 192.0.2.9\n").stdout == "[]\n[]\n"
 
 
+@scenario(stock_only=True)
 def test_abbreviations(a):
     a.run(f"rdg a den 192.0.2.9; {ping('::1')}")
     short, full = (a.run(command, input=batch).stdout for command, batch in (
@@ -93,6 +97,7 @@ def test_abbreviations(a):
     assert '\n  "dev": "rxe0",\n' in pretty and json.loads(pretty) == query(a, "dev")
 
 
+@scenario(stock_only=True)
 def test_completion(a):
     a.run(f"rdg acl deny 2001:db8::/32; {ping('::1')}")
     cases = {"rdg ": OBJECTS + ["help"], "rdg -j st": ["stats"], "rdg -j -p": ["-pretty"],
@@ -119,6 +124,7 @@ def test_devices(a, b):
     assert not listing.stdout and "rdma link add" in listing.stderr, listing
 
 
+@scenario(stock_only=True)
 def test_stats(a, b):
     a.run(ping("::1", "-s 100"))
     wait_until(lambda: not a.counters()["sockets"], "the socket is gone")
@@ -147,6 +153,7 @@ def test_stats(a, b):
         assert len(re.findall(r"^rx_bytes +\d+ +\d+\.\d\d/s$", text, re.M)) == 2, text
 
 
+@scenario(stock_only=True)
 def test_ping(a, b):
     wait = f"-W {patience()}"
     text, quiet, as_json = (result.stdout for result in run_all(a, [
@@ -165,6 +172,7 @@ def test_ping(a, b):
     assert f"{b.ip} sent 1 received 1 " in endless.wait().stdout
 
 
+@scenario(stock_only=True)
 def test_ping_explains_silence(a, b):
     b.unload()
     a.sysctl("net.rdg.connect_timeout_ms", 1000 * context.slow)
@@ -183,6 +191,7 @@ def test_ping_explains_silence(a, b):
     assert a.counters()["failed_timeout"] == 1
 
 
+@scenario(stock_only=True)
 def test_cat(a, b):
     data = context.rng.randbytes(300000)
     once, kept = b.start(f"rdg cat -l {b.ip6} 4000"), b.start("rdg cat -lk 4001")

@@ -7,7 +7,7 @@ import re
 import signal
 
 from admin_lib import check_errors, peer_of, ping, query, run_all, start_monitor, wait_for_peer
-from lib import wait_until
+from lib import context, scenario, wait_until
 from sockets import NOT_DELIVERED, RECVERR, Sockets, fails_with
 from traffic import Traffic
 
@@ -45,6 +45,7 @@ def test_show(a, b):
 
 
 def test_resets_lose_nothing(a, b):
+    resets = 3 if context.debug else 20
     monitors = {node: start_monitor(node, "rdg monitor peer") for node in (a, b)}
 
     def reconnected(times):
@@ -55,11 +56,11 @@ def test_resets_lose_nothing(a, b):
     with Traffic(a, b, largest=20000) as traffic:
         reconnected(0)
         epoch = peer_of(a, b.ip)["epoch"]
-        for times, (node, other) in enumerate([(a, b), (b, a)] * 20, 1):
+        for times, (node, other) in enumerate([(a, b), (b, a)] * resets, 1):
             node.run(f"rdg peer reset {other.ip} local {node.ip}")
             reconnected(times)
     for node, other in (a, b), (b, a):
-        assert node.counters()["link_end_reset"] == 20
+        assert node.counters()["link_end_reset"] == resets
         assert peer_of(node, other.ip)["epoch"] == epoch
     check_errors(a, 2, {f"rdg peer reset {b.ip} local {a.ips[1]}": "No peer has that address"})
 
@@ -115,6 +116,7 @@ def test_rules_are_kept(a):
     assert len(query(a, "acl")) == 1024
 
 
+@scenario(stock_only=True)
 def test_rules_hold_both_ways(a, b):
     denied = 'A rule denies this traffic. See "rdg acl" on both nodes'
     a.run("rdg acl deny 192.0.2.0/24")

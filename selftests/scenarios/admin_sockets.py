@@ -3,16 +3,19 @@
 
 import json
 import socket
+import struct
 
 from admin_lib import NOBODY, query, run_all
-from lib import context, wait_until
+from lib import context, scenario, wait_until
 from sockets import AF_RDG, OVERHEAD, Sockets
 from traffic import Traffic
 
+GET_MR, MR_READ, MR_WRITE, MR_USE_ONCE = 7, 1, 2, 8
 SOCKET_KEYS = """local port remote remote_port state recv_bytes send_bytes uid congested inode
     rcvbuf sndbuf dest_count stalled_count processes dests stalled""".split()
 
 
+@scenario(stock_only=True)
 def test_show(a):
     user = Sockets(a, uid=1000)
     unbound, server, client = user.open(), user.open(a.ip, 4000), user.open(a.ip6, 4001)
@@ -74,6 +77,7 @@ def test_who_waits_for_whom(a, b):
     assert proc.endswith(" 0 orphan\n"), proc
 
 
+@scenario(stock_only=True)
 def test_hostile_names(a):
     names = {b"\x1b]0;x\x07\x1b[2J": r"\x1b]0;x\x07\x1b[2J", b"a\nb\r\n": r"a\x0ab\x0d\x0a",
              b"\xff\xc0\x9b\x7f": r"\xff\xc0\x9b\x7f", b'"},\\x41%s%n': r'"},\x5cx41%s%n',
@@ -94,6 +98,25 @@ def test_hostile_names(a):
     assert [entry["processes"][0]["name"] for entry in listing] == list(names.values())
     assert sorted(line.split()[1] for line in text.stdout.splitlines()[1::2]) == \
         sorted(names.values())
+
+
+def test_regions(a):
+    owner = Sockets(a)
+    sock = owner.open(a.ip, 4000)
+
+    def register(length, flags, peer):
+        cookie = owner.place(bytes(8))
+        sock.set(GET_MR, struct.pack("QQQI4x16s", owner.arena, length, cookie, flags,
+                                     socket.inet_pton(socket.AF_INET6, peer)))
+
+    register(100, MR_READ, "::")
+    register(5000, MR_WRITE | MR_USE_ONCE, "::ffff:192.0.2.9")
+    process = f"    process syscalls pid {owner.process.pid} fd {sock.fd}"
+    assert sorted(a.run("rdg region").stdout.splitlines()) == [
+        process, process, "-w- bytes 5000 port 4000 remote 192.0.2.9 leases 0 use_once",
+        "r-- bytes 100 port 4000 leases 0"]
+    assert list(query(a, "region show")[0]) == \
+        "access bytes port remote leases use_once inode processes".split()
 
 
 def test_many_sockets(a, b):

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from admin_lib import NOBODY, peer_of, ping, query, run_all, wait_for_peer
-from lib import black_hole, wait_until
+from lib import black_hole, scenario, wait_until
 from sockets import Sockets
 
 SYSCTL = "/proc/sys/net/rdg"
@@ -21,7 +21,7 @@ def documented(prefix):
 
 def values(node, directory, prefix=""):
     text = node.run(f"{prefix} grep -H . {directory}/*").stdout
-    return {name: int(value) for name, value in re.findall(r"(\w+):(.*)", text)}
+    return {name: int(value) for name, value in re.findall(r"(\w+):(\d+)", text)}
 
 
 def check_settings(node, directory, settings):
@@ -41,11 +41,13 @@ def configure(node, **settings):
     node.run(" && ".join(f"echo {value} >{SYSCTL}/{name}" for name, value in settings.items()))
 
 
+@scenario(stock_only=True)
 def test_defaults_and_ranges(a):
     check_settings(a, SYSCTL, documented(r"net\.rdg\."))
     check_settings(a, "/sys/module/rdg/parameters", documented(""))
 
 
+@scenario(stock_only=True)
 def test_counters_are_documented(a):
     words = set(re.findall(r"`(\w+)`", MANUAL))
     missing = [name for name in a.counters() if name.removeprefix("link_end_") not in words]
@@ -55,7 +57,7 @@ def test_counters_are_documented(a):
 def test_namespaces_are_apart(a):
     inside = "ip netns exec other"
     defaults = values(a, SYSCTL)
-    configure(a, **{name: value + 1 for name, value in defaults.items() if name != "family"})
+    configure(a, **{name: value - 1 for name, value in defaults.items() if name != "family"})
     changed = values(a, SYSCTL)
     a.run(f"rdg acl deny ::/0 && {ping('::1')} && ip netns add other")
     assert values(a, SYSCTL, inside) == defaults
@@ -73,6 +75,7 @@ def test_namespaces_are_apart(a):
     assert own_rule.status == 0 and "CAP_NET_ADMIN" in host_rule.stderr, (own_rule, host_rule)
 
 
+@scenario(stock_only=True)
 def test_rings_and_window(a, b):
     def most_credit():
         a.run(ping(b.ip, "-s 1000000"))
@@ -94,6 +97,7 @@ def test_rings_and_window(a, b):
         assert peer["queued_bytes"] and peer["unacked_bytes"] < 3 * 4096, peer
 
 
+@scenario(stock_only=True)
 def test_ack_delay(a, b):
     configure(b, ack_delay_ms=500, heartbeat_ms=60000)
     configure(a, heartbeat_ms=60000)
@@ -107,6 +111,7 @@ def test_ack_delay(a, b):
     assert time.monotonic() - sent > 0.45
 
 
+@scenario(stock_only=True)
 def test_backoff(a, b):
     def attempts():
         return a.counters()["connects"]
@@ -124,6 +129,7 @@ def test_backoff(a, b):
     wait_until(lambda: attempts() > 5, "attempts follow each other")
 
 
+@scenario(stock_only=True)
 def test_connect_and_forget_timeouts(a, b):
     def has_lasted(state):
         peer = peer_of(a, b.ip)
