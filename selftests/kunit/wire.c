@@ -90,7 +90,7 @@ static void record_limits(struct kunit *test)
 	} records[] = {
 		{ false, { 0 } },
 		{ true,	 { 1, 0, 0, 0, 0, 1, 0, 2 } },
-		{ false, { 1, 1 } },
+		{ false, { 1, 0x80, 0, 8 } },
 		{ true,	 { 2, 0, 4, 4, 0, 1, 0, 2, 0, 0, 4, 1 } },
 		{ false, { 2, 0, 4, 4, 0, 1, 0, 2, 0, 0, 4, 0 } },
 		{ false, { 2, 0, 4, 3, 0, 1, 0, 2, 0, 0, 4, 1 } },
@@ -109,7 +109,7 @@ static void record_limits(struct kunit *test)
 		{ false, { 7, 0, 0, 9 } },
 		{ true,	 { 8, 0, 0, 9 } },
 		{ false, { 8, 0, 0, 9, 0, 0, 0, 2 } },
-		{ false, { 9 } },
+		{ false, { 0x7f } },
 	};
 	u8 *bytes = kunit_kzalloc(test, SZ_2K, GFP_KERNEL);
 	struct rdg_record rec;
