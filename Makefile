@@ -81,7 +81,7 @@ run_tests = $(PYTHON) selftests/run.py --out $(O) --suite '$(SUITE)' $(1)
 test_kernels := $(or $(KERNEL),6.1 6.12)
 shell_kernel := $(or $(KERNEL),6.12)
 
-.PHONY: test test-debug test-host soak coverage shell demo
+.PHONY: test test-debug test-host soak coverage shell demo bench
 test: $(test_kernels:%=vm-%) selftests
 	$(call run_tests,$(test_kernels))
 
@@ -99,6 +99,11 @@ soak: vm-$(shell_kernel) selftests
 
 demo: vm-$(shell_kernel) selftests
 	$(PYTHON) selftests/demo.py $(O) $(shell_kernel)
+
+bench: vm-$(shell_kernel)
+	$(MAKE) $(if $(V),,-s) -C tools O=$(O) bench
+	PYTHONPATH=tools $(PYTHON) -m bench --out $(O) --kernel $(shell_kernel) \
+		$(CPUS:%=--cpus %) $(ROUNDS:%=--rounds %) $(PARTS)
 
 coverage: vm-coverage selftests
 	rm -rf $(O)/coverage/gcov

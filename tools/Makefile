@@ -8,11 +8,15 @@ uapi := $(wildcard ../include/uapi/linux/*.h)
 examples := $(patsubst examples/%.c,$(O)/bin/%,$(wildcard examples/*.c))
 rdg_sources := $(wildcard rdg/*.c)
 
-.PHONY: all vm
+.PHONY: all vm bench
 all: $(examples) $(O)/bin/rdg
 vm: $(O)/vm/agent $(O)/vm/switch
+bench: $(O)/bin/overload $(O)/bin/crowd
 
 $(O)/bin/%: examples/%.c $(wildcard examples/*.h) $(uapi) | $(O)/bin
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $<
+
+$(O)/bin/%: bench/%.c ../selftests/progs/prog.h $(uapi) | $(O)/bin
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $<
 
 $(O)/bin/rdg: $(rdg_sources) $(wildcard rdg/*.h) $(uapi) | $(O)/bin

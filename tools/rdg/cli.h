@@ -49,7 +49,7 @@ struct object {
 };
 
 extern const struct object acl_object, cat_object, dev_object, monitor_object, peer_object,
-	ping_object, region_object, socket_object, stats_object;
+	perf_object, ping_object, region_object, socket_object, stats_object;
 
 /* Both take printf's arguments, for a message without its last full stop. */
 #define usage_error(...)	exit_usage((fprintf(begin_complaint(), __VA_ARGS__), stderr))
@@ -152,6 +152,7 @@ void print_end_of_list(void);
 
 /* endpoint.c */
 
+int endpoint_family(void);
 int endpoint_open(const union address *local);
 void endpoint_set(int fd, int option, int value);
 void endpoint_connect(int fd, const union address *remote);

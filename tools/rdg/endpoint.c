@@ -11,7 +11,7 @@ union control {
 	struct cmsghdr header;
 };
 
-static int address_family(void)
+int endpoint_family(void)
 {
 	FILE *file = fopen(FAMILY_SYSCTL, "re");
 	int family;
@@ -88,7 +88,7 @@ int endpoint_open(const union address *local)
 {
 	/* What the user interrupts must not go on being sent. */
 	const struct linger discard = { .l_onoff = 1 };
-	int fd = socket(address_family(), SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	int fd = socket(endpoint_family(), SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_LINGER, &discard, sizeof(discard)))
 		fail("Cannot open a socket: %m");

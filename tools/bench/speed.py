@@ -1,0 +1,102 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Rates and round trips: rdg, mainline RDS, TCP and raw RC verbs, interleaved."""
+
+import json
+import re
+import statistics
+import sys
+from collections import defaultdict
+from dataclasses import dataclass
+
+from matplotlib.figure import Figure
+
+from .rig import COLOURS, Rig, figure_text, running, summary, table
+
+TRANSPORTS = ("rdg", "rds", "tcp", "raw")
+# Mainline refuses a datagram that is larger than its send buffer.
+BULK = "stream -s 262144 -b 1048576"
+BESIDE = "256 KiB stream beside it"
+UNITS = {"per_second": ("1/s", 1), "bytes_per_second": ("MB/s", 1e-6), "p50_us": ("ms", 1e-3)}
+
+
+@dataclass(frozen=True)
+class Work:
+    name: str
+    arguments: str
+    key: str
+    qperf: str = ""
+    tcp: bool = True
+    beside_bulk: bool = False
+
+
+WORKS = [
+    Work("64 B stream", "stream -s 64", "per_second", "-m 64 rc_bw"),
+    Work("8 KiB stream", "stream -s 8192", "bytes_per_second", "-m 8192 rc_bw"),
+    Work("256 KiB stream", BULK, "bytes_per_second", "-m 262144 rc_bw"),
+    Work("Calls, 8 pairs", "calls", "per_second"),
+    Work("64 B round trip", "rtt", "p50_us", "-m 64 rc_lat"),
+    Work("Round trip beside a stream", "rtt", "p50_us", beside_bulk=True),
+    Work("1 MiB RDMA read", "read", "bytes_per_second", tcp=False),
+    Work("1 MiB RDMA write", "write", "bytes_per_second", tcp=False),
+]
+
+
+def raw(rig: Rig, work: Work) -> float:
+    text = rig.a.run(f"qperf {rig.b.ip} -cm1 -uu -v -t {rig.seconds:.0f} {work.qperf}", 120).stdout
+    found = {name: float(value) for name, value in re.findall(r"(\w+) += +([\d.]+)", text)}
+    if work.key == "p50_us":
+        return 2 * found["latency"] / 1000  # qperf gives nanoseconds, one way
+    return found["msg_rate" if work.key == "per_second" else "bw"]
+
+
+def measure(rig: Rig, work: Work, transport: str) -> dict[str, float]:
+    if transport == "raw":
+        return {work.name: raw(rig, work)}
+    if not work.beside_bulk:
+        return {work.name: rig.perf(f"{work.arguments} -f {transport}")[work.key]}
+    bulk = rig.a.start(f"rdg -j perf {BULK} -f {transport} -t {rig.seconds + 1} {rig.b.ip}")
+    rtt = rig.perf(f"{work.arguments} -f {transport}")[work.key]
+    return {work.name: rtt, BESIDE: json.loads(bulk.wait(180).stdout)["bytes_per_second"]}
+
+
+def plot(rig: Rig, gains: dict[str, dict[str, float]]) -> None:
+    figure = Figure(figsize=(8, 4.8), layout="constrained")
+    axes = figure.subplots()
+    for place, transport in enumerate(("rdg", "tcp", "raw")):
+        rows = [(n + (place - 1) * 0.27, gain[transport])
+                for n, gain in enumerate(gains.values()) if transport in gain]
+        bars = axes.barh([y for y, _ in rows], [x - 1 for _, x in rows], 0.25, left=1,
+                         label=transport, color=COLOURS[transport])
+        axes.bar_label(bars, [figure_text(x) for _, x in rows], padding=2, fontsize=8)
+    axes.axvline(1, color=COLOURS["rds"], label="mainline RDS")
+    axes.set(xscale="log", xlabel="Times as fast as mainline RDS", xmargin=0.1,
+             title="Emulated soft-RoCE")
+    axes.set_yticks(range(len(gains)), list(gains))
+    axes.invert_yaxis()
+    axes.legend(loc="lower right")
+    rig.save(figure, "speed")
+
+
+def speed(rig: Rig) -> None:
+    samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    keys = {work.name: work.key for work in WORKS} | {BESIDE: "bytes_per_second"}
+    with running(rig.b, "exec rdg perf server", "Listening"), running(rig.b, "exec qperf"):
+        for number in range(rig.rounds):
+            for work in WORKS:
+                print(f"Round {number + 1}: {work.name}", file=sys.stderr)
+                for transport in TRANSPORTS:
+                    if {"raw": work.qperf, "tcp": work.tcp}.get(transport, True):
+                        for name, value in measure(rig, work, transport).items():
+                            samples[name][transport].append(value * UNITS[keys[name]][1])
+
+    rows, gains = [], {}
+    for name, results in samples.items():
+        medians = {transport: statistics.median(values) for transport, values in results.items()}
+        gains[name] = {transport: (value / medians["rds"]) ** (-1 if keys[name] == "p50_us" else 1)
+                       for transport, value in medians.items()}
+        rows.append([f"{name}, {UNITS[keys[name]][0]}",
+                     *(summary(results[t]) if t in results else "" for t in TRANSPORTS),
+                     figure_text(gains[name]["rdg"])])
+    table("Medians, and half the range",
+          ["Work", "rdg", "Mainline RDS", "TCP", "Raw RC", "rdg's gain on RDS"], rows)
+    plot(rig, gains)
