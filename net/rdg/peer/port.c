@@ -39,12 +39,14 @@ void rdg_port_put(struct rdg_port *port)
 		kfree_rcu(port, rcu);
 }
 
-struct rdg_port *rdg_port_create(struct rdg_net *rn, struct sock *sk, kuid_t uid)
+/* @result is set before a dump can find the port, and through it the socket. */
+int rdg_port_create(struct rdg_net *rn, struct sock *sk, kuid_t uid, struct rdg_port **result)
 {
 	struct rdg_port *port = rdg_port_alloc(rn);
 
 	if (!port)
-		return NULL;
+		return -ENOMEM;
+	*result = port;
 	port->sk = sk;
 	port->user = rdg_user_get(rn, uid);
 	if (!port->user)
@@ -53,13 +55,13 @@ struct rdg_port *rdg_port_create(struct rdg_net *rn, struct sock *sk, kuid_t uid
 			       &rn->next_port_id, GFP_KERNEL) < 0)
 		goto put_user;
 	rdg_count(rn, sockets);
-	return port;
+	return 0;
 
 put_user:
 	rdg_user_put(rn, port->user);
 free:
 	kfree(port);
-	return NULL;
+	return -ENOMEM;
 }
 
 /* The port whose binding overlaps @addr. Under RCU. */

@@ -166,7 +166,7 @@ int rdg_region_create(struct rdg_port *port, const struct rds_iovec *vec, u32 fl
 bool rdg_region_exists(struct rdg_port *port, u64 cookie);
 int rdg_region_free(struct rdg_port *port, u64 cookie);
 
-struct rdg_port *rdg_port_create(struct rdg_net *rn, struct sock *sk, kuid_t uid);
+int rdg_port_create(struct rdg_net *rn, struct sock *sk, kuid_t uid, struct rdg_port **result);
 int rdg_port_bind(struct rdg_port *port, const struct rdg_addr *addr, u16 number);
 int rdg_port_send(struct rdg_port *port, const struct rdg_send *send);
 bool rdg_port_tx_full(const struct rdg_port *port);

@@ -51,6 +51,7 @@ static void rdg_linger(struct sock *sk)
 static int rdg_release(struct socket *sock)
 {
 	struct sock *sk = sock->sk;
+	struct sk_buff_head unread;
 	struct sk_buff *skb;
 	struct rdg_sock *rs;
 	struct rdg_net *rn;
@@ -63,7 +64,11 @@ static int rdg_release(struct socket *sock)
 	rdg_watch_peers(rs, false);
 	rdg_port_shut(rs->port);
 	/* Nothing joins the queue of a port that is shut. */
-	while ((skb = __skb_dequeue(&sk->sk_receive_queue)))
+	__skb_queue_head_init(&unread);
+	spin_lock_bh(&rs->port->lock);
+	skb_queue_splice_init(&sk->sk_receive_queue, &unread);
+	spin_unlock_bh(&rs->port->lock);
+	while ((skb = __skb_dequeue(&unread)))
 		rdg_port_consume(rs->port, skb);
 	rdg_linger(sk);
 
@@ -135,11 +140,9 @@ int rdg_create(struct net *net, struct socket *sock, int family, const struct pr
 	if (err)
 		goto free;
 	/* A share goes by the real user, which a setuid helper does not change. */
-	rs->port = rdg_port_create(rn, sk, current_uid());
-	if (!rs->port) {
-		err = -ENOMEM;
+	err = rdg_port_create(rn, sk, current_uid(), &rs->port);
+	if (err)
 		goto unlisten;
-	}
 	sock->ops = ops;
 	sock_prot_inuse_add(net, sk->sk_prot, 1);
 	return 0;
