@@ -69,13 +69,13 @@ static u8 *check_portless(u8 *at, const struct rdg_record *rec)
 		assert(rec->slice && rec->slice <= RDG_SLICE_MAX && rec->slice <= rec->total);
 		assert(rec->access == RDG_ACCESS_READ || rec->access == RDG_ACCESS_WRITE ||
 		       (rec->access == RDG_ACCESS_ATOMIC && rec->slice == 8 && rec->total == 8));
-		at = put(put(at, rec->cookie, 8), rec->value, 8);
+		at = put(put(put(at, rec->cookie, 8), rec->op, 8), rec->value, 8);
 		return put(put(put(at, rec->slice, 4), rec->total, 4), rec->access, 1);
 	case RDG_REC_LEASE:
 		return put(put(put(at, rec->value, 8), rec->rkey, 4), rec->cause, 1);
 	case RDG_REC_RETURN:
 		assert(rec->value && rec->value <= RDG_SLICES);
-		return put(at, rec->value, 1);
+		return put(put(at, rec->value, 1), rec->unused, 2);
 	}
 	assert(rec->type == RDG_REC_REFUSE);
 	return put(put(at, rec->value, 8), rec->cause, 1);
@@ -117,7 +117,7 @@ static u8 *check_body(u8 *at, const struct rdg_record *rec)
 
 static void check_record(const struct rdg_record *rec, const u8 *data, size_t used)
 {
-	u8 bytes[40], *at = bytes;
+	u8 bytes[48], *at = bytes;
 
 	at = put(at, rec->type, 1);
 	at = put(at, rec->flags, 1);

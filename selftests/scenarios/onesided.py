@@ -8,7 +8,7 @@ import socket
 import struct
 
 import regions as r
-from lib import context, scenario, total, wait_for_zero
+from lib import black_hole, context, scenario, total, wait_for_zero
 from regions import REMOTE_ERROR, SUCCESS, Pair, atomic, free_mr, get_mr, transfer, write
 from sockets import RECVERR, SOL_RDS, Sockets, fails_with
 
@@ -78,8 +78,10 @@ def test_cookies_by_control_message(a, b):
     pair.owner.send(50000, back, control=[r.map_region(region, stored, r.USE_ONCE)])
     once = r.cookie_of(pair.initiator.recvmsg())
     assert once == r.number(stored)
-    assert pair.run(transfer(once, local)) == SUCCESS and local.holds(3)
-    assert pair.run(transfer(once, local)) == REMOTE_ERROR
+    with black_hole(b):
+        pair.start(transfer(once, local), times=2)
+    assert sorted(r.statuses(pair.initiator, 2)) == [(0, SUCCESS), (0, REMOTE_ERROR)]
+    assert pair.owner.recv() == b"done" and local.holds(3)
     with fails_with(errno.EINVAL):
         free_mr(pair.owner, once)
 

@@ -46,6 +46,7 @@ def test_free_close_and_kill_race_with_transfers(a, b):
 
     start_long(pair, b, transfer)
     pair.initiator.cancel(pair.to)
+    assert not a.counters()["pinned_pages"]
     assert r.statuses(pair.initiator, 50)[-1] == (0, r.CANCELED)
 
     start_long(pair, b)

@@ -242,13 +242,15 @@ int rdg_port_send(struct rdg_port *port, const struct rdg_send *send)
 	return err;
 }
 
-static void rdg_msg_report(struct rdg_msg *msg, struct sock *sk, int error, enum rdg_fate fate)
+static void rdg_msg_report(struct rdg_msg *msg, struct sock *sk, enum rdg_failure failure,
+			   enum rdg_fate fate)
 {
+	bool has_status = msg->op && msg->pin->notice && rdg_op_status(msg->op, failure);
+	int error = rdg_failures[failure].error;
 	struct rdg_notice *notice = msg->report;
 
 	if (!notice) {
-		/* An operation's status says it all. */
-		if (error && error != ECANCELED && !(msg->op && msg->pin->notice))
+		if (error && error != ECANCELED && !has_status)
 			rdg_sock_failed(sk, &msg->flow->peer->key.remote, msg->flow->port, error);
 	} else if (error || notice->confirm) {
 		notice->report.fate = fate;
@@ -317,7 +319,7 @@ void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate
 	       (port->closing && !port->nr_dests);
 
 	if (port->sk) {
-		rdg_msg_report(msg, port->sk, error, fate);
+		rdg_msg_report(msg, port->sk, failure, fate);
 		if (wake)
 			port->sk->sk_write_space(port->sk);
 	} else if (port->orphan) {

@@ -72,17 +72,19 @@ static void rdg_leases_reap(struct rdg_rdma *rdma)
 		rdma->freed++;
 }
 
-int rdg_leases_return(struct rdg_peer *peer, u32 count)
+int rdg_leases_return(struct rdg_peer *peer, const struct rdg_record *rec)
 {
 	struct rdg_link *link = peer->link;
 	struct rdg_rdma *rdma = link->rdma;
+	unsigned int i;
 
-	if (!rdma || count > rdma->answered - rdma->back)
+	if (!rdma || rec->value > rdma->answered - rdma->back)
 		return -EPROTO;
 	rdma->progress = jiffies;
-	while (count--) {
+	for (i = 0; i < rec->value; i++) {
 		struct rdg_lease *lease = rdg_lease(rdma, rdma->back++);
 
+		lease->job.used = !(rec->unused & BIT(i));
 		if (lease->pin && link->ops->conceal(link, &lease->job))
 			return -EIO;
 	}
@@ -92,8 +94,11 @@ int rdg_leases_return(struct rdg_peer *peer, u32 count)
 
 void rdg_lease_event(struct rdg_peer *peer, struct rdg_lease *lease, bool done)
 {
-	if (!done) {
-		lease->ready = true;
+	lease->ready = true;
+	if (lease->job.refused) {
+		lease->denial = RDG_DENY_DEVICE;
+		rdg_count(peer->rn, leases_denied);
+	} else if (!done) {
 		return;
 	}
 	rdg_pin_put(lease->pin);

@@ -71,6 +71,8 @@ struct rdg_job {
 	u8		access;		/* enum rdg_access */
 	u8		slot;		/* of an exposure: unique, below RDG_LEASES */
 	bool		exposure;
+	bool		refused;	/* out: it could not be exposed, and is done with */
+	bool		used;		/* a transfer was made */
 	bool		swap;		/* an atomic that compares and swaps */
 	u64		compare_add;
 	u64		swap_with;

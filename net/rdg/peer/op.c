@@ -32,6 +32,7 @@ void rdg_op_enqueue(struct rdg_op *op)
 {
 	struct rdg_dest *dest = op->msg->dest;
 
+	op->id = dest->flow->peer->next_op_id++;
 	list_add_tail(&op->node, &dest->ops);
 	rdg_ops_schedule(dest, dest->next_op ?: op);
 	rdg_count_id(dest->port->rn,
@@ -58,7 +59,7 @@ void rdg_op_finished(struct rdg_op *op, u32 len)
 		rdg_flow_set_next(msg->dest, msg);
 }
 
-static int rdg_op_status(const struct rdg_op *op, enum rdg_failure failure)
+int rdg_op_status(const struct rdg_op *op, enum rdg_failure failure)
 {
 	/* A refused datagram too has arrived, and so has the data before it. */
 	if (!failure || failure == RDG_FAIL_NO_PORT || failure == RDG_FAIL_ECHO_BUSY)

@@ -153,6 +153,7 @@ static struct rdg_peer *rdg_peer_alloc(struct rdg_net *rn, const struct rdg_peer
 	INIT_LIST_HEAD(&peer->op_turns);
 	INIT_LIST_HEAD(&peer->grants);
 	INIT_LIST_HEAD(&peer->refusals);
+	peer->next_op_id = get_random_u64();
 	peer->state_since = jiffies;
 	peer->last_used = jiffies;
 	peer->attempt_at = jiffies;

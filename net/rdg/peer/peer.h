@@ -44,6 +44,7 @@ struct rdg_op {
 	struct list_head	node;		/* in dest->ops */
 	struct rdg_msg		*msg;
 	struct rdg_op_args	args;
+	u64			id;		/* the same in a replay */
 	u32			asked;		/* bytes, as are the next two */
 	u32			finished;	/* their leases are returned */
 	u32			confirmed;	/* and the owner has seen that */
@@ -204,6 +205,7 @@ struct rdg_peer {
 	u64			tx_cost;
 	u64			tx_unacked_cost;
 	struct list_head	op_turns;
+	u64			next_op_id;
 	unsigned int		stale_links;	/* closed ones that may still touch memory */
 
 	u64			rx_next;
@@ -277,6 +279,8 @@ void rdg_msg_unpin(struct rdg_msg *msg, bool announce);
 struct rdg_span rdg_pin_span(const struct rdg_pin *pin, u32 at, u32 max);
 void rdg_pin_put(struct rdg_pin *pin);
 void rdg_pins_work(struct work_struct *work);
+void rdg_pin_cancel(struct rdg_pin *pin);
+void rdg_pins_wait_cancelled(struct rdg_port *port);
 void rdg_pins_wait(struct rdg_port *port);
 
 /* region.c */
@@ -289,6 +293,7 @@ void rdg_regions_free(struct rdg_port *port);
 void rdg_op_enqueue(struct rdg_op *op);
 void rdg_op_asked(struct rdg_op *op, u32 len);
 void rdg_op_finished(struct rdg_op *op, u32 len);
+int rdg_op_status(const struct rdg_op *op, enum rdg_failure failure);
 void rdg_op_settle(struct rdg_op *op, enum rdg_failure failure);
 void rdg_ops_resume(struct rdg_peer *peer);
 

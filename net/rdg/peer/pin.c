@@ -132,6 +132,7 @@ static void rdg_pin_unpin(struct rdg_pin *pin)
 	else
 		kfree(pin->notice);
 	WRITE_ONCE(port->nr_pins, port->nr_pins - 1);
+	WRITE_ONCE(port->nr_cancelled, port->nr_cancelled - pin->cancelled);
 	spin_unlock_bh(&port->lock);
 	kfree(pin);
 }
@@ -175,6 +176,20 @@ void rdg_pins_work(struct work_struct *work)
 	/* Pairs with the barrier in wait_var_event(). */
 	smp_mb();
 	wake_up_var(&port->nr_pins);
+}
+
+void rdg_pin_cancel(struct rdg_pin *pin)
+{
+	spin_lock(&pin->port->lock);
+	pin->cancelled = true;
+	WRITE_ONCE(pin->port->nr_cancelled, pin->port->nr_cancelled + 1);
+	spin_unlock(&pin->port->lock);
+}
+
+/* After a cancel the program may reuse its buffers at once. */
+void rdg_pins_wait_cancelled(struct rdg_port *port)
+{
+	wait_var_event_killable(&port->nr_pins, !READ_ONCE(port->nr_cancelled));
 }
 
 /* For close. A dead or stubborn peer delays this until its link ends, and no longer. */

@@ -57,6 +57,7 @@ struct rdg_port {
 	struct list_head	regions;
 	unsigned int		nr_regions;
 	unsigned int		nr_pins;
+	unsigned int		nr_cancelled;	/* of those, what a cancel waits for */
 	struct list_head	idle_pins;	/* unreferenced, for @pin_work */
 	struct work_struct	pin_work;
 };
@@ -85,6 +86,7 @@ struct rdg_pin {
 	struct mm_struct	*mm;
 	struct rdg_notice	*notice;	/* for the socket, once unpinned... */
 	bool			announce;	/* ...if this is set by then */
+	bool			cancelled;
 	bool			writable;
 	struct page		**pages;
 	u32			nr_pages;
@@ -113,6 +115,8 @@ struct rdg_region {
 	struct rdg_pin		*pin;		/* NULL once freed */
 	struct rdg_addr		peer;		/* zero if any may use it */
 	u32			flags;		/* RDG_MR_* */
+	bool			claimed;	/* for one use, and @claim is that use */
+	u64			claim;
 	struct rcu_head		rcu;
 };
 

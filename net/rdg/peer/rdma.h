@@ -63,7 +63,7 @@ void rdg_slices_link_down(struct rdg_peer *peer);
 bool rdg_leases_due(const struct rdg_peer *peer);
 void rdg_leases_put(struct rdg_peer *peer, struct rdg_builder *b);
 int rdg_lease_ask(struct rdg_peer *peer, const struct rdg_record *rec);
-int rdg_leases_return(struct rdg_peer *peer, u32 count);
+int rdg_leases_return(struct rdg_peer *peer, const struct rdg_record *rec);
 void rdg_lease_event(struct rdg_peer *peer, struct rdg_lease *lease, bool done);
 bool rdg_leases_overdue(const struct rdg_peer *peer, unsigned long patience);
 

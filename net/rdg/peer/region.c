@@ -161,8 +161,8 @@ static bool rdg_region_allows(const struct rdg_region *region, const struct rdg_
 {
 	const struct rdg_span *span = region->pin->spans;
 
-	return region->flags & ask->access && ask->value <= span->len &&
-	       ask->total <= span->len - ask->value &&
+	return region->flags & ask->access && (!region->claimed || region->claim == ask->op) &&
+	       ask->value <= span->len && ask->total <= span->len - ask->value &&
 	       (ask->access != RDG_ACCESS_ATOMIC ||
 		IS_ALIGNED(span->offset + ask->value, sizeof(u64)));
 }
@@ -176,6 +176,8 @@ struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_record 
 	if (!region)
 		return NULL;
 	if (rdg_region_serves(region, peer) && rdg_region_allows(region, ask)) {
+		region->claimed = region->flags & RDG_MR_USE_ONCE;
+		region->claim = ask->op;
 		pin = region->pin;
 		refcount_inc(&pin->ref);
 	}
@@ -193,7 +195,7 @@ void rdg_region_used(struct rdg_peer *peer, u64 cookie)
 	if (!region)
 		return;
 	port = region->port;
-	if (region->flags & RDG_MR_USE_ONCE && rdg_region_serves(region, peer))
+	if (region->claimed && rdg_region_serves(region, peer))
 		pin = rdg_region_remove(region);
 	spin_unlock_bh(&port->lock);
 	if (pin)

@@ -174,7 +174,7 @@ static int rdg_rx_record(struct rdg_peer *peer, const struct rdg_record *rec,
 	case RDG_REC_LEASE:
 		return rdg_slice_lease(peer, rec);
 	case RDG_REC_RETURN:
-		return rdg_leases_return(peer, rec->value);
+		return rdg_leases_return(peer, rec);
 	default:
 		return rdg_inflow_data(peer, rec, arrival);
 	}

@@ -49,6 +49,7 @@ static void rdg_slice_ask(struct rdg_rdma *rdma, struct rdg_op *op, struct rdg_w
 	};
 	*wire = (struct rdg_wire_ask) {
 		.cookie	= cpu_to_be64(op->args.cookie),
+		.op	= cpu_to_be64(op->id),
 		.offset	= cpu_to_be64(op->args.offset + op->asked),
 		.length	= cpu_to_be32(slice->job.span.len),
 		.rest	= cpu_to_be32(pin->len - op->asked),
@@ -64,14 +65,19 @@ void rdg_slices_put(struct rdg_peer *peer, struct rdg_builder *b)
 
 	if (rdma->returned != rdma->spent) {
 		struct rdg_wire_return *wire = rdg_put_control(b, RDG_REC_RETURN, sizeof(*wire));
+		u16 unused = 0;
 
-		wire->count = rdma->spent - rdma->returned;
-		rdma->returned = rdma->spent;
+		for (wire->count = 0; rdma->returned != rdma->spent; wire->count++)
+			unused |= !rdg_slice(rdma, rdma->returned++)->job.used << wire->count;
+		wire->unused = cpu_to_be16(unused);
 		rdg_slices_retire(rdma);
 	}
-	while (rdg_may_ask(peer))
-		rdg_slice_ask(rdma, list_first_entry(&peer->op_turns, struct rdg_dest, op_turn)->next_op,
+	while (rdg_may_ask(peer)) {
+		struct rdg_dest *dest = list_first_entry(&peer->op_turns, struct rdg_dest, op_turn);
+
+		rdg_slice_ask(rdma, dest->next_op,
 			      rdg_put_control(b, RDG_REC_ASK, sizeof(struct rdg_wire_ask)));
+	}
 }
 
 /* Start what has a lease, and credit operations with what is spent. */
@@ -91,6 +97,7 @@ static void rdg_slices_advance(struct rdg_peer *peer)
 			break;
 		rdma->running_bytes += slice->job.span.len;
 		slice->op->begun = true;
+		slice->job.used = true;
 		slice->posting = true;
 		slice->pin = slice->op->msg->pin;
 		refcount_inc(&slice->pin->ref);

@@ -13,9 +13,9 @@ static_assert(sizeof(struct rdg_wire_record) == 8);
 static_assert(sizeof(struct rdg_wire_first) == 4);
 static_assert(sizeof(struct rdg_wire_grant) == 8);
 static_assert(sizeof(struct rdg_wire_refuse) == 9);
-static_assert(sizeof(struct rdg_wire_ask) == 25);
+static_assert(sizeof(struct rdg_wire_ask) == 33);
 static_assert(sizeof(struct rdg_wire_lease) == 13);
-static_assert(sizeof(struct rdg_wire_return) == 1);
+static_assert(sizeof(struct rdg_wire_return) == 3);
 
 void rdg_hello_build(struct rdg_wire_hello *wire, const struct rdg_hello *hello)
 {
@@ -86,6 +86,7 @@ int rdg_header_parse(struct rdg_header *hdr, const void *data, size_t len)
 static bool rdg_ask_parse(struct rdg_record *rec, const struct rdg_wire_ask *ask)
 {
 	rec->cookie = be64_to_cpu(ask->cookie);
+	rec->op = be64_to_cpu(ask->op);
 	rec->value = be64_to_cpu(ask->offset);
 	rec->slice = be32_to_cpu(ask->length);
 	rec->total = be32_to_cpu(ask->rest);
@@ -123,7 +124,8 @@ static bool rdg_portless_parse(struct rdg_record *rec, const void *body, u32 len
 		if (len != sizeof(*ret))
 			return false;
 		rec->value = ret->count;
-		return ret->count && ret->count <= RDG_SLICES;
+		rec->unused = be16_to_cpu(ret->unused);
+		return ret->count && ret->count <= RDG_SLICES && !(rec->unused >> ret->count);
 	default:
 		return false;
 	}

@@ -146,6 +146,7 @@ enum rdg_access {
 
 struct rdg_wire_ask {
 	__be64	cookie;
+	__be64	op;		/* tells the sender's operations apart */
 	__be64	offset;
 	__be32	length;
 	__be32	rest;		/* of the operation, this slice included */
@@ -155,7 +156,7 @@ struct rdg_wire_ask {
 enum rdg_denial {
 	RDG_DENY_NONE,
 	RDG_DENY_COOKIE,	/* unknown, another peer's, or not for this access or range */
-	RDG_DENY_DEVICE,	/* the owner's device lacks the operation */
+	RDG_DENY_DEVICE,	/* the owner's device cannot do it */
 };
 
 struct rdg_wire_lease {
@@ -166,6 +167,7 @@ struct rdg_wire_lease {
 
 struct rdg_wire_return {
 	u8	count;		/* of the oldest answered ASKs, denied ones too */
+	__be16	unused;		/* bit 0 for the oldest: no transfer was made */
 } __packed;
 
 /* The parsed forms, in host order. */
@@ -195,7 +197,9 @@ struct rdg_record {
 	u32	total;		/* DATA and FIRST: the datagram's length; ASK: the rest */
 	u64	value;		/* the limit, number, offset, address or count */
 	u64	cookie;
+	u64	op;
 	u32	slice;		/* ASK: the length */
+	u16	unused;
 	u32	rkey;
 	u16	sport;
 	u16	dport;

@@ -50,6 +50,8 @@ bool rdg_msg_withdraw(struct rdg_msg *msg, enum rdg_failure failure)
 	bool more = !list_is_singular(&dest->msgs);
 	struct rdg_flow *flow = dest->flow;
 
+	if (msg->pin && failure == RDG_FAIL_CANCELLED)
+		rdg_pin_cancel(msg->pin);
 	if (rdg_is_numbered(&msg->num)) {
 		/* What stays tells a rewind how much credit to give back. */
 		rdg_msg_settle(msg, failure, RDG_FATE_UNKNOWN);
@@ -173,6 +175,7 @@ void rdg_port_cancel(struct rdg_port *port, const struct rdg_addr *addr, u16 dpo
 	struct rdg_withdrawal w = { RDG_FAIL_CANCELLED, addr, dport };
 
 	rdg_port_visit(port, rdg_visit_fail, &w);
+	rdg_pins_wait_cancelled(port);
 }
 
 static void rdg_visit_pinned(struct rdg_dest *dest, const void *arg)

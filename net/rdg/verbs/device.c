@@ -90,8 +90,10 @@ u8 rdg_device_access(const struct ib_device *ib)
 	if (!(ib->attrs.device_cap_flags & IB_DEVICE_MEM_MGT_EXTENSIONS) ||
 	    ib->attrs.max_fast_reg_page_list_len < RDG_SLICE_PAGES)
 		return 0;
-	return RDG_ACCESS_READ | RDG_ACCESS_WRITE |
-	       (ib->attrs.atomic_cap == IB_ATOMIC_NONE ? 0 : RDG_ACCESS_ATOMIC);
+	/* mlx5 advertises atomics, but posts them only for user space. */
+	if (ib->attrs.atomic_cap == IB_ATOMIC_NONE || ib->ops.driver_id == RDMA_DRIVER_MLX5)
+		return RDG_ACCESS_READ | RDG_ACCESS_WRITE;
+	return RDG_ACCESS_ALL;
 }
 
 static void rdg_device_describe(const struct rdg_device *device, struct rdg_device_info *info)

@@ -53,6 +53,19 @@ static void rdg_mrs_schedule(struct rdg_qp *qp, unsigned long delay)
 		mod_delayed_work(rdg_peer_wq, &qp->mr_work, delay);
 }
 
+static void rdg_mr_recycle(struct rdg_qp *qp, struct rdg_mr *mr)
+{
+	rdg_mr_unmap(qp, mr);
+	spin_lock_bh(&qp->lock);
+	list_move(&mr->node, &qp->mr_free);
+	qp->mr_needed = jiffies;
+	if (!list_empty(&qp->exposures))
+		rdg_mrs_schedule(qp, 0);
+	else if (list_empty(&qp->mr_busy))
+		rdg_mrs_schedule(qp, RDG_MR_KEEP);
+	spin_unlock_bh(&qp->lock);
+}
+
 static void rdg_mr_invalidated(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct rdg_mr *mr = container_of(wc->wr_cqe, struct rdg_mr, inv_cqe);
@@ -63,15 +76,7 @@ static void rdg_mr_invalidated(struct ib_cq *cq, struct ib_wc *wc)
 		rdg_completion_failed(qp, wc);
 		return;
 	}
-	rdg_mr_unmap(qp, mr);
-	spin_lock_bh(&qp->lock);
-	list_move(&mr->node, &qp->mr_free);
-	qp->mr_needed = jiffies;
-	if (!list_empty(&qp->exposures))
-		rdg_mrs_schedule(qp, 0);
-	else if (list_empty(&qp->mr_busy))
-		rdg_mrs_schedule(qp, RDG_MR_KEEP);
-	spin_unlock_bh(&qp->lock);
+	rdg_mr_recycle(qp, mr);
 	rdg_link_job_done(&qp->link, job);
 }
 
@@ -127,9 +132,13 @@ static int rdg_mr_register(struct rdg_qp *qp, struct rdg_mr *mr, struct rdg_job 
 			   job->access == RDG_ACCESS_WRITE ? DMA_FROM_DEVICE : DMA_BIDIRECTIONAL))
 		return -ENOMEM;
 	mr->job = job;
-	if (ib_map_mr_sg(mr->ib, table->sgl, table->nents, NULL, PAGE_SIZE) != table->nents ||
-	    WARN_ON_ONCE(mr->ib->length != job->span.len))
-		return -EIO;
+	/* Bouncing can leave gaps between pages. That fails the operation, not the link. */
+	job->refused = ib_map_mr_sg(mr->ib, table->sgl, table->nents, NULL, PAGE_SIZE) !=
+		       table->nents || WARN_ON_ONCE(mr->ib->length != job->span.len);
+	if (job->refused) {
+		rdg_mr_recycle(qp, mr);
+		return 0;
+	}
 
 	/* It began as a DMA address, which is no business of the peer's. */
 	mr->ib->iova = offset_in_page(mr->ib->iova);
@@ -212,7 +221,9 @@ enum rdg_reason rdg_mr_conceal(struct rdg_link *link, struct rdg_job *job)
 		.ex.invalidate_rkey	= job->rkey,
 	};
 
-	rdg_dma_sg_for_cpu(qp, &mr->sg);
+	/* An unused bounce buffer holds old bytes, which must not come back. */
+	if (job->used)
+		rdg_dma_sg_for_cpu(qp, &mr->sg);
 	return ib_post_send(qp->id->qp, &wr, NULL) ? RDG_REASON_QP_ERROR : RDG_REASON_NONE;
 }
 
