@@ -6,7 +6,7 @@ import socket
 
 from lib import (black_hole, context, note, parallel, total, tune, wait_for_count, wait_for_zero,
                  wait_until)
-from sockets import OVERHEAD, Sockets, fails_with
+from sockets import DEST_EVENTS, OVERHEAD, Sockets, fails_with
 
 BASE_WINDOW = 16384
 
@@ -115,3 +115,48 @@ def test_orphans_have_limits(a, b):
     server.discard(6)
     wait_for_zero("orphans", on=[a])
     assert not server.drain()
+
+
+def test_withdrawn_datagrams_leave_no_flows(a):
+    sock = Sockets(a).open(a.ip)
+    for port in range(1, 20):
+        sock.send(b"x", ("192.0.2.99", port))
+        if port > 1:
+            sock.cancel(("192.0.2.99", port))
+    assert a.counters()["tx_flows"] == 1
+
+
+def test_room_that_another_destination_makes(a):
+    process = Sockets(a)
+    sock, first, second = process.open(a.ip, 0, DEST_EVENTS), ("192.0.2.98", 1), ("192.0.2.99", 1)
+    sock.send(1 << 20, first)
+    sock.fill(1000, second)
+    sock.cancel(first)
+    assert sock.notice().to == second
+    sock.send(1000, second, flags=socket.MSG_DONTWAIT)
+
+
+def test_unread_echoes_silence_no_other_peer(a, b):
+    process = Sockets(b)
+    for _ in range(17):
+        hog = process.open("127.0.0.1")
+        hog.set(socket.SO_RCVBUF, 0, socket.SOL_SOCKET)
+        hog.send(70000, ("127.0.0.1", 0), times=3)
+    wait_for_count("rx_refused_echo_busy", b)
+    client = Sockets(a).open(a.ip)
+    client.send(b"ping", (b.ip, 0))
+    assert client.recv() == b"ping"
+
+
+def test_restarts_cannot_fill_a_stopped_reader(a, b):
+    server = Sockets(b).open(b.ip, 4000)
+    fates = []
+    for _ in range(3):
+        process = Sockets(a)
+        client = process.open(a.ip)
+        client.send(1 << 20, server.name, confirm=True)
+        fates.append(client.notice().error)
+        process.exit()
+        a.unload()
+        a.load()
+    assert fates == [0, 0, errno.ENOBUFS] and b.counters()["rx_refused_overrun"] == 1

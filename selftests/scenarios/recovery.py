@@ -106,3 +106,18 @@ def test_objects_go_when_peers_do(a, b):
     wait_for_zero("sockets", "peers", "links", "tx_flows", "rx_flows", "tx_queued", "tx_buffers",
                   "rx_buffers", "dma_mappings", on=(a, b))
     assert not a.rc_qps() and not b.rc_qps()
+
+
+def test_address_moves_to_another_node(a, b):
+    service = "192.0.2.50", 4000
+    old, new = (Sockets(node).open("0.0.0.0", 4000) for node in (a, b))
+    client = old.owner.open(a.ip)
+    a.run(f"ip address add {service[0]}/24 dev eth0")
+    client.send(b"here", service, confirm=True)
+    assert old.recv() == b"here" and not client.notice().error
+    a.run(f"ip address delete {service[0]}/24 dev eth0")
+    b.run(f"ip address add {service[0]}/24 dev eth0")
+    wait_for_count("link_end_disconnected", a)
+    client.send(b"there", service)
+    assert new.recv() == b"there"
+    b.run(f"ip address delete {service[0]}/24 dev eth0")

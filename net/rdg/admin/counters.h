@@ -49,6 +49,7 @@
 	X(rx_flow_stalls)	/* a full socket held a peer back */	\
 	X(rx_refused_no_port)						\
 	X(rx_refused_echo_busy)						\
+	X(rx_refused_overrun)						\
 	X(send_congested)	/* sendmsg waited or was refused... */	\
 	X(send_buffer_full)						\
 	X(send_reports_full)						\

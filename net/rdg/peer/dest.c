@@ -14,6 +14,7 @@
 #include "peer.h"
 
 #define RDG_ECHO_SNDBUF		SZ_1M
+#define RDG_ECHO_RESERVE	SZ_8K
 
 static const struct {
 	u8 error;
@@ -21,7 +22,7 @@ static const struct {
 } rdg_failures[] = {
 	[RDG_DELIVERED]		  = { 0,	    RDG_C_tx_delivered },
 	[RDG_FAIL_NO_PORT]	  = { ECONNREFUSED, RDG_C_failed_refused },
-	[RDG_FAIL_ECHO_BUSY]	  = { ENOBUFS,	    RDG_C_failed_refused },
+	[RDG_FAIL_NO_ROOM]	  = { ENOBUFS,	    RDG_C_failed_refused },
 	[RDG_FAIL_DENIED]	  = { EPERM,	    RDG_C_failed_denied },
 	[RDG_FAIL_RESTARTED]	  = { ECONNRESET,   RDG_C_failed_restarted },
 	[RDG_FAIL_TIMEOUT]	  = { ETIMEDOUT,    RDG_C_failed_timeout },
@@ -110,7 +111,7 @@ static struct rdg_dest *rdg_dest_create(struct rdg_peer *peer, struct rdg_port *
 	struct rdg_flow *flow = rdg_flow_get(peer, dport);
 	struct rdg_dest *dest;
 
-	dest = flow ? kzalloc(sizeof(*dest), GFP_ATOMIC) : NULL;
+	dest = flow ? kzalloc(sizeof(*dest), GFP_ATOMIC | __GFP_ACCOUNT) : NULL;
 	if (!dest)
 		return NULL;
 
@@ -119,6 +120,7 @@ static struct rdg_dest *rdg_dest_create(struct rdg_peer *peer, struct rdg_port *
 	dest->flow = flow;
 	INIT_LIST_HEAD(&dest->turn);
 	INIT_LIST_HEAD(&dest->msgs);
+	INIT_LIST_HEAD(&dest->refusing);
 	INIT_LIST_HEAD(&dest->ops);
 	INIT_LIST_HEAD(&dest->op_turn);
 	list_add_tail(&dest->peer_node, &peer->dests);
@@ -143,7 +145,7 @@ static int rdg_dest_admit(struct rdg_port *port, struct rdg_dest *dest,
 		dest->cleared->addr = send->key.remote;
 		dest->cleared->port = send->dport;
 	}
-	dest->refusing = true;
+	list_move_tail(&dest->refusing, &port->refusing);
 	port->tx_congested = true;
 	return -EBUSY;
 }
@@ -166,6 +168,7 @@ static int rdg_dest_add(struct rdg_peer *peer, struct rdg_port *port, struct rdg
 	dest->flow->nr_msgs++;
 	port->tx_cost += cost;
 	peer->tx_cost += cost;
+	peer->echo_cost += port == peer->rn->echo ? cost : 0;
 	/* Whoever is about to wait for this ack should not wait for a timer too. */
 	msg->ack_now = dest->cost >= rdg_dest_limit(port) / 2 || msg->pin ||
 		       (msg->report && msg->report->confirm);
@@ -194,7 +197,11 @@ int rdg_dest_enqueue(struct rdg_peer *peer, struct rdg_port *port, const struct 
 
 	spin_lock(&port->lock);
 	dest = rdg_dest_find(port, &key);
-	err = rdg_dest_admit(port, dest, send);
+	/* Requesters that never read must not silence other peers' pings. */
+	if (port == peer->rn->echo && peer->echo_cost + rdg_cost(msg->len) <= RDG_ECHO_RESERVE)
+		err = 0;
+	else
+		err = rdg_dest_admit(port, dest, send);
 	if (!err && msg)
 		err = rdg_dest_add(peer, port, dest, send);
 	spin_unlock(&port->lock);
@@ -261,14 +268,14 @@ static void rdg_msg_report(struct rdg_msg *msg, struct sock *sk, enum rdg_failur
 }
 
 /* Return: whether a sender that waits for this destination should try again. */
-static bool rdg_dest_relieve(struct rdg_dest *dest)
+static bool rdg_dest_relieve(struct rdg_dest *dest, u32 level)
 {
 	struct rdg_port *port = dest->port;
 
-	if (!dest->refusing || dest->cost > rdg_dest_limit(port) / 2)
+	if (list_empty(&dest->refusing) || dest->cost > level)
 		return false;
 
-	dest->refusing = false;
+	list_del_init(&dest->refusing);
 	port->tx_congested = false;
 	if (dest->cleared && port->sk)
 		rdg_sock_notify(port->sk, dest->cleared);
@@ -276,6 +283,20 @@ static bool rdg_dest_relieve(struct rdg_dest *dest)
 		kfree(dest->cleared);
 	dest->cleared = NULL;
 	return true;
+}
+
+/* Likewise, for all that @settled, which had @cost, has made room for. */
+static bool rdg_port_relieve(struct rdg_port *port, struct rdg_dest *settled, u32 cost)
+{
+	u32 sndbuf = rdg_port_sndbuf(port), limit = rdg_dest_limit(port);
+	bool any = rdg_dest_relieve(settled, limit / 2);
+	struct rdg_dest *dest, *next;
+
+	/* When the buffer stops being full, every destination's limit rises. */
+	if (port->tx_cost < sndbuf && port->tx_cost + cost >= sndbuf)
+		list_for_each_entry_safe(dest, next, &port->refusing, refusing)
+			any |= rdg_dest_relieve(dest, limit - 1);
+	return any;
 }
 
 /*
@@ -304,6 +325,7 @@ void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate
 	list_del(&msg->node);
 	last = list_empty(&dest->msgs);
 	peer->tx_cost -= cost;
+	peer->echo_cost -= port == rn->echo ? cost : 0;
 	if (rdg_is_numbered(&msg->num))
 		peer->tx_unacked_cost -= cost;
 
@@ -315,7 +337,7 @@ void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate
 		rb_erase(&dest->port_node, &port->dests);
 		port->nr_dests--;
 	}
-	wake = rdg_dest_relieve(dest) || (was_full && !rdg_port_tx_full(port)) ||
+	wake = rdg_port_relieve(port, dest, cost) || (was_full && !rdg_port_tx_full(port)) ||
 	       (port->closing && !port->nr_dests);
 
 	if (port->sk) {

@@ -16,7 +16,7 @@ struct rdg_flow *rdg_flow_get(struct rdg_peer *peer, u16 port)
 
 	if (flow)
 		return flow;
-	flow = kzalloc(sizeof(*flow), GFP_ATOMIC);
+	flow = kzalloc(sizeof(*flow), GFP_ATOMIC | __GFP_ACCOUNT);
 	if (!flow)
 		return NULL;
 	if (xa_insert(&peer->flows, port, flow, GFP_ATOMIC)) {

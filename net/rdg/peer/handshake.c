@@ -89,6 +89,10 @@ void rdg_peer_connect(struct rdg_peer *peer)
 		return;
 
 	peer->attempt_at = jiffies;
+	if (peer->local && !rdg_addr_is_local(rn->net, &peer->key.local)) {
+		rdg_peer_link_end(peer, RDG_REASON_NO_DEVICE);
+		return;
+	}
 	if (peer->user && !peer->local) {
 		peer->user_connect = rdg_user_add_connect(rn, peer->user, peer->reason);
 		if (!peer->user_connect) {

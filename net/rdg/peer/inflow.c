@@ -11,6 +11,8 @@
 
 /* Half of it is left at any time, which is what a sender needs to END a flow. */
 #define RDG_BASE_WINDOW		(2 * RDG_FLOW_CREDIT)
+/* What one flow can add to a full socket: its window, and a datagram at either end. */
+#define RDG_FLOW_OVERRUN	((u64)RDG_BASE_WINDOW + 2 * rdg_cost(RDG_MAX_DATAGRAM))
 /* Longer payloads go in single pages, which atomic allocations can count on. */
 #define RDG_LINEAR_MAX		SKB_WITH_OVERHEAD(SZ_4K)
 /* From here on sharing the receive buffer wastes less than it saves. */
@@ -90,6 +92,14 @@ static u64 rdg_inflow_left(const struct rdg_inflow *in)
 	return in->limit > in->used ? in->limit - in->used : 0;
 }
 
+/* Only a peer that keeps starting afresh, each time with new credit, can pass this. */
+static u64 rdg_port_raise_ceiling(struct rdg_port *port)
+{
+	port->rx_ceiling = max(port->rx_ceiling, READ_ONCE(port->sk->sk_rcvbuf) +
+						 port->nr_inflows * RDG_FLOW_OVERRUN);
+	return port->rx_ceiling;
+}
+
 static u32 rdg_inflow_window(struct rdg_inflow *in, struct rdg_port *port)
 {
 	u32 rcvbuf = READ_ONCE(port->sk->sk_rcvbuf);
@@ -97,6 +107,7 @@ static u32 rdg_inflow_window(struct rdg_inflow *in, struct rdg_port *port)
 
 	lockdep_assert_held(&port->lock);
 
+	rdg_port_raise_ceiling(port);
 	if (rdg_port_rx_above(port, rcvbuf)) {
 		if (rdg_inflow_left(in) < RDG_FLOW_CREDIT && list_empty(&in->stall_node)) {
 			list_add_tail(&in->stall_node, &port->stalled);
@@ -245,6 +256,9 @@ static int rdg_inflow_deliver(struct rdg_inflow *in)
 		cause = 0;
 	} else if (skb && in->number == RDG_ECHO_PORT) {
 		cause = rdg_echo(peer, skb, in->sport);
+	} else if (skb && port &&
+		   port->rx_cost + rdg_cost(skb->len) > rdg_port_raise_ceiling(port)) {
+		cause = RDG_REFUSE_OVERRUN;
 	} else if (skb && port && rdg_sock_accepts(port->sk, &peer->key.remote, in->sport)) {
 		*rdg_skb_cb(skb) = (struct rdg_skb_cb) {
 			.from	= peer->key.remote,

@@ -62,7 +62,7 @@ void rdg_op_finished(struct rdg_op *op, u32 len)
 int rdg_op_status(const struct rdg_op *op, enum rdg_failure failure)
 {
 	/* A refused datagram too has arrived, and so has the data before it. */
-	if (!failure || failure == RDG_FAIL_NO_PORT || failure == RDG_FAIL_ECHO_BUSY)
+	if (!failure || failure == RDG_FAIL_NO_PORT || failure == RDG_FAIL_NO_ROOM)
 		return RDS_RDMA_SUCCESS;
 	if (failure == RDG_FAIL_COOKIE)
 		return RDS_RDMA_REMOTE_ERROR;

@@ -65,7 +65,7 @@ struct rdg_dest {
 	/* Written under the port's lock too, so either lock may read them. */
 	struct rb_node		port_node;
 	u64			cost;
-	bool			refusing;
+	struct list_head	refusing;	/* in port->refusing */
 	struct rdg_notice	*cleared;	/* for when it stops refusing */
 };
 
@@ -124,7 +124,7 @@ struct rdg_refusal {
 enum rdg_failure {
 	RDG_DELIVERED,
 	RDG_FAIL_NO_PORT,
-	RDG_FAIL_ECHO_BUSY,
+	RDG_FAIL_NO_ROOM,
 	RDG_FAIL_DENIED,
 	RDG_FAIL_RESTARTED,
 	RDG_FAIL_TIMEOUT,
@@ -204,6 +204,7 @@ struct rdg_peer {
 	u32			gathered;	/* bytes that wait for a frame, roughly */
 	u64			tx_cost;
 	u64			tx_unacked_cost;
+	u32			echo_cost;	/* the part of @tx_cost that is replies */
 	struct list_head	op_turns;
 	u64			next_op_id;
 	unsigned int		stale_links;	/* closed ones that may still touch memory */
@@ -304,7 +305,7 @@ kuid_t rdg_user_uid(const struct rdg_user *user);
 bool rdg_user_add_peer(struct rdg_net *rn, struct rdg_user *user);
 void rdg_user_del_peer(struct rdg_net *rn, struct rdg_user *user);
 bool rdg_user_add_connect(struct rdg_net *rn, struct rdg_user *user, bool retry);
-void rdg_user_del_connect(struct rdg_net *rn, struct rdg_user *user);
+bool rdg_user_del_connect(struct rdg_net *rn, struct rdg_user *user);
 bool rdg_user_add_orphan(struct rdg_net *rn, struct rdg_user *user, u64 cost);
 void rdg_user_del_orphan(struct rdg_net *rn, struct rdg_user *user, u64 cost);
 

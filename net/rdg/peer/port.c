@@ -26,6 +26,7 @@ static struct rdg_port *rdg_port_alloc(struct rdg_net *rn)
 	port->rn = rn;
 	refcount_set(&port->ref, 1);
 	spin_lock_init(&port->lock);
+	INIT_LIST_HEAD(&port->refusing);
 	INIT_LIST_HEAD(&port->stalled);
 	INIT_LIST_HEAD(&port->regions);
 	INIT_LIST_HEAD(&port->idle_pins);

@@ -46,10 +46,12 @@ struct rdg_port {
 
 	struct rb_root		dests;
 	unsigned int		nr_dests;
+	struct list_head	refusing;	/* dests that refused a send, until they clear */
 	u64			tx_cost;	/* of datagrams not yet settled */
 	bool			tx_congested;	/* a destination refused the last send */
 
 	u64			rx_cost;	/* of unread datagrams */
+	u64			rx_ceiling;	/* the most that its grants could ever bring */
 	u64			rx_promised;	/* granted and not yet used */
 	unsigned int		nr_inflows;
 	struct list_head	stalled;	/* inflows that wait for room */
@@ -69,6 +71,7 @@ struct rdg_notice {
 	u16			port;
 	u16			type;		/* the control message's */
 	bool			confirm;	/* a report: wanted on success too */
+	struct rb_node		by_addr;	/* a peer event: in its socket's index */
 	union {
 		struct rdg_report	report;
 		struct rdg_dest_event	dest;

@@ -26,6 +26,8 @@ int rdg_peer_refuse(struct rdg_peer *peer, enum rdg_refusal_cause cause)
 	peer->nr_refusals++;
 	if (cause == RDG_REFUSE_ECHO_BUSY)
 		rdg_count(peer->rn, rx_refused_echo_busy);
+	else if (cause == RDG_REFUSE_OVERRUN)
+		rdg_count(peer->rn, rx_refused_overrun);
 	else
 		rdg_count(peer->rn, rx_refused_no_port);
 	return 0;
@@ -81,8 +83,9 @@ static int rdg_rx_refuse(struct rdg_peer *peer, const struct rdg_record *rec)
 	    list_first_entry(&peer->unacked, struct rdg_numbered, node)->type != RDG_REC_DATA)
 		return -EPROTO;
 
-	rdg_release_first(peer, rec->cause == RDG_REFUSE_ECHO_BUSY ?
-			  RDG_FAIL_ECHO_BUSY : RDG_FAIL_NO_PORT, RDG_FATE_NOT_DELIVERED);
+	rdg_release_first(peer, rec->cause == RDG_REFUSE_ECHO_BUSY ||
+				rec->cause == RDG_REFUSE_OVERRUN ?
+			  RDG_FAIL_NO_ROOM : RDG_FAIL_NO_PORT, RDG_FATE_NOT_DELIVERED);
 	peer->rx_next++;
 	return 0;
 }

@@ -62,8 +62,9 @@ static void rdg_peer_set_reach(struct rdg_peer *peer, enum rdg_reach reach)
 
 static void rdg_peer_end_attempt(struct rdg_peer *peer)
 {
-	if (peer->user_connect)
-		rdg_user_del_connect(peer->rn, peer->user);
+	/* A whole backoff from now lets another of the user's peers have the slot. */
+	if (peer->user_connect && rdg_user_del_connect(peer->rn, peer->user))
+		peer->attempt_at = jiffies;
 	peer->user_connect = false;
 }
 
@@ -304,11 +305,27 @@ static void rdg_peer_tick_down(struct rdg_peer *peer)
 	}
 }
 
+/* Why a link that still answers must end, if it must. */
+static enum rdg_reason rdg_link_outlived(struct rdg_peer *peer, unsigned long patience)
+{
+	if (rdg_leases_overdue(peer, patience))
+		return RDG_REASON_LEASE_TIMEOUT;
+	/* The address may have moved to another node. */
+	if (peer->local && !rdg_addr_is_local(peer->rn->net, &peer->key.remote))
+		return RDG_REASON_DISCONNECTED;
+	/* A stalled flow forbids an agreed close, and the link pins its namespace. */
+	if (rdg_net_unused(peer->rn) && list_empty(&peer->dests) &&
+	    time_is_before_jiffies(peer->last_used + 2 * patience))
+		return RDG_REASON_DISCONNECTED;
+	return RDG_REASON_NONE;
+}
+
 static void rdg_peer_tick_up(struct rdg_peer *peer)
 {
 	unsigned long beat = rdg_cfg_jiffies(peer->rn, heartbeat);
 	unsigned long dead = max(rdg_cfg_jiffies(peer->rn, dead_timeout), 2 * beat);
 	struct rdg_channel *ch = &peer->ch;
+	enum rdg_reason reason;
 
 	if (rdg_peer_due(peer, ch->last_heard + dead) ||
 	    (ch->suspect && rdg_peer_due(peer, peer->deadline))) {
@@ -320,8 +337,9 @@ static void rdg_peer_tick_up(struct rdg_peer *peer)
 	if (!rdg_peer_due(peer, ch->next_beat))
 		return;
 
-	if (rdg_leases_overdue(peer, dead)) {
-		rdg_peer_link_end(peer, RDG_REASON_LEASE_TIMEOUT);
+	reason = rdg_link_outlived(peer, dead);
+	if (reason) {
+		rdg_peer_link_end(peer, reason);
 		return;
 	}
 	ch->next_beat = jiffies + beat;

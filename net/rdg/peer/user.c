@@ -87,9 +87,15 @@ bool rdg_user_add_connect(struct rdg_net *rn, struct rdg_user *user, bool retry)
 	return rdg_user_take(rn, &user->connects, retry ? limit / 4 : limit);
 }
 
-void rdg_user_del_connect(struct rdg_net *rn, struct rdg_user *user)
+/* Return: whether retries may have been waiting for this slot. */
+bool rdg_user_del_connect(struct rdg_net *rn, struct rdg_user *user)
 {
-	rdg_user_drop(rn, user, &user->connects);
+	bool full;
+
+	spin_lock_bh(&rn->lock);
+	full = user->connects-- >= rdg_cfg(rn, max_user_connects) / 4;
+	spin_unlock_bh(&rn->lock);
+	return full;
 }
 
 /* The cost is charged even if this returns false, as the caller then drops it. */

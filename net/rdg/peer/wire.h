@@ -129,6 +129,7 @@ struct rdg_wire_grant {
 enum rdg_refusal_cause {
 	RDG_REFUSE_NO_PORT = 1,
 	RDG_REFUSE_ECHO_BUSY,
+	RDG_REFUSE_OVERRUN,
 };
 
 struct rdg_wire_refuse {

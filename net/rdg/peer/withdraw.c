@@ -69,6 +69,9 @@ bool rdg_msg_withdraw(struct rdg_msg *msg, enum rdg_failure failure)
 				  NULL : list_next_entry(msg, node));
 	rdg_msg_settle(msg, failure, RDG_FATE_NOT_DELIVERED);
 	rdg_msg_destroy(msg);
+	/* No sweep comes while the peer is down. */
+	if (!flow->opened && !flow->nr_msgs)
+		rdg_flow_reset(flow);
 	return more;
 }
 

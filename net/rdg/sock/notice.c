@@ -4,6 +4,8 @@
  * is full: a notice has its memory before the event that it tells of.
  */
 
+#include <linux/sched/mm.h>
+
 #include "sock.h"
 
 void rdg_sock_notify(struct sock *sk, struct rdg_notice *notice)
@@ -40,18 +42,29 @@ void rdg_sock_failed(struct sock *sk, const struct rdg_addr *to, u16 port, int e
 	sk_error_report(sk);
 }
 
+static int rdg_notice_cmp(const void *addr, const struct rb_node *node)
+{
+	return rdg_addr_cmp(addr, &rb_entry(node, struct rdg_notice, by_addr)->addr);
+}
+
+static bool rdg_notice_less(struct rb_node *a, const struct rb_node *b)
+{
+	return rdg_notice_cmp(&rb_entry(a, struct rdg_notice, by_addr)->addr, b) < 0;
+}
+
 /* Fold @event into the notice that waits for its address, or queue @spare for it. */
 static bool rdg_queue_peer_event(struct rdg_sock *rs, const struct rdg_addr *addr,
 				 const struct rdg_peer_event *event, struct rdg_notice *spare)
 {
 	struct rdg_net *rn = rs->port->rn;
 	struct rdg_notice *notice;
+	struct rb_node *node;
 
 	lockdep_assert_held(&rs->port->lock);
 
-	list_for_each_entry(notice, &rs->peer_notices, node) {
-		if (rdg_addr_cmp(&notice->addr, addr))
-			continue;
+	node = rb_find(addr, &rs->peer_index, rdg_notice_cmp);
+	if (node) {
+		notice = rb_entry(node, struct rdg_notice, by_addr);
 		notice->peer.node = event->node ?: notice->peer.node;
 		notice->peer.events |= event->events;
 		notice->peer.up = event->up;
@@ -66,6 +79,7 @@ static bool rdg_queue_peer_event(struct rdg_sock *rs, const struct rdg_addr *add
 
 	*spare = (struct rdg_notice) { .type = RDG_PEER_EVENT, .addr = *addr, .peer = *event };
 	list_add_tail(&spare->node, &rs->peer_notices);
+	rb_add(&spare->by_addr, &rs->peer_index, rdg_notice_less);
 	rs->nr_peer_notices++;
 	return true;
 }
@@ -73,22 +87,27 @@ static bool rdg_queue_peer_event(struct rdg_sock *rs, const struct rdg_addr *add
 void rdg_sock_peer_event(struct rdg_net *rn, const struct rdg_peer_key *key,
 			 const struct rdg_peer_event *event)
 {
-	struct rdg_notice *spare = NULL;
+	struct rdg_notice *spare;
+	struct mem_cgroup *ours;
 	struct rdg_sock *rs;
 
 	mutex_lock(&rn->watch_lock);
 	list_for_each_entry(rs, &rn->watchers, watch_node) {
 		if (rdg_port_is_bound(rs->port) && !rdg_addr_covers(&rs->port->addr, &key->local))
 			continue;
-		spare = spare ?: kmalloc(sizeof(*spare), GFP_KERNEL | __GFP_NOFAIL);
+		ours = set_active_memcg(rs->sk.sk_memcg);
+		spare = kmalloc(sizeof(*spare), GFP_KERNEL_ACCOUNT | __GFP_NOFAIL);
+		set_active_memcg(ours);
+
 		spin_lock_bh(&rs->port->lock);
 		if (rdg_queue_peer_event(rs, &key->remote, event, spare))
 			spare = NULL;
 		spin_unlock_bh(&rs->port->lock);
 		sk_error_report(&rs->sk);
+		kfree(spare);
+		cond_resched();
 	}
 	mutex_unlock(&rn->watch_lock);
-	kfree(spare);
 }
 
 /* The caller holds the socket's lock, or is closing it. */
@@ -134,6 +153,8 @@ int rdg_recv_notice(struct rdg_sock *rs, struct msghdr *msg)
 	notice = list_first_entry_or_null(queue, struct rdg_notice, node);
 	if (notice) {
 		list_del(&notice->node);
+		if (notice->type == RDG_PEER_EVENT)
+			rb_erase(&notice->by_addr, &rs->peer_index);
 		WRITE_ONCE(*count, *count - 1);
 	}
 	spin_unlock_bh(&rs->port->lock);
@@ -148,6 +169,8 @@ int rdg_recv_notice(struct rdg_sock *rs, struct msghdr *msg)
 
 	spin_lock_bh(&rs->port->lock);
 	list_add(&notice->node, queue);
+	if (notice->type == RDG_PEER_EVENT)
+		rb_add(&notice->by_addr, &rs->peer_index, rdg_notice_less);
 	WRITE_ONCE(*count, *count + 1);
 	spin_unlock_bh(&rs->port->lock);
 	return err;

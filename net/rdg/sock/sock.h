@@ -36,6 +36,7 @@ struct rdg_sock {
 	struct list_head	notices;
 	unsigned int		nr_notices;
 	struct list_head	peer_notices;	/* at most one for each address */
+	struct rb_root		peer_index;
 	unsigned int		nr_peer_notices;
 	struct list_head	statuses;	/* of one-sided operations */
 	struct list_head	completions;	/* of zero-copy sends */
