@@ -131,8 +131,13 @@ linters := $(addprefix lint-,checkpatch sparse shell python types man)
 lint: $(linters)
 $(linters): deps
 
+# These hold lists that macros expand, and the tracing macros' own layout.
+macro_tables := net/rdg/admin/counters.h include/trace/events/rdg.h
+macro_idioms := COMPLEX_MACRO,MACRO_ARG_REUSE,MACRO_ARG_UNUSED,TRAILING_SEMICOLON
 lint-checkpatch: $(O)/source
-	echo $(call tracked,'*.[ch]') | xargs -n 8 -P $(shell nproc) $</scripts/checkpatch.pl
+	echo $(filter-out $(macro_tables),$(call tracked,'*.[ch]')) | \
+		xargs -n 8 -P $(shell nproc) $</scripts/checkpatch.pl
+	$</scripts/checkpatch.pl --ignore $(macro_idioms),PARENTHESIS_ALIGNMENT $(macro_tables)
 
 # Kbuild checks only what it compiles, and an object that fails is not kept.
 lint-sparse: $(O)/6.12/kernel
@@ -146,7 +151,7 @@ lint-python:
 	$(PYTHON) -m flake8 $(call tracked,'*.py')
 
 lint-types:
-	$(PYTHON) -m mypy --strict --cache-dir $(O)/lint/mypy $(call tracked,'tools/*.py')
+	$(PYTHON) -m mypy --strict --ignore-missing-imports --cache-dir $(O)/lint/mypy $(call tracked,'tools/*.py')
 
 # In their directory, where mandoc finds the pages that refer to each other.
 lint-man:

@@ -31,27 +31,27 @@
 enum { START, STOP, QUIT, SIGNALS };
 
 struct header {
-	uint32_t life;		/* counts the sending node's restarts */
-	uint32_t number;
-	uint64_t check;
+	__u32 life;		/* counts the sending node's restarts */
+	__u32 number;
+	__u64 check;
 	/* The rest is zero without one-sided operations. */
-	uint64_t cookie;
-	uint32_t seen_life, seen;	/* how far the sender has read the receiver's datagrams */
-	uint64_t op;
+	__u64 cookie;
+	__u32 seen_life, seen;	/* how far the sender has read the receiver's datagrams */
+	__u64 op;
 };
 
 /* What this process knows of one other. */
 struct partner {
 	union address address;
-	uint32_t sent, sent_logged, confirmed;
-	uint32_t life, first, end;
+	__u32 sent, sent_logged, confirmed;
+	__u32 life, first, end;
 	bool congested;
 };
 
 static unsigned int seed, life, processes, largest, count, pause_ms, timeout_ms, lossy, ops;
 static unsigned int rank, total, verified[4];
 static struct partner *partners;
-static uint8_t pool[RDG_MAX_DATAGRAM + POOL_SLACK];
+static __u8 pool[RDG_MAX_DATAGRAM + POOL_SLACK];
 static int fd, signals[SIGNALS][2];
 
 #include "checker_ops.h"
@@ -101,16 +101,16 @@ static void log_progress(void)
 	log_flush();
 }
 
-static uint64_t mix(uint64_t state, uint64_t value)
+static __u64 mix(__u64 state, __u64 value)
 {
 	state = (state ^ value ^ state >> 29) * 0x9e3779b97f4a7c15ULL;
 	return (state ^ state >> 32) * 0xd6e8feb86659fd93ULL + 1;
 }
 
 /* Fill in @header's check, and return the datagram's length and its place in the pool. */
-static size_t describe(struct header *header, unsigned int from, unsigned int to, uint8_t **body)
+static size_t describe(struct header *header, unsigned int from, unsigned int to, __u8 **body)
 {
-	uint64_t hash = mix(mix(mix(mix(seed, from), to), header->life), header->number);
+	__u64 hash = mix(mix(mix(mix(seed, from), to), header->life), header->number);
 	unsigned int kind = (hash >> 52) % 1000;
 	size_t limit = kind < 750 ? 200 : kind < 950 ? 4096 : kind < 998 ? 40000 : largest;
 	size_t length = (hash >> 24) % (MIN(limit, largest) + 1);
@@ -145,7 +145,7 @@ static bool send_one(unsigned int to)
 {
 	struct partner *p = &partners[to];
 	struct header header = { .life = life, .number = p->sent };
-	uint8_t *body;
+	__u8 *body;
 	size_t length = describe(&header, rank, to, &body), head = MIN(length, sizeof(header));
 	struct iovec iov[] = { { &header, head }, { body, length - head } };
 	struct {
@@ -207,7 +207,7 @@ static bool send_burst(void)
 
 static bool receive_one(void)
 {
-	static uint8_t data[RDG_MAX_DATAGRAM + 1];
+	static __u8 data[RDG_MAX_DATAGRAM + 1];
 	union address source = {};
 	struct {
 		struct cmsghdr header;
@@ -220,7 +220,7 @@ static bool receive_one(void)
 	struct header header;
 	struct partner *p;
 	unsigned int from;
-	uint8_t *body;
+	__u8 *body;
 
 	if (length < 0 && errno == EAGAIN)
 		return false;
@@ -308,7 +308,7 @@ static void exchange(void)
 		{ fd, 0, 0 }, { signals[STOP][0], POLLIN, 0 }, { signals[QUIT][0], POLLIN, 0 },
 	};
 	const unsigned int tick_ms = 50 * (total / 2 + 2);
-	uint64_t tick = 0, resume = 0;
+	__u64 tick = 0, resume = 0;
 	bool more = true, done = false;
 
 	while (!events[2].revents) {
@@ -383,7 +383,7 @@ int main(int argc, char **argv)
 	char line[16];
 
 	if (argc <= first_host)
-		errx(2, "NODE PORT SEED LIFE PROCESSES LARGEST COUNT PAUSE TIMEOUT LOSSY OPS HOST..");
+		errx(2, "NODE PORT SEED LIFE PROCS LARGEST COUNT PAUSE TIMEOUT LOSSY OPS HOST...");
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
 		*numbers[i] = strtol(argv[1 + i], NULL, 0);
 
@@ -394,8 +394,8 @@ int main(int argc, char **argv)
 	for (unsigned int i = 0; i < total; i++)
 		partners[i].address = address_of(argv[first_host + i / processes],
 						 port + i % processes);
-	for (size_t i = 0; i < largest + POOL_SLACK; i += sizeof(uint64_t))
-		memcpy(pool + i, &(uint64_t){ mix(mix(seed, i), 0) }, sizeof(uint64_t));
+	for (size_t i = 0; i < largest + POOL_SLACK; i += sizeof(__u64))
+		memcpy(pool + i, &(__u64){ mix(mix(seed, i), 0) }, sizeof(__u64));
 
 	for (int i = 0; i < SIGNALS; i++)
 		must(pipe(signals[i]), "pipe");

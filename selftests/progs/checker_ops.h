@@ -13,30 +13,30 @@
 enum op { OP_NONE, OP_READ, OP_WRITE, OP_ATOMIC };
 
 static struct {
-	uint64_t counters[OP_RANKS];
-	uint8_t source[OP_MAX + OP_SLACK];
-	uint8_t slots[OP_RANKS][OP_MAX];
+	__u64 counters[OP_RANKS];
+	__u8 source[OP_MAX + OP_SLACK];
+	__u8 slots[OP_RANKS][OP_MAX];
 } region;
 
 static struct target {
-	uint64_t cookie;
+	__u64 cookie;
 	enum op op;		/* that awaits its status */
-	uint64_t op_cookie, hash;
-	uint32_t write_end;	/* the slot is busy until so many datagrams are seen */
-	uint32_t seen;
-	uint64_t least, most;	/* what the counter may hold */
-	uint64_t fetched;
-	uint8_t buffer[OP_MAX];
+	__u64 op_cookie, hash;
+	__u32 write_end;	/* the slot is busy until so many datagrams are seen */
+	__u32 seen;
+	__u64 least, most;	/* what the counter may hold */
+	__u64 fetched;
+	__u8 buffer[OP_MAX];
 } targets[OP_RANKS];
 
-static uint64_t our_cookie;
+static __u64 our_cookie;
 
 union op_args {
 	struct rds_rdma_args transfer;
 	struct rds_atomic_args atomic;
 };
 
-static void ops_start(const uint8_t *pool)
+static void ops_start(const __u8 *pool)
 {
 	struct rds_get_mr_args args = { { (uintptr_t)&region, sizeof(region) },
 					(uintptr_t)&our_cookie, 0 };
@@ -45,12 +45,12 @@ static void ops_start(const uint8_t *pool)
 	must(setsockopt(fd, SOL_RDS, RDS_GET_MR, &args, sizeof(args)), "RDS_GET_MR");
 }
 
-static size_t op_length(uint64_t hash)
+static size_t op_length(__u64 hash)
 {
 	return 1 + (hash >> 20) % (hash & 0x700 ? 10000 : OP_MAX);
 }
 
-static size_t op_offset(uint64_t hash)
+static size_t op_offset(__u64 hash)
 {
 	return (hash >> 40) % OP_SLACK;
 }
@@ -59,7 +59,7 @@ static size_t op_offset(uint64_t hash)
 static int op_choose(struct header *header, unsigned int to, union op_args *args,
 		     struct rds_iovec *local)
 {
-	const uint64_t flags = RDS_RDMA_NOTIFY_ME, hash = header->check;
+	const __u64 flags = RDS_RDMA_NOTIFY_ME, hash = header->check;
 	struct target *t = &targets[to];
 
 	header->op = t->op || !t->cookie ? OP_NONE : hash % 4;
@@ -67,17 +67,17 @@ static int op_choose(struct header *header, unsigned int to, union op_args *args
 		header->op = OP_NONE;
 	*local = (struct rds_iovec) { (uintptr_t)t->buffer, op_length(hash) };
 	args->transfer = (struct rds_rdma_args) {
-		t->cookie, { region.source + op_offset(hash) - (uint8_t *)&region, local->bytes },
+		t->cookie, { region.source + op_offset(hash) - (__u8 *)&region, local->bytes },
 		(uintptr_t)local, 1, flags, to,
 	};
 
 	if (header->op == OP_WRITE) {
 		local->addr = (uintptr_t)region.source + op_offset(hash);
-		args->transfer.remote_vec.addr = region.slots[rank] - (uint8_t *)&region;
+		args->transfer.remote_vec.addr = region.slots[rank] - (__u8 *)&region;
 		args->transfer.flags |= RDS_RDMA_READWRITE;
 	} else if (header->op == OP_ATOMIC) {
 		args->atomic = (struct rds_atomic_args) {
-			t->cookie, (uintptr_t)&t->fetched, rank * sizeof(uint64_t),
+			t->cookie, (uintptr_t)&t->fetched, rank * sizeof(__u64),
 			.fadd.add = 1, .flags = flags, .user_token = to,
 		};
 		return RDS_CMSG_ATOMIC_FADD;
@@ -131,8 +131,8 @@ static enum op op_status(const struct rds_rdma_notify *notify)
 			t->most++;
 		} else if (!notify->status) {
 			if (t->fetched < t->least || t->fetched > t->most)
-				errx(1, "%u: %u counts %lu, not %lu to %lu", rank, to, t->fetched,
-				     t->least, t->most);
+				errx(1, "%u: %u counts %llu, not %llu to %llu", rank, to,
+				     t->fetched, t->least, t->most);
 			t->least = t->fetched + 1;
 			t->most = t->least;
 		}

@@ -17,6 +17,7 @@
 #include "prog.h"
 
 #define ARENA_SIZE	(256UL << 20)
+#define BLANKS		"\n "
 #define CALL(name)	{ #name, SYS_##name }
 
 static const struct {
@@ -32,13 +33,13 @@ static const char digits[] = "0123456789abcdef";
 
 static long number(void)
 {
-	return strtol(strtok(NULL, " \n") ?: "0", NULL, 0);
+	return strtol(strtok(NULL, BLANKS) ?: "0", NULL, 0);
 }
 
 static void poke(void)
 {
-	uint8_t *at = (uint8_t *)number();
-	const char *hex = strtok(NULL, " \n") ?: "";
+	__u8 *at = (__u8 *)number();
+	const char *hex = strtok(NULL, BLANKS) ?: "";
 
 	for (; *hex; hex += 2)
 		*at++ = (strchr(digits, hex[0]) - digits) << 4 | (strchr(digits, hex[1]) - digits);
@@ -46,7 +47,7 @@ static void poke(void)
 
 static void peek(void)
 {
-	const uint8_t *at = (uint8_t *)number();
+	const __u8 *at = (__u8 *)number();
 
 	for (long length = number(); length--; at++) {
 		putchar(digits[*at >> 4]);
@@ -58,8 +59,8 @@ static void peek(void)
 static bool with_pattern(bool fill)
 {
 	/* A prime, so that no misplaced page or slice can match. */
-	static uint8_t pattern[65521];
-	uint8_t *at = (uint8_t *)number();
+	static __u8 pattern[65521];
+	__u8 *at = (__u8 *)number();
 	size_t left = number(), start = number() % sizeof(pattern);
 
 	if (!pattern[0]) {
@@ -76,7 +77,7 @@ static bool with_pattern(bool fill)
 	return true;
 }
 
-static void call(const char *name)
+static void make_call(const char *name)
 {
 	long times = number(), done = 0, result = 0, a[6];
 	size_t i = 0;
@@ -103,7 +104,7 @@ int main(void)
 	setlinebuf(stdout);
 	printf("%ld\n", must((long)arena, "mmap"));
 	while (getline(&line, &size, stdin) > 0) {
-		const char *command = strtok(line, " \n");
+		const char *command = strtok(line, BLANKS);
 
 		if (!strcmp(command, "poke"))
 			poke();
@@ -114,7 +115,7 @@ int main(void)
 		else if (!strcmp(command, "same"))
 			printf("%d\n", with_pattern(false));
 		else
-			call(command);
+			make_call(command);
 	}
 	return 0;
 }

@@ -49,8 +49,8 @@ class Chaos:
         self._reset(victim, other)
 
     def reset_both_ends(self, victim, other):
-        parallel(lambda node: node.run(f"rdg peer reset {(other if node is victim else victim).ip}"),
-                 (victim, other))
+        across = {victim: other, other: victim}
+        parallel(lambda node: node.run(f"rdg peer reset {across[node].ip}"), (victim, other))
         self._reset(other, victim)
 
     def hole(self, victim, other):

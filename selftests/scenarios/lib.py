@@ -38,7 +38,8 @@ class Needs:
     kunit: bool = False
 
 
-def scenario(*, cpus=2, debug_only=False, stock_only=False, on_request=False, reboot=False, **setup):
+def scenario(*, cpus=2, debug_only=False, stock_only=False, on_request=False, reboot=False,
+             **setup):
     """States a test's Needs. The other keywords are Setup's."""
     def mark(test):
         test.needs = Needs(Setup(**setup), cpus, debug_only, stock_only, on_request, reboot)

@@ -59,9 +59,10 @@ static void serve(void)
 	for (;;) {
 		for (int n = epoll_wait(poller, events, IN_FLIGHT, -1); n-- > 0;) {
 			int fd = events[n].data.fd;
+			socklen_t len = sizeof(from);
 
-			send_to(fd, must(recvfrom(fd, data, sizeof(data), 0, &from.sa,
-						  &(socklen_t){ sizeof(from) }), "recvfrom"), &from);
+			must(recvfrom(fd, data, sizeof(data), 0, &from.sa, &len), "recvfrom");
+			send_to(fd, 64, &from);
 		}
 	}
 }

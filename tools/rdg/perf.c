@@ -12,7 +12,7 @@
 #define PAIRS_MAX	1024
 #define DEPTH_MAX	256
 /* Percentiles come from each pair's latest so many calls. */
-#define SAMPLES		(1 << 18)
+#define SAMPLES		250000
 
 static const struct field result_fields[] = {
 	{ "test",		HEAD },
@@ -90,7 +90,8 @@ static void calls(const struct run *run, struct perf_end *end, struct outcome *o
 	uint64_t asked = 0, answered = 0;
 
 	do {
-		while (asked - answered < run->depth && (!asked || now < start_us + run->duration_us)) {
+		while (asked - answered < run->depth &&
+		       (!asked || now < start_us + run->duration_us)) {
 			asked_us[asked % DEPTH_MAX] = now;
 			ask(end, ++asked);
 		}

@@ -43,10 +43,10 @@ void perf_hear(int fd, void *numbers, size_t size)
 		number[i] = be64toh(number[i]);
 }
 
-static void set(int fd, int level, int name, const void *value, socklen_t len)
+static void option(int fd, int level, int name, const void *value, socklen_t len)
 {
 	if (setsockopt(fd, level, name, value, len))
-		fail("Cannot set a socket option: %m");
+		fail("Cannot configure the socket: %m");
 }
 
 static uint16_t bind_beside(int fd, int control)
@@ -57,7 +57,9 @@ static uint16_t bind_beside(int fd, int control)
 	getsockname(control, &local.sa, &len);
 	local.in.sin_port = 0;
 	if (IN6_IS_ADDR_V4MAPPED(&local.in6.sin6_addr) && local.sa.sa_family == AF_INET6)
-		local.in = (struct sockaddr_in) { AF_INET, 0, { local.in6.sin6_addr.s6_addr32[3] } };
+		local.in = (struct sockaddr_in) {
+			AF_INET, 0, { local.in6.sin6_addr.s6_addr32[3] }
+		};
 	if (bind(fd, &local.sa, local.sa.sa_family == AF_INET ? sizeof(local.in) : len))
 		fail_to_bind(&local, errno);
 	getsockname(fd, &local.sa, &len);
@@ -75,8 +77,8 @@ uint16_t perf_open(struct perf_end *end)
 	end->block = perf_is_rdma(plan) ? must(calloc(1, plan->size)) : NULL;
 	if (plan->family == PERF_TCP) {
 		end->fd = end->control;
-		set(end->fd, IPPROTO_TCP, TCP_NODELAY, &(int){ plan->test != PERF_STREAM },
-		    sizeof(int));
+		option(end->fd, IPPROTO_TCP, TCP_NODELAY, &(int){ plan->test != PERF_STREAM },
+		       sizeof(int));
 	} else {
 		end->fd = socket(plan->family == PERF_RDS ? AF_RDS : endpoint_family(),
 				 SOCK_SEQPACKET, 0);
@@ -84,11 +86,11 @@ uint16_t perf_open(struct perf_end *end)
 			fail("Cannot open the socket: %m. Is its module loaded?");
 	}
 
-	set(end->fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
-	set(end->fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+	option(end->fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
+	option(end->fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
 	if (buffer) {
-		set(end->fd, SOL_SOCKET, SO_SNDBUF, &buffer, sizeof(buffer));
-		set(end->fd, SOL_SOCKET, SO_RCVBUF, &buffer, sizeof(buffer));
+		option(end->fd, SOL_SOCKET, SO_SNDBUF, &buffer, sizeof(buffer));
+		option(end->fd, SOL_SOCKET, SO_RCVBUF, &buffer, sizeof(buffer));
 	}
 	return plan->family == PERF_TCP ? 0 : bind_beside(end->fd, end->control);
 }
@@ -112,6 +114,7 @@ void perf_send(struct perf_end *end, uint64_t number, size_t len, int cmsg_type,
 	socklen_t name_len = end->plan.family == PERF_TCP ? 0 :
 			     end->peer.sa.sa_family == AF_INET ? sizeof(end->peer.in) :
 								 sizeof(end->peer.in6);
+	struct sockaddr *name = name_len ? &end->peer.sa : NULL;
 	ssize_t sent;
 
 	*end->data = htobe64(number);
@@ -119,12 +122,12 @@ void perf_send(struct perf_end *end, uint64_t number, size_t len, int cmsg_type,
 	if (cmsg_len) {
 		union control control = { .header = { CMSG_LEN(cmsg_len), SOL_RDS, cmsg_type } };
 		struct iovec iov = { end->data, len };
+		struct msghdr msg = { name, name_len, &iov, 1, &control, CMSG_SPACE(cmsg_len) };
 
 		memcpy(CMSG_DATA(&control.header), cmsg_data, cmsg_len);
-		sent = sendmsg(end->fd, &(struct msghdr) { &end->peer, name_len, &iov, 1, &control,
-							   CMSG_SPACE(cmsg_len) }, 0);
+		sent = sendmsg(end->fd, &msg, 0);
 	} else {
-		sent = sendto(end->fd, end->data, len, 0, name_len ? &end->peer.sa : NULL, name_len);
+		sent = sendto(end->fd, end->data, len, 0, name, name_len);
 	}
 	if (sent != (ssize_t)len)
 		fail("Cannot send: %m");
@@ -139,9 +142,11 @@ bool perf_receive(struct perf_end *end, uint64_t number, size_t len, uint64_t *c
 	if (cookie) {
 		struct iovec iov = { end->data, len };
 		union control control = {};
+		struct msghdr msg = {
+			&end->peer, sizeof(end->peer), &iov, 1, &control, sizeof(control)
+		};
 
-		got = recvmsg(end->fd, &(struct msghdr) { &end->peer, sizeof(end->peer), &iov, 1,
-							  &control, sizeof(control) }, flags);
+		got = recvmsg(end->fd, &msg, flags);
 		memcpy(cookie, CMSG_DATA(&control.header), sizeof(*cookie));
 	} else {
 		got = recv(end->fd, end->data, len, flags);

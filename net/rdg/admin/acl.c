@@ -79,9 +79,9 @@ int rdg_acl_change(struct rdg_net *rn, const struct rdg_rule *rule, bool add)
 	if (old)
 		kfree_rcu(old, rcu);
 
-	rdg_for_each_peer(rn, id, peer) {
+	for (; (peer = rdg_peer_lock_next(rn, &id)); id++) {
 		rdg_peer_enforce_rules(peer);
-		spin_unlock_bh(&peer->lock);
+		rdg_peer_unlock(peer);
 	}
 	return 0;
 }

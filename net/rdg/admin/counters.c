@@ -2,8 +2,9 @@
 
 #include "netns.h"
 
-#define RDG_COUNTER_NAME(name)		#name,
-#define RDG_REASON_NAME(id, name)	[RDG_REASON_##id] = "link_end_" #name,
+#define RDG_COUNTER_NAME(name)		__stringify(name),
+#define RDG_REASON_NAME(id, name) \
+	[RDG_REASON_##id] = "link_end_" #name,
 
 static const char * const rdg_counter_names[] = {
 	RDG_GAUGES(RDG_COUNTER_NAME)

@@ -127,7 +127,7 @@ static int rdg_peer_dump(struct sk_buff *skb, struct netlink_callback *cb)
 	int err = 0;
 	void *hdr;
 
-	rdg_for_each_peer(rn, *id, peer) {
+	for (; (peer = rdg_peer_lock_next(rn, id)); ++*id) {
 		if (!peer->key.mirror) {
 			hdr = rdg_dump_put(skb, cb, RDG_CMD_PEER_GET);
 			err = rdg_msg_end(skb, hdr, hdr && rdg_report_peer(skb, peer));
@@ -154,7 +154,7 @@ static int rdg_peer_reset(struct sk_buff *skb, struct genl_info *info)
 	if (err)
 		return err;
 
-	rdg_for_each_peer(rn, id, peer) {
+	for (; (peer = rdg_peer_lock_next(rn, &id)); id++) {
 		if (!peer->key.mirror && ipv6_addr_equal(&peer->key.remote.ip, &remote) &&
 		    (!by_local || ipv6_addr_equal(&peer->key.local.ip, &local))) {
 			rdg_peer_restart_link(peer);
@@ -180,7 +180,7 @@ static int rdg_sock_dump(struct sk_buff *skb, struct netlink_callback *cb)
 	for (; (port = rdg_port_lock_next(rn, id)); ++*id) {
 		hdr = rdg_dump_put(skb, cb, RDG_CMD_SOCK_GET);
 		err = rdg_msg_end(skb, hdr, hdr && rdg_report_port(skb, port, ns));
-		spin_unlock_bh(&port->lock);
+		rdg_port_unlock(port);
 		if (err)
 			break;
 	}
@@ -216,7 +216,7 @@ static int rdg_region_dump(struct sk_buff *skb, struct netlink_callback *cb)
 				break;
 			cb->args[1]++;
 		}
-		spin_unlock_bh(&port->lock);
+		rdg_port_unlock(port);
 		if (err)
 			break;
 	}

@@ -9,7 +9,8 @@
 #include "peer/peer.h"
 #include "sock/sock.h"
 
-#define RDG_STATE_NAME(id, name)	[RDG_PEER_##id] = #name,
+#define RDG_STATE_NAME(id, name) \
+	[RDG_PEER_##id] = #name,
 
 static const char * const rdg_state_names[] = { RDG_STATES(RDG_STATE_NAME) };
 
@@ -105,7 +106,7 @@ static void rdg_sockets_stop(struct seq_file *seq, void *v)
 	struct rdg_port *port = v;
 
 	if (v && v != SEQ_START_TOKEN)
-		spin_unlock_bh(&port->lock);
+		rdg_port_unlock(port);
 }
 
 static void *rdg_sockets_next(struct seq_file *seq, void *v, loff_t *pos)

@@ -245,7 +245,7 @@ int rdg_port_send(struct rdg_port *port, const struct rdg_send *send)
 		else
 			rdg_peer_wake_at(peer, peer->retry_at);
 	}
-	spin_unlock_bh(&peer->lock);
+	rdg_peer_unlock(peer);
 	return err;
 }
 

@@ -275,7 +275,7 @@ static enum rdg_reject rdg_take_request(struct rdg_link *link, struct rdg_net *r
 		return PTR_ERR(peer) == -EPERM ? RDG_REJECT_DENIED : RDG_REJECT_LIMIT;
 	reject = rdg_peer_accept(peer, link, rdg_addr_is_local(rn->net, &key.remote),
 				 &hello, reply);
-	spin_unlock_bh(&peer->lock);
+	rdg_peer_unlock(peer);
 	return reject;
 }
 

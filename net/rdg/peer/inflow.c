@@ -41,6 +41,19 @@ static struct rdg_inflow *rdg_inflow_get(struct rdg_peer *peer, u16 number)
 	return in;
 }
 
+/* Like rdg_port_unlock() and its lookups, but with bottom halves off already. */
+static void rdg_inflow_lock(struct rdg_port *port)
+{
+	spin_lock(&port->lock);
+	__release(&port->lock);
+}
+
+static void rdg_inflow_unlock(struct rdg_port *port)
+{
+	__acquire(&port->lock);
+	spin_unlock(&port->lock);
+}
+
 /* Leave the port, which is locked on entry and not on return. */
 static void rdg_inflow_detach(struct rdg_inflow *in)
 {
@@ -51,7 +64,7 @@ static void rdg_inflow_detach(struct rdg_inflow *in)
 	port->nr_inflows--;
 	in->promised = 0;
 	in->port = NULL;
-	spin_unlock(&port->lock);
+	rdg_inflow_unlock(port);
 	rdg_port_put(port);
 }
 
@@ -63,7 +76,7 @@ static struct rdg_port *rdg_inflow_lock_port(struct rdg_inflow *in)
 	lockdep_assert_held(&in->peer->lock);
 
 	if (port) {
-		spin_lock(&port->lock);
+		rdg_inflow_lock(port);
 		if (!port->closing)
 			return port;
 		rdg_inflow_detach(in);
@@ -72,7 +85,7 @@ static struct rdg_port *rdg_inflow_lock_port(struct rdg_inflow *in)
 	port = rdg_port_lookup(in->peer->rn, &in->peer->key.local, in->number);
 	if (!port)
 		return NULL;
-	spin_lock(&port->lock);
+	rdg_inflow_lock(port);
 	in->port = port;
 	port->nr_inflows++;
 	if (!port->closing)
@@ -135,7 +148,7 @@ static void rdg_inflow_grant_unlock(struct rdg_inflow *in, struct rdg_port *port
 	if (port) {
 		port->rx_promised += rdg_inflow_left(in) - in->promised;
 		in->promised = rdg_inflow_left(in);
-		spin_unlock(&port->lock);
+		rdg_inflow_unlock(port);
 	}
 }
 
@@ -374,7 +387,7 @@ int rdg_inflow_abort(struct rdg_peer *peer, u16 port)
 static void rdg_inflow_free(struct rdg_inflow *in)
 {
 	if (in->port) {
-		spin_lock(&in->port->lock);
+		rdg_inflow_lock(in->port);
 		rdg_inflow_detach(in);
 	}
 	list_del(&in->grant_node);

@@ -186,7 +186,10 @@ static enum rdg_reason rdg_loop_conceal(struct rdg_link *link, struct rdg_job *j
 	return RDG_REASON_NONE;
 }
 
-#define rdg_loop_frame(loop, i)	(&(loop)->ends[(i) % 2].frames[(i) / 2])
+static struct rdg_frame *rdg_loop_frame(struct rdg_loop *loop, int i)
+{
+	return &loop->ends[i % 2].frames[i / 2];
+}
 
 static void rdg_loop_connect_work(struct work_struct *work)
 {

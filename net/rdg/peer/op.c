@@ -37,7 +37,8 @@ void rdg_op_enqueue(struct rdg_op *op)
 	rdg_ops_schedule(dest, dest->next_op ?: op);
 	rdg_count_id(dest->port->rn,
 		     op->args.access == RDG_ACCESS_READ ? RDG_C_rdma_reads :
-		     op->args.access == RDG_ACCESS_WRITE ? RDG_C_rdma_writes : RDG_C_rdma_atomics, 1);
+		     op->args.access == RDG_ACCESS_WRITE ? RDG_C_rdma_writes :
+							   RDG_C_rdma_atomics, 1);
 }
 
 void rdg_op_asked(struct rdg_op *op, u32 len)

@@ -86,9 +86,10 @@ static void rdg_peer_work(struct work_struct *work)
 static bool rdg_peer_lock_live(struct rdg_peer *peer)
 {
 	spin_lock_bh(&peer->lock);
+	__release(&peer->lock);
 	if (!peer->dead)
 		return true;
-	spin_unlock_bh(&peer->lock);
+	rdg_peer_unlock(peer);
 	return false;
 }
 
@@ -113,14 +114,14 @@ static void rdg_peers_evict(struct rdg_net *rn)
 	unsigned long id = 0;
 	bool evict;
 
-	rdg_for_each_peer(rn, id, peer) {
+	for (; (peer = rdg_peer_lock_next(rn, &id)); id++) {
 		/* One that has never had a link may be about to get its first datagram. */
 		evict = peer->reason && rdg_peer_is_dormant(peer);
 		if (evict) {
 			rdg_count(rn, peers_evicted);
 			rdg_peer_unlink(peer);
 		}
-		spin_unlock_bh(&peer->lock);
+		rdg_peer_unlock(peer);
 		if (evict)
 			return;
 	}
@@ -282,9 +283,9 @@ void rdg_peers_exit(struct rdg_net *rn)
 	WRITE_ONCE(rn->stopping, true);
 	spin_unlock_bh(&rn->lock);
 
-	rdg_for_each_peer(rn, id, peer) {
+	for (; (peer = rdg_peer_lock_next(rn, &id)); id++) {
 		rdg_peer_leave(peer, RDG_CLOSE_GOODBYE);
-		spin_unlock_bh(&peer->lock);
+		rdg_peer_unlock(peer);
 	}
 	wait_var_event(&rn->holds, !atomic_read(&rn->holds));
 	rhashtable_destroy(&rn->peers);

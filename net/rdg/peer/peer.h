@@ -265,10 +265,20 @@ static inline u32 rdg_peer_reconnects(const struct rdg_peer *peer)
 	return max(peer->stats.links, 1U) - 1;
 }
 
-/* Undo rdg_peer_lock() or rdg_peer_lock_next(). */
+/*
+ * These undo the lookups that return their object locked. Sparse cannot follow a
+ * lock that depends on a result, so both halves hide it, and leave it to lockdep.
+ */
 static inline void rdg_peer_unlock(struct rdg_peer *peer)
 {
+	__acquire(&peer->lock);
 	spin_unlock_bh(&peer->lock);
+}
+
+static inline void rdg_port_unlock(struct rdg_port *port)
+{
+	__acquire(&port->lock);
+	spin_unlock_bh(&port->lock);
 }
 
 /* msg.c */
@@ -397,9 +407,5 @@ struct rdg_peer *rdg_peer_lock(struct rdg_net *rn, const struct rdg_peer_key *ke
 struct rdg_peer *rdg_peer_lock_next(struct rdg_net *rn, unsigned long *id);
 void rdg_peer_unlink(struct rdg_peer *peer);
 void rdg_peer_put(struct rdg_peer *peer);
-
-/* Each peer in turn, locked. The body must unlock it, and may sleep afterwards. */
-#define rdg_for_each_peer(rn, id, peer) \
-	for (; ((peer) = rdg_peer_lock_next(rn, &(id))); (id)++)
 
 #endif /* _RDG_PEER_H */

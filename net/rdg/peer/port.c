@@ -103,9 +103,10 @@ struct rdg_port *rdg_port_lock_next(struct rdg_net *rn, unsigned long *id)
 	rcu_read_lock();
 	for (; (port = xa_find(&rn->port_ids, id, ULONG_MAX, XA_PRESENT)); ++*id) {
 		spin_lock_bh(&port->lock);
+		__release(&port->lock);
 		if (port->user)
 			break;
-		spin_unlock_bh(&port->lock);
+		rdg_port_unlock(port);
 	}
 	rcu_read_unlock();
 	return port;

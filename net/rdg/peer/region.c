@@ -79,8 +79,9 @@ static struct rdg_region *rdg_region_lock(struct rdg_net *rn, u64 cookie)
 	region = rhashtable_lookup(&rn->regions, &cookie, rdg_region_params);
 	if (region) {
 		spin_lock_bh(&region->port->lock);
+		__release(&region->port->lock);
 		if (!region->pin) {
-			spin_unlock_bh(&region->port->lock);
+			rdg_port_unlock(region->port);
 			region = NULL;
 		}
 	}
@@ -111,7 +112,7 @@ bool rdg_region_exists(struct rdg_port *port, u64 cookie)
 	bool ours = region && region->port == port;
 
 	if (region)
-		spin_unlock_bh(&region->port->lock);
+		rdg_port_unlock(region->port);
 	return ours;
 }
 
@@ -126,7 +127,7 @@ int rdg_region_free(struct rdg_port *port, u64 cookie)
 		return -EINVAL;
 	owner = region->port;
 	pin = owner == port ? rdg_region_remove(region) : NULL;
-	spin_unlock_bh(&owner->lock);
+	rdg_port_unlock(owner);
 	if (!pin)
 		return -EINVAL;
 	rdg_pin_destroy(pin);
@@ -181,7 +182,7 @@ struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_record 
 		pin = region->pin;
 		refcount_inc(&pin->ref);
 	}
-	spin_unlock_bh(&region->port->lock);
+	rdg_port_unlock(region->port);
 	return pin;
 }
 
@@ -197,7 +198,7 @@ void rdg_region_used(struct rdg_peer *peer, u64 cookie)
 	port = region->port;
 	if (region->claimed && rdg_region_serves(region, peer))
 		pin = rdg_region_remove(region);
-	spin_unlock_bh(&port->lock);
+	rdg_port_unlock(port);
 	if (pin)
 		rdg_pin_put(pin);
 }

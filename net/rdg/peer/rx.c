@@ -79,13 +79,14 @@ static int rdg_rx_ack(struct rdg_peer *peer, u64 ack)
 /* Refusals come in order, so each also acks everything before it. */
 static int rdg_rx_refuse(struct rdg_peer *peer, const struct rdg_record *rec)
 {
+	bool no_room = rec->cause == RDG_REFUSE_ECHO_BUSY || rec->cause == RDG_REFUSE_OVERRUN;
+
 	if (rec->value >= peer->tx_next || rdg_rx_ack(peer, rec->value) ||
 	    list_first_entry(&peer->unacked, struct rdg_numbered, node)->type != RDG_REC_DATA)
 		return -EPROTO;
 
-	rdg_release_first(peer, rec->cause == RDG_REFUSE_ECHO_BUSY ||
-				rec->cause == RDG_REFUSE_OVERRUN ?
-			  RDG_FAIL_NO_ROOM : RDG_FAIL_NO_PORT, RDG_FATE_NOT_DELIVERED);
+	rdg_release_first(peer, no_room ? RDG_FAIL_NO_ROOM : RDG_FAIL_NO_PORT,
+			  RDG_FATE_NOT_DELIVERED);
 	peer->rx_next++;
 	return 0;
 }

@@ -203,7 +203,8 @@ void rdg_peer_leave(struct rdg_peer *peer, enum rdg_close close)
 		/* The other end disconnects once it has our last frame. */
 		peer->reason = reason;
 		peer->ch.close_due = close;
-		peer->deadline = jiffies + min(rdg_cfg_jiffies(peer->rn, connect_timeout), 1UL * HZ);
+		peer->deadline = jiffies + min(rdg_cfg_jiffies(peer->rn, connect_timeout),
+					       1UL * HZ);
 		rdg_peer_set_state(peer, RDG_PEER_LEAVING);
 		rdg_peer_wake_at(peer, peer->deadline);
 		rdg_peer_transmit(peer);

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The address family, and the two ends of a socket's life. */
 
-#include <linux/compat.h>
 #include <linux/module.h>
 
 #include "sock.h"
@@ -48,7 +47,7 @@ static void rdg_linger(struct sock *sk)
 						 sk->sk_lingertime);
 }
 
-static int rdg_release(struct socket *sock)
+int rdg_release(struct socket *sock)
 {
 	struct sock *sk = sock->sk;
 	struct sk_buff_head unread;
@@ -86,34 +85,15 @@ static int rdg_release(struct socket *sock)
 	return 0;
 }
 
-#ifdef CONFIG_COMPAT
-static int rdg_compat_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg)
-{
-	return rdg_ioctl(sock, cmd, (__force unsigned long)compat_ptr(arg));
-}
-#endif
-
-static struct proto_ops rdg_ops __ro_after_init = {
-	.owner		= THIS_MODULE,
-	.release	= rdg_release,
+static const struct proto_ops rdg_ops = {
+	RDG_COMMON_OPS,
+	.family		= AF_RDG,
 	.bind		= rdg_bind,
 	.connect	= rdg_connect,
-	.getname	= rdg_getname,
-	.poll		= rdg_poll,
-	.ioctl		= rdg_ioctl,
-#ifdef CONFIG_COMPAT
-	.compat_ioctl	= rdg_compat_ioctl,
-#endif
-	.gettstamp	= sock_gettstamp,
 	.setsockopt	= rdg_setsockopt,
 	.getsockopt	= rdg_getsockopt,
 	.sendmsg	= rdg_sendmsg,
 	.recvmsg	= rdg_recvmsg,
-	.socketpair	= sock_no_socketpair,
-	.accept		= sock_no_accept,
-	.listen		= sock_no_listen,
-	.shutdown	= sock_no_shutdown,
-	.mmap		= sock_no_mmap,
 };
 
 int rdg_create(struct net *net, struct socket *sock, int family, const struct proto_ops *ops,
@@ -176,7 +156,6 @@ int __init rdg_sock_register(void)
 		       AF_RDS);
 		return -EINVAL;
 	}
-	rdg_ops.family = rdg_family;
 	rdg_family_ops.family = rdg_family;
 
 	err = proto_register(&rdg_proto, 1);
@@ -188,7 +167,7 @@ int __init rdg_sock_register(void)
 		       rdg_family);
 		goto unregister_proto;
 	}
-	err = rdg_rds_register(&rdg_ops);
+	err = rdg_rds_register();
 	if (!err)
 		return 0;
 

@@ -162,8 +162,8 @@ static const struct rdg_info_list {
 	void	(*sock)(struct rdg_info *info, struct rdg_sock *rs);
 } rdg_info_lists[] = {
 #define RDG_INFO_LIST(name, type) \
-	{ RDS_INFO_##name, RDS6_INFO_##name }, \
-	{ sizeof(struct rds_info_##type), sizeof(struct rds6_info_##type) }
+	.names = { RDS_INFO_##name, RDS6_INFO_##name }, \
+	.sizes = { sizeof(struct rds_info_##type), sizeof(struct rds6_info_##type) }
 
 	{ { RDS_INFO_COUNTERS, RDS_INFO_COUNTERS }, { sizeof(struct rds_info_counter) } },
 	{ RDG_INFO_LIST(CONNECTIONS, connection),	  .peer = rdg_info_connection },
@@ -181,7 +181,7 @@ static void rdg_info_fill(struct rdg_info *info, const struct rdg_info_list *lis
 	unsigned long id = 0;
 
 	if (list->peer) {
-		rdg_for_each_peer(info->rn, id, peer) {
+		for (; (peer = rdg_peer_lock_next(info->rn, &id)); id++) {
 			list->peer(info, peer);
 			rdg_peer_unlock(peer);
 		}
@@ -189,7 +189,7 @@ static void rdg_info_fill(struct rdg_info *info, const struct rdg_info_list *lis
 		for (; (port = rdg_port_lock_next(info->rn, &id)); id++) {
 			if (port->sk)
 				list->sock(info, rdg_sk(port->sk));
-			spin_unlock_bh(&port->lock);
+			rdg_port_unlock(port);
 		}
 	} else {
 		rdg_info_counters(info);

@@ -76,7 +76,9 @@ static int rdg_get_mr(struct rdg_sock *rs, sockptr_t value, unsigned int len)
 
 	if (len < sizeof(args) || sockptr_is_kernel(value))
 		return -EINVAL;
-	err = len > PAGE_SIZE ? -E2BIG : copy_struct_from_user(&args, sizeof(args), value.user, len);
+	if (len > PAGE_SIZE)
+		return -E2BIG;
+	err = copy_struct_from_user(&args, sizeof(args), value.user, len);
 	if (err)
 		return err;
 

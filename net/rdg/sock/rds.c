@@ -104,7 +104,16 @@ static int rdg_rds_getsockopt(struct socket *sock, int level, int name, char __u
 	return rdg_getsockopt(sock, level, name, value, len);
 }
 
-static struct proto_ops rdg_rds_ops __ro_after_init;
+static const struct proto_ops rdg_rds_ops = {
+	RDG_COMMON_OPS,
+	.family		= AF_RDS,
+	.bind		= rdg_rds_bind,
+	.connect	= rdg_rds_connect,
+	.setsockopt	= rdg_rds_setsockopt,
+	.getsockopt	= rdg_rds_getsockopt,
+	.sendmsg	= rdg_rds_sendmsg,
+	.recvmsg	= rdg_rds_recvmsg,
+};
 
 static int rdg_rds_create(struct net *net, struct socket *sock, int protocol, int kern)
 {
@@ -119,21 +128,12 @@ static const struct net_proto_family rdg_rds_family = {
 	.owner	= THIS_MODULE,
 };
 
-int __init rdg_rds_register(const struct proto_ops *base)
+int __init rdg_rds_register(void)
 {
 	int err;
 
 	if (!af_rds)
 		return 0;
-	rdg_rds_ops = *base;
-	rdg_rds_ops.family = AF_RDS;
-	rdg_rds_ops.bind = rdg_rds_bind;
-	rdg_rds_ops.connect = rdg_rds_connect;
-	rdg_rds_ops.sendmsg = rdg_rds_sendmsg;
-	rdg_rds_ops.recvmsg = rdg_rds_recvmsg;
-	rdg_rds_ops.setsockopt = rdg_rds_setsockopt;
-	rdg_rds_ops.getsockopt = rdg_rds_getsockopt;
-
 	err = sock_register(&rdg_rds_family);
 	if (!err)
 		return 0;

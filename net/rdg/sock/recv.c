@@ -2,6 +2,7 @@
 /* The receive queue: recvmsg, poll, and the ioctls. */
 
 #include <asm/ioctls.h>
+#include <linux/compat.h>
 #include <linux/sched/signal.h>
 
 #include "sock.h"
@@ -185,3 +186,10 @@ int rdg_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg)
 	spin_unlock_bh(&rs->port->lock);
 	return put_user(amount, (int __user *)arg);
 }
+
+#ifdef CONFIG_COMPAT
+int rdg_compat_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg)
+{
+	return rdg_ioctl(sock, cmd, (__force unsigned long)compat_ptr(arg));
+}
+#endif

@@ -98,14 +98,36 @@ static inline bool rdg_is_connected_to(const struct rdg_sock *rs, const struct r
 	return rs->connected && rs->remote_port == port && !rdg_addr_cmp(&rs->remote, addr);
 }
 
+#ifdef CONFIG_COMPAT
+#define RDG_COMPAT_OPS	.compat_ioctl = rdg_compat_ioctl,
+#else
+#define RDG_COMPAT_OPS
+#endif
+
+/* What the two families do alike. */
+#define RDG_COMMON_OPS				\
+	.owner		= THIS_MODULE,		\
+	.release	= rdg_release,		\
+	.getname	= rdg_getname,		\
+	.poll		= rdg_poll,		\
+	.ioctl		= rdg_ioctl,		\
+	RDG_COMPAT_OPS				\
+	.gettstamp	= sock_gettstamp,	\
+	.socketpair	= sock_no_socketpair,	\
+	.accept		= sock_no_accept,	\
+	.listen		= sock_no_listen,	\
+	.shutdown	= sock_no_shutdown,	\
+	.mmap		= sock_no_mmap
+
 /* family.c */
+int rdg_release(struct socket *sock);
 int rdg_create(struct net *net, struct socket *sock, int family, const struct proto_ops *ops,
 	       int kern);
 int rdg_sock_register(void);
 void rdg_sock_unregister(void);
 
 /* rds.c */
-int rdg_rds_register(const struct proto_ops *base);
+int rdg_rds_register(void);
 void rdg_rds_unregister(void);
 
 /* info.c */
@@ -143,6 +165,7 @@ int rdg_sendmsg(struct socket *sock, struct msghdr *msg, size_t len);
 int rdg_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, int flags);
 __poll_t rdg_poll(struct file *file, struct socket *sock, poll_table *wait);
 int rdg_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
+int rdg_compat_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
 
 /* notice.c */
 int rdg_recv_notice(struct rdg_sock *rs, struct msghdr *msg);
