@@ -240,6 +240,84 @@ static void try_setsockopt(void)
 	close(fd);
 }
 
+static long send_with(int fd, int flags, int type, const void *args, size_t size)
+{
+	union address to = name_of(fd);
+	struct {
+		struct cmsghdr		header;
+		struct rds_rdma_args	room;
+	} control = { .header = { CMSG_LEN(size), SOL_RDS, type } };
+	struct iovec iov = { payload, 10000 };
+	struct msghdr msg = { &to, sizeof(to), &iov, 1, &control, CMSG_SPACE(size), 0 };
+
+	memcpy(&control.room, args, size);
+	return with_fault(sendmsg(fd, &msg, flags));
+}
+
+static bool has_pins(void)
+{
+	FILE *status = fopen("/proc/self/status", "r");
+	char line[100];
+	int kib = -1;
+
+	while (fgets(line, sizeof(line), status) && sscanf(line, "VmPin: %d", &kib) != 1)
+		;
+	fclose(status);
+	return kib;
+}
+
+static void check_pinning_send(int fd, long result)
+{
+	check(result == 10000 ? receives(fd, result) : is_fault(result) && !has_pins());
+	close(fd);
+	check(!has_pins());
+}
+
+static char memory[LARGE];
+static rds_rdma_cookie_t cookie;
+
+static struct rds_get_mr_args region(void)
+{
+	return (struct rds_get_mr_args) { { (size_t)memory, LARGE }, (size_t)&cookie, 0 };
+}
+
+static void try_map(void)
+{
+	struct rds_get_mr_args args = region();
+	union address name;
+	int fd = receiver(&name);
+
+	check_pinning_send(fd, send_with(fd, 0, RDS_CMSG_RDMA_MAP, &args, sizeof(args)));
+}
+
+static void try_transfer(void)
+{
+	struct rds_iovec local[] = { { (size_t)payload, 100 }, { (size_t)payload + 100, 20000 } };
+	struct rds_rdma_args args = {
+		0, { 0, LARGE }, (size_t)local, 2, RDS_RDMA_READWRITE | RDS_RDMA_NOTIFY_ME, 0
+	};
+	struct rds_get_mr_args map = region();
+	union address name;
+	int fd = receiver(&name);
+	long result;
+
+	must(setsockopt(fd, SOL_RDS, RDS_GET_MR, &map, sizeof(map)), "RDS_GET_MR");
+	args.cookie = cookie;
+	result = send_with(fd, 0, RDS_CMSG_RDMA_ARGS, &args, sizeof(args));
+	check(is_fault(result) || (receives(fd, 10000) && !memcmp(memory, payload, 20100)));
+	close(fd);
+	check(!has_pins());
+}
+
+static void try_zerocopy(void)
+{
+	union address name;
+	int fd = receiver(&name);
+
+	set_option(fd, SOL_RDG, RDG_ZEROCOPY, 1);
+	check_pinning_send(fd, send_with(fd, MSG_ZEROCOPY, RDS_CMSG_ZCOPY_COOKIE, &nth, 4));
+}
+
 static void try_unshare(void)
 {
 	int home = must(open("/proc/self/ns/net", O_RDONLY), "namespace");
@@ -300,6 +378,7 @@ int main(int argc, char **argv)
 		payload[i] = i % 251;
 	/* A page fault within a copy would allocate, and be counted. */
 	memset(inbox, 0, sizeof(inbox));
+	memset(memory, 0, sizeof(memory));
 
 	if (argc == 2) {
 		module = argv[1];
@@ -319,5 +398,8 @@ int main(int argc, char **argv)
 	sweep("send_congested", try_send_congested);
 	sweep("recv", try_recv);
 	sweep("setsockopt", try_setsockopt);
+	sweep("map", try_map);
+	sweep("transfer", try_transfer);
+	sweep("zerocopy", try_zerocopy);
 	return 0;
 }

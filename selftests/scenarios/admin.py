@@ -12,7 +12,7 @@ from admin_lib import NOBODY, check_errors, patience, ping, query, run_all
 from lib import context, scenario, wait_until
 from traffic import Traffic
 
-OBJECTS = ["peer", "socket", "dev", "acl", "stats", "monitor", "ping", "cat", "region"]
+OBJECTS = ["peer", "socket", "dev", "acl", "stats", "monitor", "ping", "cat", "region", "perf"]
 
 
 @scenario(load=False, stock_only=True)

@@ -21,3 +21,11 @@ def test_clients_and_servers(a, b):
     refused = a.run(f"upper-client {b.ip} 4002 word", check=False)
     assert refused.status == 1 and "Connection refused" in refused.stderr, refused
     assert not any(server.stderr for server in servers)
+
+
+def test_block_service(a, b):
+    server = b.start(f"exec block-server {b.ip} 4000")
+    server.expect("^ready")
+    assert a.run(f"block-client {b.ip} 4000").stdout == "16 blocks verified\n"
+    counters = b.counters()
+    assert counters["rdma_reads"] == counters["rdma_writes"] == 16 and not server.stderr

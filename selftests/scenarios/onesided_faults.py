@@ -5,7 +5,7 @@ import signal
 import struct
 
 import regions as r
-from lib import (black_hole, context, device_removed, total, wait_for_count, wait_for_zero,
+from lib import (black_hole, context, device_removed, total, tune, wait_for_count, wait_for_zero,
                  wait_until)
 from regions import SUCCESS, Pair, atomic, free_mr, get_mr, transfer, write
 from sockets import SOL_RDS
@@ -106,6 +106,17 @@ def test_atomics_run_at_most_once(a, b):
         wait_for_count("link_end_timeout", a)
     assert r.statuses(pair.initiator) == [(0, SUCCESS)]
     assert (r.number(result), r.number(word)) == (2, 3) and pair.owner.drain() == 1
+
+
+def test_peer_that_keeps_a_lease_loses_its_link(a, b):
+    tune(b, heartbeat_ms=200, dead_timeout_ms=1000)
+    pair = Pair(a, b)
+    cookie = get_mr(pair.owner, pair.remote(8))
+    with black_hole(a, only=READ_OR_WRITE_DATA):
+        pair.start(transfer(cookie, pair.local(8)))
+        wait_for_count("link_end_lease_timeout", b)
+        free_mr(pair.owner, cookie)
+    assert r.statuses(pair.initiator) == [(0, r.REMOTE_ERROR)]
 
 
 def test_free_and_close_outlast_no_dead_peer(a, b):

@@ -16,6 +16,9 @@ from collections import Counter, defaultdict
 from lib import context, parallel, wait_until
 from sockets import NOT_DELIVERED
 
+# More datagrams than a default send buffer holds for one destination.
+BUFFER = 512
+
 
 class Stream:
     """What one life of one socket sent to one address."""
@@ -153,12 +156,12 @@ class Traffic:
         name = f"socket {sender} (life {life}) to {receiver}"
         sender_died = life < self._lives[sender // self._processes]
         last_life = self._lives[receiver // self._processes]
-        # A sender that dies takes its unread reports along.
-        unreported = sender_died and self._timeout_ms and sender % 2
 
         def gap(numbers, excused):
             missing = [number for number in numbers if number not in stream.failed]
-            assert excused or not missing, f"{name}: lost {missing[:10]}"
+            # A sender that dies takes along the reports on what its buffer held.
+            assert excused or not missing or (sender_died and missing[0] > stream.sent - BUFFER), \
+                f"{name}: lost {missing[:10]}"
             self.totals["lost with a killed process"] += len(missing)
 
         end, reader = 0, 0
@@ -166,11 +169,11 @@ class Traffic:
             for numbers in ranges:
                 assert numbers.start >= end, f"{name}: {numbers.start} came again, or late"
                 # A receiver that dies takes its unread datagrams along.
-                gap(range(end, numbers.start), unreported or receiver_life > reader)
+                gap(range(end, numbers.start), receiver_life > reader)
                 end, reader = numbers.stop, receiver_life
                 self.totals["delivered"] += len(numbers)
         assert sender_died or end <= stream.sent, f"{name}: more arrived than was sent"
-        gap(range(end, stream.sent), sender_died or reader < last_life)
+        gap(range(end, stream.sent), reader < last_life)
 
         arrivals = {number: receiver_life for receiver_life, ranges in stream.received.items()
                     for numbers in ranges for number in numbers} if stream.failed else {}

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What the two C examples share. */
+/* What the C examples share. */
 #ifndef EXAMPLE_H
 #define EXAMPLE_H
 
@@ -33,6 +33,18 @@ static inline int rdg_socket(void)
 	fd = socket(family, SOCK_SEQPACKET, 0);
 	if (fd < 0)
 		err(1, "socket");
+	return fd;
+}
+
+static inline int server_socket(const char *host, const char *port)
+{
+	struct addrinfo *local = resolve(host, port);
+	int fd = rdg_socket();
+
+	if (bind(fd, local->ai_addr, local->ai_addrlen))
+		err(1, "bind");
+	fputs("ready\n", stdout);
+	fflush(stdout);
 	return fd;
 }
 

@@ -8,17 +8,11 @@
 int main(int argc, char **argv)
 {
 	static unsigned char text[RDG_MAX_DATAGRAM];
-	struct addrinfo *local;
 	int fd;
 
 	if (argc != 3)
 		errx(2, "usage: upper-server ADDRESS PORT");
-	local = resolve(argv[1], argv[2]);
-	fd = rdg_socket();
-	if (bind(fd, local->ai_addr, local->ai_addrlen))
-		err(1, "bind");
-	fputs("ready\n", stdout);
-	fflush(stdout);
+	fd = server_socket(argv[1], argv[2]);
 
 	for (;;) {
 		struct sockaddr_storage client;

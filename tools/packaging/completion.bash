@@ -11,7 +11,7 @@ _rdg_column() {
 # _rdg_words WORD...: what may follow them.
 _rdg_words() {
 	case "$*" in
-	"") echo peer socket dev acl stats monitor ping cat region help ;;
+	"") echo peer socket dev acl stats monitor ping cat region perf help ;;
 	peer) echo show reset help ;;
 	"peer show" | "peer reset") _rdg_column 1 peer ;;
 	"peer reset "*" local") _rdg_column 3 peer ;;
@@ -26,6 +26,11 @@ _rdg_words() {
 	stats) echo show interval prometheus help ;;
 	"stats interval $3") echo count ;;
 	monitor) echo peer acl help ;;
+	perf) echo server stream rtt calls read write help ;;
+	"perf server") echo -P ;;
+	perf*-f) echo rdg rds tcp ;;
+	perf*-[stnbrqP] | "perf server"*) ;;
+	perf*) echo -f -s -t -n -b -r -q -c -P && _rdg_column 1 peer ;;
 	ping*-[ciWsI] | cat*-[sWI]) ;;
 	ping*) echo -c -i -W -s -I -q && _rdg_column 1 peer ;;
 	cat*) echo -l -k -s -W -I && _rdg_column 1 peer ;;
