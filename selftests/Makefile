@@ -4,7 +4,7 @@
 
 O ?= ../build
 CFLAGS ?= -O2 -g
-override CFLAGS += -Wall -Wextra -Werror -D_GNU_SOURCE= -I../include/uapi -pthread
+override CFLAGS += -Wall -Wextra -Werror -Wno-psabi -D_GNU_SOURCE= -I../include/uapi -pthread
 
 # The harness's macros declare parameters that a test need not use, and compare
 # whatever types they are given.
