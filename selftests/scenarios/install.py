@@ -1,0 +1,139 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Installing, as a user would: `make test-install`. An emulated guest compiles for minutes."""
+
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+
+from admin_lib import ping
+from lib import scenario
+from vm.qemu import TOP
+
+ROOT = "/tmp/machine/root"
+BUILD_TIMEOUT = 1800
+
+# A writable copy of the host, which has the guest's kernel installed and cannot see the checkout.
+# Only the RDMA modules are there, to spare depmod four thousand others.
+MACHINE = f"""set -e
+modprobe overlay
+mkdir -p /tmp/machine/{{root,upper,work}}
+mount -t overlay -o lowerdir=/,upperdir=/tmp/machine/upper,workdir=/tmp/machine/work root {ROOT}
+cd {ROOT}
+for dir in proc sys dev; do mount --rbind /$dir $dir; done
+for dir in "$RDG_TOP" "$RDG_OUT" /tmp /lib/modules; do
+    mkdir -p ".$dir"
+    mount -t tmpfs hidden ".$dir"
+done
+mkdir -p ".$RDG_KERNEL"
+mount --bind "$RDG_KERNEL" ".$RDG_KERNEL"
+modules={ROOT}/lib/modules/$(uname -r)
+mkdir $modules
+ln -s "$RDG_KERNEL/build" $modules/build
+cd "$RDG_KERNEL"/lib/modules/*
+cp -r --parents modules.order modules.builtin* kernel/drivers/infiniband/core kernel/fs/configfs \\
+    $modules
+"""
+
+
+def inside(node, command, timeout=120, **options):
+    return node.run(f"chroot {ROOT} env -i PATH=/usr/local/bin:/usr/sbin:/usr/bin HOME=/tmp "
+                    f"bash -ec {shlex.quote('cd /tmp; ' + command)}", timeout, **options)
+
+
+def on_host(*argv, cwd=TOP, check=True):
+    environment = {name: value for name, value in os.environ.items() if "MAKE" not in name}
+    result = subprocess.run(list(map(str, argv)), cwd=cwd, env=environment, text=True,
+                            stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    assert not check or not result.returncode, result.stdout
+    return result
+
+
+def headers_of(node):
+    return (node.machine.directory / "kernel/build").resolve()
+
+
+def files(prefix):
+    return " ".join([f"{prefix}/bin/rdg {prefix}/include/linux/rdg{{,_netlink}}.h",
+                     f"{prefix}/share/man/man[78]/rdg.[78]* /lib/modprobe.d/rdg.conf",
+                     f"{prefix}/share/bash-completion/completions/rdg"])
+
+
+def check_installed(node, other, prefix):
+    assert len(inside(node, f"ls {files(prefix)}").stdout.split()) == 7
+    inside(node, "cc -fsyntax-only -xc -", input="#include <linux/rdg.h>\nint f = AF_RDG;")
+    other.load()
+    inside(node, f"modprobe rdg; {ping(other.ip)}")
+
+    rules = inside(node, "rdg acl deny 192.0.2.9; rdg acl save >/etc/rdg/rules; rmmod rdg; "
+                   "modprobe rdg family=19; rdg acl; sysctl -n net.rdg.family; rmmod rdg")
+    assert rules.stdout == "deny 192.0.2.9/32\n19\n", rules
+    faulty = inside(node, "echo acl deny all >>/etc/rdg/rules; modprobe rdg", check=False)
+    assert faulty.status and "/etc/rdg/rules:2: " in faulty.stderr, faulty
+    node.run("test ! -e /sys/module/rdg")
+
+
+def check_removed(node, prefix):
+    left = inside(node, f"ls {files(prefix)}", check=False).stdout
+    left += inside(node, "cd /lib/modules; find . -name 'rdg*'; sed -n /rdg/p */modules.dep").stdout
+    assert not left, left
+    inside(node, "test -s /etc/rdg/rules")
+
+
+@scenario(on_request=True, reboot=True, load=False)
+def test_packages(a, b):
+    packages = a.machine.out / "deb"
+    on_host("apt-get", "-qq", "-o", "APT::Sandbox::User=root", "download", "dkms", "lsb-release",
+            cwd=packages)
+    a.run(f"{MACHINE} cp {packages}/*.deb {ROOT}/tmp", 120)
+    # The host's triggers, such as man-db's, would take minutes.
+    inside(a, "dpkg --no-triggers -i lsb-release_*.deb; dpkg --no-triggers -i dkms_*.deb", 300)
+    inside(a, "dpkg --no-triggers -i rdg-*.deb || ! cat /var/lib/dkms/rdg/*/build/make.log",
+           BUILD_TIMEOUT)
+    assert inside(a, "dkms status rdg").stdout.endswith(": installed\n")
+    check_installed(a, b, "/usr")
+    inside(a, "dpkg --no-triggers --purge rdg-dkms rdg-tools", 300)
+    check_removed(a, "/usr")
+
+
+@scenario(on_request=True, reboot=True, load=False)
+def test_clone(a, b):
+    """The host does the `make` before `make install`: test_packages has a guest compile."""
+    # The guest has a /tmp of its own, but sees the host's /var/tmp.
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as clone:
+        on_host("git", "clone", "--depth=1", TOP.as_uri(), clone)
+        on_host("make", f"KDIR={headers_of(a)}", cwd=clone)
+        a.run(MACHINE, 120)
+        inside(a, f"make -C {clone} install", BUILD_TIMEOUT)
+        check_installed(a, b, "/usr/local")
+        inside(a, f"make -C {clone} uninstall")
+        check_removed(a, "/usr/local")
+
+
+@scenario(on_request=True, load=False)
+def test_ofed(a):
+    """On the host, against a mock whose header and symbol version show in the module."""
+    headers = headers_of(a)
+    release = a.run("uname -r").stdout.strip()
+    with tempfile.TemporaryDirectory() as scratch:
+        tree = Path(scratch, "ofed/x86_64", release)
+        (tree / "include/rdma").mkdir(parents=True)
+        make = ["make", "install", f"O={scratch}/out", f"KDIR={headers}", f"OFED={scratch}/ofed",
+                f"DESTDIR={scratch}/root"]
+        refusal = on_host(*make, check=False)
+        assert refusal.returncode and f"has no Module.symvers for {release}" in refusal.stdout
+
+        (tree / "include/rdma/rdma_cm.h").write_text(
+            '#include_next <rdma/rdma_cm.h>\n#pragma once\nMODULE_INFO(ofed, "mock");\n')
+        symbol = re.search(r"\trdma_listen\t.*\n", (headers / "Module.symvers").read_text())
+        (tree / "Module.symvers").write_text("0x12345678" + symbol[0])
+        on_host(*make)
+        module = f"{scratch}/root/lib/modules/{release}/extra/rdg.ko"
+        assert "mock" in on_host("/sbin/modinfo", "-F", "ofed", module).stdout
+        versions = on_host("/sbin/modprobe", "--dump-modversions", module).stdout
+        assert "0x12345678\trdma_listen\n" in versions
+
+        on_host("make", "uninstall", make[-1])
+        assert not [path for path in Path(scratch, "root").rglob("*") if path.is_file()]
