@@ -2,7 +2,6 @@
 """Installing, as a user would: `make test-install`. An emulated guest compiles for minutes."""
 
 import os
-import re
 import shlex
 import subprocess
 import tempfile
@@ -127,8 +126,9 @@ def test_ofed(a):
 
         (tree / "include/rdma/rdma_cm.h").write_text(
             '#include_next <rdma/rdma_cm.h>\n#pragma once\nMODULE_INFO(ofed, "mock");\n')
-        symbol = re.search(r"\trdma_listen\t.*\n", (headers / "Module.symvers").read_text())
-        (tree / "Module.symvers").write_text("0x12345678" + symbol[0])
+        # As for any external module, the path is that of its build directory.
+        (tree / "Module.symvers").write_text(
+            f"0x12345678\trdma_listen\t{tree}/drivers/infiniband/core/rdma_cm\tEXPORT_SYMBOL\t\n")
         on_host(*make)
         module = f"{scratch}/root/lib/modules/{release}/extra/rdg.ko"
         assert "mock" in on_host("/sbin/modinfo", "-F", "ofed", module).stdout
