@@ -23,12 +23,11 @@ static void a_full_frame_does_not_wait(struct kunit *test)
 	rig_send(rig, 1, 7, 0);
 	rig_send(rig, 1, 7, 0);
 	rig_grant(rig, 7, SZ_1M);
-	for (i = 0; i < 4; i++)
+	for (i = 1; i < RIG_FRAME_SIZE / rdg_cost(RDG_MSG_SMALL); i++)
 		rig_send(rig, 1, 7, RDG_MSG_SMALL);
 	KUNIT_EXPECT_STREQ(test, rig_sent(rig), "D1>7 | D1>7");
 	rig_send(rig, 1, 7, RDG_MSG_SMALL);
-	rig_flush(rig);
-	KUNIT_EXPECT_STREQ(test, rig_sent(rig), "D1>7 D1>7 D1>7 D1>7 | D1>7");
+	KUNIT_EXPECT_STREQ(test, rig_sent(rig), "D1>7 D1>7 D1>7 D1>7");
 }
 
 static void flows_and_sockets_take_turns(struct kunit *test)

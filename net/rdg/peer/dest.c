@@ -166,12 +166,16 @@ static int rdg_dest_add(struct rdg_peer *peer, struct rdg_port *port, struct rdg
 	list_add_tail(&msg->node, &dest->msgs);
 	dest->cost += cost;
 	dest->flow->nr_msgs++;
+	dest->flow->unnumbered += cost;
 	port->tx_cost += cost;
 	peer->tx_cost += cost;
 	peer->echo_cost += port == peer->rn->echo ? cost : 0;
 	/* Whoever is about to wait for this ack should not wait for a timer too. */
-	msg->ack_now = dest->cost >= rdg_dest_limit(port) / 2 || msg->pin ||
+	dest->unhurried += cost;
+	msg->ack_now = dest->unhurried >= rdg_dest_limit(port) / 2 || msg->pin ||
 		       (msg->report && msg->report->confirm);
+	if (msg->ack_now)
+		dest->unhurried = 0;
 
 	rdg_msg_set_deadline(msg);
 	if (port->tx_congested) {
@@ -212,11 +216,7 @@ int rdg_dest_enqueue(struct rdg_peer *peer, struct rdg_port *port, const struct 
 		rdg_op_enqueue(msg->op);
 	else if (msg->pin && msg->nr_vecs)
 		rdg_count(peer->rn, tx_zerocopy);
-	if (!msg->dest->next)
-		rdg_flow_set_next(msg->dest, msg);
-	if (msg->flow->queue)
-		peer->gathered = min(peer->gathered + sizeof(struct rdg_wire_record) + msg->len,
-				     (size_t)RDG_STAGE_SIZE);
+	rdg_flow_set_next(msg->dest, msg->dest->next ?: msg);
 	peer->last_used = msg->stamp;
 	rdg_count(peer->rn, tx_queued);
 	rdg_count(peer->rn, tx_datagrams);
@@ -328,6 +328,8 @@ void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate
 	peer->echo_cost -= port == rn->echo ? cost : 0;
 	if (rdg_is_numbered(&msg->num))
 		peer->tx_unacked_cost -= cost;
+	else
+		msg->flow->unnumbered -= cost;
 
 	spin_lock(&port->lock);
 	was_full = rdg_port_tx_full(port);

@@ -67,6 +67,9 @@ void rdg_flow_schedule(struct rdg_flow *flow)
 	}
 	WRITE_ONCE(flow->stalled, stalled);
 
+	peer->gathered -= flow->gathered;
+	flow->gathered = queue ? flow->unnumbered : 0;
+	peer->gathered += flow->gathered;
 	if (queue == flow->queue)
 		return;
 	flow->queue = queue;

@@ -149,6 +149,7 @@ static void rdg_msg_framed(struct rdg_builder *b, struct rdg_msg *msg)
 	if (msg->ack_now)
 		b->flags |= RDG_FRAME_ACK_NOW;
 	peer->tx_unacked_cost += rdg_cost(msg->len);
+	msg->flow->unnumbered -= rdg_cost(msg->len);
 	peer->stats.tx_datagrams++;
 	peer->stats.tx_bytes += msg->len;
 
@@ -322,8 +323,6 @@ static void rdg_put_data(struct rdg_builder *b)
 	rdg_put_flows(b, &peer->small);
 	served |= rdg_put_flows(b, &peer->bulk);
 	peer->ch.bulk_first = !served && !list_empty(&peer->bulk);
-	peer->gathered = list_empty(&peer->small) && list_empty(&peer->bulk) ?
-			 0 : RDG_STAGE_SIZE;
 }
 
 /* An ack must not release a datagram whose refusal has yet to be framed. */
@@ -375,6 +374,7 @@ void rdg_build(struct rdg_peer *peer, struct rdg_frame *frame)
 	if (b.flags & RDG_FRAME_PROBE)
 		ch->probe_sent = ktime_get();
 	ch->flags_due = 0;
+	ch->ack_owed = false;
 	ch->ack_due = false;
 	ch->ack_sent = rdg_ack_number(peer);
 	hdr->flags = b.flags;

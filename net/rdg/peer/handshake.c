@@ -13,9 +13,8 @@
 #include "admin/admin.h"
 #include "rdma.h"
 
-/* So many unanswered attempts may mean that the other node is just slow. */
-#define RDG_PATIENCE_STEP	12
-#define RDG_PATIENCE_MAX	4U
+/* The most that an attempt's time is stretched. */
+#define RDG_PATIENCE_MAX	8UL
 
 static const struct {
 	u8 counter;	/* here, when we reject */
@@ -49,11 +48,13 @@ static void rdg_hello_fill(struct rdg_wire_hello *wire, const struct rdg_peer *p
 static void rdg_peer_attach(struct rdg_peer *peer, struct rdg_link *link,
 			    enum rdg_peer_state state)
 {
-	unsigned int patience = min(1 + peer->timeouts / RDG_PATIENCE_STEP, RDG_PATIENCE_MAX);
+	unsigned long timeout = rdg_cfg_jiffies(peer->rn, connect_timeout);
+	unsigned long patience = max(1UL + peer->timeouts / RDG_PATIENCE_STEP,
+				     1 + 2 * peer->setup_time / timeout);
 
 	/* The acceptor need not give up first: a new request replaces its link. */
 	if (state == RDG_PEER_ACCEPTING)
-		patience = max(patience, 2U);
+		patience++;
 
 	refcount_inc(&peer->ref);
 	link->peer = peer;
@@ -61,8 +62,9 @@ static void rdg_peer_attach(struct rdg_peer *peer, struct rdg_link *link,
 	peer->ch = (struct rdg_channel) {
 		.tx_credits = RDG_LINK_CREDITS,
 		.rx_credits = RDG_LINK_CREDITS,
+		.started    = jiffies,
 	};
-	peer->deadline = jiffies + patience * rdg_cfg_jiffies(peer->rn, connect_timeout);
+	peer->deadline = jiffies + min(patience, RDG_PATIENCE_MAX) * timeout;
 	rdg_peer_set_state(peer, state);
 	rdg_peer_wake_at(peer, peer->deadline);
 }
@@ -204,7 +206,8 @@ static enum rdg_reject rdg_peer_make_way(struct rdg_peer *peer)
 	case RDG_PEER_DOWN:
 		return RDG_REJECT_NONE;
 	case RDG_PEER_CONNECTING:
-		if (rdg_wins_race(&peer->key))
+		peer->ch.contested = rdg_wins_race(&peer->key);
+		if (peer->ch.contested)
 			return RDG_REJECT_RACE;
 		fallthrough;
 	case RDG_PEER_ACCEPTING:

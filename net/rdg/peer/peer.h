@@ -12,6 +12,9 @@
 
 #include "port.h"
 
+/* So many unanswered attempts may mean that the other node is just slow. */
+#define RDG_PATIENCE_STEP	12
+
 /* A numbered record, which stays on its peer's list until it is acked. */
 struct rdg_numbered {
 	struct list_head	node;
@@ -59,6 +62,7 @@ struct rdg_dest {
 	struct list_head	turn;		/* in flow->turns, if @next may go */
 	struct list_head	msgs;
 	struct rdg_msg		*next;		/* the first without a number */
+	u32			unhurried;	/* cost since the last msg with ack_now */
 	struct list_head	ops;		/* of those msgs that have one */
 	struct rdg_op		*next_op;	/* the first with more to ask for */
 	struct list_head	op_turn;	/* in peer->op_turns, if that may ask */
@@ -79,6 +83,8 @@ struct rdg_flow {
 	struct list_head	turn;
 	struct list_head	*queue;		/* the peer's list that has @turn */
 	struct list_head	turns;		/* dests with something to send */
+	u64			unnumbered;	/* cost of the msgs that have no number */
+	u64			gathered;	/* our part of peer->gathered */
 	u64			used;		/* cost of the datagrams begun */
 	u64			limit;
 	struct bvec_iter	rest;		/* of the first dest's next msg... */
@@ -152,12 +158,16 @@ struct rdg_channel {
 	u32			inflight_bytes;
 	u32			inflight_data;	/* frames with datagrams */
 	u64			ack_sent;
+	unsigned long		ack_at;
+	bool			ack_owed;	/* at @ack_at, if no frame takes it sooner */
 	bool			ack_due;
+	bool			contested;	/* its request came while ours was out */
 	bool			bulk_first;
 	bool			suspect;	/* no frame since a request came */
 	u8			flags_due;	/* RDG_FRAME_* */
 	u8			close_due;	/* enum rdg_close */
 	ktime_t			probe_sent;	/* 0 once answered */
+	unsigned long		started;
 	unsigned long		last_heard;
 	unsigned long		next_beat;
 };
@@ -201,7 +211,7 @@ struct rdg_peer {
 	struct list_head	dests;
 	struct list_head	small;		/* flows that can send, by the size... */
 	struct list_head	bulk;		/* ...of what they would send next */
-	u32			gathered;	/* bytes that wait for a frame, roughly */
+	u64			gathered;	/* what those flows have unnumbered */
 	u64			tx_cost;
 	u64			tx_unacked_cost;
 	u32			echo_cost;	/* the part of @tx_cost that is replies */
@@ -225,7 +235,8 @@ struct rdg_peer {
 	unsigned long		attempt_at;
 	unsigned long		retry_at;
 	unsigned int		failures;	/* attempts in a row */
-	unsigned int		timeouts;	/* of those, the unanswered */
+	unsigned int		timeouts;	/* of those, the unanswered; weighted */
+	unsigned long		setup_time;	/* how long the last link took to come up */
 	bool			watch;		/* reconnect even with nothing to send */
 	struct rdg_user		*user;		/* charged until a remote node answers */
 	bool			user_connect;	/* one of @user's attempts is ours */

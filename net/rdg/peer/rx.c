@@ -102,6 +102,7 @@ static void rdg_rewind_msg(struct rdg_peer *peer, struct rdg_msg *msg)
 		return;
 	}
 	peer->tx_unacked_cost -= rdg_cost(msg->len);
+	flow->unnumbered += rdg_cost(msg->len);
 	peer->stats.resent++;
 	rdg_count(peer->rn, tx_resent);
 	rdg_flow_set_next(msg->dest, msg);
@@ -200,10 +201,13 @@ static void rdg_rx_flags(struct rdg_peer *peer, u8 flags)
 
 	if (ch->ack_sent == peer->rx_next)
 		return;
-	if (flags & RDG_FRAME_ACK_NOW)
+	if (flags & RDG_FRAME_ACK_NOW) {
 		ch->ack_due = true;
-	else if (!timer_pending(&peer->ack_timer))
-		mod_timer(&peer->ack_timer, jiffies + rdg_cfg_jiffies(peer->rn, ack_delay));
+	} else if (!ch->ack_owed) {
+		ch->ack_owed = true;
+		ch->ack_at = jiffies + rdg_cfg_jiffies(peer->rn, ack_delay);
+		timer_reduce(&peer->ack_timer, ch->ack_at);
+	}
 }
 
 static int rdg_rx_frame(struct rdg_peer *peer, struct rdg_arrival *arrival)

@@ -87,6 +87,7 @@ void rdg_peer_link_up(struct rdg_peer *peer)
 		peer->user = NULL;
 	}
 	peer->timeouts = 0;
+	peer->setup_time = jiffies - peer->ch.started;
 	peer->watch = true;
 	peer->stats.links++;
 	peer->ch.next_beat = jiffies + rdg_cfg_jiffies(peer->rn, heartbeat);
@@ -150,7 +151,10 @@ void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 	if (peer->state >= RDG_PEER_UP && reason != RDG_REASON_PROTOCOL &&
 	    reason != RDG_REASON_NO_MEMORY)
 		peer->failures = 0;
-	peer->timeouts += reason == RDG_REASON_TIMEOUT;
+	/* A node that was heard from is slow, and trying again as fast would only load it. */
+	if (reason == RDG_REASON_TIMEOUT)
+		peer->timeouts += peer->ch.contested || peer->state != RDG_PEER_CONNECTING ?
+				  RDG_PATIENCE_STEP : 1;
 
 	if (peer->link) {
 		rdg_rdma_link_down(peer);

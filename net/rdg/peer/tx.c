@@ -28,7 +28,7 @@ static bool rdg_frame_due(const struct rdg_peer *peer)
 	}
 
 	if (rdg_data_ready(peer) &&
-	    (ch->inflight_data < RDG_GATHER_DEPTH || peer->gathered >= RDG_STAGE_SIZE))
+	    (ch->inflight_data < RDG_GATHER_DEPTH || peer->gathered >= ch->frame_size))
 		return true;
 	/* One credit is never worth a frame, or two idle ends would never rest. */
 	if (ch->rx_owed >= 2 && ch->rx_owed >= ch->rx_credits)
@@ -100,12 +100,18 @@ void rdg_link_posted(struct rdg_link *link, unsigned int buffers)
 	spin_unlock_bh(&peer->lock);
 }
 
+/* It is not moved for each ack that a frame takes along, so it may be early. */
 void rdg_peer_ack_timer(struct timer_list *timer)
 {
 	struct rdg_peer *peer = container_of(timer, struct rdg_peer, ack_timer);
 
 	spin_lock(&peer->lock);
-	peer->ch.ack_due = peer->ch.ack_sent != peer->rx_next;
-	rdg_peer_transmit(peer);
+	if (peer->link && peer->ch.ack_owed) {
+		if (time_is_after_jiffies(peer->ch.ack_at))
+			mod_timer(timer, peer->ch.ack_at);
+		else
+			peer->ch.ack_due = true;
+		rdg_peer_transmit(peer);
+	}
 	spin_unlock(&peer->lock);
 }
