@@ -2,6 +2,7 @@
 """Runs tests on one kernel, booting as seldom as it can."""
 
 import contextlib
+import os
 import random
 import shutil
 import time
@@ -27,8 +28,9 @@ class Runner:
         tests = [test for test in tests
                  if not (test.needs.stock_only if machine.debug else test.needs.debug_only)]
         # Tests that share a boot go together, and those that end one go last.
-        tests.sort(key=lambda test: (not test.needs.kunit, test.needs.cpus != Machine.cpus,
-                                     test.needs.cpus, test.needs.reboot))
+        tests.sort(key=lambda test: (not test.needs.kunit, not self._leaks(test),
+                                     test.needs.cpus != Machine.cpus, test.needs.cpus,
+                                     test.needs.reboot))
         try:
             for test in tests:
                 self._run(test)
@@ -36,8 +38,13 @@ class Runner:
         finally:
             self._discard()
 
+    def _leaks(self, test):
+        return self.kernel == "debug" and (test.nodes == 1 or test.needs.leaks or
+                                           os.environ.get("LEAKS") == "all")
+
     def _run(self, test):
-        machine = Machine(self.out, self.kernel, test.needs.cpus, test.needs.kunit)
+        machine = Machine(self.out, self.kernel, test.needs.cpus, test.needs.kunit,
+                          self._leaks(test))
         if self.cluster and self.cluster.machine != machine:
             self._retire()
         self.cluster = self.cluster or Cluster(machine)
@@ -73,7 +80,7 @@ class Runner:
     def _retire(self):
         """Stops the nodes, after a leak scan: too slow to follow every test."""
         nodes = [node for node in self.cluster.nodes if node.up] if self.cluster else []
-        if nodes and self.kernel == "debug":
+        if nodes and self.cluster.machine.leaks:
             with self._failure_of("kmemleak", nodes):
                 leaks = sum(parallel(probes.leaks, nodes), [])
                 assert not leaks, f"{len(leaks)} leaks\n{''.join(leaks[:5])}"

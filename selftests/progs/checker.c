@@ -388,13 +388,13 @@ int main(int argc, char **argv)
 		*numbers[i] = strtol(argv[1 + i], NULL, 0);
 
 	total = (argc - first_host) * processes;
-	if (ops && (!lossy || total > OP_RANKS || largest < OP_MAX))
-		errx(2, "operations need LOSSY, a LARGEST of %d and few processes", OP_MAX);
+	if (ops && (!lossy || total > OP_RANKS || largest < 10000))
+		errx(2, "operations need LOSSY, a LARGEST of 10000 and few processes");
 	partners = calloc(total, sizeof(*partners));
 	for (unsigned int i = 0; i < total; i++)
 		partners[i].address = address_of(argv[first_host + i / processes],
 						 port + i % processes);
-	for (size_t i = 0; i < largest + POOL_SLACK; i += sizeof(__u64))
+	for (size_t i = 0; i < MAX(largest, OP_MAX) + POOL_SLACK; i += sizeof(__u64))
 		memcpy(pool + i, &(__u64){ mix(mix(seed, i), 0) }, sizeof(__u64));
 
 	for (int i = 0; i < SIGNALS; i++)

@@ -47,7 +47,7 @@ static void ops_start(const __u8 *pool)
 
 static size_t op_length(__u64 hash)
 {
-	return 1 + (hash >> 20) % (hash & 0x700 ? 10000 : OP_MAX);
+	return 1 + (hash >> 20) % (hash & 0x700 ? 10000 : MIN(largest, OP_MAX));
 }
 
 static size_t op_offset(__u64 hash)

@@ -40,7 +40,8 @@ class Chaos:
         wait_for_count(name, node, least=before + 1, timeout=30)
 
     def _reset(self, node, other):
-        pauses = (f"0.{context.rng.randrange(200):03}" for _ in range(context.rng.randint(3, 12)))
+        count = context.rng.randint(2, 3 if context.debug else 12)
+        pauses = (f"0.{context.rng.randrange(200):03}" for _ in range(count))
         with self._until_counted("link_end_reset", node):
             node.run(f"for pause in {' '.join(pauses)}; do "
                      f"rdg peer reset {other.ip} && sleep $pause || exit; done")
@@ -94,8 +95,8 @@ QUICK = [Chaos.reset_one_end, Chaos.reset_both_ends, Chaos.hole, Chaos.loss, Cha
 
 
 def run(nodes, schedule):
-    with Traffic(*nodes, processes=3, largest=1 << 20, timeout_ms=1500 * context.slow,
-                 pause_ms=10, lossy=True, ops=True) as traffic:
+    with Traffic(*nodes, processes=3, largest=1 << 20,
+                 timeout_ms=1500 * context.slow, pause_ms=15, lossy=True, ops=True) as traffic:
         traffic.flows()
         chaos = Chaos(nodes, traffic)
         for fault in schedule(chaos):

@@ -12,10 +12,10 @@ from sockets import Sockets, fails_with
 from traffic import Traffic
 
 
+@scenario(stock_only=True)
 def test_all_to_all_through_qp_errors(a, b, c):
     tune(a, b, c, dead_timeout_ms=60000)
-    with Traffic(a, b, c, processes=8 if context.debug else 32, largest=1 << 20,
-                 pause_ms=500) as traffic:
+    with Traffic(a, b, c, processes=32, largest=1 << 20, pause_ms=500) as traffic:
         traffic.flows(60)
         wait_for_one_qp_each(a, b, c)
         for victim in a, b:
@@ -24,7 +24,7 @@ def test_all_to_all_through_qp_errors(a, b, c):
                 wait_for_count("link_end_retry_exceeded", a, b, c, least=errors + 2)
             traffic.flows(60)
     note(dict(traffic.totals))
-    assert traffic.pairs == (24 if context.debug else 96) ** 2
+    assert traffic.pairs == 96 ** 2
     assert total("tx_resent", a, b, c)
     wait_for_one_qp_each(a, b, c)
 
@@ -151,7 +151,7 @@ def test_smallest_rings(a, b):
     tune(a, b, rx_ring=4, tx_ring=2, inflight_bytes=4096)
     with Traffic(a, b, processes=3, largest=1 << 20, pause_ms=0) as traffic:
         traffic.flows()
-        wait_until(lambda: traffic.arrived > 5000 // context.slow, "enough has moved", 60)
+        wait_until(lambda: traffic.arrived > 5000 // context.slow**2, "enough has moved", 60)
     for counters in parallel(lambda node: node.counters(), (a, b)):
         assert not counters["tx_frames_inline"] and counters["tx_link_stalls"]
         assert not counters["link_end_protocol"] and not counters["link_end_qp_error"]

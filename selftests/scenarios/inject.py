@@ -57,7 +57,7 @@ def test_each_fault_in_setup(a):
     sweep(a, ALL_MODULES, a.machine.directory / "rdg.ko")
 
 
-@scenario(debug_only=True)
+@scenario(debug_only=True, leaks=True)
 def test_each_fault_in_calls(a, b):
     sweep(a, code_ranges(a)[0], f"{a.ip} {b.ip}")
     wait_until(lambda: not a.counters()["sockets"], "every socket has gone")

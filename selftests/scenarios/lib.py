@@ -35,14 +35,15 @@ class Needs:
     stock_only: bool = False
     on_request: bool = False  # runs only if SUITE gives the test's full name
     reboot: bool = False  # leaves its nodes in a state that only a reboot repairs
+    leaks: bool = False  # runs under kmemleak although it has several nodes
     kunit: bool = False
 
 
 def scenario(*, cpus=2, debug_only=False, stock_only=False, on_request=False, reboot=False,
-             **setup):
+             leaks=False, **setup):
     """States a test's Needs. The other keywords are Setup's."""
     def mark(test):
-        test.needs = Needs(Setup(**setup), cpus, debug_only, stock_only, on_request, reboot)
+        test.needs = Needs(Setup(**setup), cpus, debug_only, stock_only, on_request, reboot, leaks)
         return test
     return mark
 

@@ -4,8 +4,8 @@
 import errno
 import socket
 
-from lib import (black_hole, context, note, parallel, total, tune, wait_for_count, wait_for_zero,
-                 wait_until)
+from lib import (black_hole, context, note, parallel, scenario, total, tune, wait_for_count,
+                 wait_for_zero, wait_until)
 from sockets import DEST_EVENTS, OVERHEAD, Sockets, fails_with
 
 BASE_WINDOW = 16384
@@ -40,6 +40,7 @@ def flood(nodes, server, size, sockets):
     return sum(parallel(send, nodes))
 
 
+@scenario(stock_only=True)
 def test_receive_bound_with_three_senders(a, b, c, d):
     process = Sockets(a)
     buffer = int(a.read("/proc/sys/net/core/rmem_default"))

@@ -5,8 +5,8 @@ import signal
 import struct
 
 import regions as r
-from lib import (black_hole, context, device_removed, total, tune, wait_for_count, wait_for_zero,
-                 wait_until)
+from lib import (black_hole, context, device_removed, scenario, total, tune, wait_for_count,
+                 wait_for_zero, wait_until)
 from regions import SUCCESS, Pair, atomic, free_mr, get_mr, transfer, write
 from sockets import SOL_RDS
 
@@ -62,6 +62,7 @@ def test_free_close_and_kill_race_with_transfers(a, b):
     assert total("connects", a, b) == 1
 
 
+@scenario(leaks=True)
 def test_transfers_survive_resets_and_device_removal(a, b):
     pair = Pair(a, b)
     size = 2 << 20

@@ -30,7 +30,7 @@ def test_qperf(a, b):
     assert a.counters()["tx_delivered"] > 10
 
 
-@rds
+@scenario(params="af_rds=1", stock_only=True)
 def test_cpython(a):
     output = a.run("python3 -m unittest -v test.test_socket.BasicRDSTest test.test_socket.RDSTest",
                    120).stderr

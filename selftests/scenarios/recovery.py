@@ -96,6 +96,7 @@ def test_nothing_waits_for_a_black_holed_peer(a, b):
         assert hole.dropped and not a.rc_qps()
 
 
+@scenario(leaks=True)
 def test_objects_go_when_peers_do(a, b):
     with Traffic(a, b, pause_ms=0) as traffic:
         for node, other in [(a, b), (b, a)] * 3:

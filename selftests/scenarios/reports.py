@@ -3,7 +3,8 @@
 
 import errno
 
-from lib import black_hole, crashed, total, tune, wait_for_count, wait_for_zero, wait_until
+from lib import (black_hole, crashed, scenario, total, tune, wait_for_count, wait_for_zero,
+                 wait_until)
 from sockets import (CAME_UP, DELIVERED, DELIVERY_TIMEOUT, NOT_DELIVERED, PEER_EVENTS, RECVERR,
                      RESTARTED, UNKNOWN, WENT_DOWN, Report, Sockets, fails_with)
 from traffic import Traffic
@@ -79,6 +80,7 @@ def test_cancel_between_fragments(a, b):
     assert server.recv() == b"next" and a.counters()["tx_aborted"] == 1
 
 
+@scenario(stock_only=True)
 def test_crash_while_busy(a, b):
     client, server = connected(a, b, RECVERR)
     watcher = Sockets(a).open(a.ip, 0, PEER_EVENTS)

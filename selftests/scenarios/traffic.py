@@ -39,13 +39,16 @@ class Traffic:
 
     def __init__(self, *nodes, processes=2, largest=65536, count=-1, pause_ms=20, timeout_ms=0,
                  lossy=False, ops=False, hosts=None, port=5000):
+        if context.debug:
+            # That kernel moves some hundred packets a second, and when busy runs no command.
+            processes, largest = min(processes, 4 // len(nodes)), min(largest, 140000)
+            pause_ms = 3000 if pause_ms else 500
         self.nodes = nodes
         self.totals = Counter()
         self._processes = processes
-        self._timeout_ms = timeout_ms
         self._lossy = lossy
         self._command = (f"{port} {context.rng.randrange(1 << 31)} {{life}} {processes} {largest} "
-                         f"{count} {pause_ms * context.slow} {timeout_ms} {lossy:d} {ops:d} "
+                         f"{count} {pause_ms} {timeout_ms} {lossy:d} {ops:d} "
                          + " ".join(hosts or [node.ip for node in nodes]))
         self._lives = [0] * len(nodes)
         self._checkers = [None] * len(nodes)

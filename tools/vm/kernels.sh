@@ -56,7 +56,7 @@ make_debug() {
 		echo "Kconfig dropped the options above" >&2
 		return 1
 	fi
-	echo "Building the debug kernel, once: about 15 minutes on two cores"
+	echo "Building the debug kernel, once: about 12 minutes on two cores"
 	"${kmake[@]}" -j"$(nproc)" bzImage modules
 	"${kmake[@]}" INSTALL_MOD_PATH="$PWD" modules_install
 	ln -s build/arch/x86/boot/bzImage vmlinuz

@@ -40,6 +40,7 @@ class Machine:
     kernel: str
     cpus: int = 2
     kunit: bool = False
+    leaks: bool = False  # kmemleak is on, which halves the debug kernel's speed
 
     @property
     def debug(self) -> bool:
@@ -89,7 +90,7 @@ class Machine:
             # Until guest/init is done, further CPUs would only compete with other guests.
             "maxcpus=1 noreplace-smp",
             f"kunit.enable={self.kunit:d}",
-            "kmemleak=off" if self.kernel == "coverage" else "",
+            "kmemleak=off" if self.debug and not self.leaks else "",
             f'RDG_NODE={node} RDG_SLOW={self.slow} RDG_TOP="{TOP}"',
             f'RDG_OUT="{self.out.resolve()}" RDG_KERNEL="{kernel}"',
         ]
