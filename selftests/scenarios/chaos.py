@@ -64,6 +64,7 @@ class Chaos:
             wait_until(lambda: lost.dropped >= 5, "packets are lost", 30)
 
     def device(self, victim, other):
+        wait_until(lambda: any(qp["state"] == "RTS" for qp in victim.rc_qps()), "a link is up")
         with self._until_counted("link_end_device_removed", victim), device_removed(victim):
             time.sleep(context.rng.uniform(0, 1))
 
@@ -106,7 +107,7 @@ def run(nodes, schedule):
          f"{counters['resumes'] // 2} links resumed, {counters['tx_resent']} datagrams resent, "
          f"{counters['rdma_replayed']} operations replayed")
     assert all(traffic.totals[kind] for kind in ("reads", "writes", "atomics"))
-    assert counters["tx_resent"] and not counters["link_end_protocol"]
+    assert counters["resumes"] and not counters["link_end_protocol"]
     wait_for_one_qp_each(*nodes)
     tune(*nodes, heartbeat_ms=200, idle_timeout_ms=100, forget_timeout_ms=1000)
     wait_for_zero(*OBJECTS, on=nodes, timeout=30)

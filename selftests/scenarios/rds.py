@@ -25,7 +25,8 @@ def process(node, **others):
 @rds
 def test_qperf(a, b):
     b.start("exec qperf")
-    output = a.run(f"qperf {b.ip} -t 1 -ws 60 -to 60 rds_lat rds_bw", 60).stdout
+    wait_until(lambda: b.run("ss -Hltn sport 19765").stdout, "qperf listens")
+    output = a.run(f"qperf {b.ip} -t 1 -to 60 rds_lat rds_bw", 60).stdout
     assert re.search(r"latency += +[1-9]", output) and re.search(r"bw += +[1-9]", output), output
     assert a.counters()["tx_delivered"] > 10
 

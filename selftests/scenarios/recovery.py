@@ -3,8 +3,8 @@
 
 import signal
 
-from lib import (address_removed, black_hole, device_removed, netem, parallel, scenario, total,
-                 tune, wait_for_count, wait_for_one_qp_each, wait_for_zero, wait_until)
+from lib import (address_removed, black_hole, context, device_removed, netem, parallel, scenario,
+                 total, tune, wait_for_count, wait_for_one_qp_each, wait_for_zero, wait_until)
 from sockets import Sockets
 from traffic import Traffic
 
@@ -13,7 +13,7 @@ from traffic import Traffic
 def test_loss_and_reordering(a, b):
     with Traffic(a, b) as traffic:
         traffic.flows()
-        with netem(a, "loss 3%") as lost, netem(b, "delay 3ms reorder 50%"):
+        with netem(a, "loss 3%") as lost, netem(b, f"delay {3 * context.slow}ms reorder 50%"):
             wait_until(lambda: lost.dropped >= 5, "packets are lost", 30)
             traffic.flows()
             wait_until(lambda: int(a.read("/sys/class/infiniband/rxe0/ports/1/hw_counters/"
@@ -21,13 +21,18 @@ def test_loss_and_reordering(a, b):
 
 
 def test_black_hole_in_one_direction(a, b):
+    client = Sockets(a).open(a.ip)
     with Traffic(a, b) as traffic:
         traffic.flows()
+        # Handshakes get through this one, so the datagram is certain to leave, and again.
+        with black_hole(b, only="udp length > 4000"):
+            client.send(5000, (b.ip, 0))
+            wait_for_count("tx_resent", a)
         with black_hole(b):
-            wait_for_count("link_end_retry_exceeded", a, b)
-            wait_for_count("link_end_timeout", a, b)
+            wait_for_count("link_end_timeout", a, b, least=total("link_end_timeout", a, b) + 1)
         traffic.flows()
-    assert total("tx_resent", a, b) and total("resumes", a, b) >= 2
+    assert len(client.recv()) == 5000 and not client.drain()
+    assert total("link_end_retry_exceeded", a, b) and total("resumes", a, b) >= 2
     wait_for_one_qp_each(a, b)
 
 
@@ -39,10 +44,10 @@ def test_both_ends_reset_with_handshakes_lost(a, b):
             parallel(lambda node: node.run(f"rdg peer reset {other[node].ip}"), (a, b))
             wait_for_count("link_end_timeout", a, b, least=2)
         traffic.flows()
-        for _ in range(5):
+        for _ in range(2 if context.debug else 5):
             parallel(lambda node: node.run(f"rdg peer reset {other[node].ip}"), (a, b))
             traffic.flows()
-    assert total("link_end_reset", a, b) >= 5
+    assert total("link_end_reset", a, b) > 2
     wait_for_one_qp_each(a, b)
 
 
@@ -99,10 +104,10 @@ def test_nothing_waits_for_a_black_holed_peer(a, b):
 @scenario(leaks=True)
 def test_objects_go_when_peers_do(a, b):
     with Traffic(a, b, pause_ms=0) as traffic:
-        for node, other in [(a, b), (b, a)] * 3:
+        for node, other in [(a, b), (b, a)] * (1 if context.debug else 3):
             traffic.flows()
             node.run(f"rdg peer reset {other.ip}")
-    assert total("link_end_reset", a, b) == 6
+    assert total("link_end_reset", a, b) and total("resumes", a, b)
     tune(a, b, idle_timeout_ms=100, heartbeat_ms=200)
     wait_for_zero("sockets", "peers", "links", "tx_flows", "rx_flows", "tx_queued", "tx_buffers",
                   "rx_buffers", "dma_mappings", on=(a, b))

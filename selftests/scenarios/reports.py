@@ -125,6 +125,8 @@ def test_reload_while_idle(a, b):
     assert watcher.recv() == b"new"
 
 
+# Only a busy sender is certain to have datagrams in doubt.
+@scenario(stock_only=True)
 def test_reload_while_busy(a, b):
     with Traffic(a, b, lossy=True) as traffic:
         traffic.flows()
