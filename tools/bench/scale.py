@@ -5,7 +5,8 @@ import time
 
 from .rig import FAMILIES, Rig, figure_text, memory_used, running, summary, table
 
-PREFIX = "2001:db8:1::1:"
+# A RoCE port can use only 256 addresses, so the peers are pairs of 10 and 32.
+PREFIXES = "2001:db8:1::1:", "2001:db8:1::2:"
 
 
 def sockets(rig: Rig) -> None:
@@ -23,14 +24,16 @@ def sockets(rig: Rig) -> None:
 
 def peers(rig: Rig) -> None:
     a, b = rig.a, rig.b
-    b.run("ip -batch -", 120, input="".join(f"address add {PREFIX}{n:x}/64 dev eth0\n"
-                                            for n in range(1, 321)))
+    for node, prefix in zip((a, b), PREFIXES):
+        node.run("ip -batch -", input="".join(f"address add {prefix}{n:x}/64 dev eth0\n"
+                                              for n in range(1, 33)))
     rows = []
     for name, count in ("rdg", 32), ("rdg", 320), ("rds", 32):
         rig.reload()
         time.sleep(2)
         before = memory_used(a)
-        a.run(f"crowd touch {FAMILIES[name]} {a.ip6} {count} {PREFIX}", 600)
+        for n in range(1, count // 32 + 1):
+            a.run(f"crowd touch {FAMILIES[name]} {PREFIXES[0]}{n:x} 32 {PREFIXES[1]}", 60)
         time.sleep(3)
         assert len(a.rc_qps()) == count
         rows.append([name, count, figure_text((memory_used(a) - before) / count / 1024)])
