@@ -11,11 +11,11 @@ rdg-y := $(addprefix net/rdg/, \
 	peer/withdraw.o peer/flow.o peer/inflow.o peer/frame.o peer/tx.o \
 	peer/rx.o peer/echo.o \
 	peer/pin.o peer/region.o peer/op.o peer/rdma.o peer/slice.o peer/lease.o \
-	peer/peer.o peer/state.o peer/handshake.o peer/loop.o \
+	peer/peer.o peer/state.o peer/handshake.o peer/path.o peer/loop.o \
 	verbs/device.o verbs/listen.o verbs/cm.o verbs/ring.o verbs/dma.o \
 	verbs/mr.o verbs/rw.o \
-	admin/acl.o admin/counters.o admin/netlink.o admin/report.o \
-	admin/proc.o admin/sysctl.o admin/trace.o)
+	admin/rules.o admin/counters.o admin/netlink.o admin/netlink_rules.o \
+	admin/report.o admin/proc.o admin/sysctl.o admin/trace.o)
 
 ccflags-y += -I$(src)/net/rdg -I$(src)/include -I$(src)/include/uapi
 

@@ -81,12 +81,16 @@ run_tests = $(PYTHON) selftests/run.py --out $(O) --suite '$(SUITE)' $(1)
 test_kernels := $(or $(KERNEL),6.1 6.12)
 shell_kernel := $(or $(KERNEL),6.12)
 
-.PHONY: test test-debug test-host soak coverage shell demo bench
+.PHONY: test test-debug test-iwarp test-host soak coverage shell demo bench
 test: $(test_kernels:%=vm-%) selftests
 	$(call run_tests,$(test_kernels))
 
 test-debug: vm-debug selftests
 	$(call run_tests,debug)
+
+test-iwarp: export DRIVER := siw
+test-iwarp: SUITE ?= exchange,recovery,reports,limits,onesided,onesided_faults,chaos,failover
+test-iwarp: test-debug
 
 test-host: selftests
 	$(call run_tests,host)

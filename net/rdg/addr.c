@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
+#include <linux/inetdevice.h>
 #include <linux/ipv6.h>
 #include <net/addrconf.h>
 #include <net/ipv6_stubs.h>
@@ -78,6 +79,48 @@ bool rdg_addr_is_local(struct net *net, const struct rdg_addr *addr)
 	local = (dev || !addr->scope) && ipv6_chk_addr(net, &addr->ip, dev, 0);
 	rcu_read_unlock();
 	return local;
+}
+
+static bool rdg_addr_find_on(struct net_device *dev, const struct rdg_prefix *prefix,
+			     struct rdg_addr *addr)
+{
+	struct inet6_dev *in6 = __in6_dev_get(dev);
+	struct in_device *in = __in_dev_get_rcu(dev);
+	const struct inet6_ifaddr *ifa6;
+	const struct in_ifaddr *ifa;
+
+	if (in) {
+		in_dev_for_each_ifa_rcu(ifa, in) {
+			ipv6_addr_set_v4mapped(ifa->ifa_local, &addr->ip);
+			if (rdg_prefix_holds(prefix, addr))
+				return true;
+		}
+	}
+	if (in6) {
+		list_for_each_entry_rcu(ifa6, &in6->addr_list, if_list) {
+			addr->ip = ifa6->addr;
+			if (ifa6->scope != IFA_LINK && rdg_prefix_holds(prefix, addr))
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Find an address of this node in @prefix, other than a link-local one. */
+bool rdg_addr_find_local(struct net *net, const struct rdg_prefix *prefix, struct rdg_addr *addr)
+{
+	struct net_device *dev;
+	bool found = false;
+
+	addr->scope = 0;
+	rcu_read_lock();
+	for_each_netdev_rcu(net, dev) {
+		found = !(dev->flags & IFF_LOOPBACK) && rdg_addr_find_on(dev, prefix, addr);
+		if (found)
+			break;
+	}
+	rcu_read_unlock();
+	return found;
 }
 
 bool rdg_addr_is_broadcast(struct net *net, const struct rdg_addr *addr)

@@ -14,6 +14,11 @@ struct rdg_addr {
 	u32		scope;		/* the ifindex if link-local, or 0 */
 };
 
+struct rdg_prefix {
+	struct in6_addr	ip;
+	u8		len;		/* IPv4 counts the 96 bits that map it */
+};
+
 union rdg_sockaddr {
 	struct sockaddr		sa;
 	struct sockaddr_in	in;
@@ -70,9 +75,17 @@ static inline bool rdg_addr_covers(const struct rdg_addr *bound,
 	return !rdg_addr_is_v4(bound) || rdg_addr_is_v4(addr);
 }
 
+static inline bool rdg_prefix_holds(const struct rdg_prefix *prefix, const struct rdg_addr *addr)
+{
+	/* ::/0 holds the mapped addresses too, but says nothing about IPv4. */
+	return ipv6_addr_v4mapped(&prefix->ip) == rdg_addr_is_v4(addr) &&
+	       ipv6_prefix_equal(&prefix->ip, &addr->ip, prefix->len);
+}
+
 int rdg_addr_from_sockaddr(struct rdg_addr *addr, u16 *port, const void *name, int len);
 int rdg_addr_to_sockaddr(void *name, const struct rdg_addr *addr, u16 port);
 bool rdg_addr_is_local(struct net *net, const struct rdg_addr *addr);
+bool rdg_addr_find_local(struct net *net, const struct rdg_prefix *prefix, struct rdg_addr *addr);
 bool rdg_addr_is_broadcast(struct net *net, const struct rdg_addr *addr);
 int rdg_addr_route(struct net *net, const struct rdg_addr *dst, struct rdg_addr *src);
 

@@ -60,7 +60,7 @@ static int __net_init rdg_net_init(struct net *net)
 	spin_lock_init(&rn->lock);
 	mutex_init(&rn->watch_lock);
 	mutex_init(&rn->listen_lock);
-	mutex_init(&rn->acl_lock);
+	mutex_init(&rn->rules_lock);
 	INIT_LIST_HEAD(&rn->users);
 	INIT_LIST_HEAD(&rn->watchers);
 
@@ -109,7 +109,7 @@ static void __net_exit rdg_net_exit(struct net *net)
 	/* The last orphans end with the peers that hold their datagrams. */
 	rdg_peers_exit(rn);
 	rdg_ports_exit(rn);
-	rdg_acl_exit(rn);
+	rdg_rules_exit(rn);
 	free_percpu(rn->mib);
 }
 

@@ -22,6 +22,8 @@ struct rdg_config {
 	int ack_delay_ms;
 	int heartbeat_ms;
 	int dead_timeout_ms;
+	int failover_ms;
+	int failback_ms;
 	int connect_timeout_ms;
 	int backoff_min_ms;
 	int backoff_max_ms;
@@ -37,6 +39,12 @@ struct rdg_config {
 
 #define rdg_cfg(rn, name)		READ_ONCE((rn)->cfg.name)
 #define rdg_cfg_jiffies(rn, name)	msecs_to_jiffies(rdg_cfg(rn, name##_ms))
+
+enum rdg_table {
+	RDG_TABLE_ACL,
+	RDG_TABLE_PATHS,
+	RDG_TABLES
+};
 
 struct rdg_net {
 	struct net		*net;
@@ -72,8 +80,8 @@ struct rdg_net {
 	struct rdg_listener	*listener;
 
 	/* Protects changes to the rules; lookups use RCU. */
-	struct mutex		acl_lock;
-	struct rdg_acl __rcu	*acl;
+	struct mutex		rules_lock;
+	struct rdg_rules __rcu	*rules[RDG_TABLES];
 };
 
 extern int rdg_family;

@@ -2,6 +2,7 @@
 """Runs tests on one kernel, booting as seldom as it can."""
 
 import contextlib
+import dataclasses
 import os
 import random
 import shutil
@@ -20,6 +21,7 @@ class Runner:
         self.kernel = kernel
         self.report = report
         self.cluster = None
+        self.driver = os.environ.get("DRIVER")
 
     def run(self, tests):
         machine = Machine(self.out, self.kernel)
@@ -27,6 +29,8 @@ class Runner:
         shutil.rmtree(machine.directory / "logs", ignore_errors=True)
         tests = [test for test in tests
                  if not (test.needs.stock_only if machine.debug else test.needs.debug_only)]
+        if self.driver:
+            tests = [test for test in tests if not test.needs.roce_only]
         # Tests that share a boot go together, and those that end one go last.
         tests.sort(key=lambda test: (not test.needs.kunit, not self._leaks(test),
                                      test.needs.cpus != Machine.cpus, test.needs.cpus,
@@ -50,9 +54,11 @@ class Runner:
         self.cluster = self.cluster or Cluster(machine)
         context.rng = random.Random(f"{context.seed} {test.name}")
         nodes = self.cluster.nodes[:test.nodes]
+        setup = dataclasses.replace(test.needs.setup, driver=self.driver or test.needs.setup.driver)
+        context.iwarp = setup.driver == "siw"
 
         with self._failure_of(test.name, nodes):
-            self._prepare(nodes, test.needs.setup)
+            self._prepare(nodes, setup)
             test.body(self.report, *nodes)
             parallel(self._finish, nodes)
             if not test.has_cases:

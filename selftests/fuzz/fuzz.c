@@ -30,6 +30,7 @@ static void check_hello_round_trip(const struct rdg_hello *hello)
 	assert(again.next == hello->next && again.features == hello->features);
 	assert(again.frame_size == hello->frame_size && again.version == hello->version);
 	assert(again.reject == hello->reject && again.tos == hello->tos);
+	assert(again.ticket == hello->ticket && again.scout == hello->scout);
 	assert(rdg_hello_parse(&again, &wire, sizeof(wire) - 1) == -EPROTO);
 }
 
@@ -56,6 +57,8 @@ static void check_hello(const u8 *data, size_t len)
 	assert(hello.frame_size >= RDG_FRAME_MIN && hello.frame_size <= RDG_FRAME_MAX);
 	put(put(bytes, hello.frame_size, 4), hello.tos, 1);
 	assert(!memcmp(bytes, data + 12, 5));
+	put(bytes, hello.ticket, 4);
+	assert(!memcmp(bytes, data + 20, 4) && hello.scout == (data[17] & 1));
 	put(put(put(bytes, hello.node, 8), hello.epoch, 8), hello.next, 8);
 	assert(!memcmp(bytes, data + 24, 24));
 }
@@ -76,6 +79,9 @@ static u8 *check_portless(u8 *at, const struct rdg_record *rec)
 	case RDG_REC_RETURN:
 		assert(rec->value && rec->value <= RDG_SLICES);
 		return put(put(at, rec->value, 1), rec->unused, 2);
+	case RDG_REC_PATH:
+		assert(rec->len == 16 && !rec->value == !rec->rkey);
+		return put(put(at, rec->value, 8), rec->rkey, 4);
 	}
 	assert(rec->type == RDG_REC_REFUSE);
 	return put(put(at, rec->value, 8), rec->cause, 1);
@@ -107,7 +113,7 @@ static u8 *check_body(u8 *at, const struct rdg_record *rec)
 		return at;
 	}
 
-	assert(!rec->len);
+	assert(!rec->len || rec->type == RDG_REC_PATH);
 	if (rec->type == RDG_REC_ABORT || rec->type == RDG_REC_END)
 		return at;
 	if (rec->type == RDG_REC_GRANT)
@@ -141,7 +147,7 @@ static void check_frame(const u8 *data, size_t len)
 	if (used == -EPROTO)
 		return;
 	assert(used == sizeof(bytes) && len >= sizeof(bytes));
-	assert(!(hdr.flags & ~RDG_FRAME_FLAGS) && hdr.close <= RDG_CLOSE_DENIED);
+	assert(!(hdr.flags & ~RDG_FRAME_FLAGS) && hdr.close <= RDG_CLOSE_FAILBACK);
 	at = put(put(bytes, hdr.flags, 1), hdr.close, 1);
 	put(put(put(at, hdr.credits, 2), hdr.seq, 4), hdr.ack, 8);
 	assert(!memcmp(bytes, data, sizeof(bytes)));

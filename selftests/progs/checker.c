@@ -176,6 +176,8 @@ static bool send_one(unsigned int to)
 	if (errno == EAGAIN) {
 		/* If it is the socket that is full, no notice will name this destination. */
 		p->congested = poll(&(struct pollfd){ fd, POLLOUT, 0 }, 1, 0) > 0;
+	} else if (errno == EOPNOTSUPP && header.op == OP_ATOMIC) {
+		no_atomics = true;
 	} else if (errno != ENOBUFS) {
 		err(1, "%u: send to %u", rank, to);
 	}

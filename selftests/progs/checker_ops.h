@@ -30,6 +30,7 @@ static struct target {
 } targets[OP_RANKS];
 
 static __u64 our_cookie;
+static bool no_atomics;
 
 union op_args {
 	struct rds_rdma_args transfer;
@@ -64,6 +65,8 @@ static int op_choose(struct header *header, unsigned int to, union op_args *args
 
 	header->op = t->op || !t->cookie ? OP_NONE : hash % 4;
 	if (header->op == OP_WRITE && t->seen < t->write_end)
+		header->op = OP_NONE;
+	if (header->op == OP_ATOMIC && no_atomics)
 		header->op = OP_NONE;
 	*local = (struct rds_iovec) { (uintptr_t)t->buffer, op_length(hash) };
 	args->transfer = (struct rds_rdma_args) {

@@ -12,7 +12,8 @@ from admin_lib import NOBODY, check_errors, patience, ping, query, run_all
 from lib import context, scenario, wait_until
 from traffic import Traffic
 
-OBJECTS = ["peer", "socket", "dev", "acl", "stats", "monitor", "ping", "cat", "region", "perf"]
+OBJECTS = ["peer", "socket", "dev", "acl", "stats", "monitor", "ping", "cat", "region", "perf",
+           "path"]
 
 
 @scenario(load=False, stock_only=True)
@@ -27,6 +28,8 @@ def test_syntax_errors(a):
         "peer drop": 'Command "drop" is unknown. Try "rdg peer help".',
         "peer reset": "The peer's address is missing",
         "peer reset 192.0.2": '"192.0.2" is not an IPv4 or IPv6 address',
+        "peer move all": 'The path must be "alternate" or "preferred"',
+        "path add ::/0 ::1": '"via" must follow the prefix',
         "socket show port 65536": "The port must be from 1 to 65535",
         "acl deny 192.0.2.0/33": "The prefix length must be from 0 to 32",
         "acl deny fe80::%eth0/64": "may not name one",

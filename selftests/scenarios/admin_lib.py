@@ -3,10 +3,11 @@
 
 import json
 
-from lib import context, wait_until
+from lib import context, parallel, tune, wait_until
 from vm.agent import Result
 
 NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
+JOIN = "rdg path add 192.0.2.0/24 via 198.51.100.0/24"
 
 
 def patience():
@@ -27,11 +28,17 @@ def peer_of(node, host):
     return peer
 
 
-def wait_for_peer(node, host, **wanted):
+def wait_for_peer(node, host, timeout=10, **wanted):
     def matching():
         return [peer for peer in query(node, f"peer show {host}") if wanted.items() <= peer.items()]
 
-    return wait_until(matching, f"{node} has the peer {host} with {wanted}")[0]
+    return wait_until(matching, f"{node} has the peer {host} with {wanted}", timeout)[0]
+
+
+def join_networks(*nodes, **settings):
+    """A busy host must not pass for a silent network, so failover waits longer here."""
+    tune(*nodes, **{"failover_ms": 5000} | settings)
+    parallel(lambda node: node.run(JOIN), nodes)
 
 
 def run_all(node, commands):

@@ -12,9 +12,10 @@ from sockets import NOT_DELIVERED, RECVERR, Sockets, fails_with
 from traffic import Traffic
 
 TRACING = "/sys/kernel/tracing"
-PEER_KEYS = """remote local state loopback dev qpn rtt_us queued_bytes unacked_bytes tx_credits
-    rx_credits reconnects reason tos node epoch state_ms flows tx_datagrams tx_bytes tx_resent
-    rx_datagrams rx_bytes""".split()
+PATH_KEYS = "path held moves move_reason alt_remote alt_local"
+PEER_KEYS = f"""remote local state loopback dev qpn rtt_us queued_bytes unacked_bytes tx_credits
+    rx_credits reconnects reason {PATH_KEYS} tos node epoch state_ms flows tx_datagrams tx_bytes
+    tx_resent rx_datagrams rx_bytes""".split()
 
 
 def test_show(a, b):
@@ -36,7 +37,8 @@ def test_show(a, b):
     assert len(plain.splitlines()) == 3 and " state up loopback " in plain, plain
     remote, *words = full.split()
     shown = dict(zip(words[::2], words[1::2]), remote=remote)
-    assert {*shown, "loopback"} == {*PEER_KEYS} and shown["node"] == peer["node"], full
+    assert {*shown, "loopback", *PATH_KEYS.split()} == {*PEER_KEYS}, full
+    assert shown["node"] == peer["node"], full
 
     heading, row, *others = map(str.split, proc.splitlines())
     row = dict(zip(heading, row, strict=True))

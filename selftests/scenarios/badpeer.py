@@ -234,11 +234,12 @@ BAD_RECORDS = {
     "END inside a datagram": [BEGUN, record(END, UNBOUND)],
     "a short GRANT": [record(GRANT, UNBOUND, bytes(7))],
     "a long REFUSE": [record(REFUSE, 0, bytes(10))],
+    "a PATH with no secret": [record(wire.PATH, 0, bytes(8) + b"\1" * 20)],
     "REFUSE of what was never sent": [refuse(0)],
 }
 BAD_HEADERS = {
     "an unknown flag": {"flags": 0x10},
-    "an unknown close": {"close": 6},
+    "an unknown close": {"close": 8},
     "AGREED without ASK": {"close": AGREED},
     "too many credits": {"credits": 65535},
     "a gap in the numbers": {"seq": 1},

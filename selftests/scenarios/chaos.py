@@ -6,6 +6,7 @@ import os
 import time
 from collections import Counter
 
+from admin_lib import JOIN, join_networks, wait_for_peer
 from lib import (address_removed, black_hole, context, crashed, device_removed, netem, note,
                  parallel, scenario, tune, wait_for_count, wait_for_one_qp_each, wait_for_zero,
                  wait_until)
@@ -72,6 +73,20 @@ class Chaos:
         with address_removed(victim), self._until_counted("link_end_no_device", victim):
             pass
 
+    def _fail_over(self, victim, other, fault):
+        path = wait_for_peer(victim, other.ip, 30, state="up")["path"]
+        with self._until_counted("path_moves", victim), \
+                fault(victim, net=("preferred", "alternate").index(path)):
+            wait_for_peer(victim, other.ip, 30, state="up",
+                          path="alternate" if path == "preferred" else "preferred")
+            self.traffic.flows(60)
+
+    def network_silent(self, victim, other):
+        self._fail_over(victim, other, black_hole)
+
+    def network_device(self, victim, other):
+        self._fail_over(victim, other, device_removed)
+
     @contextlib.contextmanager
     def _restart(self, victim, other):
         self._past += Counter(victim.counters())
@@ -106,9 +121,12 @@ def run(nodes, schedule):
     note(f"faults: {dict(chaos.struck)}\ndatagrams: {dict(traffic.totals)}\n"
          f"{counters['resumes'] // 2} links resumed, {counters['tx_resent']} datagrams resent, "
          f"{counters['rdma_replayed']} operations replayed")
-    assert all(traffic.totals[kind] for kind in ("reads", "writes", "atomics"))
+    assert all(traffic.totals[kind] for kind in ("reads", "writes", "atomics")[:3 - context.iwarp])
     assert counters["resumes"] and not counters["link_end_protocol"]
     wait_for_one_qp_each(*nodes)
+    if counters["path_moves"]:
+        note(f"{counters['path_moves'] // 2} moves")
+        parallel(lambda node: node.run(JOIN.replace("add", "delete")), nodes)
     tune(*nodes, heartbeat_ms=200, idle_timeout_ms=100, forget_timeout_ms=1000)
     wait_for_zero(*OBJECTS, on=nodes, timeout=30)
 
@@ -116,6 +134,21 @@ def run(nodes, schedule):
 @scenario(netem=True)
 def test_each_fault_once(a, b, c):
     run((a, b, c), lambda chaos: context.rng.sample(QUICK, len(QUICK)))
+
+
+NETWORK = [Chaos.network_silent, Chaos.network_device]
+
+
+@scenario(rxe=2)
+def test_either_network_fails(a, b):
+    join_networks(a, b)
+    run((a, b), lambda chaos: context.rng.sample(2 * NETWORK, 4))
+
+
+@scenario(rxe=2, on_request=True)
+def test_soak_on_two_networks(a, b, c):
+    join_networks(a, b, c, failback_ms=2000)
+    run((a, b, c), lambda chaos: context.rng.choices([*NETWORK, Chaos.reset_both_ends], k=30))
 
 
 @scenario(netem=True, on_request=True)

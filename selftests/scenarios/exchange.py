@@ -98,7 +98,7 @@ def test_wildcards_follow_the_route(a, b):
         server.send(b"back", message.source)
         assert client.recvmsg()[:2] == (b"back", (theirs, 4000))
     assert len(nodes) == 1
-    assert sorted(qp["ifname"] for qp in a.rc_qps()) == ["rxe0", "rxe0", "rxe1"]
+    assert sorted(qp["ifname"] for qp in a.rc_qps()) == [a.setup.driver + n for n in "001"]
 
 
 def test_each_bad_address_has_its_errno(a):

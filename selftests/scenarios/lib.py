@@ -19,9 +19,15 @@ class Context:
 
     kernel: str = ""
     debug: bool = False
+    iwarp: bool = False
     slow: int = 1
     seed: int = 0
     rng: random.Random = None  # seeded from the seed and the test's name
+
+    @property
+    def gave_up(self):
+        """The counter of links that a black hole ended. TCP outlasts our heartbeat."""
+        return "link_end_silent" if self.iwarp else "link_end_retry_exceeded"
 
 
 context = Context()
@@ -36,14 +42,16 @@ class Needs:
     on_request: bool = False  # runs only if SUITE gives the test's full name
     reboot: bool = False  # leaves its nodes in a state that only a reboot repairs
     leaks: bool = False  # runs under kmemleak although it has several nodes
+    roce_only: bool = False  # it knows soft-RoCE's packets, or needs atomics
     kunit: bool = False
 
 
 def scenario(*, cpus=2, debug_only=False, stock_only=False, on_request=False, reboot=False,
-             leaks=False, **setup):
+             leaks=False, roce_only=False, **setup):
     """States a test's Needs. The other keywords are Setup's."""
     def mark(test):
-        test.needs = Needs(Setup(**setup), cpus, debug_only, stock_only, on_request, reboot, leaks)
+        test.needs = Needs(Setup(**setup), cpus, debug_only, stock_only, on_request, reboot, leaks,
+                           roce_only)
         return test
     return mark
 

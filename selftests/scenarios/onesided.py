@@ -45,6 +45,10 @@ def vectors(pair):
 def atomics(pair):
     word, result = pair.remote(16)[8:], pair.local(8)
     cookie = get_mr(pair.owner, word)
+    if context.iwarp and pair.to[0] != pair.initiator.name[0]:
+        with fails_with(errno.EOPNOTSUPP):
+            pair.start(atomic(r.FADD, cookie, result, 7))
+        return
     oracle = SOL_RDS, r.CSWP, struct.pack("7Q", cookie, result.address, 0, 50, 1 << 40,
                                           r.NOTIFY_ME, 0)
     for operation, old, new in [(atomic(r.FADD, cookie, result, 7), 0, 7),
@@ -111,8 +115,10 @@ def test_bad_cookies_hurt_nobody(a, b, c):
     write_only = r.rdg_get_mr(pair.owner, region, r.MR_WRITE)
     bad = [*(write(cookie, local[:8]) for cookie in (0, good ^ 1, freed, for_c, read_only)),
            write(good, local), write(good, local[:2], offset=199999),
-           write(good, local[:2], offset=1 << 63), transfer(write_only, local[:8]),
-           atomic(r.FADD, write_only, local[:8], 1), atomic(r.FADD, good, local[:8], 1, offset=4)]
+           write(good, local[:2], offset=1 << 63), transfer(write_only, local[:8])]
+    if not context.iwarp:
+        bad += [atomic(r.FADD, write_only, local[:8], 1),
+                atomic(r.FADD, good, local[:8], 1, offset=4)]
     for operation in bad:
         assert pair.run(operation) == REMOTE_ERROR
     assert region.holds(1) and local.holds(2) and not pair.owner.drain()

@@ -31,6 +31,11 @@ def start_long(pair, owner, make=write, times=50):
     return cookie, region
 
 
+def stuck_halfway(receiver):
+    """Lets about half of a 2 MiB transfer through."""
+    return black_hole(receiver, only="meta length > 1000 quota over 1200 kbytes")
+
+
 def assert_all_released(*nodes):
     wait_for_zero("regions", "pinned_pages", "mrs", "tx_queued", on=nodes)
     assert not any(map(pins, nodes))
@@ -79,8 +84,7 @@ def test_transfers_survive_resets_and_device_removal(a, b):
     for number, (make, fault) in enumerate([(transfer, reset), (write, reset), (write, remove)]):
         (region if make is transfer else local).fill(number)
         replays = a.counters()["rdma_replayed"]
-        with black_hole(a if make is transfer else b,
-                        only=f"{READ_OR_WRITE_DATA} numgen inc mod 1000000 > 300") as hole:
+        with stuck_halfway(a if make is transfer else b) as hole:
             pair.start(make(cookie, local))
             wait_until(lambda: hole.dropped, "the transfer is stuck halfway")
             fault()
@@ -91,6 +95,7 @@ def test_transfers_survive_resets_and_device_removal(a, b):
     assert_all_released(a, b)
 
 
+@scenario(roce_only=True)
 def test_atomics_run_at_most_once(a, b):
     pair = Pair(a, b)
     word, result = pair.remote(8), pair.local(8)
@@ -109,6 +114,7 @@ def test_atomics_run_at_most_once(a, b):
     assert (r.number(result), r.number(word)) == (2, 3) and pair.owner.drain() == 1
 
 
+@scenario(roce_only=True)
 def test_peer_that_keeps_a_lease_loses_its_link(a, b):
     tune(b, heartbeat_ms=200, dead_timeout_ms=1000)
     pair = Pair(a, b)
@@ -130,4 +136,4 @@ def test_free_and_close_outlast_no_dead_peer(a, b):
         free_mr(pair.owner, cookie)
         pair.initiator.owner.exit()
         assert_all_released(a, b)
-    assert total("link_end_retry_exceeded", a, b)
+    assert total(context.gave_up, a, b)

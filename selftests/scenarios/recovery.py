@@ -9,6 +9,13 @@ from sockets import Sockets
 from traffic import Traffic
 
 
+def out_of_order(node):
+    if not context.iwarp:
+        return int(node.read("/sys/class/infiniband/rxe0/ports/1/hw_counters/out_of_seq_request"))
+    names, values, *_ = map(str.split, node.read("/proc/net/netstat").splitlines())
+    return int(values[names.index("TCPOFOQueue")])
+
+
 @scenario(netem=True)
 def test_loss_and_reordering(a, b):
     with Traffic(a, b) as traffic:
@@ -16,8 +23,7 @@ def test_loss_and_reordering(a, b):
         with netem(a, "loss 3%") as lost, netem(b, f"delay {3 * context.slow}ms reorder 50%"):
             wait_until(lambda: lost.dropped >= 5, "packets are lost", 30)
             traffic.flows()
-            wait_until(lambda: int(a.read("/sys/class/infiniband/rxe0/ports/1/hw_counters/"
-                                          "out_of_seq_request")), "packets are reordered")
+            wait_until(lambda: out_of_order(a), "packets are reordered")
 
 
 def test_black_hole_in_one_direction(a, b):
@@ -25,14 +31,14 @@ def test_black_hole_in_one_direction(a, b):
     with Traffic(a, b) as traffic:
         traffic.flows()
         # Handshakes get through this one, so the datagram is certain to leave, and again.
-        with black_hole(b, only="udp length > 4000"):
+        with black_hole(b, only="meta length > 4000"):
             client.send(5000, (b.ip, 0))
             wait_for_count("tx_resent", a)
         with black_hole(b):
             wait_for_count("link_end_timeout", a, b, least=total("link_end_timeout", a, b) + 1)
         traffic.flows()
     assert len(client.recv()) == 5000 and not client.drain()
-    assert total("link_end_retry_exceeded", a, b) and total("resumes", a, b) >= 2
+    assert total(context.gave_up, a, b) and total("resumes", a, b) >= 2
     wait_for_one_qp_each(a, b)
 
 

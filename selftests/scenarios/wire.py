@@ -11,19 +11,22 @@ from collections import Counter, defaultdict, namedtuple
 
 from lib import context
 
-RACE, BUSY, DENIED, LIMIT, VERSION, INVALID = range(1, 7)
+RACE, BUSY, DENIED, LIMIT, VERSION, INVALID, NO_PATH = range(1, 8)
 ACK_NOW, PROBE, PROBE_REPLY, STARVED = 1, 2, 4, 8
 ASK, STAY, AGREED, GOODBYE = range(1, 5)
 DATA, FIRST, MORE, LAST, ABORT, END, GRANT, REFUSE = range(1, 9)
+PATH = 12
 NUMBERED = DATA, LAST, END, REFUSE
 LINK_CREDITS, FLOW_CREDIT, OVERHEAD = 4, 8192, 256
 
-HELLO = struct.Struct(">4sBBBBIIB7xQQQ")
+HELLO = struct.Struct(">4sBBBBIIBB2xIQQQ")
 FRAME = struct.Struct(">BBHIQ")
 RECORD = struct.Struct(">BBHHH")
 
 Hello = namedtuple("Hello", "magic length version min_version reject features frame_size tos "
-                   "node epoch next", defaults=(b"RDG!", 48, 1, 1, 0, 0, 4096, 0, 0, 0, 0))
+                   "flags ticket node epoch next",
+                   defaults=(b"RDG!", 48, 1, 1, 0, 0, 4096, *[0] * 6))
+Offer = namedtuple("Offer", "secret ticket address")
 Datagram = namedtuple("Datagram", "sport dport data")
 
 
@@ -64,6 +67,7 @@ class Peer:
         self.tx_next = self.tx_acked = self.rx_next = 0
         self.used, self.limit = Counter(), defaultdict(lambda: FLOW_CREDIT)
         self.inbox, self.refused, self.ended = [], [], []
+        self.offer = None
 
     def _tell(self, *words):
         self.process.write(" ".join(map(str, words)) + "\n")
@@ -214,6 +218,8 @@ class Peer:
             self.ended.append(dport)
         elif kind == GRANT:
             self.limit[dport] = max(self.limit[dport], *struct.unpack(">Q", body))
+        elif kind == PATH:
+            self.offer = Offer(*struct.unpack(">QI16s", body))
         else:
             assert kind == REFUSE and not dport
             self.refused.append(struct.unpack(">QB", body))

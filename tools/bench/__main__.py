@@ -10,9 +10,10 @@ from .costs import costs
 from .rig import Rig
 from .scale import peers, sockets
 from .speed import speed
-from .stress import flood, outage, overload
+from .stress import failover, flood, outage, overload
 
-PARTS = {part.__name__: part for part in (speed, costs, sockets, overload, flood, outage, peers)}
+PARTS = {part.__name__: part
+         for part in (speed, costs, sockets, overload, flood, outage, failover, peers)}
 
 
 def main() -> None:

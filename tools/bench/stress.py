@@ -1,11 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
 """Overload, floods and outages."""
 
+import json
+import signal
 import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 from matplotlib.figure import Figure
 
-from vm.faults import black_hole
+from vm import Node
+from vm.faults import black_hole, device_removed
 
 from .rig import COLOURS, FAMILIES, Rig, figure_text, memory_used, running, summary, table
 
@@ -86,3 +91,26 @@ def outage(rig: Rig) -> None:
         rows.append([name, summary(delays), f"{max(delays):.2f}"])
     table("Seconds from the end of an 8 s black hole to the first reply",
           ["Transport", "Median", "Worst"], rows)
+
+
+def failover(rig: Rig) -> None:
+    a, b = rig.a, rig.b
+    faults: dict[str, Callable[[Node], AbstractContextManager[object]]] = {
+        "The network goes silent": black_hole, "The device is removed": device_removed}
+    rig.on_both("rdma link add rxe1 type rxe netdev eth1 && "
+                "rdg path add 192.0.2.0/24 via 198.51.100.0/24")
+    rows = []
+    for name, fault in faults.items():
+        pauses = []
+        for _ in range(rig.rounds):
+            pinger = a.start(f"exec rdg -j ping -i 0.02 -W 30 {b.ip}")
+            time.sleep(2)
+            with fault(b):
+                a.run(f"until rdg peer show {b.ip} | grep -q 'state up .* path alternate'; "
+                      "do sleep 1; done; sleep 0.5")
+                pinger.signal(signal.SIGINT)
+                pauses.append(json.loads(pinger.wait().stdout)["rtt_max_us"] / 1e6)
+            a.run(f"rdg peer move {b.ip} preferred")
+        rows.append([name, summary(pauses), f"{max(pauses):.2f}"])
+    rig.on_both("rdg path delete 192.0.2.0/24 && rdma link delete rxe1")
+    table("Seconds for which a failover holds up a ping", ["Fault", "Median", "Worst"], rows)

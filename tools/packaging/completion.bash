@@ -11,10 +11,13 @@ _rdg_column() {
 # _rdg_words WORD...: what may follow them.
 _rdg_words() {
 	case "$*" in
-	"") echo peer socket dev acl stats monitor ping cat region perf help ;;
-	peer) echo show reset help ;;
+	"") echo peer socket dev acl stats monitor ping cat region perf path help ;;
+	peer) echo show reset move help ;;
+	"peer move") echo all && _rdg_column 1 peer ;;
+	"peer move $3") echo local alternate preferred ;;
+	"peer move $3 local $5") echo alternate preferred ;;
 	"peer show" | "peer reset") _rdg_column 1 peer ;;
-	"peer reset "*" local") _rdg_column 3 peer ;;
+	"peer "*" local") _rdg_column 3 peer ;;
 	"peer reset $3") echo local ;;
 	socket | region) echo show help ;;
 	"socket show"*port) _rdg_column 3 socket ;;
@@ -23,9 +26,12 @@ _rdg_words() {
 	"dev show") _rdg_column 1 dev ;;
 	acl) echo show allow deny delete flush save help ;;
 	"acl delete") _rdg_column 2 acl ;;
+	path) echo show add delete save help ;;
+	"path delete") _rdg_column 1 path ;;
+	"path add $3") echo via ;;
 	stats) echo show interval prometheus help ;;
 	"stats interval $3") echo count ;;
-	monitor) echo peer acl help ;;
+	monitor) echo peer acl path help ;;
 	perf) echo server stream rtt calls read write help ;;
 	"perf server") echo -P ;;
 	perf*-f) echo rdg rds tcp ;;

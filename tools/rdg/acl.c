@@ -3,8 +3,6 @@
 
 #include "cli.h"
 
-#define V4_MAPPED_BITS	96
-
 static const char * const actions[] = {
 	[RDG_ACL_ALLOW]	= "allow",
 	[RDG_ACL_DENY]	= "deny",
@@ -20,32 +18,9 @@ const struct field acl_fields[] = {
 json_object *acl_record(const struct message *msg)
 {
 	json_object *rule = record_new(acl_fields, msg);
-	char prefix[NI_MAXHOST];
 
-	snprintf(prefix, sizeof(prefix), "%s/%u", record_string(rule, "prefix"),
-		 mnl_attr_get_u8(msg->attr[RDG_A_PREFIX_LEN]));
-	record_set(rule, "prefix", safe_string(prefix));
+	record_add_length(rule, "prefix", msg->attr[RDG_A_PREFIX_LEN]);
 	return rule;
-}
-
-static struct nlmsghdr *rule_request(uint8_t cmd, const char *prefix)
-{
-	char *text = must(strdup(prefix)), *rest = text;
-	union address addr = parse_address(strsep(&rest, "/"), 0);
-	unsigned int len = addr.sa.sa_family == AF_INET ? 32 : 128;
-	unsigned int mapped = len == 32 && strchr(text, ':') ? V4_MAPPED_BITS : 0;
-	struct nlmsghdr *request;
-
-	if (strchr(text, '%'))
-		usage_error("A rule holds on every interface, so \"%s\" may not name one", prefix);
-	if (rest)
-		len = parse_number(rest, "prefix length", mapped, mapped + len) - mapped;
-	free(text);
-
-	request = nl_request(cmd);
-	nl_put_address(request, RDG_A_REMOTE_ADDR, &addr);
-	mnl_attr_put_u8(request, RDG_A_PREFIX_LEN, len);
-	return request;
 }
 
 static const char *only_prefix(char **args)

@@ -48,8 +48,8 @@ struct object {
 	void (*run)(char **args);
 };
 
-extern const struct object acl_object, cat_object, dev_object, monitor_object, peer_object,
-	perf_object, ping_object, region_object, socket_object, stats_object;
+extern const struct object acl_object, cat_object, dev_object, monitor_object, path_object,
+	peer_object, perf_object, ping_object, region_object, socket_object, stats_object;
 
 /* Both take printf's arguments, for a message without its last full stop. */
 #define usage_error(...)	exit_usage((fprintf(begin_complaint(), __VA_ARGS__), stderr))
@@ -150,6 +150,17 @@ void print_record(const struct field *fields, json_object *record);
 void print_item(const struct field *fields, json_object *record);
 void print_end_of_list(void);
 
+/* rules.c */
+
+struct prefix {
+	union address addr;
+	uint8_t len;
+};
+
+void record_add_length(json_object *record, const char *key, const struct nlattr *length);
+struct prefix parse_prefix(const char *word);
+struct nlmsghdr *rule_request(uint8_t cmd, const char *word);
+
 /* endpoint.c */
 
 int endpoint_family(void);
@@ -165,9 +176,10 @@ bool endpoint_report(int fd, struct rdg_report *report);
 
 /* Of one object, for the others. */
 
-extern const struct field acl_fields[], owner_fields[], peer_fields[];
+extern const struct field acl_fields[], owner_fields[], path_fields[], peer_fields[];
 
 json_object *acl_record(const struct message *msg);
+json_object *path_record(const struct message *msg);
 json_object *peer_record(const struct message *msg);
 const char *peer_diagnosis(const union address *remote);
 json_object *socket_owners(void);

@@ -17,6 +17,8 @@ static const struct event events[] = {
 	{ RDG_CMD_PEER_GET,	"peer",	"state",  peer_fields, peer_record },
 	{ RDG_CMD_ACL_SET,	"acl",	"set",	  acl_fields,  acl_record },
 	{ RDG_CMD_ACL_DEL,	"acl",	"delete", acl_fields,  acl_record },
+	{ RDG_CMD_PATH_SET,	"path",	"set",	  path_fields, path_record },
+	{ RDG_CMD_PATH_DEL,	"path",	"delete", path_fields, path_record },
 	{}
 };
 
@@ -84,6 +86,6 @@ static void monitor(char **args)
 
 const struct object monitor_object = {
 	.name = "monitor",
-	.usage = "Usage: rdg monitor [ peer | acl ]\n",
+	.usage = "Usage: rdg monitor [ peer | acl | path ]\n",
 	.run = monitor,
 };

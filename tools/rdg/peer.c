@@ -37,6 +37,15 @@ static const char * const reasons[__RDG_REASON_MAX + 1] = {
 	[RDG_REASON_PROTOCOL]		= "protocol",
 	[RDG_REASON_NO_MEMORY]		= "no_memory",
 	[RDG_REASON_LEASE_TIMEOUT]	= "lease_timeout",
+	[RDG_REASON_MOVED]		= "moved",
+	[RDG_REASON_FAILBACK]		= "failback",
+	[RDG_REASON_PATH_REFUSED]	= "path_refused",
+};
+
+static const char * const paths[] = {
+	[RDG_PATH_PREFERRED]	= "preferred",
+	[RDG_PATH_ALTERNATE]	= "alternate",
+	NULL
 };
 
 /* For the reasons that last until somebody acts. */
@@ -64,6 +73,12 @@ const struct field peer_fields[] = {
 	{ "rx_credits",		MAIN,	 NUMBER,  RDG_A_PEER_RX_CREDITS },
 	{ "reconnects",		MAIN,	 NUMBER,  RDG_A_PEER_RECONNECTS },
 	{ "reason",		MAIN,	 NAME,	  RDG_A_PEER_REASON, reasons },
+	{ "path",		MAIN,	 NAME,	  RDG_A_PEER_PATH, paths },
+	{ "held",		MAIN,	 FLAG,	  RDG_A_PEER_HELD },
+	{ "moves",		MAIN,	 NUMBER,  RDG_A_PEER_MOVES },
+	{ "move_reason",	MAIN,	 NAME,	  RDG_A_PEER_MOVE_REASON, reasons },
+	{ "alt_remote",		DETAILS, ADDRESS, RDG_A_PEER_ALT_REMOTE },
+	{ "alt_local",		DETAILS, ADDRESS, RDG_A_PEER_ALT_LOCAL },
 	{ "tos",		DETAILS, NUMBER,  RDG_A_TOS },
 	{ "node",		DETAILS, ID,	  RDG_A_PEER_NODE },
 	{ "epoch",		DETAILS, ID,	  RDG_A_PEER_EPOCH },
@@ -150,31 +165,69 @@ static void peer_show(char **args)
 	print_end_of_list();
 }
 
+/* The peers that a command is for. An address that has no family matches any. */
+struct selection {
+	const char *name;
+	union address remote, local;
+};
+
+static struct selection take_selection(char ***args, bool may_be_all)
+{
+	struct selection peers = { .name = take_word(args, "The peer's address") };
+
+	if (!may_be_all || strcmp(peers.name, "all"))
+		peers.remote = parse_address(peers.name, 0);
+	if (take_keyword(args, "local"))
+		peers.local = parse_address(take_word(args, "The local address"), 0);
+	return peers;
+}
+
+static struct nlmsghdr *peer_request(uint8_t cmd, const struct selection *peers)
+{
+	struct nlmsghdr *request = nl_request(cmd);
+
+	if (peers->remote.sa.sa_family)
+		nl_put_address(request, RDG_A_REMOTE_ADDR, &peers->remote);
+	if (peers->local.sa.sa_family)
+		nl_put_address(request, RDG_A_LOCAL_ADDR, &peers->local);
+	return request;
+}
+
 static void peer_reset(char **args)
 {
-	const char *name = take_word(&args, "The peer's address");
-	union address remote = parse_address(name, 0), local = {};
-	struct nlmsghdr *request;
+	struct selection peers = take_selection(&args, false);
 
-	if (take_keyword(&args, "local"))
-		local = parse_address(take_word(&args, "The local address"), 0);
+	end_of_args(args);
+	nl_change(peer_request(RDG_CMD_PEER_RESET, &peers), peers.name);
+}
+
+static void peer_move(char **args)
+{
+	struct selection peers = take_selection(&args, true);
+	struct nlmsghdr *request;
+	uint8_t path = 0;
+
+	while (!take_keyword(&args, paths[path]))
+		if (!paths[++path])
+			usage_error("The path must be \"alternate\" or \"preferred\"");
 	end_of_args(args);
 
-	request = nl_request(RDG_CMD_PEER_RESET);
-	nl_put_address(request, RDG_A_REMOTE_ADDR, &remote);
-	if (local.sa.sa_family)
-		nl_put_address(request, RDG_A_LOCAL_ADDR, &local);
-	nl_change(request, name);
+	request = peer_request(RDG_CMD_PEER_MOVE, &peers);
+	mnl_attr_put_u8(request, RDG_A_PEER_PATH, path);
+	nl_change(request, peers.name);
 }
 
 const struct object peer_object = {
 	.name = "peer",
 	.usage = "Usage: rdg peer [ show [ ADDRESS ] ]\n"
-		 "       rdg peer reset ADDRESS [ local ADDRESS ]\n",
+		 "       rdg peer reset ADDRESS [ local ADDRESS ]\n"
+		 "       rdg peer move { ADDRESS | all } [ local ADDRESS ]\n"
+		 "                     { alternate | preferred }\n",
 	.commands = (const struct command[]) {
 		{ "show", peer_show },
 		{ "list", peer_show },
 		{ "reset", peer_reset },
+		{ "move", peer_move },
 		{}
 	},
 };

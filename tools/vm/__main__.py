@@ -58,9 +58,10 @@ def main() -> None:
     if not sys.stdin.isatty():
         parser.error("standard input is not a terminal")
 
+    setup = Setup(args.mtu, args.rxe, load=bool(args.load), params=args.params)
     with Cluster(Machine(args.out, args.kernel, args.cpus)) as cluster:
         print(f"Booting {args.nodes} x {args.kernel}")
-        nodes = cluster.start(args.nodes, Setup(args.mtu, args.rxe, bool(args.load), args.params))
+        nodes = cluster.start(args.nodes, setup)
         for node in nodes:
             print(node, *node.ips, *node.ip6s, node.console.path)
         print("Ctrl-] and a digit goes to that node. Ctrl-] q, or leaving a shell, stops them all.")

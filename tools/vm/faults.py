@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 from .node import Node
 
-ROCE_PORT = 4791
+PACKETS = {"rxe": ["udp dport 4791"], "siw": ["tcp dport 618", "tcp sport 618"]}
 
 _tables = itertools.count()
 
@@ -39,11 +39,11 @@ def _fault(node: Node, begin: str, end: str) -> Iterator[None]:
 @contextmanager
 def black_hole(node: Node, source: Node | None = None, net: int = 0,
                only: str = "") -> Iterator[Drops]:
-    """Drops the RoCE packets that reach the node: all, or by source or nft expression."""
+    """Drops the RDMA packets that reach the node: all, or by source or nft expression."""
     table = f"netdev hole{next(_tables)}"
     matches = [f"ip saddr {source.ips[net]}", f"ip6 saddr {source.ip6s[net]}"] if source else [""]
-    rules = "".join(f"{match} udp dport {ROCE_PORT} {only} counter name lost drop; "
-                    for match in matches)
+    rules = "".join(f"{match} {packets} {only} counter name lost drop; "
+                    for match in matches for packets in PACKETS[node.setup.driver])
     chain = f"chain in {{ type filter hook ingress device eth{net} priority 0; {rules}}}"
 
     def read() -> int:
@@ -77,8 +77,9 @@ def netem(node: Node, options: str, net: int = 0) -> Iterator[Drops]:
 
 
 def device_removed(node: Node, net: int = 0) -> AbstractContextManager[None]:
-    return _fault(node, f"rdma link delete rxe{net}",
-                  f"rdma link add rxe{net} type rxe netdev eth{net}")
+    driver = node.setup.driver
+    return _fault(node, f"rdma link delete {driver}{net}",
+                  f"rdma link add {driver}{net} type {driver} netdev eth{net}")
 
 
 def address_removed(node: Node, net: int = 0, ipv6: bool = False) -> AbstractContextManager[None]:

@@ -26,6 +26,7 @@ class Setup:
 
     mtu: int = 9000
     rxe: int = 1  # soft-RoCE devices: none, rxe0 on eth0, or also rxe1 on eth1
+    driver: str = "rxe"  # or, on the debug kernel, "siw" in place of each of those
     netem: bool = False  # idle netem qdiscs, for faults.netem() to change
     load: bool = True
     params: str = ""
@@ -46,7 +47,7 @@ class Node:
         self._agent: Agent
         # The network settings in force, or None if a command may have changed the network.
         # Repairing it after every test would cost seconds on the debug kernel.
-        self._network: tuple[int, int, int] | None = None
+        self._network: tuple[int, int, int, str] | None = None
 
     def __repr__(self) -> str:
         return self.name
@@ -81,7 +82,7 @@ class Node:
 
     def configure(self) -> None:
         """Applies self.setup to a node on which the module is not loaded."""
-        network = (self.setup.mtu, self.setup.rxe, int(self.setup.netem))
+        network = (self.setup.mtu, self.setup.rxe, int(self.setup.netem), self.setup.driver)
         if network != self._network:
             self.run(f"{GUEST}/network {' '.join(map(str, network))}", 60)
             self._network = network

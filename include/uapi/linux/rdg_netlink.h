@@ -24,6 +24,10 @@ enum rdg_cmd {
 	RDG_CMD_ACL_SET,	/* admin, event: REMOTE_ADDR, PREFIX_LEN, ACL_ACTION */
 	RDG_CMD_ACL_DEL,	/* admin, event: REMOTE_ADDR, PREFIX_LEN */
 	RDG_CMD_REGION_GET,	/* dump */
+	RDG_CMD_PATH_GET,	/* dump */
+	RDG_CMD_PATH_SET,	/* admin, event: REMOTE_ADDR, PREFIX_LEN, VIA_* */
+	RDG_CMD_PATH_DEL,	/* admin, event: REMOTE_ADDR, PREFIX_LEN */
+	RDG_CMD_PEER_MOVE,	/* admin: PEER_PATH, and optionally either address */
 
 	__RDG_CMD_MAX
 };
@@ -91,6 +95,17 @@ enum rdg_attr {
 	RDG_A_REGION_FLAGS,	/* u32: RDG_MR_* */
 	RDG_A_REGION_LEASES,	/* u32: parts that peers are using now */
 
+	RDG_A_VIA_ADDR,		/* address */
+	RDG_A_VIA_PREFIX_LEN,	/* u8 */
+
+	/* These are absent from a peer that has no alternate path, and never moved. */
+	RDG_A_PEER_PATH,	/* u8: enum rdg_path, of the link or the next attempt */
+	RDG_A_PEER_MOVES,	/* u32 */
+	RDG_A_PEER_MOVE_REASON,	/* u8: enum rdg_reason, of the last move */
+	RDG_A_PEER_HELD,	/* flag: this node keeps it on the alternate */
+	RDG_A_PEER_ALT_LOCAL,	/* address */
+	RDG_A_PEER_ALT_REMOTE,	/* address */
+
 	__RDG_A_MAX
 };
 
@@ -131,8 +146,16 @@ enum rdg_reason {
 	RDG_REASON_PROTOCOL,		/* the other end broke the protocol */
 	RDG_REASON_NO_MEMORY,
 	RDG_REASON_LEASE_TIMEOUT,	/* the other end kept hold of a region */
+	RDG_REASON_MOVED,		/* by an administrator or a rule, at either end */
+	RDG_REASON_FAILBACK,		/* the preferred path is healthy again */
+	RDG_REASON_PATH_REFUSED,	/* the other end does not accept the alternate */
 
 	__RDG_REASON_MAX
+};
+
+enum rdg_path {
+	RDG_PATH_PREFERRED,	/* between the peer's own addresses */
+	RDG_PATH_ALTERNATE,
 };
 
 enum rdg_dest_wait {

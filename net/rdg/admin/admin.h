@@ -6,7 +6,7 @@
 #include "addr.h"
 #include "netns.h"
 
-#define RDG_ACL_MAX	1024
+#define RDG_RULES_MAX	1024
 
 struct rdg_peer;
 struct rdg_port;
@@ -14,22 +14,26 @@ struct rdg_region;
 struct sk_buff;
 
 struct rdg_rule {
-	struct in6_addr	prefix;
-	u8		len;		/* IPv4 counts the 96 bits that map it */
-	u8		action;		/* enum rdg_acl_action */
+	struct rdg_prefix	prefix;
+	union {
+		u8			action;	/* enum rdg_acl_action */
+		struct rdg_prefix	via;
+	};
 };
 
 /* A change replaces the whole table. */
-struct rdg_acl {
+struct rdg_rules {
 	struct rcu_head	rcu;
 	unsigned int	count;
 	struct rdg_rule	rules[];	/* the longest prefix first */
 };
 
-/* acl.c */
+/* rules.c */
 bool rdg_acl_allows(struct rdg_net *rn, const struct rdg_addr *addr);
-int rdg_acl_change(struct rdg_net *rn, const struct rdg_rule *rule, bool add);
-void rdg_acl_exit(struct rdg_net *rn);
+bool rdg_rules_via(struct rdg_net *rn, const struct rdg_addr *addr, struct rdg_prefix *via);
+int rdg_rules_change(struct rdg_net *rn, enum rdg_table table, const struct rdg_rule *rule,
+		     bool add);
+void rdg_rules_exit(struct rdg_net *rn);
 
 /* netlink.c */
 int rdg_netlink_register(void);

@@ -74,12 +74,16 @@
 	X(accepts)							\
 	X(epochs)		/* links that began an epoch */		\
 	X(resumes)		/* links that resumed one */		\
+	X(path_moves)		/* links up on another path than the last */ \
+	X(scouts_sent)		/* tests of a preferred path */		\
+	X(scouts_answered)						\
 	X(rejected_race)	/* requests that we rejected... */	\
 	X(rejected_busy)						\
 	X(rejected_denied)						\
 	X(rejected_limit)						\
 	X(rejected_version)						\
 	X(rejected_invalid)						\
+	X(rejected_path)						\
 	X(rejected_untrusted)	/* unprivileged port, or wrong GID */
 
 /* Each but the first is also a counter, named link_end_<name>. */
@@ -105,7 +109,10 @@
 	X(VERSION, version)						\
 	X(PROTOCOL, protocol)						\
 	X(NO_MEMORY, no_memory)						\
-	X(LEASE_TIMEOUT, lease_timeout)
+	X(LEASE_TIMEOUT, lease_timeout)					\
+	X(MOVED, moved)							\
+	X(FAILBACK, failback)						\
+	X(PATH_REFUSED, path_refused)
 
 #define RDG_STATES(X)							\
 	X(DOWN, down)							\

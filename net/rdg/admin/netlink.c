@@ -5,15 +5,13 @@
  */
 
 #include <linux/module.h>
-#include <net/genetlink.h>
 
-#include "admin.h"
+#include "netlink.h"
 #include "peer/peer.h"
 #include "sock/sock.h"
 
 /* Room for any one peer, rule or device. */
-#define RDG_NL_SIZE		512
-#define RDG_V4_MAPPED_BITS	96
+#define RDG_NL_SIZE		1024
 
 static struct genl_family rdg_genl;
 /* Peers may exist before the family does, and after. Read under RCU. */
@@ -25,9 +23,12 @@ static const struct nla_policy rdg_policy[RDG_A_MAX + 1] = {
 	[RDG_A_IFINDEX]		= { .type = NLA_U32 },
 	[RDG_A_PREFIX_LEN]	= NLA_POLICY_MAX(NLA_U8, 128),
 	[RDG_A_ACL_ACTION]	= NLA_POLICY_MAX(NLA_U8, RDG_ACL_DENY),
+	[RDG_A_VIA_ADDR]	= { .type = NLA_BINARY, .len = sizeof(struct in6_addr) },
+	[RDG_A_VIA_PREFIX_LEN]	= NLA_POLICY_MAX(NLA_U8, 128),
+	[RDG_A_PEER_PATH]	= NLA_POLICY_MAX(NLA_U8, RDG_PATH_ALTERNATE),
 };
 
-static int rdg_get_addr(struct genl_info *info, int type, struct in6_addr *ip)
+int rdg_get_addr(struct genl_info *info, int type, struct in6_addr *ip)
 {
 	const struct nlattr *attr = info->attrs[type];
 
@@ -45,7 +46,7 @@ static int rdg_get_addr(struct genl_info *info, int type, struct in6_addr *ip)
 }
 
 /* GENL_UNS_ADMIN_PERM does the same, but cannot say what is missing. */
-static int rdg_require_admin(struct genl_info *info, struct sk_buff *skb)
+int rdg_require_admin(struct genl_info *info, struct sk_buff *skb)
 {
 	if (netlink_ns_capable(skb, genl_info_net(info)->user_ns, CAP_NET_ADMIN))
 		return 0;
@@ -54,7 +55,7 @@ static int rdg_require_admin(struct genl_info *info, struct sk_buff *skb)
 }
 
 /* Finish the message at @hdr, or take it back if it @failed to fit. */
-static int rdg_msg_end(struct sk_buff *skb, void *hdr, bool failed)
+int rdg_msg_end(struct sk_buff *skb, void *hdr, bool failed)
 {
 	if (!hdr || failed) {
 		genlmsg_cancel(skb, hdr);
@@ -64,25 +65,14 @@ static int rdg_msg_end(struct sk_buff *skb, void *hdr, bool failed)
 	return 0;
 }
 
-static void *rdg_dump_put(struct sk_buff *skb, struct netlink_callback *cb, u8 cmd)
+void *rdg_dump_put(struct sk_buff *skb, struct netlink_callback *cb, u8 cmd)
 {
 	return genlmsg_put(skb, NETLINK_CB(cb->skb).portid, cb->nlh->nlmsg_seq, &rdg_genl,
 			   NLM_F_MULTI, cmd);
 }
 
-/* A dump's position. */
-static unsigned long *rdg_dump_id(struct netlink_callback *cb)
-{
-	return (unsigned long *)&cb->args[0];
-}
-
-static int rdg_dump_result(const struct sk_buff *skb, int err)
-{
-	return skb->len ?: err;
-}
-
-static void rdg_event(struct net *net, u8 cmd, gfp_t gfp,
-		      int (*fill)(struct sk_buff *skb, const void *object), const void *object)
+void rdg_event(struct net *net, u8 cmd, gfp_t gfp,
+	       int (*fill)(struct sk_buff *skb, const void *object), const void *object)
 {
 	struct sk_buff *skb;
 	void *hdr;
@@ -139,31 +129,50 @@ static int rdg_peer_dump(struct sk_buff *skb, struct netlink_callback *cb)
 	return rdg_dump_result(skb, err);
 }
 
-static int rdg_peer_reset(struct sk_buff *skb, struct genl_info *info)
+static int rdg_peer_change(struct rdg_peer *peer, struct genl_info *info)
 {
+	if (info->genlhdr->cmd == RDG_CMD_PEER_MOVE)
+		return rdg_path_move(peer, nla_get_u8(info->attrs[RDG_A_PEER_PATH]));
+	rdg_peer_restart_link(peer);
+	return 0;
+}
+
+/* It succeeds if any peer that the addresses select can do as it is told. */
+static int rdg_peer_doit(struct sk_buff *skb, struct genl_info *info)
+{
+	bool move = info->genlhdr->cmd == RDG_CMD_PEER_MOVE;
+	bool by_remote = !move || info->attrs[RDG_A_REMOTE_ADDR];
 	struct rdg_net *rn = rdg_net(genl_info_net(info));
 	bool by_local = info->attrs[RDG_A_LOCAL_ADDR];
+	bool found = false, done = false;
 	struct in6_addr remote, local;
 	struct rdg_peer *peer;
 	unsigned long id = 0;
-	bool found = false;
 	int err;
 
-	err = rdg_require_admin(info, skb) ?: rdg_get_addr(info, RDG_A_REMOTE_ADDR, &remote) ?:
-	      by_local ? rdg_get_addr(info, RDG_A_LOCAL_ADDR, &local) : 0;
+	err = rdg_require_admin(info, skb) ?:
+	      (by_remote ? rdg_get_addr(info, RDG_A_REMOTE_ADDR, &remote) : 0) ?:
+	      (by_local ? rdg_get_addr(info, RDG_A_LOCAL_ADDR, &local) : 0);
 	if (err)
 		return err;
+	if (move && GENL_REQ_ATTR_CHECK(info, RDG_A_PEER_PATH))
+		return -EINVAL;
 
 	for (; (peer = rdg_peer_lock_next(rn, &id)); id++) {
-		if (!peer->key.mirror && ipv6_addr_equal(&peer->key.remote.ip, &remote) &&
+		if (!peer->key.mirror &&
+		    (!by_remote || ipv6_addr_equal(&peer->key.remote.ip, &remote)) &&
 		    (!by_local || ipv6_addr_equal(&peer->key.local.ip, &local))) {
-			rdg_peer_restart_link(peer);
+			done |= !rdg_peer_change(peer, info);
 			found = true;
 		}
 		rdg_peer_unlock(peer);
 	}
-	if (found)
+	if (done)
 		return 0;
+	if (found) {
+		GENL_SET_ERR_MSG(info, "No alternate path is known. Both nodes need the same rule");
+		return -ENETUNREACH;
+	}
 	GENL_SET_ERR_MSG(info, "No peer has that address");
 	return -ENOENT;
 }
@@ -305,98 +314,9 @@ static int rdg_stats_dump(struct sk_buff *skb, struct netlink_callback *cb)
 	return rdg_dump_result(skb, err);
 }
 
-static int rdg_fill_prefix(struct sk_buff *skb, const void *object)
-{
-	const struct rdg_rule *rule = object;
-	u8 hidden = ipv6_addr_v4mapped(&rule->prefix) ? RDG_V4_MAPPED_BITS : 0;
-
-	return rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &rule->prefix) ||
-	       nla_put_u8(skb, RDG_A_PREFIX_LEN, rule->len - hidden);
-}
-
-static int rdg_fill_rule(struct sk_buff *skb, const void *object)
-{
-	const struct rdg_rule *rule = object;
-
-	return rdg_fill_prefix(skb, rule) || nla_put_u8(skb, RDG_A_ACL_ACTION, rule->action);
-}
-
-static int rdg_acl_dump(struct sk_buff *skb, struct netlink_callback *cb)
-{
-	struct rdg_net *rn = rdg_net(sock_net(cb->skb->sk));
-	unsigned long *id = rdg_dump_id(cb);
-	const struct rdg_acl *acl;
-	int err = 0;
-	void *hdr;
-
-	rcu_read_lock();
-	acl = rcu_dereference(rn->acl);
-	for (; acl && *id < acl->count; ++*id) {
-		hdr = rdg_dump_put(skb, cb, RDG_CMD_ACL_GET);
-		err = rdg_msg_end(skb, hdr, hdr && rdg_fill_rule(skb, &acl->rules[*id]));
-		if (err)
-			break;
-	}
-	rcu_read_unlock();
-	return rdg_dump_result(skb, err);
-}
-
-static int rdg_get_prefix(struct genl_info *info, struct rdg_rule *rule)
-{
-	struct in6_addr ip;
-	int err;
-
-	err = rdg_get_addr(info, RDG_A_REMOTE_ADDR, &ip);
-	if (err)
-		return err;
-	if (GENL_REQ_ATTR_CHECK(info, RDG_A_PREFIX_LEN))
-		return -EINVAL;
-
-	rule->len = nla_get_u8(info->attrs[RDG_A_PREFIX_LEN]);
-	if (nla_len(info->attrs[RDG_A_REMOTE_ADDR]) == sizeof(struct in_addr))
-		rule->len += RDG_V4_MAPPED_BITS;
-	if (rule->len > 128) {
-		GENL_SET_ERR_MSG(info, "The prefix is longer than its address");
-		return -EINVAL;
-	}
-	ipv6_addr_prefix(&rule->prefix, &ip, rule->len);
-	if (!ipv6_addr_equal(&rule->prefix, &ip)) {
-		GENL_SET_ERR_MSG(info, "The address has bits set beyond the prefix");
-		return -EINVAL;
-	}
-	return 0;
-}
-
-static int rdg_acl_doit(struct sk_buff *skb, struct genl_info *info)
-{
-	bool add = info->genlhdr->cmd == RDG_CMD_ACL_SET;
-	struct net *net = genl_info_net(info);
-	struct rdg_rule rule = {};
-	int err;
-
-	err = rdg_require_admin(info, skb) ?: rdg_get_prefix(info, &rule);
-	if (err)
-		return err;
-	if (add) {
-		if (GENL_REQ_ATTR_CHECK(info, RDG_A_ACL_ACTION))
-			return -EINVAL;
-		rule.action = nla_get_u8(info->attrs[RDG_A_ACL_ACTION]);
-	}
-
-	err = rdg_acl_change(rdg_net(net), &rule, add);
-	if (err == -ENOENT)
-		GENL_SET_ERR_MSG(info, "No rule has that prefix");
-	else if (err == -ENOSPC)
-		GENL_SET_ERR_MSG(info, "There are already " __stringify(RDG_ACL_MAX) " rules");
-	else if (!err)
-		rdg_event(net, info->genlhdr->cmd, GFP_KERNEL,
-			  add ? rdg_fill_rule : rdg_fill_prefix, &rule);
-	return err;
-}
-
 static const struct genl_ops rdg_genl_ops[] = {
 	{ .cmd = RDG_CMD_PEER_GET,	.dumpit = rdg_peer_dump },
-	{ .cmd = RDG_CMD_PEER_RESET,	.doit = rdg_peer_reset },
+	{ .cmd = RDG_CMD_PEER_RESET,	.doit = rdg_peer_doit },
 	{ .cmd = RDG_CMD_SOCK_GET,	.dumpit = rdg_sock_dump, .start = rdg_sock_dump_start },
 	{ .cmd = RDG_CMD_DEV_GET,	.dumpit = rdg_dev_dump, .doit = rdg_dev_get },
 	{ .cmd = RDG_CMD_STATS_GET,	.dumpit = rdg_stats_dump },
@@ -404,6 +324,10 @@ static const struct genl_ops rdg_genl_ops[] = {
 	{ .cmd = RDG_CMD_ACL_SET,	.doit = rdg_acl_doit },
 	{ .cmd = RDG_CMD_ACL_DEL,	.doit = rdg_acl_doit },
 	{ .cmd = RDG_CMD_REGION_GET,	.dumpit = rdg_region_dump },
+	{ .cmd = RDG_CMD_PATH_GET,	.dumpit = rdg_path_dump },
+	{ .cmd = RDG_CMD_PATH_SET,	.doit = rdg_path_doit },
+	{ .cmd = RDG_CMD_PATH_DEL,	.doit = rdg_path_doit },
+	{ .cmd = RDG_CMD_PEER_MOVE,	.doit = rdg_peer_doit },
 };
 
 static const struct genl_multicast_group rdg_genl_groups[] = {

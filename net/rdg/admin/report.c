@@ -37,6 +37,20 @@ static int rdg_report_link(struct sk_buff *skb, const struct rdg_peer *peer)
 	       nla_put_u32(skb, RDG_A_PEER_RX_CREDITS, up ? peer->ch.rx_credits : 0);
 }
 
+static int rdg_report_paths(struct sk_buff *skb, const struct rdg_peer *peer)
+{
+	const struct rdg_paths *paths = &peer->paths;
+	bool alternate = rdg_path_permitted(peer);
+
+	return (alternate || paths->moves) &&
+	       (nla_put_u8(skb, RDG_A_PEER_PATH, paths->in_use) ||
+		nla_put_u32(skb, RDG_A_PEER_MOVES, paths->moves) ||
+		(paths->moves && nla_put_u8(skb, RDG_A_PEER_MOVE_REASON, paths->reason)) ||
+		(paths->held && nla_put_flag(skb, RDG_A_PEER_HELD)) ||
+		(alternate && (rdg_put_addr(skb, RDG_A_PEER_ALT_LOCAL, &paths->local.ip) ||
+			       rdg_put_addr(skb, RDG_A_PEER_ALT_REMOTE, &paths->remote.ip))));
+}
+
 int rdg_report_peer(struct sk_buff *skb, const struct rdg_peer *peer)
 {
 	const struct rdg_peer_stats *stats = &peer->stats;
@@ -56,7 +70,7 @@ int rdg_report_peer(struct sk_buff *skb, const struct rdg_peer *peer)
 	       (peer->node && rdg_put_u64(skb, RDG_A_PEER_NODE, peer->node)) ||
 	       (peer->epoch && rdg_put_u64(skb, RDG_A_PEER_EPOCH, peer->epoch)) ||
 	       (peer->rtt_us && nla_put_u32(skb, RDG_A_PEER_RTT_US, peer->rtt_us)) ||
-	       rdg_report_link(skb, peer) ||
+	       rdg_report_link(skb, peer) || rdg_report_paths(skb, peer) ||
 	       rdg_put_u64(skb, RDG_A_SEND_BYTES, peer->tx_cost) ||
 	       rdg_put_u64(skb, RDG_A_PEER_UNACKED_BYTES, peer->tx_unacked_cost) ||
 	       nla_put_u32(skb, RDG_A_PEER_FLOWS, peer->nr_flows) ||

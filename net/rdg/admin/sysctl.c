@@ -27,6 +27,8 @@ static struct rdg_setting rdg_settings[] = {
 	RDG_SETTING(ack_delay_ms,	10,	    1,	  500),
 	RDG_SETTING(heartbeat_ms,	1000,	    100,  60000),
 	RDG_SETTING(dead_timeout_ms,	5000,	    200,  600000),
+	RDG_SETTING(failover_ms,	1500,	    200,  600000),
+	RDG_SETTING(failback_ms,	10000,	    0,	  3600000),
 	RDG_SETTING(connect_timeout_ms,	1000,	    100,  60000),
 	RDG_SETTING(backoff_min_ms,	10,	    1,	  60000),
 	RDG_SETTING(backoff_max_ms,	1000,	    1,	  60000),

@@ -359,6 +359,8 @@ void rdg_build(struct rdg_peer *peer, struct rdg_frame *frame)
 		rdg_rdma_put(peer, &b);
 	/* Until the acceptor has answered, it may not have the epoch. */
 	if (peer->state != RDG_PEER_CONFIRMING) {
+		if (peer->paths.offer_due)
+			rdg_path_put_offer(peer, &b);
 		rdg_put_refusals(&b);
 		rdg_put_grants(&b);
 	}

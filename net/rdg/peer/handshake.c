@@ -6,6 +6,9 @@
  * also its own, and otherwise begins a new one. A reply answers our own request,
  * so the connector commits to it at once. A request may be stale, so the acceptor
  * commits only when the first frame proves that the connector has.
+ *
+ * On the alternate path the addresses do not name the peer. A ticket does, and
+ * such a request can only resume.
  */
 
 #include <linux/random.h>
@@ -26,20 +29,27 @@ static const struct {
 	[RDG_REJECT_LIMIT]   = { RDG_C_rejected_limit,	 RDG_REASON_PEER_LIMIT },
 	[RDG_REJECT_VERSION] = { RDG_C_rejected_version, RDG_REASON_VERSION },
 	[RDG_REJECT_INVALID] = { RDG_C_rejected_invalid, RDG_REASON_PROTOCOL },
+	[RDG_REJECT_PATH]    = { RDG_C_rejected_path,	 RDG_REASON_PATH_REFUSED },
+	[RDG_REJECT_WELCOME] = { RDG_C_scouts_answered,	 RDG_REASON_PROTOCOL },
 };
 
 static void rdg_hello_fill(struct rdg_wire_hello *wire, const struct rdg_peer *peer,
-			   const struct rdg_hello *agreed)
+			   const struct rdg_link *link, const struct rdg_hello *agreed)
 {
 	struct rdg_hello hello = {
 		.version	= agreed ? agreed->version : RDG_VERSION,
 		.features	= agreed ? agreed->features : RDG_FEATURES,
 		.epoch		= agreed ? agreed->epoch : peer->epoch,
-		.frame_size	= peer->link->frame_size,
+		.frame_size	= link->frame_size,
 		.tos		= peer->key.tos,
 		.node		= peer->rn->node,
+		.scout		= link == peer->paths.scout,
 	};
 
+	if (!agreed && !hello.scout && peer->paths.in_use == RDG_PATH_ALTERNATE) {
+		hello.ticket = peer->paths.their_ticket;
+		hello.node = peer->paths.their_secret;
+	}
 	if (hello.epoch == peer->epoch)
 		hello.next = peer->rx_next;
 	rdg_hello_build(wire, &hello);
@@ -79,6 +89,8 @@ void rdg_link_release(struct rdg_link *link)
 
 void rdg_peer_connect(struct rdg_peer *peer)
 {
+	struct rdg_paths *paths = &peer->paths;
+	struct rdg_peer_key ends = peer->key;
 	struct rdg_net *rn = peer->rn;
 	struct rdg_wire_hello hello;
 	struct rdg_link *link;
@@ -104,14 +116,36 @@ void rdg_peer_connect(struct rdg_peer *peer)
 		}
 	}
 
+	if (!rdg_path_usable(peer))
+		paths->in_use = RDG_PATH_PREFERRED;
+	if (paths->in_use == RDG_PATH_ALTERNATE) {
+		ends.local = paths->local;
+		ends.remote = paths->remote;
+	}
 	rdg_count(rn, connects);
-	link = peer->local ? rdg_loop_create(rn, &peer->key) : rdg_verbs_create(rn, &peer->key);
+	link = peer->local ? rdg_loop_create(rn, &ends) : rdg_verbs_create(rn, &ends);
 	if (!link) {
 		rdg_peer_link_end(peer, RDG_REASON_NO_MEMORY);
 		return;
 	}
 	rdg_peer_attach(peer, link, RDG_PEER_CONNECTING);
-	rdg_hello_fill(&hello, peer, NULL);
+	rdg_hello_fill(&hello, peer, link, NULL);
+	link->ops->connect(link, &hello);
+}
+
+/* Test the preferred path with a request that is always rejected. It shows no secret. */
+void rdg_peer_send_scout(struct rdg_peer *peer)
+{
+	struct rdg_link *link = rdg_verbs_create(peer->rn, &peer->key);
+	struct rdg_wire_hello hello;
+
+	if (!link)
+		return;
+	refcount_inc(&peer->ref);
+	link->peer = peer;
+	peer->paths.scout = link;
+	rdg_count(peer->rn, scouts_sent);
+	rdg_hello_fill(&hello, peer, link, NULL);
 	link->ops->connect(link, &hello);
 }
 
@@ -165,7 +199,8 @@ static enum rdg_reason rdg_peer_take_reply(struct rdg_peer *peer, const void *da
 	if (hello->reject)
 		return hello->reject < ARRAY_SIZE(rdg_rejects) ?
 		       rdg_rejects[hello->reject].reason : RDG_REASON_DISCONNECTED;
-	if (!hello->epoch || !rdg_hello_consistent(peer, hello))
+	if (!hello->epoch || !rdg_hello_consistent(peer, hello) ||
+	    (peer->paths.in_use == RDG_PATH_ALTERNATE && !rdg_hello_resumes(peer, hello)))
 		return RDG_REASON_PROTOCOL;
 
 	rdg_peer_commit(peer);
@@ -181,6 +216,7 @@ void rdg_link_replied(struct rdg_link *link, const void *data, size_t len)
 {
 	struct rdg_peer *peer = link->peer;
 	enum rdg_reason reason;
+	struct rdg_hello hello;
 
 	spin_lock_bh(&peer->lock);
 	if (peer->link == link) {
@@ -188,11 +224,14 @@ void rdg_link_replied(struct rdg_link *link, const void *data, size_t len)
 			 rdg_peer_take_reply(peer, data, len) : RDG_REASON_DISCONNECTED;
 		if (reason)
 			rdg_peer_link_end(peer, reason);
+	} else if (peer->paths.scout == link) {
+		rdg_path_scouted(peer, !rdg_hello_parse(&hello, data, len) &&
+				       hello.reject == RDG_REJECT_WELCOME);
 	}
 	spin_unlock_bh(&peer->lock);
 }
 
-static bool rdg_wins_race(const struct rdg_peer_key *key)
+bool rdg_wins_race(const struct rdg_peer_key *key)
 {
 	int order = ipv6_addr_cmp(&key->local.ip, &key->remote.ip);
 
@@ -200,13 +239,16 @@ static bool rdg_wins_race(const struct rdg_peer_key *key)
 }
 
 /* Make way for a requested link, or say why not. */
-static enum rdg_reject rdg_peer_make_way(struct rdg_peer *peer)
+static enum rdg_reject rdg_peer_make_way(struct rdg_peer *peer, enum rdg_path path)
 {
 	switch (peer->state) {
 	case RDG_PEER_DOWN:
 		return RDG_REJECT_NONE;
 	case RDG_PEER_CONNECTING:
-		peer->ch.contested = rdg_wins_race(&peer->key);
+		/* Whoever tries the alternate has seen the preferred path fail. */
+		if (path < peer->paths.in_use)
+			return RDG_REJECT_RACE;
+		peer->ch.contested = path == peer->paths.in_use && rdg_wins_race(&peer->key);
 		if (peer->ch.contested)
 			return RDG_REJECT_RACE;
 		fallthrough;
@@ -231,6 +273,7 @@ static enum rdg_reject rdg_peer_make_way(struct rdg_peer *peer)
 static enum rdg_reject rdg_peer_accept(struct rdg_peer *peer, struct rdg_link *link, bool local,
 				       struct rdg_hello *hello, struct rdg_wire_hello *reply)
 {
+	enum rdg_path path = hello->ticket ? RDG_PATH_ALTERNATE : RDG_PATH_PREFERRED;
 	enum rdg_reject reject;
 
 	/* Under the peer's lock, so that a new rule either stops us or sees us. */
@@ -238,7 +281,7 @@ static enum rdg_reject rdg_peer_accept(struct rdg_peer *peer, struct rdg_link *l
 		return RDG_REJECT_DENIED;
 	if (READ_ONCE(peer->rn->stopping))
 		return RDG_REJECT_BUSY;
-	reject = rdg_peer_make_way(peer);
+	reject = rdg_peer_make_way(peer, path);
 	if (reject)
 		return reject;
 	if (!rdg_hello_consistent(peer, hello))
@@ -248,11 +291,51 @@ static enum rdg_reject rdg_peer_accept(struct rdg_peer *peer, struct rdg_link *l
 		hello->epoch = get_random_u64() ?: 1;
 	rdg_count(peer->rn, accepts);
 	peer->local = local;
+	peer->paths.in_use = path;
 	peer->attempt_at = jiffies;
 	rdg_peer_attach(peer, link, RDG_PEER_ACCEPTING);
 	peer->ch.hello = *hello;
-	rdg_hello_fill(reply, peer, hello);
+	rdg_hello_fill(reply, peer, link, hello);
 	return RDG_REJECT_NONE;
+}
+
+static enum rdg_reject rdg_take_ticket(struct rdg_link *link, struct rdg_net *rn,
+				       const struct rdg_peer_key *ends, struct rdg_hello *hello,
+				       struct rdg_wire_hello *reply)
+{
+	enum rdg_reject reject = RDG_REJECT_PATH;
+	unsigned long id = hello->ticket;
+	struct rdg_peer *peer;
+
+	peer = rdg_peer_lock_next(rn, &id);
+	if (!peer)
+		return reject;
+	if (id == hello->ticket && hello->node == peer->paths.our_secret &&
+	    rdg_hello_resumes(peer, hello) && hello->tos == peer->key.tos &&
+	    rdg_path_joins(peer, &ends->local, &ends->remote)) {
+		hello->node = peer->node;
+		reject = rdg_peer_accept(peer, link, false, hello, reply);
+	}
+	if (!reject) {
+		peer->paths.local = ends->local;
+		peer->paths.remote = ends->remote;
+	}
+	rdg_peer_unlock(peer);
+	return reject;
+}
+
+static enum rdg_reject rdg_take_scout(struct rdg_net *rn, const struct rdg_peer_key *key,
+				      const struct rdg_hello *hello)
+{
+	struct rdg_peer *peer = rdg_peer_lock_key(rn, key);
+	enum rdg_reject answer = RDG_REJECT_PATH;
+
+	if (!peer)
+		return answer;
+	if (rdg_hello_resumes(peer, hello))
+		answer = rdg_path_may_return(peer) ? RDG_REJECT_WELCOME : RDG_REJECT_BUSY;
+	rdg_peer_unlock(peer);
+	return answer;
 }
 
 static enum rdg_reject rdg_take_request(struct rdg_link *link, struct rdg_net *rn,
@@ -273,6 +356,10 @@ static enum rdg_reject rdg_take_request(struct rdg_link *link, struct rdg_net *r
 	if (hello.tos > rdg_cfg(rn, max_tos))
 		return RDG_REJECT_DENIED;
 	key.tos = hello.tos;
+	if (hello.scout)
+		return rdg_take_scout(rn, &key, &hello);
+	if (hello.ticket)
+		return rdg_take_ticket(link, rn, &key, &hello, reply);
 	peer = rdg_peer_lock(rn, &key, NULL);
 	if (IS_ERR(peer))
 		return PTR_ERR(peer) == -EPERM ? RDG_REJECT_DENIED : RDG_REJECT_LIMIT;

@@ -93,6 +93,18 @@ static bool rdg_peer_lock_live(struct rdg_peer *peer)
 	return false;
 }
 
+struct rdg_peer *rdg_peer_lock_key(struct rdg_net *rn, const struct rdg_peer_key *key)
+{
+	struct rdg_peer *peer;
+
+	rcu_read_lock();
+	peer = rhashtable_lookup(&rn->peers, key, rdg_peer_params);
+	if (peer && !rdg_peer_lock_live(peer))
+		peer = NULL;
+	rcu_read_unlock();
+	return peer;
+}
+
 /* Lock the first peer at or after @id, which is moved to it. */
 struct rdg_peer *rdg_peer_lock_next(struct rdg_net *rn, unsigned long *id)
 {
@@ -133,7 +145,8 @@ static struct rdg_peer *rdg_peer_alloc(struct rdg_net *rn, const struct rdg_peer
 
 	if (!peer)
 		return NULL;
-	if (xa_alloc_cyclic_bh(&rn->peer_ids, &peer->id, NULL, xa_limit_31b,
+	/* The id is also the ticket for the alternate path, where 0 means none. */
+	if (xa_alloc_cyclic_bh(&rn->peer_ids, &peer->id, NULL, XA_LIMIT(1, INT_MAX),
 			       &rn->next_peer_id, GFP_KERNEL) < 0) {
 		kfree(peer);
 		return NULL;
@@ -224,15 +237,11 @@ struct rdg_peer *rdg_peer_lock(struct rdg_net *rn, const struct rdg_peer_key *ke
 			       struct rdg_user *user)
 {
 	struct rdg_peer *peer;
-	bool locked;
 	int err;
 
 	do {
-		rcu_read_lock();
-		peer = rhashtable_lookup(&rn->peers, key, rdg_peer_params);
-		locked = peer && rdg_peer_lock_live(peer);
-		rcu_read_unlock();
-		if (locked)
+		peer = rdg_peer_lock_key(rn, key);
+		if (peer)
 			return peer;
 		err = rdg_peer_create(rn, key, user);
 	} while (!err);
@@ -247,24 +256,20 @@ bool rdg_peer_exists(struct rdg_net *rn, const struct rdg_peer_key *key)
 /* Return: the enum rdg_access that our end is able to do, or -ENODEV or -ENOMEM. */
 int rdg_peer_access(struct rdg_net *rn, const struct rdg_peer_key *key)
 {
+	struct rdg_peer *peer = rdg_peer_lock_key(rn, key);
 	struct rdg_device_info info;
-	struct rdg_peer *peer;
 	int access = -1;
 
-	rcu_read_lock();
-	peer = rhashtable_lookup(&rn->peers, key, rdg_peer_params);
-	if (peer && rdg_peer_lock_live(peer)) {
+	if (peer) {
 		if (rdg_peer_is_up(peer))
 			access = peer->link->access;
 		rdg_peer_unlock(peer);
 	}
-	rcu_read_unlock();
-
 	if (access >= 0)
 		return access;
 	if (rdg_addr_is_local(rn->net, &key->remote))
 		return RDG_ACCESS_ALL;
-	return rdg_verbs_device_of(rn->net, &key->local, &info) ?: info.access;
+	return rdg_path_device(rn, &key->local, &info) ?: info.access;
 }
 
 int rdg_peers_init(struct rdg_net *rn)

@@ -172,6 +172,28 @@ struct rdg_channel {
 	unsigned long		next_beat;
 };
 
+struct rdg_paths {
+	enum rdg_path		in_use;	/* of the link, or of the next attempt */
+	enum rdg_path		last_up;
+	struct rdg_addr		local;		/* the alternate's; zero if unknown */
+	struct rdg_addr		remote;
+	u64			our_secret;	/* made for the epoch's first offer */
+	u64			their_secret;
+	u32			their_ticket;
+	bool			offer_due;
+	bool			held;		/* on the alternate, by the administrator */
+	unsigned int		faults;		/* since a link was up */
+	enum rdg_reason		cause;		/* of the move that may be under way */
+	enum rdg_reason		reason;		/* of the last move */
+	u32			moves;
+	unsigned long		moved_at;
+	struct rdg_link		*scout;		/* only while the link is up */
+	unsigned long		scout_at;
+	bool			healthy;	/* the preferred path, since @healthy_at */
+	unsigned long		healthy_at;
+	unsigned int		failbacks;	/* in a row that did not last */
+};
+
 struct rdg_peer_stats {
 	u64	tx_datagrams;
 	u64	tx_bytes;
@@ -199,6 +221,7 @@ struct rdg_peer {
 	enum rdg_reason		reason;
 	struct rdg_link		*link;		/* NULL exactly when down */
 	struct rdg_channel	ch;
+	struct rdg_paths	paths;
 	u64			node;
 	u64			epoch;
 	u32			rtt_us;
@@ -395,6 +418,24 @@ void rdg_peer_forget(struct rdg_peer *peer);
 /* handshake.c */
 void rdg_peer_connect(struct rdg_peer *peer);
 void rdg_peer_first_frame(struct rdg_peer *peer);
+void rdg_peer_send_scout(struct rdg_peer *peer);
+bool rdg_wins_race(const struct rdg_peer_key *key);
+
+/* path.c */
+bool rdg_path_joins(const struct rdg_peer *peer, const struct rdg_addr *local,
+		    const struct rdg_addr *remote);
+bool rdg_path_permitted(const struct rdg_peer *peer);
+bool rdg_path_usable(const struct rdg_peer *peer);
+bool rdg_path_may_return(const struct rdg_peer *peer);
+void rdg_path_review(struct rdg_peer *peer);
+void rdg_path_put_offer(struct rdg_peer *peer, struct rdg_builder *b);
+void rdg_path_take_offer(struct rdg_peer *peer, const struct rdg_record *rec);
+void rdg_path_link_up(struct rdg_peer *peer);
+bool rdg_path_link_end(struct rdg_peer *peer, enum rdg_reason reason);
+void rdg_path_forget(struct rdg_peer *peer);
+void rdg_path_beat(struct rdg_peer *peer);
+void rdg_path_scouted(struct rdg_peer *peer, bool welcome);
+int rdg_path_move(struct rdg_peer *peer, enum rdg_path path);
 
 /* state.c */
 void rdg_peer_set_state(struct rdg_peer *peer, enum rdg_peer_state state);
@@ -415,6 +456,7 @@ int rdg_peers_init(struct rdg_net *rn);
 void rdg_peers_exit(struct rdg_net *rn);
 struct rdg_peer *rdg_peer_lock(struct rdg_net *rn, const struct rdg_peer_key *key,
 			       struct rdg_user *user);
+struct rdg_peer *rdg_peer_lock_key(struct rdg_net *rn, const struct rdg_peer_key *key);
 struct rdg_peer *rdg_peer_lock_next(struct rdg_net *rn, unsigned long *id);
 void rdg_peer_unlink(struct rdg_peer *peer);
 void rdg_peer_put(struct rdg_peer *peer);

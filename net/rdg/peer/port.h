@@ -183,6 +183,7 @@ void rdg_port_consume(struct rdg_port *port, struct sk_buff *skb);
 void rdg_port_shut(struct rdg_port *port);
 void rdg_port_release(struct rdg_port *port);
 bool rdg_peer_exists(struct rdg_net *rn, const struct rdg_peer_key *key);
+int rdg_path_device(struct rdg_net *rn, const struct rdg_addr *addr, struct rdg_device_info *info);
 int rdg_peer_access(struct rdg_net *rn, const struct rdg_peer_key *key);
 
 /* Calls up to the socket, with its port's lock held. */

@@ -154,6 +154,7 @@ void rdg_peer_forget(struct rdg_peer *peer)
 	xa_for_each(&peer->flows, port, flow)
 		rdg_flow_reset(flow);
 	rdg_inflows_forget(peer);
+	rdg_path_forget(peer);
 
 	peer->epoch = 0;
 	peer->tx_next = 0;
@@ -180,6 +181,9 @@ static int rdg_rx_record(struct rdg_peer *peer, const struct rdg_record *rec,
 		return rdg_slice_lease(peer, rec);
 	case RDG_REC_RETURN:
 		return rdg_leases_return(peer, rec);
+	case RDG_REC_PATH:
+		rdg_path_take_offer(peer, rec);
+		return 0;
 	default:
 		return rdg_inflow_data(peer, rec, arrival);
 	}

@@ -92,6 +92,7 @@ void rdg_peer_link_up(struct rdg_peer *peer)
 	peer->stats.links++;
 	peer->ch.next_beat = jiffies + rdg_cfg_jiffies(peer->rn, heartbeat);
 	rdg_ops_resume(peer);
+	rdg_path_link_up(peer);
 	rdg_peer_set_reach(peer, RDG_REACH_UP);
 	rdg_peer_set_state(peer, RDG_PEER_UP);
 	rdg_peer_wake_at(peer, jiffies);
@@ -140,10 +141,13 @@ static void rdg_peer_end_epoch(struct rdg_peer *peer, enum rdg_reason reason)
 /* End the link, or the attempt at one, or just record why there is none. */
 void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 {
+	bool may_fail_over;
+
 	lockdep_assert_held(&peer->lock);
 
 	if (peer->state == RDG_PEER_LEAVING)
 		reason = peer->reason;
+	may_fail_over = rdg_path_link_end(peer, reason);
 	/* It may have agreed, or not: keep the epoch, but do not chase it. */
 	if (peer->state == RDG_PEER_CLOSING)
 		peer->watch = false;
@@ -168,7 +172,7 @@ void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 	rdg_inflows_link_down(peer);
 	rdg_peer_end_epoch(peer, reason);
 
-	if (rdg_reason_is_outage(reason))
+	if (rdg_reason_is_outage(reason) && (!may_fail_over || !peer->epoch))
 		rdg_peer_set_reach(peer, RDG_REACH_DOWN);
 	rdg_peer_set_state(peer, RDG_PEER_DOWN);
 	rdg_peer_back_off(peer);
@@ -182,6 +186,8 @@ void rdg_link_failed(struct rdg_link *link, enum rdg_reason reason)
 	spin_lock_bh(&peer->lock);
 	if (peer->link == link)
 		rdg_peer_link_end(peer, reason);
+	else if (peer->paths.scout == link)
+		rdg_path_scouted(peer, false);
 	spin_unlock_bh(&peer->lock);
 }
 
@@ -196,12 +202,17 @@ void rdg_peer_restart_link(struct rdg_peer *peer)
 	rdg_peer_wake_at(peer, jiffies);
 }
 
-/* End the epoch, and tell the other end so if there is a link to do it by. */
+/* End the link for a reason that @close tells the other end, if the link is up. */
 void rdg_peer_leave(struct rdg_peer *peer, enum rdg_close close)
 {
-	enum rdg_reason reason = close == RDG_CLOSE_AGREED ? RDG_REASON_IDLE :
-				 close == RDG_CLOSE_DENIED ? RDG_REASON_DENIED :
-							     RDG_REASON_GOODBYE;
+	static const u8 reasons[] = {
+		[RDG_CLOSE_AGREED]	= RDG_REASON_IDLE,
+		[RDG_CLOSE_GOODBYE]	= RDG_REASON_GOODBYE,
+		[RDG_CLOSE_DENIED]	= RDG_REASON_DENIED,
+		[RDG_CLOSE_MOVE]	= RDG_REASON_MOVED,
+		[RDG_CLOSE_FAILBACK]	= RDG_REASON_FAILBACK,
+	};
+	enum rdg_reason reason = reasons[close];
 
 	if (rdg_peer_is_up(peer)) {
 		/* The other end disconnects once it has our last frame. */
@@ -266,6 +277,12 @@ void rdg_peer_closing(struct rdg_peer *peer, enum rdg_close close)
 	case RDG_CLOSE_DENIED:
 		rdg_peer_link_end(peer, RDG_REASON_DENIED_BY_PEER);
 		break;
+	case RDG_CLOSE_MOVE:
+		rdg_peer_link_end(peer, RDG_REASON_MOVED);
+		break;
+	case RDG_CLOSE_FAILBACK:
+		rdg_peer_link_end(peer, RDG_REASON_FAILBACK);
+		break;
 	}
 }
 
@@ -329,10 +346,16 @@ static void rdg_peer_tick_up(struct rdg_peer *peer)
 {
 	unsigned long beat = rdg_cfg_jiffies(peer->rn, heartbeat);
 	unsigned long dead = max(rdg_cfg_jiffies(peer->rn, dead_timeout), 2 * beat);
+	bool two_paths = rdg_path_usable(peer);
 	struct rdg_channel *ch = &peer->ch;
+	unsigned long silence = dead;
 	enum rdg_reason reason;
 
-	if (rdg_peer_due(peer, ch->last_heard + dead) ||
+	if (two_paths) {
+		silence = min(dead, rdg_cfg_jiffies(peer->rn, failover));
+		beat = min(beat, silence / 3);
+	}
+	if (rdg_peer_due(peer, ch->last_heard + silence) ||
 	    (ch->suspect && rdg_peer_due(peer, peer->deadline))) {
 		rdg_peer_link_end(peer, RDG_REASON_SILENT);
 		return;
@@ -350,8 +373,10 @@ static void rdg_peer_tick_up(struct rdg_peer *peer)
 	ch->next_beat = jiffies + beat;
 	rdg_peer_wake_at(peer, ch->next_beat);
 	rdg_flows_sweep(peer);
+	rdg_path_beat(peer);
+	/* A close forgets the alternate, which only the preferred path can teach again. */
 	if (peer->state == RDG_PEER_UP && !ch->close_due && rdg_peer_is_empty(peer) &&
-	    rdg_peer_is_idle(peer)) {
+	    rdg_peer_is_idle(peer) && (!two_paths || rdg_net_unused(peer->rn))) {
 		ch->close_due = RDG_CLOSE_ASK;
 		rdg_peer_set_state(peer, RDG_PEER_CLOSING);
 	}

@@ -33,7 +33,7 @@ static bool rdg_frame_due(const struct rdg_peer *peer)
 	/* One credit is never worth a frame, or two idle ends would never rest. */
 	if (ch->rx_owed >= 2 && ch->rx_owed >= ch->rx_credits)
 		return true;
-	if (rdg_rdma_due(peer))
+	if (rdg_rdma_due(peer) || peer->paths.offer_due)
 		return true;
 	return ch->flags_due || ch->close_due || (ch->ack_due && ch->ack_sent != peer->rx_next) ||
 	       !list_empty(&peer->refusals) || !list_empty(&peer->grants);

@@ -16,6 +16,7 @@ static_assert(sizeof(struct rdg_wire_refuse) == 9);
 static_assert(sizeof(struct rdg_wire_ask) == 33);
 static_assert(sizeof(struct rdg_wire_lease) == 13);
 static_assert(sizeof(struct rdg_wire_return) == 3);
+static_assert(sizeof(struct rdg_wire_path) == 28);
 
 void rdg_hello_build(struct rdg_wire_hello *wire, const struct rdg_hello *hello)
 {
@@ -28,6 +29,8 @@ void rdg_hello_build(struct rdg_wire_hello *wire, const struct rdg_hello *hello)
 		.features	= cpu_to_be32(hello->features),
 		.frame_size	= cpu_to_be32(hello->frame_size),
 		.tos		= hello->tos,
+		.flags		= hello->scout ? RDG_HELLO_SCOUT : 0,
+		.ticket		= cpu_to_be32(hello->ticket),
 		.node		= cpu_to_be64(hello->node),
 		.epoch		= cpu_to_be64(hello->epoch),
 		.next		= cpu_to_be64(hello->next),
@@ -57,6 +60,8 @@ int rdg_hello_parse(struct rdg_hello *hello, const void *data, size_t len)
 	hello->features = be32_to_cpu(wire->features) & RDG_FEATURES;
 	hello->frame_size = be32_to_cpu(wire->frame_size);
 	hello->tos = wire->tos;
+	hello->scout = wire->flags & RDG_HELLO_SCOUT;
+	hello->ticket = be32_to_cpu(wire->ticket);
 	hello->node = be64_to_cpu(wire->node);
 	hello->epoch = be64_to_cpu(wire->epoch);
 	hello->next = be64_to_cpu(wire->next);
@@ -72,7 +77,7 @@ int rdg_header_parse(struct rdg_header *hdr, const void *data, size_t len)
 	const struct rdg_wire_frame *wire = data;
 
 	if (len < sizeof(*wire) || wire->flags & ~RDG_FRAME_FLAGS ||
-	    wire->close > RDG_CLOSE_DENIED)
+	    wire->close > RDG_CLOSE_FAILBACK)
 		return -EPROTO;
 
 	hdr->flags = wire->flags;
@@ -103,6 +108,7 @@ static bool rdg_portless_parse(struct rdg_record *rec, const void *body, u32 len
 	const struct rdg_wire_refuse *refuse = body;
 	const struct rdg_wire_lease *lease = body;
 	const struct rdg_wire_return *ret = body;
+	const struct rdg_wire_path *path = body;
 
 	switch (rec->type) {
 	case RDG_REC_REFUSE:
@@ -126,6 +132,14 @@ static bool rdg_portless_parse(struct rdg_record *rec, const void *body, u32 len
 		rec->value = ret->count;
 		rec->unused = be16_to_cpu(ret->unused);
 		return ret->count && ret->count <= RDG_SLICES && !(rec->unused >> ret->count);
+	case RDG_REC_PATH:
+		if (len != sizeof(*path))
+			return false;
+		rec->payload = path->addr;
+		rec->len = sizeof(path->addr);
+		rec->value = be64_to_cpu(path->secret);
+		rec->rkey = be32_to_cpu(path->ticket);
+		return !rec->value == !rec->rkey;
 	default:
 		return false;
 	}

@@ -45,7 +45,11 @@ enum rdg_reject {
 	RDG_REJECT_LIMIT,
 	RDG_REJECT_VERSION,
 	RDG_REJECT_INVALID,
+	RDG_REJECT_PATH,
+	RDG_REJECT_WELCOME,	/* to a scout: the peer may come back */
 };
+
+#define RDG_HELLO_SCOUT		0x01	/* it only asks whether the path works */
 
 /* The private data of a CM request, reply or reject. It may grow to 56 bytes. */
 struct rdg_wire_hello {
@@ -57,8 +61,10 @@ struct rdg_wire_hello {
 	__be32	features;	/* request: offered; reply: those in common */
 	__be32	frame_size;	/* of this end's receive buffers */
 	u8	tos;
-	u8	reserved[7];
-	__be64	node;
+	u8	flags;		/* RDG_HELLO_*; unknown ones are ignored */
+	u8	reserved[2];
+	__be32	ticket;		/* on the alternate path; otherwise 0 */
+	__be64	node;		/* with a ticket, its secret instead */
 	__be64	epoch;
 	__be64	next;		/* the first number not received in @epoch */
 } __packed;
@@ -73,10 +79,13 @@ enum rdg_close {
 	RDG_CLOSE_NONE,
 	RDG_CLOSE_ASK,
 	RDG_CLOSE_STAY,
-	/* From here on the frame is the sender's last, and ends the epoch. */
+	/* From here on the frame is the sender's last. These end the epoch... */
 	RDG_CLOSE_AGREED,
 	RDG_CLOSE_GOODBYE,
 	RDG_CLOSE_DENIED,
+	/* ...and these resume it on the other path. */
+	RDG_CLOSE_MOVE,
+	RDG_CLOSE_FAILBACK,
 };
 
 struct rdg_wire_frame {
@@ -99,6 +108,7 @@ enum rdg_record_type {
 	RDG_REC_ASK,		/* struct rdg_wire_ask */
 	RDG_REC_LEASE,		/* struct rdg_wire_lease, for the oldest open ASK */
 	RDG_REC_RETURN,		/* struct rdg_wire_return */
+	RDG_REC_PATH,		/* struct rdg_wire_path */
 };
 
 /* On DATA and FIRST. With either of the first two the body begins with a cookie. */
@@ -171,6 +181,13 @@ struct rdg_wire_return {
 	__be16	unused;		/* bit 0 for the oldest: no transfer was made */
 } __packed;
 
+/* The sender's alternate address, and what a request must show there. All zero withdraws it. */
+struct rdg_wire_path {
+	__be64	secret;
+	__be32	ticket;
+	u8	addr[16];
+} __packed;
+
 /* The parsed forms, in host order. */
 
 struct rdg_hello {
@@ -179,6 +196,8 @@ struct rdg_hello {
 	u64	next;
 	u32	features;
 	u32	frame_size;
+	u32	ticket;
+	bool	scout;
 	u8	version;	/* the highest that both ends speak */
 	u8	reject;
 	u8	tos;
@@ -196,12 +215,12 @@ struct rdg_record {
 	const u8 *payload;
 	u32	len;		/* of @payload */
 	u32	total;		/* DATA and FIRST: the datagram's length; ASK: the rest */
-	u64	value;		/* the limit, number, offset, address or count */
+	u64	value;		/* the limit, number, offset, address, count or secret */
 	u64	cookie;
 	u64	op;
 	u32	slice;		/* ASK: the length */
 	u16	unused;
-	u32	rkey;
+	u32	rkey;		/* PATH: the ticket */
 	u16	sport;
 	u16	dport;
 	u8	type;

@@ -19,7 +19,7 @@ int rdg_check_bindable(struct net *net, const struct rdg_addr *addr, struct rdg_
 		return 0;
 	if (!rdg_addr_is_local(net, addr))
 		return -EADDRNOTAVAIL;
-	return rdg_verbs_device_of(net, addr, info);
+	return rdg_path_device(rdg_net(net), addr, info);
 }
 
 int rdg_bind(struct socket *sock, struct sockaddr *name, int len)
@@ -126,7 +126,7 @@ static int rdg_source_route(struct rdg_net *rn, struct rdg_peer_key *key)
 	err = rdg_addr_route(rn->net, &key->remote, &key->local);
 	if (err || rdg_peer_exists(rn, key))
 		return err;
-	return rdg_verbs_device_of(rn->net, &key->local, NULL);
+	return rdg_path_device(rn, &key->local, NULL);
 }
 
 static int rdg_source_bound(struct rdg_port *port, struct rdg_peer_key *key)

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the handlers of the generic netlink family share. */
+#ifndef _RDG_ADMIN_NETLINK_H
+#define _RDG_ADMIN_NETLINK_H
+
+#include <net/genetlink.h>
+
+#include "admin.h"
+
+/* A dump's position. */
+static inline unsigned long *rdg_dump_id(struct netlink_callback *cb)
+{
+	return (unsigned long *)&cb->args[0];
+}
+
+static inline int rdg_dump_result(const struct sk_buff *skb, int err)
+{
+	return skb->len ?: err;
+}
+
+/* netlink.c */
+int rdg_get_addr(struct genl_info *info, int type, struct in6_addr *ip);
+int rdg_require_admin(struct genl_info *info, struct sk_buff *skb);
+int rdg_msg_end(struct sk_buff *skb, void *hdr, bool failed);
+void *rdg_dump_put(struct sk_buff *skb, struct netlink_callback *cb, u8 cmd);
+void rdg_event(struct net *net, u8 cmd, gfp_t gfp,
+	       int (*fill)(struct sk_buff *skb, const void *object), const void *object);
+
+/* netlink_rules.c */
+int rdg_acl_dump(struct sk_buff *skb, struct netlink_callback *cb);
+int rdg_acl_doit(struct sk_buff *skb, struct genl_info *info);
+int rdg_path_dump(struct sk_buff *skb, struct netlink_callback *cb);
+int rdg_path_doit(struct sk_buff *skb, struct genl_info *info);
+
+#endif /* _RDG_ADMIN_NETLINK_H */

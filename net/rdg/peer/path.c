@@ -1,0 +1,270 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Which network carries a peer: that of its own addresses, or the alternate that
+ * the administrator has joined to it.
+ *
+ * A fault sends the next attempt to the other path. From the alternate, the end
+ * with the lower address sends scouts, and brings the peer back once they have
+ * all been welcome for a time that doubles whenever a return does not last.
+ */
+
+#include <linux/random.h>
+
+#include "admin/admin.h"
+#include "peer.h"
+
+#define RDG_SCOUTS		5	/* in failback_ms */
+#define RDG_FAILBACK_DOUBLINGS	6U
+
+static bool rdg_path_stands_in(struct rdg_net *rn, const struct rdg_addr *alternate,
+			       const struct rdg_addr *addr)
+{
+	struct rdg_prefix via;
+
+	return !rdg_addr_is_any(alternate) && rdg_rules_via(rn, addr, &via) &&
+	       rdg_prefix_holds(&via, alternate);
+}
+
+/* May a link between these addresses carry the peer? */
+bool rdg_path_joins(const struct rdg_peer *peer, const struct rdg_addr *local,
+		    const struct rdg_addr *remote)
+{
+	return !peer->local && rdg_addr_is_v4(local) == rdg_addr_is_v4(remote) &&
+	       rdg_path_stands_in(peer->rn, local, &peer->key.local) &&
+	       rdg_path_stands_in(peer->rn, remote, &peer->key.remote) &&
+	       rdg_acl_allows(peer->rn, remote);
+}
+
+bool rdg_path_permitted(const struct rdg_peer *peer)
+{
+	return rdg_path_joins(peer, &peer->paths.local, &peer->paths.remote);
+}
+
+/* Could we ask for a link on the alternate? */
+bool rdg_path_usable(const struct rdg_peer *peer)
+{
+	return peer->paths.their_ticket && rdg_path_permitted(peer);
+}
+
+bool rdg_path_may_return(const struct rdg_peer *peer)
+{
+	return !peer->paths.held && rdg_cfg(peer->rn, failback_ms);
+}
+
+static bool rdg_path_find_local(struct rdg_net *rn, const struct rdg_addr *addr,
+				struct rdg_addr *alternate)
+{
+	struct rdg_prefix via;
+
+	return rdg_rules_via(rn, addr, &via) && rdg_addr_find_local(rn->net, &via, alternate);
+}
+
+/* As rdg_verbs_device_of(), but an address whose device is gone has its alternate's. */
+int rdg_path_device(struct rdg_net *rn, const struct rdg_addr *addr, struct rdg_device_info *info)
+{
+	int err = rdg_verbs_device_of(rn->net, addr, info);
+	struct rdg_addr alternate;
+
+	if (err == -ENODEV && rdg_path_find_local(rn, addr, &alternate))
+		return rdg_verbs_device_of(rn->net, &alternate, info);
+	return err;
+}
+
+/* Keep our alternate address if it still is one, and otherwise look for another. */
+static bool rdg_path_renumber(struct rdg_peer *peer)
+{
+	struct rdg_paths *paths = &peer->paths;
+	struct rdg_addr local;
+
+	if (rdg_path_stands_in(peer->rn, &paths->local, &peer->key.local) &&
+	    rdg_addr_is_local(peer->rn->net, &paths->local))
+		return false;
+	if (peer->local || !rdg_path_find_local(peer->rn, &peer->key.local, &local))
+		local = (struct rdg_addr) {};
+	if (!rdg_addr_cmp(&local, &paths->local))
+		return false;
+	paths->local = local;
+	paths->offer_due = true;
+	return true;
+}
+
+/* The rules or the addresses may have changed. The link may have ended when this returns. */
+void rdg_path_review(struct rdg_peer *peer)
+{
+	bool renumbered = rdg_path_renumber(peer);
+
+	lockdep_assert_held(&peer->lock);
+
+	if (peer->link && peer->paths.in_use == RDG_PATH_ALTERNATE &&
+	    (renumbered || !rdg_path_permitted(peer)))
+		rdg_peer_leave(peer, RDG_CLOSE_MOVE);
+}
+
+void rdg_path_put_offer(struct rdg_peer *peer, struct rdg_builder *b)
+{
+	struct rdg_wire_path *wire = rdg_put_control(b, RDG_REC_PATH, sizeof(*wire));
+	struct rdg_paths *paths = &peer->paths;
+
+	paths->offer_due = false;
+	*wire = (struct rdg_wire_path) {};
+	if (rdg_addr_is_any(&paths->local))
+		return;
+	paths->our_secret = paths->our_secret ?: get_random_u64() ?: 1;
+	wire->secret = cpu_to_be64(paths->our_secret);
+	wire->ticket = cpu_to_be32(peer->id);
+	memcpy(wire->addr, &paths->local.ip, sizeof(wire->addr));
+}
+
+void rdg_path_take_offer(struct rdg_peer *peer, const struct rdg_record *rec)
+{
+	struct rdg_paths *paths = &peer->paths;
+
+	/* The rules must go on judging the address that the link really has. */
+	if (paths->in_use == RDG_PATH_PREFERRED)
+		memcpy(&paths->remote.ip, rec->payload, sizeof(paths->remote.ip));
+	paths->their_secret = rec->value;
+	paths->their_ticket = rec->rkey;
+	/* Silence may now have a shorter limit. */
+	rdg_peer_wake_at(peer, jiffies);
+}
+
+static unsigned long rdg_path_probation(const struct rdg_peer *peer, unsigned int failbacks)
+{
+	return rdg_cfg_jiffies(peer->rn, failback) << min(failbacks, RDG_FAILBACK_DOUBLINGS);
+}
+
+void rdg_path_link_up(struct rdg_peer *peer)
+{
+	struct rdg_paths *paths = &peer->paths;
+	bool preferred = paths->in_use == RDG_PATH_PREFERRED;
+
+	paths->faults = 0;
+	paths->scout_at = jiffies;
+	paths->held &= !preferred;
+	if (preferred)
+		rdg_path_renumber(peer);
+	/* An offer has no number, so each link makes it again. */
+	paths->offer_due = paths->our_secret || !rdg_addr_is_any(&paths->local);
+	if (paths->in_use == paths->last_up)
+		return;
+
+	if (!preferred && jiffies - paths->moved_at > rdg_path_probation(peer, UINT_MAX))
+		paths->failbacks = 0;
+	paths->last_up = paths->in_use;
+	paths->reason = paths->cause;
+	paths->moved_at = jiffies;
+	paths->healthy = false;
+	paths->moves++;
+	rdg_count(peer->rn, path_moves);
+}
+
+/* Should the next attempt go the other way? */
+static bool rdg_path_at_fault(const struct rdg_peer *peer, enum rdg_reason reason)
+{
+	switch (reason) {
+	case RDG_REASON_RETRY_EXCEEDED:
+	case RDG_REASON_SILENT:
+	case RDG_REASON_TIMEOUT:
+	case RDG_REASON_NO_ROUTE:
+	case RDG_REASON_DEVICE_REMOVED:
+	case RDG_REASON_MOVED:
+	case RDG_REASON_FAILBACK:
+		return true;
+	case RDG_REASON_RESET:
+	case RDG_REASON_RACE:
+	case RDG_REASON_BUSY:
+		return false;
+	default:
+		return peer->state == RDG_PEER_CONNECTING;
+	}
+}
+
+static void rdg_path_recall_scout(struct rdg_paths *paths)
+{
+	if (paths->scout)
+		paths->scout->ops->close(paths->scout);
+	paths->scout = NULL;
+}
+
+/* Return: whether there is a path that has not failed yet. */
+bool rdg_path_link_end(struct rdg_peer *peer, enum rdg_reason reason)
+{
+	bool fault = rdg_path_at_fault(peer, reason);
+	struct rdg_paths *paths = &peer->paths;
+
+	rdg_path_recall_scout(paths);
+	if (peer->state >= RDG_PEER_UP || (fault && !paths->faults))
+		paths->cause = reason;
+	if (!fault)
+		return false;
+	if (!rdg_path_usable(peer)) {
+		paths->in_use = RDG_PATH_PREFERRED;
+		return false;
+	}
+	paths->in_use = !paths->in_use;
+	paths->faults += reason != RDG_REASON_MOVED && reason != RDG_REASON_FAILBACK;
+	return paths->faults < 2;
+}
+
+void rdg_path_forget(struct rdg_peer *peer)
+{
+	struct rdg_paths *paths = &peer->paths;
+
+	paths->in_use = RDG_PATH_PREFERRED;
+	paths->remote = (struct rdg_addr) {};
+	paths->our_secret = 0;
+	paths->their_ticket = 0;
+	paths->held = false;
+}
+
+void rdg_path_scouted(struct rdg_peer *peer, bool welcome)
+{
+	struct rdg_paths *paths = &peer->paths;
+
+	lockdep_assert_held(&peer->lock);
+
+	rdg_path_recall_scout(paths);
+	if (!paths->healthy)
+		paths->healthy_at = jiffies;
+	paths->healthy = welcome && rdg_path_may_return(peer);
+	if (paths->healthy &&
+	    jiffies - paths->healthy_at >= rdg_path_probation(peer, paths->failbacks)) {
+		paths->failbacks++;
+		paths->healthy = false;
+		rdg_peer_leave(peer, RDG_CLOSE_FAILBACK);
+	}
+}
+
+/* At each heartbeat. The link may have ended when this returns. */
+void rdg_path_beat(struct rdg_peer *peer)
+{
+	struct rdg_paths *paths = &peer->paths;
+
+	rdg_path_review(peer);
+	if (!rdg_peer_is_up(peer) || paths->in_use == RDG_PATH_PREFERRED ||
+	    !rdg_wins_race(&peer->key) || time_is_after_jiffies(paths->scout_at))
+		return;
+
+	paths->scout_at = jiffies + max(rdg_path_probation(peer, 0) / RDG_SCOUTS,
+					rdg_cfg_jiffies(peer->rn, connect_timeout));
+	if (paths->scout || !rdg_path_may_return(peer))
+		rdg_path_scouted(peer, false);
+	if (rdg_path_may_return(peer))
+		rdg_peer_send_scout(peer);
+}
+
+/* The administrator's wish. On the alternate the peer then stays, while that works. */
+int rdg_path_move(struct rdg_peer *peer, enum rdg_path path)
+{
+	struct rdg_paths *paths = &peer->paths;
+
+	lockdep_assert_held(&peer->lock);
+
+	if (path == RDG_PATH_ALTERNATE && !rdg_path_usable(peer))
+		return -ENETUNREACH;
+	paths->held = path == RDG_PATH_ALTERNATE;
+	paths->failbacks = 0;
+	if (path != paths->in_use)
+		rdg_peer_leave(peer, RDG_CLOSE_MOVE);
+	return 0;
+}
