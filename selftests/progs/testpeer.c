@@ -121,7 +121,7 @@ static struct rdma_conn_param open_qp(void)
 	struct ibv_qp_init_attr attr = { .qp_type = IBV_QPT_RC, .cap = { 4, BUFFERS, 1, 1, 0 } };
 	int i;
 
-	if (!mr) {
+	if (!mr || mr->context != id->verbs) {
 		mr = have(ibv_reg_mr(have(ibv_alloc_pd(id->verbs), "ibv_alloc_pd"), &memory,
 				     sizeof(memory), IBV_ACCESS_LOCAL_WRITE), "ibv_reg_mr");
 		completions = have(ibv_create_comp_channel(id->verbs), "ibv_create_comp_channel");

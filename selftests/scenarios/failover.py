@@ -32,7 +32,7 @@ def test_silence_and_return(a, b):
         client.send(b"across", server.name)
         assert server.recvmsg()[:2] == (b"across", client.name)
         assert on_path(a, b, "alternate")["dev"].endswith("1")
-        monitor.expect("state up .* path alternate moves 1 move_reason (silent|retry_exceeded)")
+        monitor.expect("state up .* path alternate moves 1 move_reason (silent|disconnected)")
         wait_for_count("scouts_sent", a, least=2)
         assert hole.dropped and not total("link_end_failback", a, b)
     monitor.expect("state up .* path preferred moves 2 move_reason failback", 30)
@@ -87,7 +87,7 @@ def test_flapping_causes_few_moves(a, b):
     join_networks(a, b, failover_ms=600, failback_ms=100, connect_timeout_ms=200)
     connect(a, b)
     with black_hole(b):
-        on_path(a, b, "alternate", move_reason="silent")
+        on_path(a, b, "alternate")
     on_path(a, b, "preferred", move_reason="failback")
     chain = "chain in { type filter hook ingress device eth0 priority 0; udp dport 4791 drop; }"
     b.run(f"for i in $(seq 20); do nft 'table netdev flap {{ {chain}; }}' && sleep 0.6 && "
@@ -148,12 +148,14 @@ def test_claiming_an_address_takes_no_peer(a, b, c):
     assert server.recv() == b"private" and not impostor.drain()
     assert peer_of(a, b.ip)["epoch"] == epoch
     c.run(f"ip address delete {b.ip}/24 dev eth0")
+    a.run("ip neighbour flush dev eth0")
 
 
 @scenario(rxe=2, roce_only=True)
 def test_the_alternate_needs_the_secret(a, b):
     tune(b, backoff_min_ms=60000, backoff_max_ms=60000, connect_timeout_ms=60000)
     b.run(JOIN)
+    Sockets(b).open(b.ip, 4000)
     peer = wire.Peer(a, b.ip)
     peer.connect()
     peer.until(lambda: peer.offer)

@@ -137,14 +137,14 @@ static int rdg_peer_change(struct rdg_peer *peer, struct genl_info *info)
 	return 0;
 }
 
-/* It succeeds if any peer that the addresses select can do as it is told. */
+/* It succeeds if any peer that the addresses select does as it is told, and none is busy. */
 static int rdg_peer_doit(struct sk_buff *skb, struct genl_info *info)
 {
 	bool move = info->genlhdr->cmd == RDG_CMD_PEER_MOVE;
 	bool by_remote = !move || info->attrs[RDG_A_REMOTE_ADDR];
 	struct rdg_net *rn = rdg_net(genl_info_net(info));
 	bool by_local = info->attrs[RDG_A_LOCAL_ADDR];
-	bool found = false, done = false;
+	bool found = false, done = false, busy = false;
 	struct in6_addr remote, local;
 	struct rdg_peer *peer;
 	unsigned long id = 0;
@@ -162,10 +162,16 @@ static int rdg_peer_doit(struct sk_buff *skb, struct genl_info *info)
 		if (!peer->key.mirror &&
 		    (!by_remote || ipv6_addr_equal(&peer->key.remote.ip, &remote)) &&
 		    (!by_local || ipv6_addr_equal(&peer->key.local.ip, &local))) {
-			done |= !rdg_peer_change(peer, info);
+			err = rdg_peer_change(peer, info);
+			done |= !err;
+			busy |= err == -EBUSY;
 			found = true;
 		}
 		rdg_peer_unlock(peer);
+	}
+	if (busy) {
+		GENL_SET_ERR_MSG(info, "A peer is just ending its link. Try again");
+		return -EBUSY;
 	}
 	if (done)
 		return 0;

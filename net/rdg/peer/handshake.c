@@ -18,6 +18,12 @@
 
 /* The most that an attempt's time is stretched. */
 #define RDG_PATIENCE_MAX	8UL
+/*
+ * With so many links unreleased a peer begins no other. Soft-iWARP connects
+ * synchronously, so in a black hole each attempt holds workers for minutes.
+ */
+#define RDG_LINKS_MAX		16
+#define RDG_LINKS_MAX_SCOUT	4
 
 static const struct {
 	u8 counter;	/* here, when we reject */
@@ -55,6 +61,13 @@ static void rdg_hello_fill(struct rdg_wire_hello *wire, const struct rdg_peer *p
 	rdg_hello_build(wire, &hello);
 }
 
+static void rdg_link_adopt(struct rdg_link *link, struct rdg_peer *peer)
+{
+	refcount_inc(&peer->ref);
+	atomic_inc(&peer->links);
+	link->peer = peer;
+}
+
 static void rdg_peer_attach(struct rdg_peer *peer, struct rdg_link *link,
 			    enum rdg_peer_state state)
 {
@@ -66,8 +79,7 @@ static void rdg_peer_attach(struct rdg_peer *peer, struct rdg_link *link,
 	if (state == RDG_PEER_ACCEPTING)
 		patience++;
 
-	refcount_inc(&peer->ref);
-	link->peer = peer;
+	rdg_link_adopt(link, peer);
 	peer->link = link;
 	peer->ch = (struct rdg_channel) {
 		.tx_credits = RDG_LINK_CREDITS,
@@ -83,8 +95,20 @@ void rdg_link_release(struct rdg_link *link)
 {
 	if (link->rdma)
 		rdg_rdma_release(link);
-	if (link->peer)
-		rdg_peer_put(link->peer);
+	if (!link->peer)
+		return;
+	atomic_dec(&link->peer->links);
+	rdg_peer_put(link->peer);
+}
+
+static bool rdg_peer_begin_attempt(struct rdg_peer *peer)
+{
+	if (atomic_read(&peer->links) >= RDG_LINKS_MAX)
+		return false;
+	if (!peer->user || peer->local)
+		return true;
+	peer->user_connect = rdg_user_add_connect(peer->rn, peer->user, peer->reason);
+	return peer->user_connect;
 }
 
 void rdg_peer_connect(struct rdg_peer *peer)
@@ -107,15 +131,13 @@ void rdg_peer_connect(struct rdg_peer *peer)
 		rdg_peer_link_end(peer, RDG_REASON_NO_DEVICE);
 		return;
 	}
-	if (peer->user && !peer->local) {
-		peer->user_connect = rdg_user_add_connect(rn, peer->user, peer->reason);
-		if (!peer->user_connect) {
-			rdg_count(rn, connects_deferred);
-			rdg_peer_back_off(peer);
-			return;
-		}
+	if (!rdg_peer_begin_attempt(peer)) {
+		rdg_count(rn, connects_deferred);
+		rdg_peer_back_off(peer);
+		return;
 	}
 
+	rdg_path_review(peer);
 	if (!rdg_path_usable(peer))
 		paths->in_use = RDG_PATH_PREFERRED;
 	if (paths->in_use == RDG_PATH_ALTERNATE) {
@@ -136,13 +158,15 @@ void rdg_peer_connect(struct rdg_peer *peer)
 /* Test the preferred path with a request that is always rejected. It shows no secret. */
 void rdg_peer_send_scout(struct rdg_peer *peer)
 {
-	struct rdg_link *link = rdg_verbs_create(peer->rn, &peer->key);
 	struct rdg_wire_hello hello;
+	struct rdg_link *link;
 
+	if (atomic_read(&peer->links) >= RDG_LINKS_MAX_SCOUT)
+		return;
+	link = rdg_verbs_create(peer->rn, &peer->key);
 	if (!link)
 		return;
-	refcount_inc(&peer->ref);
-	link->peer = peer;
+	rdg_link_adopt(link, peer);
 	peer->paths.scout = link;
 	rdg_count(peer->rn, scouts_sent);
 	rdg_hello_fill(&hello, peer, link, NULL);

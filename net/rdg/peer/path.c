@@ -46,6 +46,12 @@ bool rdg_path_usable(const struct rdg_peer *peer)
 	return peer->paths.their_ticket && rdg_path_permitted(peer);
 }
 
+/* Are there two paths, and has one of them not failed since a link was up? */
+bool rdg_path_has_spare(const struct rdg_peer *peer)
+{
+	return rdg_path_usable(peer) && peer->paths.faults < 2;
+}
+
 bool rdg_path_may_return(const struct rdg_peer *peer)
 {
 	return !peer->paths.held && rdg_cfg(peer->rn, failback_ms);
@@ -195,6 +201,10 @@ bool rdg_path_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 	rdg_path_recall_scout(paths);
 	if (peer->state >= RDG_PEER_UP || (fault && !paths->faults))
 		paths->cause = reason;
+	/* The end that disconnected knows why, and a request from here would overrule it. */
+	if (reason == RDG_REASON_DISCONNECTED && peer->state >= RDG_PEER_UP &&
+	    paths->in_use == RDG_PATH_ALTERNATE)
+		peer->attempt_at = jiffies + rdg_cfg_jiffies(peer->rn, connect_timeout) / 2;
 	if (!fault)
 		return false;
 	if (!rdg_path_usable(peer)) {
@@ -203,7 +213,7 @@ bool rdg_path_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 	}
 	paths->in_use = !paths->in_use;
 	paths->faults += reason != RDG_REASON_MOVED && reason != RDG_REASON_FAILBACK;
-	return paths->faults < 2;
+	return rdg_path_has_spare(peer);
 }
 
 void rdg_path_forget(struct rdg_peer *peer)
@@ -262,6 +272,8 @@ int rdg_path_move(struct rdg_peer *peer, enum rdg_path path)
 
 	if (path == RDG_PATH_ALTERNATE && !rdg_path_usable(peer))
 		return -ENETUNREACH;
+	if (peer->state == RDG_PEER_LEAVING)
+		return -EBUSY;
 	paths->held = path == RDG_PATH_ALTERNATE;
 	paths->failbacks = 0;
 	if (path != paths->in_use)

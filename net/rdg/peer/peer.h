@@ -208,6 +208,7 @@ struct rdg_peer {
 	struct rhash_head	hash;
 	struct rdg_net		*rn;
 	refcount_t		ref;
+	atomic_t		links;		/* not yet released, scouts too */
 	u32			id;
 	struct rcu_head		rcu;
 	struct delayed_work	work;
@@ -426,6 +427,7 @@ bool rdg_path_joins(const struct rdg_peer *peer, const struct rdg_addr *local,
 		    const struct rdg_addr *remote);
 bool rdg_path_permitted(const struct rdg_peer *peer);
 bool rdg_path_usable(const struct rdg_peer *peer);
+bool rdg_path_has_spare(const struct rdg_peer *peer);
 bool rdg_path_may_return(const struct rdg_peer *peer);
 void rdg_path_review(struct rdg_peer *peer);
 void rdg_path_put_offer(struct rdg_peer *peer, struct rdg_builder *b);

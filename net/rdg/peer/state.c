@@ -298,8 +298,11 @@ static bool rdg_peer_is_idle(const struct rdg_peer *peer)
 {
 	unsigned long timeout = rdg_cfg_jiffies(peer->rn, idle_timeout);
 
-	return rdg_net_unused(peer->rn) ||
-	       (timeout && time_is_before_jiffies(peer->last_used + timeout));
+	if (rdg_net_unused(peer->rn))
+		return true;
+	/* A close forgets the alternate, which only the preferred path can teach again. */
+	return timeout && time_is_before_jiffies(peer->last_used + timeout) &&
+	       !rdg_path_has_spare(peer);
 }
 
 /* Has it no link, and no reason to want one? */
@@ -332,8 +335,8 @@ static enum rdg_reason rdg_link_outlived(struct rdg_peer *peer, unsigned long pa
 {
 	if (rdg_leases_overdue(peer, patience))
 		return RDG_REASON_LEASE_TIMEOUT;
-	/* The address may have moved to another node. */
-	if (peer->local && !rdg_addr_is_local(peer->rn->net, &peer->key.remote))
+	/* The address may have moved to or from this node. */
+	if (peer->local != rdg_addr_is_local(peer->rn->net, &peer->key.remote))
 		return RDG_REASON_DISCONNECTED;
 	/* A stalled flow forbids an agreed close, and the link pins its namespace. */
 	if (rdg_net_unused(peer->rn) && list_empty(&peer->dests) &&
@@ -346,12 +349,11 @@ static void rdg_peer_tick_up(struct rdg_peer *peer)
 {
 	unsigned long beat = rdg_cfg_jiffies(peer->rn, heartbeat);
 	unsigned long dead = max(rdg_cfg_jiffies(peer->rn, dead_timeout), 2 * beat);
-	bool two_paths = rdg_path_usable(peer);
 	struct rdg_channel *ch = &peer->ch;
 	unsigned long silence = dead;
 	enum rdg_reason reason;
 
-	if (two_paths) {
+	if (rdg_path_usable(peer)) {
 		silence = min(dead, rdg_cfg_jiffies(peer->rn, failover));
 		beat = min(beat, silence / 3);
 	}
@@ -374,9 +376,8 @@ static void rdg_peer_tick_up(struct rdg_peer *peer)
 	rdg_peer_wake_at(peer, ch->next_beat);
 	rdg_flows_sweep(peer);
 	rdg_path_beat(peer);
-	/* A close forgets the alternate, which only the preferred path can teach again. */
 	if (peer->state == RDG_PEER_UP && !ch->close_due && rdg_peer_is_empty(peer) &&
-	    rdg_peer_is_idle(peer) && (!two_paths || rdg_net_unused(peer->rn))) {
+	    rdg_peer_is_idle(peer)) {
 		ch->close_due = RDG_CLOSE_ASK;
 		rdg_peer_set_state(peer, RDG_PEER_CLOSING);
 	}

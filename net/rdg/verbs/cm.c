@@ -95,6 +95,10 @@ enum rdg_reason rdg_error_reason(int err)
 	case -ENETUNREACH:
 	case -EHOSTUNREACH:
 		return RDG_REASON_NO_ROUTE;
+	case -ECONNREFUSED:
+		return RDG_REASON_NO_LISTENER;
+	case -ETIMEDOUT:
+		return RDG_REASON_TIMEOUT;
 	default:
 		return RDG_REASON_QP_ERROR;
 	}
@@ -151,17 +155,18 @@ void rdg_qp_step(struct rdg_qp *qp, enum rdg_qp_step step)
 
 static void rdg_qp_rejected(struct rdg_qp *qp, struct rdma_cm_event *event)
 {
-	const struct rdg_wire_hello *hello;
+	bool iwarp = rdma_protocol_iwarp(qp->id->device, qp->id->port_num);
+	const struct rdg_wire_hello *hello = event->param.conn.private_data;
+	u8 len = event->param.conn.private_data_len;
 	bool absent;
-	u8 len;
 
-	hello = rdma_consumer_reject_data(qp->id, event, &len);
-	if (hello && len >= sizeof(*hello) && hello->reject) {
+	/* On iWARP the status does not tell: soft-iWARP calls a rejection a reset. */
+	if ((iwarp || event->status == IB_CM_REJ_CONSUMER_DEFINED) &&
+	    len >= sizeof(*hello) && hello->reject) {
 		rdg_link_replied(&qp->link, hello, len);
 		return;
 	}
-	absent = rdma_protocol_iwarp(qp->id->device, qp->id->port_num) ?
-		 event->status == -ECONNREFUSED : event->status == IB_CM_REJ_INVALID_SERVICE_ID;
+	absent = event->status == (iwarp ? -ECONNREFUSED : IB_CM_REJ_INVALID_SERVICE_ID);
 	rdg_link_failed(&qp->link, absent ? RDG_REASON_NO_LISTENER : RDG_REASON_DISCONNECTED);
 }
 
