@@ -17,7 +17,7 @@ from lib import context, parallel, wait_until
 from sockets import NOT_DELIVERED
 
 # More datagrams than a default send buffer holds for one destination.
-BUFFER = 512
+BUFFER = 640
 
 
 class Stream:

@@ -23,8 +23,8 @@ static void check_bounds(int buffer, int len)
 	long unsent = queued(tx.fd, SIOCOUTQ);
 	struct blocked poller;
 
-	EXPECT_LE(sndbuf / 2, unsent);
-	EXPECT_GT(sndbuf / 2 + COST(len), unsent);
+	EXPECT_LE(sndbuf / 4 * 3, unsent);
+	EXPECT_GT(sndbuf / 4 * 3 + COST(len), unsent);
 	EXPECT_LE(rcvbuf, sent * COST(len) - unsent);
 	EXPECT_GT(rcvbuf + BASE_WINDOW + 2 * COST(len), sent * COST(len) - unsent);
 

@@ -2,10 +2,10 @@
 /*
  * The send buffer: which datagrams a socket may queue, and how each one ends.
  *
- * A destination may fill half of the buffer. Once the buffer is full each still
- * gets a small share, until RDG_RESERVED_DESTS of them hold data; so a few dead
- * ones cannot block a live one, however large their datagrams. The datagram that
- * crosses a limit is accepted, so any size fits any buffer.
+ * A destination may fill three quarters of the buffer. Once the buffer is full
+ * each still gets a small share, until RDG_RESERVED_DESTS of them hold data; so a
+ * few dead ones cannot block a live one, however large their datagrams. The
+ * datagram that crosses a limit is accepted, so any size fits any buffer.
  */
 
 #include <trace/events/rdg.h>
@@ -103,7 +103,7 @@ static u32 rdg_dest_limit(const struct rdg_port *port)
 {
 	u32 sndbuf = rdg_port_sndbuf(port);
 
-	return port->tx_cost < sndbuf ? sndbuf / 2 : sndbuf / RDG_RESERVED_DESTS;
+	return port->tx_cost < sndbuf ? sndbuf / 4 * 3 : sndbuf / RDG_RESERVED_DESTS;
 }
 
 static struct rdg_dest *rdg_dest_create(struct rdg_peer *peer, struct rdg_port *port, u16 dport)
@@ -240,6 +240,7 @@ int rdg_port_send(struct rdg_port *port, const struct rdg_send *send)
 		err = rdg_dest_enqueue(peer, port, send);
 
 	if (!err && send->msg) {
+		peer->ch.crowded |= send->more;
 		if (peer->link)
 			rdg_peer_transmit(peer);
 		else

@@ -7,6 +7,8 @@
 #include "rdma.h"
 
 #define RDG_RECORD_HDR		((u32)sizeof(struct rdg_wire_record))
+#define RDG_MIXED_SHARE		4
+#define RDG_MIXED_TIME		(HZ / 10)
 
 struct rdg_builder {
 	struct rdg_peer		*peer;
@@ -306,23 +308,40 @@ static bool rdg_put_flows(struct rdg_builder *b, struct list_head *queue)
 	return any;
 }
 
+/* What the device has cannot be overtaken, so give it less while small flows meet bulk. */
+static u32 rdg_inflight_limit(const struct rdg_peer *peer)
+{
+	u32 limit = rdg_cfg(peer->rn, inflight_bytes);
+
+	if (peer->ch.mixed && jiffies - peer->ch.mixed_at < RDG_MIXED_TIME)
+		return limit / RDG_MIXED_SHARE;
+	return limit;
+}
+
 bool rdg_data_ready(const struct rdg_peer *peer)
 {
 	return peer->state == RDG_PEER_UP &&
 	       (!list_empty(&peer->small) || !list_empty(&peer->bulk)) &&
-	       peer->ch.inflight_bytes < rdg_cfg(peer->rn, inflight_bytes) &&
-	       rdg_window_open(peer);
+	       peer->ch.inflight_bytes < rdg_inflight_limit(peer) && rdg_window_open(peer);
 }
 
 /* Small datagrams go first, unless they left no room for large ones last time. */
 static void rdg_put_data(struct rdg_builder *b)
 {
 	struct rdg_peer *peer = b->peer;
-	bool served = peer->ch.bulk_first && rdg_put_flows(b, &peer->bulk);
+	struct rdg_channel *ch = &peer->ch;
+	u64 first = peer->tx_next;
+	bool served;
 
+	if (!list_empty(&peer->small) && !list_empty(&peer->bulk)) {
+		ch->mixed = true;
+		ch->mixed_at = jiffies;
+	}
+	served = ch->bulk_first && rdg_put_flows(b, &peer->bulk);
 	rdg_put_flows(b, &peer->small);
 	served |= rdg_put_flows(b, &peer->bulk);
-	peer->ch.bulk_first = !served && !list_empty(&peer->bulk);
+	ch->bulk_first = !served && !list_empty(&peer->bulk);
+	ch->crowded = peer->tx_next - first > 1;
 }
 
 /* An ack must not release a datagram whose refusal has yet to be framed. */

@@ -162,7 +162,10 @@ struct rdg_channel {
 	bool			ack_owed;	/* at @ack_at, if no frame takes it sooner */
 	bool			ack_due;
 	bool			contested;	/* its request came while ours was out */
+	bool			crowded;	/* the next frame of data would likely be shared */
 	bool			bulk_first;
+	bool			mixed;		/* small flows met bulk ones at @mixed_at */
+	unsigned long		mixed_at;
 	bool			suspect;	/* no frame since a request came */
 	u8			flags_due;	/* RDG_FRAME_* */
 	u8			close_due;	/* enum rdg_close */

@@ -147,6 +147,7 @@ struct rdg_send {
 	struct rdg_peer_key	key;
 	u16			dport;
 	bool			notify;	/* if refused, owe a RDG_DEST_EVENT */
+	bool			more;	/* another send follows at once */
 	struct rdg_msg		*msg;	/* NULL only asks whether there is room */
 };
 

@@ -8,8 +8,14 @@
 
 #include "rdma.h"
 
-/* With this many frames of data in flight, only a full frame may follow. */
-#define RDG_GATHER_DEPTH	2
+/*
+ * With this many frames of data in flight, only a full frame may follow. A lone
+ * reply must not wait for the completion of the last, which may come late.
+ */
+static u32 rdg_gather_depth(const struct rdg_channel *ch)
+{
+	return ch->crowded ? 1 : 2;
+}
 
 static bool rdg_frame_due(const struct rdg_peer *peer)
 {
@@ -28,7 +34,7 @@ static bool rdg_frame_due(const struct rdg_peer *peer)
 	}
 
 	if (rdg_data_ready(peer) &&
-	    (ch->inflight_data < RDG_GATHER_DEPTH || peer->gathered >= ch->frame_size))
+	    (ch->inflight_data < rdg_gather_depth(ch) || peer->gathered >= ch->frame_size))
 		return true;
 	/* One credit is never worth a frame, or two idle ends would never rest. */
 	if (ch->rx_owed >= 2 && ch->rx_owed >= ch->rx_credits)

@@ -142,7 +142,10 @@ int rdg_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 	long timeout = sock_sndtimeo(sk, msg->msg_flags & MSG_DONTWAIT);
 	bool zerocopy = msg->msg_flags & MSG_ZEROCOPY && sock_flag(sk, SOCK_ZEROCOPY);
 	struct rdg_sock *rs = rdg_sk(sk);
-	struct rdg_send send = { .key.tos = READ_ONCE(rs->tos) };
+	struct rdg_send send = {
+		.key.tos	= READ_ONCE(rs->tos),
+		.more		= msg->msg_flags & MSG_BATCH,
+	};
 	struct rdg_control control = {};
 	int err;
 
