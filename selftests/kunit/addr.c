@@ -80,7 +80,7 @@ static void wildcards_cover_their_families(struct kunit *test)
 
 static void free_rules(void *rn)
 {
-	rdg_acl_exit(rn);
+	rdg_rules_exit(rn);
 }
 
 /* A namespace with nothing in it but rules. */
@@ -90,7 +90,7 @@ static int rules_init(struct kunit *test)
 
 	if (!rn)
 		return -ENOMEM;
-	mutex_init(&rn->acl_lock);
+	mutex_init(&rn->rules_lock);
 	xa_init(&rn->peer_ids);
 	test->priv = rn;
 	return kunit_add_action(test, free_rules, rn);
@@ -99,9 +99,12 @@ static int rules_init(struct kunit *test)
 static int change(struct kunit *test, bool add, const char *prefix, u8 len, u8 action)
 {
 	struct rdg_addr *addr = addr_of(test, prefix);
-	struct rdg_rule rule = { addr->ip, len + (rdg_addr_is_v4(addr) ? 96 : 0), action };
+	struct rdg_rule rule = {
+		.prefix	= { addr->ip, len + (rdg_addr_is_v4(addr) ? 96 : 0) },
+		.action	= action,
+	};
 
-	return rdg_acl_change(test->priv, &rule, add);
+	return rdg_rules_change(test->priv, RDG_TABLE_ACL, &rule, add);
 }
 
 static bool allows(struct kunit *test, const char *text)

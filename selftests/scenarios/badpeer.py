@@ -180,8 +180,6 @@ def test_requests(a, b, c):
             assert Peer(c, b.ip).request().reject == wire.BUSY
 
 
-# It sometimes fails at its first reject, which the module then does not count as one.
-@scenario(on_request=True)
 def test_replies(a, b, c):
     a.unload()
     peer = Peer(a, b.ip)

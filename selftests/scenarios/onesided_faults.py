@@ -32,8 +32,9 @@ def start_long(pair, owner, make=write, times=50):
 
 
 def stuck_halfway(receiver):
-    """Lets about half of a 2 MiB transfer through."""
-    return black_hole(receiver, only="meta length > 1000 quota over 1200 kbytes")
+    """Lets a part of a 2 MiB transfer through. TCP's packets may be merged up to 64 KiB."""
+    packets = 20 if context.iwarp else 300
+    return black_hole(receiver, only=f"meta length > 1000 numgen inc mod 1000000 > {packets}")
 
 
 def assert_all_released(*nodes):

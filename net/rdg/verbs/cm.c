@@ -108,6 +108,9 @@ void rdg_completion_failed(struct rdg_qp *qp, const struct ib_wc *wc)
 {
 	enum rdg_reason reason = RDG_REASON_QP_ERROR;
 
+	/* The CM flushes the receives before it reports a rejection, which has the cause. */
+	if (wc->status == IB_WC_WR_FLUSH_ERR && !qp->passive && !READ_ONCE(qp->established))
+		return;
 	if (wc->status == IB_WC_RETRY_EXC_ERR)
 		reason = RDG_REASON_RETRY_EXCEEDED;
 	else if (wc->status == IB_WC_LOC_LEN_ERR)
@@ -182,6 +185,7 @@ int rdg_qp_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		rdg_qp_step(qp, RDG_QP_CONNECT);
 		break;
 	case RDMA_CM_EVENT_ESTABLISHED:
+		WRITE_ONCE(qp->established, true);
 		/* An acceptor goes by the first frame instead. */
 		if (!qp->passive)
 			rdg_link_replied(&qp->link, event->param.conn.private_data,

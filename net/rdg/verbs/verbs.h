@@ -40,6 +40,7 @@ struct rdg_qp {
 	struct work_struct	close_work;
 	enum rdg_qp_step	step;
 	bool			passive;
+	bool			established;	/* only the CM handler sets it */
 	u8			rd_atomic_in;	/* what the connector offered */
 	u8			rd_atomic_out;
 
