@@ -16,7 +16,8 @@ READ_OR_WRITE_DATA, ATOMIC_ANSWER = f"{OPCODE} 6-16", f"{OPCODE} 18"
 
 def pins(node):
     """Pages pinned now, by the kernel's own count."""
-    stat = dict(map(str.split, node.read("/proc/vmstat").splitlines()))
+    text = node.run("echo 1 >/proc/sys/vm/stat_refresh; cat /proc/vmstat").stdout
+    stat = dict(map(str.split, text.splitlines()))
     return int(stat["nr_foll_pin_acquired"]) - int(stat["nr_foll_pin_released"])
 
 
