@@ -9,7 +9,7 @@ import errno
 import socket
 
 import wire
-from lib import context, scenario, wait_until
+from lib import context, wait_until
 from sockets import DELIVERED, NOT_DELIVERED, RECVERR, UNKNOWN, Sockets
 from traffic import Traffic
 from wire import (ABORT, AGREED, ASK, DATA, END, GRANT, LAST, MORE, REFUSE, STAY, Datagram, Peer,

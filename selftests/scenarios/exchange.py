@@ -37,6 +37,17 @@ def test_ipv6_with_small_packets(a, b):
     wait_for_one_qp_each(a, b)
 
 
+@scenario(driver="siw", debug_only=True)
+def test_iwarp_through_a_reset(a, b):
+    with Traffic(a, b, lossy=True, ops=True) as traffic:
+        traffic.flows()
+        a.run(f"rdg peer reset {b.ip}")
+        wait_for_count("resumes", a)
+        traffic.flows()
+    assert traffic.totals["reads"] + traffic.totals["writes"] and not traffic.totals["reported"]
+    assert [qp["ifname"] for qp in a.rc_qps()] == ["siw0"]
+
+
 def test_link_local_addresses(a, b):
     scope = int(a.read("/sys/class/net/eth0/ifindex"))
     server = Sockets(b).open("::", 4000)

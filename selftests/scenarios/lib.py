@@ -97,6 +97,12 @@ def wait_for_zero(*names, on, timeout=15):
 
 def wait_for_one_qp_each(*nodes):
     """Waits out the destruction of old queue pairs, which is not instant."""
-    wait_until(lambda: all(parallel(lambda node: [qp["state"] for qp in node.rc_qps()] ==
-                                    ["RTS"] * (len(nodes) - 1), nodes)),
-               "each node has one queue pair for each other node")
+    def states():
+        return parallel(lambda node: [qp["state"] for qp in node.rc_qps()], nodes)
+
+    try:
+        wait_until(lambda: states() == [["RTS"] * (len(nodes) - 1)] * len(nodes),
+                   "each node has one queue pair for each other node")
+    except Timeout:
+        note(f"queue pairs: {states()}")
+        raise
