@@ -250,7 +250,7 @@ void rdg_link_replied(struct rdg_link *link, const void *data, size_t len)
 			rdg_peer_link_end(peer, reason);
 	} else if (peer->paths.scout == link) {
 		rdg_path_scouted(peer, !rdg_hello_parse(&hello, data, len) &&
-				       hello.reject == RDG_REJECT_WELCOME);
+				 hello.reject == RDG_REJECT_WELCOME);
 	}
 	spin_unlock_bh(&peer->lock);
 }
