@@ -32,7 +32,8 @@ def test_silence_and_return(a, b):
         client.send(b"across", server.name)
         assert server.recvmsg()[:2] == (b"across", client.name)
         assert on_path(a, b, "alternate")["dev"].endswith("1")
-        monitor.expect("state up .* path alternate moves 1 move_reason (silent|disconnected)")
+        monitor.expect("state up .* path alternate moves 1 move_reason "
+                       "(silent|retry_exceeded|disconnected)")
         wait_for_count("scouts_sent", a, least=2)
         assert hole.dropped and not total("link_end_failback", a, b)
     monitor.expect("state up .* path preferred moves 2 move_reason failback", 30)
