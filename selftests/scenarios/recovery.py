@@ -77,6 +77,21 @@ def test_address_removed_and_restored(a, b):
         traffic.flows()
 
 
+@scenario(stock_only=True)
+def test_address_goes_before_its_gid(a, b):
+    # A backlog of changes keeps the GID table behind.
+    backlog = "".join(f"address {verb} 203.0.113.{n}/32 dev eth0\n"
+                      for verb in ("add", "delete") for n in range(1, 200))
+    with Traffic(a, b, pause_ms=1) as traffic:
+        for _ in range(3):
+            traffic.flows()
+            before = total("link_end_no_device", a)
+            a.run("chrt -f 10 ip -batch -", input=f"{backlog}address delete {a.ip}/24 dev eth0\n")
+            wait_for_count("link_end_no_device", a, least=before + 1)
+            a.run(f"ip address add {a.ip}/24 dev eth0")
+        traffic.flows()
+
+
 @scenario(load=False)
 def test_peer_loads_its_module_late(a, b):
     a.load()

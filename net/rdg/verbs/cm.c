@@ -7,7 +7,9 @@
  * failure is always reported first, and the peer then closes the link.
  */
 
+#include <linux/iopoll.h>
 #include <linux/random.h>
+#include <rdma/ib_cache.h>
 #include <rdma/ib_cm.h>
 
 #include "verbs.h"
@@ -223,17 +225,39 @@ void rdg_qp_free(struct rdg_qp *qp)
 }
 
 /*
+ * An address goes a moment before its GID. A disconnect that is sent in between
+ * has no route, which on soft-RoCE ends the port's management queue pair for good.
+ */
+static bool rdg_qp_gid_is_stale(const struct rdg_qp *qp)
+{
+	const struct rdma_dev_addr *addr = &qp->id->route.addr.dev_addr;
+	bool stale;
+
+	if (!addr->sgid_attr || !rdma_protocol_roce(qp->id->device, qp->id->port_num) ||
+	    rdg_addr_is_local(addr->net, &qp->key.local))
+		return false;
+
+	rcu_read_lock();
+	stale = !IS_ERR(rdma_read_gid_attr_ndev_rcu(addr->sgid_attr));
+	rcu_read_unlock();
+	return stale;
+}
+
+/*
  * The peer posts no more sends, and with @closing set nothing posts a receive or
  * queues a work item. Destroying the id then waits for a running handler.
  */
 static void rdg_qp_close_work(struct work_struct *work)
 {
 	struct rdg_qp *qp = container_of(work, struct rdg_qp, close_work);
+	bool stale;
 
 	cancel_work_sync(&qp->setup_work);
 	cancel_work_sync(&qp->rw_work);
 	cancel_delayed_work_sync(&qp->mr_work);
 	if (qp->id) {
+		read_poll_timeout(rdg_qp_gid_is_stale, stale, !stale, 10 * USEC_PER_MSEC,
+				  USEC_PER_SEC, false, qp);
 		rdg_rings_destroy(qp);
 		rdma_destroy_id(qp->id);
 	}
