@@ -109,6 +109,17 @@ static int rdg_atomic_post(struct rdg_qp *qp, struct rdg_transfer *t)
 	return ib_post_send(qp->id->qp, &atomic.wr, NULL);
 }
 
+static int rdg_chain_post(struct rdg_qp *qp, struct rdg_transfer *t)
+{
+	struct ib_send_wr *first, *wr;
+
+	first = rdma_rw_ctx_wrs(&t->ctx, qp->id->qp, qp->id->port_num, &t->cqe, NULL);
+	/* The unsignalled ones complete only if they fail, and then have the cause. */
+	for (wr = first; wr->next; wr = wr->next)
+		wr->wr_cqe = &t->cqe;
+	return ib_post_send(qp->id->qp, first, NULL);
+}
+
 static int rdg_transfer_post(struct rdg_qp *qp, struct rdg_job *job, u32 slots)
 {
 	u32 nents = rdg_span_pages(&job->span);
@@ -137,7 +148,7 @@ static int rdg_transfer_post(struct rdg_qp *qp, struct rdg_job *job, u32 slots)
 
 	if (job->access == RDG_ACCESS_ATOMIC)
 		return rdg_atomic_post(qp, t);
-	return rdma_rw_ctx_post(&t->ctx, qp->id->qp, qp->id->port_num, &t->cqe, NULL);
+	return rdg_chain_post(qp, t);
 }
 
 static void rdg_rw_work(struct work_struct *work)
