@@ -45,7 +45,7 @@ def test_iwarp_through_a_reset(a, b):
         wait_for_count("resumes", a)
         traffic.flows()
     assert traffic.totals["reads"] + traffic.totals["writes"] and not traffic.totals["reported"]
-    assert [qp["ifname"] for qp in a.rc_qps()] == ["siw0"]
+    assert "dev siw0" in a.run(f"rdg peer show {b.ip}").stdout
 
 
 def test_link_local_addresses(a, b):

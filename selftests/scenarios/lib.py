@@ -97,12 +97,13 @@ def wait_for_zero(*names, on, timeout=15):
 
 def wait_for_one_qp_each(*nodes):
     """Waits out the destruction of old queue pairs, which is not instant."""
-    def states():
-        return parallel(lambda node: [qp["state"] for qp in node.rc_qps()], nodes)
+    def settled(node):
+        states = [qp["state"] for qp in node.rc_qps()]
+        wanted = ["RTS"] * (len(nodes) - 1)
+        if not context.iwarp:
+            return states == wanted
+        # Soft-iWARP reuses a number at once, and the core then fails to list the new queue pair.
+        return states == wanted[:len(states)] and node.counters()["links"] == len(wanted)
 
-    try:
-        wait_until(lambda: states() == [["RTS"] * (len(nodes) - 1)] * len(nodes),
-                   "each node has one queue pair for each other node")
-    except Timeout:
-        note(f"queue pairs: {states()}")
-        raise
+    wait_until(lambda: all(parallel(settled, nodes)),
+               "each node has one queue pair for each other node")
