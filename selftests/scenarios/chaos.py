@@ -23,6 +23,7 @@ class Chaos:
         self.nodes = nodes
         self.traffic = traffic
         self.struck = Counter()
+        self.burst = 3 if context.debug else 12  # the most resets in one fault
         self._past = Counter()  # the counters of modules that are gone
 
     @property
@@ -41,11 +42,11 @@ class Chaos:
         wait_for_count(name, node, least=before + 1, timeout=30)
 
     def _reset(self, node, other):
-        count = context.rng.randint(2, 3 if context.debug else 12)
+        count = context.rng.randint(2, self.burst)
         pauses = (f"0.{context.rng.randrange(200):03}" for _ in range(count))
         with self._until_counted("link_end_reset", node):
             node.run(f"for pause in {' '.join(pauses)}; do "
-                     f"rdg peer reset {other.ip} && sleep $pause || exit; done")
+                     f"rdg peer reset {other.ip} && sleep $pause || exit; done", 120)
 
     def reset_one_end(self, victim, other):
         self._reset(victim, other)
@@ -158,6 +159,7 @@ def test_soak(a, b, c):
     def schedule(chaos):
         faults = [*QUICK, Chaos.crash]
         yield from context.rng.sample(faults, len(faults))
+        chaos.burst *= 4
         while True:
             done = chaos.counters["resumes"] // 2, chaos.traffic.arrived
             note("{} resets, {} datagrams".format(*done))
