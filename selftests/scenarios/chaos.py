@@ -75,12 +75,12 @@ class Chaos:
             pass
 
     def _fail_over(self, victim, other, fault):
-        path = wait_for_peer(victim, other.ip, 30, state="up")["path"]
-        with self._until_counted("path_moves", victim), \
-                fault(victim, net=("preferred", "alternate").index(path)):
-            wait_for_peer(victim, other.ip, 30, state="up",
-                          path="alternate" if path == "preferred" else "preferred")
-            self.traffic.flows(60)
+        with self._until_counted("path_moves", victim):
+            path = wait_for_peer(victim, other.ip, 30, state="up")["path"]
+            with fault(victim, net=("preferred", "alternate").index(path)):
+                wait_for_peer(victim, other.ip, 30, state="up",
+                              path="alternate" if path == "preferred" else "preferred")
+                self.traffic.flows(60)
 
     def network_silent(self, victim, other):
         self._fail_over(victim, other, black_hole)

@@ -45,7 +45,7 @@ def test_silence_and_return(a, b):
 
 @scenario(rxe=2, leaks=True)
 def test_regions_outlive_their_device(a, b):
-    join_networks(a, b, connect_timeout_ms=1000 * context.slow)
+    join_networks(a, b, connect_timeout_ms=1000 * context.slow, failback_ms=0)
     pair = r.Pair(a, b)
     watcher = pair.initiator.owner.open(a.ip, 0, PEER_EVENTS)
     connect(a, b)
