@@ -71,6 +71,9 @@ def flood(rig: Rig) -> None:
             rows.append([size, figure_text(held / 1e6),
                          *(f"{run['p50_us'] / 1000:.2f} / {run['p99_us'] / 1000:.2f}"
                            for run in (idle, busy))])
+            # The senders' ports are taken until their datagrams have been refused.
+            while a.counters()["orphans"]:
+                time.sleep(0.1)
     table("A flood from 8 sockets at a stopped reader, and another socket's round trip",
           ["Bytes", "MB held by the receiver", "Idle ms, median / p99", "In the flood"], rows)
 
