@@ -106,7 +106,13 @@ def test_keeping_the_protocol(a, b):
     assert sock.recv() == b"after the abort"
 
     # A resume brings again what we say did not arrive, and repeats the grants.
+    peer.probe()
     sock.send(b"again", us, id=2, confirm=True)
+    peer.send()
+    while not peer.inbox:
+        peer.receive()
+    peer.inbox.clear()
+    peer.rx_next -= 1
     with target.counts("link_end_disconnected"):
         peer.disconnect()
     limits = peer.limit.copy()
