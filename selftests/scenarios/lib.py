@@ -9,7 +9,7 @@ from vm import GuestError, Setup, Timeout, parallel
 from vm.faults import address_removed, black_hole, crashed, device_removed, netem
 
 __all__ = ["GuestError", "Timeout", "address_removed", "black_hole", "context", "crashed",
-           "device_removed", "netem", "note", "parallel", "scenario", "total", "tune",
+           "device_removed", "gave_up", "netem", "note", "parallel", "scenario", "total", "tune",
            "wait_for_count", "wait_for_one_qp_each", "wait_for_zero", "wait_until"]
 
 
@@ -23,11 +23,6 @@ class Context:
     slow: int = 1
     seed: int = 0
     rng: random.Random = None  # seeded from the seed and the test's name
-
-    @property
-    def gave_up(self):
-        """The counter of links that a black hole ended. TCP outlasts our heartbeat."""
-        return "link_end_silent" if self.iwarp else "link_end_retry_exceeded"
 
 
 context = Context()
@@ -81,6 +76,11 @@ def tune(*nodes, **settings):
 def total(name, *nodes):
     """A counter, summed over the nodes."""
     return sum(parallel(lambda node: node.counters()[name], nodes))
+
+
+def gave_up(*nodes):
+    """Links that a black hole ended. It takes the heartbeat on iWARP, or with nothing in flight."""
+    return total("link_end_retry_exceeded", *nodes) + total("link_end_silent", *nodes)
 
 
 def wait_for_count(name, *nodes, least=1, timeout=15):

@@ -5,8 +5,8 @@ import signal
 import struct
 
 import regions as r
-from lib import (black_hole, context, device_removed, scenario, total, tune, wait_for_count,
-                 wait_for_zero, wait_until)
+from lib import (black_hole, context, device_removed, gave_up, scenario, total, tune,
+                 wait_for_count, wait_for_zero, wait_until)
 from regions import SUCCESS, Pair, atomic, free_mr, get_mr, transfer, write
 from sockets import SOL_RDS
 
@@ -138,4 +138,4 @@ def test_free_and_close_outlast_no_dead_peer(a, b):
         free_mr(pair.owner, cookie)
         pair.initiator.owner.exit()
         assert_all_released(a, b)
-    assert total(context.gave_up, a, b)
+    assert gave_up(a, b)

@@ -3,8 +3,9 @@
 
 import signal
 
-from lib import (address_removed, black_hole, context, device_removed, netem, parallel, scenario,
-                 total, tune, wait_for_count, wait_for_one_qp_each, wait_for_zero, wait_until)
+from lib import (address_removed, black_hole, context, device_removed, gave_up, netem, parallel,
+                 scenario, total, tune, wait_for_count, wait_for_one_qp_each, wait_for_zero,
+                 wait_until)
 from sockets import Sockets
 from traffic import Traffic
 
@@ -38,7 +39,7 @@ def test_black_hole_in_one_direction(a, b):
             wait_for_count("link_end_timeout", a, b, least=total("link_end_timeout", a, b) + 1)
         traffic.flows()
     assert len(client.recv()) == 5000 and not client.drain()
-    assert total(context.gave_up, a, b) and total("resumes", a, b) >= 2
+    assert gave_up(a, b) and total("resumes", a, b) >= 2
     wait_for_one_qp_each(a, b)
 
 

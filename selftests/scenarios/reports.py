@@ -3,7 +3,7 @@
 
 import errno
 
-from lib import (black_hole, context, crashed, scenario, total, tune, wait_for_count,
+from lib import (black_hole, crashed, gave_up, scenario, total, tune, wait_for_count,
                  wait_for_zero, wait_until)
 from sockets import (CAME_UP, DELIVERED, DELIVERY_TIMEOUT, NOT_DELIVERED, PEER_EVENTS, RECVERR,
                      RESTARTED, UNKNOWN, WENT_DOWN, Report, Sockets, fails_with)
@@ -54,7 +54,7 @@ def test_timeout_and_cancel_tell_each_fate(a, b):
     to = server.name
     with black_hole(b):
         client.send(b"left", to, id=1)
-        wait_for_count(context.gave_up, a)
+        wait_until(lambda: gave_up(a), "the link ends", 15)
         client.send(b"stayed", to, id=2)
         client.set(DELIVERY_TIMEOUT, 50)
         assert client.notice() == Report(to, 1, UNKNOWN, errno.ETIMEDOUT)
