@@ -24,6 +24,9 @@ def process(node, **others):
 
 @rds
 def test_qperf(a, b):
+    # qperf names a TCP port before it listens there. Without the reset, the SYN is sent again.
+    a.run("nft 'table netdev early { chain in { type filter hook ingress device eth0 priority 0; "
+          "tcp flags & rst == rst drop; }; }'")
     b.start("exec qperf")
     wait_until(lambda: b.run("ss -Hltn sport 19765").stdout, "qperf listens")
     output = a.run(f"qperf {b.ip} -t 1 -to 60 rds_lat rds_bw", 60).stdout
