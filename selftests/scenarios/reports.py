@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 """What a sender is told: refusals, timeouts, restarts, and peers going down and up."""
 
+import contextlib
 import errno
 
-from lib import (black_hole, crashed, gave_up, scenario, total, tune, wait_for_count,
+from lib import (black_hole, crashed, scenario, total, tune, wait_for_count,
                  wait_for_zero, wait_until)
 from sockets import (CAME_UP, DELIVERED, DELIVERY_TIMEOUT, NOT_DELIVERED, PEER_EVENTS, RECVERR,
                      RESTARTED, UNKNOWN, WENT_DOWN, Report, Sockets, fails_with)
@@ -52,9 +53,13 @@ def test_connected_socket_gets_an_error(a, b):
 def test_timeout_and_cancel_tell_each_fate(a, b):
     client, server = connected(a, b, RECVERR)
     to = server.name
-    with black_hole(b):
-        client.send(b"left", to, id=1)
-        wait_until(lambda: gave_up(a), "the link ends", 15)
+    with contextlib.ExitStack() as holes:
+        # Heartbeats get through this one, so the link lives until the datagram has left.
+        hole = holes.enter_context(black_hole(b, only="meta length > 1000"))
+        client.send(2000, to, id=1)
+        wait_until(lambda: hole.dropped, "the datagram has left")
+        holes.enter_context(black_hole(b))
+        wait_for_count("link_end_timeout", a, least=total("link_end_timeout", a) + 1, timeout=30)
         client.send(b"stayed", to, id=2)
         client.set(DELIVERY_TIMEOUT, 50)
         assert client.notice() == Report(to, 1, UNKNOWN, errno.ETIMEDOUT)
