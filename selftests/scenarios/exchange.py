@@ -37,7 +37,8 @@ def test_ipv6_with_small_packets(a, b):
     wait_for_one_qp_each(a, b)
 
 
-@scenario(driver="siw", debug_only=True)
+# Soft-iWARP's use of socket locks must not stay in lockdep's memory for other tests.
+@scenario(driver="siw", debug_only=True, reboot=True)
 def test_iwarp_through_a_reset(a, b):
     with Traffic(a, b, lossy=True, ops=True) as traffic:
         traffic.flows()
