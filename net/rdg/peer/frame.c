@@ -374,8 +374,7 @@ void rdg_build(struct rdg_peer *peer, struct rdg_frame *frame)
 	hdr->close = RDG_CLOSE_NONE;
 
 	/* These always fit, so a lease is back before its operation's datagram. */
-	if (rdg_rdma_due(peer))
-		rdg_rdma_put(peer, &b);
+	rdg_rdma_put(peer, &b);
 	/* Until the acceptor has answered, it may not have the epoch. */
 	if (peer->state != RDG_PEER_CONFIRMING) {
 		if (peer->paths.offer_due)

@@ -134,8 +134,8 @@ void rdg_link_receive(struct rdg_link *link, struct rdg_arrival *arrival);
 void rdg_link_posted(struct rdg_link *link, unsigned int buffers);
 void rdg_link_sent(struct rdg_link *link, u32 len, bool has_data);
 void rdg_frame_done(struct rdg_frame *frame);
-/* The job is ahead of any frame sent from now on. */
-void rdg_link_job_posted(struct rdg_link *link, struct rdg_job *job);
+/* The job is ahead of any frame sent from now on. With @more, another call follows at once. */
+void rdg_link_job_posted(struct rdg_link *link, struct rdg_job *job, bool more);
 /* It was transferred or concealed. For a transfer this may overtake the above. */
 void rdg_link_job_done(struct rdg_link *link, struct rdg_job *job);
 void rdg_link_failed(struct rdg_link *link, enum rdg_reason reason);

@@ -145,12 +145,12 @@ static bool rdg_loop_do_job(struct rdg_loop_end *end, struct rdg_loop_end *other
 
 	if (!job->exposure) {
 		rdg_loop_operate(job, &other->exposed[job->rkey]->span);
-		rdg_link_job_posted(&end->link, job);
+		rdg_link_job_posted(&end->link, job, false);
 		rdg_link_job_done(&end->link, job);
 	} else if (!end->exposed[job->slot]) {
 		end->exposed[job->slot] = job;
 		job->rkey = job->slot;
-		rdg_link_job_posted(&end->link, job);
+		rdg_link_job_posted(&end->link, job, false);
 	} else {
 		end->exposed[job->slot] = NULL;
 		rdg_link_job_done(&end->link, job);

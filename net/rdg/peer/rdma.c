@@ -16,19 +16,25 @@ struct rdg_rdma *rdg_rdma_get(struct rdg_peer *peer)
 }
 
 /* While an old queue pair exists, a late packet could undo what a replay has done. */
+static bool rdg_rdma_runs(const struct rdg_peer *peer)
+{
+	return rdg_peer_is_up(peer) && peer->link->rdma && !peer->stale_links;
+}
+
 bool rdg_rdma_due(const struct rdg_peer *peer)
 {
-	return rdg_peer_is_up(peer) && peer->link->rdma && !peer->stale_links &&
-	       (rdg_slices_due(peer) || rdg_leases_due(peer));
+	return rdg_rdma_runs(peer) && (rdg_slices_due(peer) || rdg_leases_due(peer));
 }
 
 void rdg_rdma_put(struct rdg_peer *peer, struct rdg_builder *b)
 {
+	if (!rdg_rdma_runs(peer))
+		return;
 	rdg_leases_put(peer, b);
 	rdg_slices_put(peer, b);
 }
 
-static void rdg_job_event(struct rdg_link *link, struct rdg_job *job, bool done)
+static void rdg_job_event(struct rdg_link *link, struct rdg_job *job, bool done, bool more)
 {
 	struct rdg_peer *peer = link->peer;
 
@@ -38,19 +44,20 @@ static void rdg_job_event(struct rdg_link *link, struct rdg_job *job, bool done)
 			rdg_lease_event(peer, container_of(job, struct rdg_lease, job), done);
 		else
 			rdg_slice_event(peer, container_of(job, struct rdg_slice, job), done);
-		rdg_peer_transmit(peer);
+		if (!more)
+			rdg_peer_transmit(peer);
 	}
 	spin_unlock_bh(&peer->lock);
 }
 
-void rdg_link_job_posted(struct rdg_link *link, struct rdg_job *job)
+void rdg_link_job_posted(struct rdg_link *link, struct rdg_job *job, bool more)
 {
-	rdg_job_event(link, job, false);
+	rdg_job_event(link, job, false, more);
 }
 
 void rdg_link_job_done(struct rdg_link *link, struct rdg_job *job)
 {
-	rdg_job_event(link, job, true);
+	rdg_job_event(link, job, true, false);
 }
 
 void rdg_rdma_link_down(struct rdg_peer *peer)

@@ -8,19 +8,24 @@ static struct rdg_slice *rdg_slice(struct rdg_rdma *rdma, u32 number)
 	return &rdma->slices[number % RDG_SLICES];
 }
 
-/* Ask ahead by as much as may be in flight, which hides the round trip. */
-static bool rdg_may_ask(const struct rdg_peer *peer)
+/* Asking ahead hides the round trip. Is less than 1/@part of what may be asked for out? */
+static bool rdg_may_ask(const struct rdg_peer *peer, u32 part)
 {
+	u32 ahead = 4 * max_t(u32, rdg_cfg(peer->rn, inflight_bytes), RDG_SLICE_MAX);
 	const struct rdg_rdma *rdma = peer->link->rdma;
 
 	return peer->state == RDG_PEER_UP && !list_empty(&peer->op_turns) &&
-	       rdma->asked - rdma->retired < RDG_SLICES &&
-	       rdma->asked_bytes < 2 * max_t(u32, rdg_cfg(peer->rn, inflight_bytes), RDG_SLICE_MAX);
+	       rdma->asked - rdma->retired < RDG_SLICES / part && rdma->asked_bytes < ahead / part;
 }
 
+/* Asks and returns ride on any frame. They get their own only in batches, or to go on at all. */
 bool rdg_slices_due(const struct rdg_peer *peer)
 {
-	return peer->link->rdma->returned != peer->link->rdma->spent || rdg_may_ask(peer);
+	const struct rdg_rdma *rdma = peer->link->rdma;
+	u32 held = rdma->spent - rdma->returned;
+
+	return held >= RDG_SLICES / 2 || (held && rdma->spent == rdma->leased) ||
+	       rdg_may_ask(peer, 2);
 }
 
 static void rdg_slices_retire(struct rdg_rdma *rdma)
@@ -72,7 +77,7 @@ void rdg_slices_put(struct rdg_peer *peer, struct rdg_builder *b)
 		wire->unused = cpu_to_be16(unused);
 		rdg_slices_retire(rdma);
 	}
-	while (rdg_may_ask(peer)) {
+	while (rdg_may_ask(peer, 1)) {
 		struct rdg_dest *dest = list_first_entry(&peer->op_turns, struct rdg_dest, op_turn);
 
 		rdg_slice_ask(rdma, dest->next_op,

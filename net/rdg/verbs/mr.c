@@ -27,15 +27,16 @@ struct rdg_mr {
 	struct list_head	node;
 	struct ib_mr		*ib;
 	struct rdg_job		*job;		/* NULL unless @sg is mapped */
+	struct ib_reg_wr	reg;
 	struct ib_cqe		reg_cqe;
 	struct ib_cqe		inv_cqe;
 	struct rdg_dma_sg	sg;
 };
 
-static void rdg_mr_registered(struct ib_cq *cq, struct ib_wc *wc)
+/* A registration is unsignalled. The completion of its invalidation frees both slots. */
+static void rdg_mr_reg_failed(struct ib_cq *cq, struct ib_wc *wc)
 {
-	if (wc->status != IB_WC_SUCCESS)
-		rdg_completion_failed(cq->cq_context, wc);
+	rdg_completion_failed(cq->cq_context, wc);
 }
 
 static void rdg_mr_unmap(struct rdg_qp *qp, struct rdg_mr *mr)
@@ -92,7 +93,7 @@ static bool rdg_mr_add(struct rdg_qp *qp)
 		kfree(mr);
 		return false;
 	}
-	mr->reg_cqe.done = rdg_mr_registered;
+	mr->reg_cqe.done = rdg_mr_reg_failed;
 	mr->inv_cqe.done = rdg_mr_invalidated;
 	qp->mr_count++;
 	rdg_count(qp->rn, mrs);
@@ -116,15 +117,10 @@ static void rdg_mrs_free(struct rdg_qp *qp, struct list_head *list)
 	}
 }
 
-static int rdg_mr_register(struct rdg_qp *qp, struct rdg_mr *mr, struct rdg_job *job)
+/* Map the job's memory, and put its registration at the head of @chain. */
+static int rdg_mr_prepare(struct rdg_qp *qp, struct rdg_mr *mr, struct rdg_job *job,
+			  struct ib_send_wr **chain)
 {
-	struct ib_reg_wr reg = {
-		.wr.wr_cqe	= &mr->reg_cqe,
-		.wr.opcode	= IB_WR_REG_MR,
-		.wr.send_flags	= IB_SEND_SIGNALED,
-		.mr		= mr->ib,
-		.access		= IB_ACCESS_REMOTE_READ,
-	};
 	const struct sg_table *table = &mr->sg.table;
 
 	if (rdg_dma_map_sg(qp, &mr->sg, &job->span,
@@ -143,14 +139,22 @@ static int rdg_mr_register(struct rdg_qp *qp, struct rdg_mr *mr, struct rdg_job 
 	/* It began as a DMA address, which is no business of the peer's. */
 	mr->ib->iova = offset_in_page(mr->ib->iova);
 	ib_update_fast_reg_key(mr->ib, ib_inc_rkey(mr->ib->rkey));
-	reg.key = mr->ib->rkey;
+	mr->reg = (struct ib_reg_wr) {
+		.wr.next	= *chain,
+		.wr.wr_cqe	= &mr->reg_cqe,
+		.wr.opcode	= IB_WR_REG_MR,
+		.mr		= mr->ib,
+		.key		= mr->ib->rkey,
+		.access		= IB_ACCESS_REMOTE_READ,
+	};
 	if (job->access != RDG_ACCESS_READ)
-		reg.access = IB_ACCESS_LOCAL_WRITE | (job->access == RDG_ACCESS_WRITE ?
-			     IB_ACCESS_REMOTE_WRITE : IB_ACCESS_REMOTE_ATOMIC);
+		mr->reg.access = IB_ACCESS_LOCAL_WRITE | (job->access == RDG_ACCESS_WRITE ?
+				 IB_ACCESS_REMOTE_WRITE : IB_ACCESS_REMOTE_ATOMIC);
+	*chain = &mr->reg.wr;
 	job->priv = mr;
 	job->addr = mr->ib->iova;
 	job->rkey = mr->ib->rkey;
-	return ib_post_send(qp->id->qp, &reg.wr, NULL);
+	return 0;
 }
 
 /* Return: the next job, and in @mr its MR; it stays in the queue if that is NULL. */
@@ -172,21 +176,28 @@ static struct rdg_job *rdg_mr_take(struct rdg_qp *qp, struct rdg_mr **mr)
 static void rdg_mr_work(struct work_struct *work)
 {
 	struct rdg_qp *qp = container_of(work, struct rdg_qp, mr_work.work);
-	struct rdg_job *job;
+	struct rdg_job *job, *done, *next;
+	struct ib_send_wr *chain = NULL;
 	struct rdg_mr *mr;
+	LIST_HEAD(batch);
 	LIST_HEAD(idle);
-	int err;
+	int err = 0;
 
-	while ((job = rdg_mr_take(qp, &mr)) && (mr || rdg_mr_add(qp))) {
+	/* One doorbell, and one frame of answers, for all that wait. */
+	while (!err && (job = rdg_mr_take(qp, &mr)) && (mr || rdg_mr_add(qp))) {
 		if (!mr)
 			continue;
-		err = rdg_mr_register(qp, mr, job);
-		if (err) {
-			rdg_link_failed(&qp->link, rdg_error_reason(err));
-			return;
-		}
-		rdg_link_job_posted(&qp->link, job);
+		err = rdg_mr_prepare(qp, mr, job, &chain);
+		list_add_tail(&job->node, &batch);
 	}
+	if (!err && chain)
+		err = ib_post_send(qp->id->qp, chain, NULL);
+	if (err) {
+		rdg_link_failed(&qp->link, rdg_error_reason(err));
+		return;
+	}
+	list_for_each_entry_safe(done, next, &batch, node)
+		rdg_link_job_posted(&qp->link, done, !list_is_last(&done->node, &batch));
 
 	if (job)
 		rdg_count(qp->rn, mr_waits);

@@ -173,7 +173,7 @@ static void rdg_rw_work(struct work_struct *work)
 			rdg_link_failed(&qp->link, rdg_error_reason(err));
 			return;
 		}
-		rdg_link_job_posted(&qp->link, job);
+		rdg_link_job_posted(&qp->link, job, false);
 	}
 }
 
