@@ -48,7 +48,7 @@ make_source() {
 }
 
 make_debug() {
-	local kmake=(make -s -C "$1" O="$PWD/build")
+	local kmake=(make -s -C "$1" O="$PWD/build") siw=drivers/infiniband/sw/siw
 
 	unset MAKEFLAGS
 	"${kmake[@]}" KCONFIG_ALLCONFIG="$config" allnoconfig
@@ -58,6 +58,12 @@ make_debug() {
 	fi
 	echo "Building the debug kernel, once: about 12 minutes on two cores"
 	"${kmake[@]}" -j"$(nproc)" bzImage modules
+	# Soft-iWARP takes a lock with bottom halves on that TCP takes in softirq.
+	# Lockdep would report that, and then stop checking rdg.
+	cp -r "$1/$siw" siw
+	sed -Ei 's/(read_(un)?lock)(\(&sk->sk_callback_lock)/\1_bh\3/' siw/*.c
+	"${kmake[@]}" -j"$(nproc)" M="$PWD/siw" modules
+	cp siw/siw.ko "build/$siw"
 	"${kmake[@]}" INSTALL_MOD_PATH="$PWD" modules_install
 	ln -s build/arch/x86/boot/bzImage vmlinuz
 }
@@ -104,7 +110,7 @@ source)
 	;;
 debug)
 	source=$("$0" source)
-	hash=$(grep CONFIG_ "$config" | sort | sha256sum)
+	hash=$({ grep CONFIG_ "$config" | sort && declare -f make_debug; } | sha256sum)
 	cached "debug-${source##*/source-}-${hash:0:12}" make_debug "$source"
 	;;
 *)
