@@ -57,13 +57,17 @@ static inline bool rdg_addr_is_multicast(const struct rdg_addr *addr)
 				      ipv6_addr_is_multicast(&addr->ip);
 }
 
-static inline struct rdg_addr rdg_addr_any(bool v4)
+static inline struct rdg_addr rdg_addr_from_v4(__be32 ip)
 {
 	struct rdg_addr addr = {};
 
-	if (v4)
-		ipv6_addr_set_v4mapped(htonl(INADDR_ANY), &addr.ip);
+	ipv6_addr_set_v4mapped(ip, &addr.ip);
 	return addr;
+}
+
+static inline struct rdg_addr rdg_addr_any(bool v4)
+{
+	return v4 ? rdg_addr_from_v4(htonl(INADDR_ANY)) : (struct rdg_addr) {};
 }
 
 /* Does a socket bound to @bound receive what is sent to @addr? */

@@ -6,6 +6,7 @@
 #include <net/netns/generic.h>
 
 #include "admin/admin.h"
+#include "group/group.h"
 #include "netns.h"
 #include "peer/link.h"
 #include "peer/peer.h"
@@ -73,9 +74,12 @@ static int __net_init rdg_net_init(struct net *net)
 	err = rdg_peers_init(rn);
 	if (err)
 		goto exit_ports;
-	err = rdg_sysctl_init(rn);
+	err = rdg_groups_init(rn);
 	if (err)
 		goto exit_peers;
+	err = rdg_sysctl_init(rn);
+	if (err)
+		goto exit_groups;
 	err = rdg_proc_init(rn);
 	if (err)
 		goto exit_sysctl;
@@ -88,6 +92,8 @@ exit_proc:
 	rdg_proc_exit(rn);
 exit_sysctl:
 	rdg_sysctl_exit(rn);
+exit_groups:
+	rdg_groups_exit(rn);
 exit_peers:
 	rdg_peers_exit(rn);
 exit_ports:
@@ -106,8 +112,10 @@ static void __net_exit rdg_net_exit(struct net *net)
 		rdg_net_unlisten(rn);
 	rdg_proc_exit(rn);
 	rdg_sysctl_exit(rn);
-	/* The last orphans end with the peers that hold their datagrams. */
+	/* The last orphans end with the groups and peers that hold their datagrams. */
+	rdg_groups_stop(rn);
 	rdg_peers_exit(rn);
+	rdg_groups_exit(rn);
 	rdg_ports_exit(rn);
 	rdg_rules_exit(rn);
 	free_percpu(rn->mib);

@@ -35,6 +35,8 @@ struct rdg_config {
 	int max_user_peers;
 	int max_user_connects;
 	int max_tos;
+	int max_groups;
+	int group_timeout_ms;
 };
 
 #define rdg_cfg(rn, name)		READ_ONCE((rn)->cfg.name)
@@ -46,14 +48,24 @@ enum rdg_table {
 	RDG_TABLES
 };
 
+/* The kernel's own ports. All have number 0. */
+enum rdg_own_port {
+	RDG_OWN_ECHO,
+	RDG_OWN_GROUPS,
+	RDG_OWN_PULLS,		/* apart, as an operation holds up the datagrams behind it */
+	RDG_OWN_PORTS
+};
+
 struct rdg_net {
 	struct net		*net;
 	u64			node;
 	struct rdg_config	cfg;
 	struct rdg_mib __percpu	*mib;
-	struct rdg_port		*echo;
+	struct rdg_port		*own[RDG_OWN_PORTS];
 	struct ctl_table_header	*sysctl;
 	atomic_t		holds;		/* peers; exit waits for them */
+	atomic_t		nr_groups;	/* likewise */
+	atomic64_t		link_ups;
 
 	/* Changes to the tables below; lookups use RCU. */
 	spinlock_t		lock;
@@ -65,6 +77,9 @@ struct rdg_net {
 	struct xarray		peer_ids;
 	u32			next_peer_id;
 	unsigned int		nr_peers;
+	struct rhashtable	groups;
+	struct xarray		group_ids;
+	u32			next_group_id;
 	struct list_head	users;
 	u64			orphan_bytes;
 
@@ -87,7 +102,7 @@ struct rdg_net {
 extern int rdg_family;
 /* Peers' timers and one-sided operations. Its items never wait for a device. */
 extern struct workqueue_struct *rdg_peer_wq;
-/* Setting links up and tearing them down, which may take long. */
+/* Setting links up and tearing them down, which may take long; and groups. */
 extern struct workqueue_struct *rdg_link_wq;
 
 struct rdg_net *rdg_net(const struct net *net);

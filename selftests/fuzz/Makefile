@@ -6,7 +6,7 @@
 O ?= ../../build
 FUZZ_SECONDS ?= 15
 seed := $(or $(SEED),$(shell shuf -i 1-999999999 -n 1))
-peer := ../../net/rdg/peer
+rdg := ../../net/rdg
 
 .PHONY: run
 run: $(O)/fuzz/fuzz
@@ -15,9 +15,9 @@ run: $(O)/fuzz/fuzz
 		-use_value_profile=1 -artifact_prefix=$(<D)/ 2>$<.log || { tail -n 60 $<.log; false; }
 	tail -n 1 $<.log
 
-$(O)/fuzz/fuzz: fuzz.c $(peer)/wire.c $(peer)/wire.h $(wildcard shim/*/*.h) Makefile
+$(O)/fuzz/fuzz: fuzz.c $(wildcard $(rdg)/*/wire.[ch] shim/*/*.h) Makefile
 	mkdir -p $(@D)
 	clang -std=gnu2x -O1 -g -Wall -Wextra -Werror \
-		-Ishim -I../../include/uapi -I$(peer) \
+		-Ishim -I../../include/uapi -I$(rdg) \
 		-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 		-o $@ $(filter %.c,$^)

@@ -1,16 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A libFuzzer target for net/rdg/peer/wire.c. Each input is read as a hello and
- * as a frame. Whatever a parser accepts must keep the bounds that the protocol
- * code relies on, and encode to the same bytes again. The encoder here uses the
- * offsets in Documentation/protocol.md, and not the structures under test.
+ * A libFuzzer target for the wire parsers. Each input is read as a hello, a frame
+ * and a group's message. Whatever a parser accepts must keep the bounds that the
+ * protocol code relies on, and encode to the same bytes again. The encoder here
+ * uses the offsets in Documentation/protocol.md, and not the structures under test.
  */
 
 #include <assert.h>
 #include <errno.h>
 #include <string.h>
 
-#include "wire.h"
+#include "group/wire.h"
+#include "peer/wire.h"
 
 static u8 *put(u8 *at, u64 value, int bytes)
 {
@@ -103,7 +104,8 @@ static u8 *check_body(u8 *at, const struct rdg_record *rec)
 		return at;
 	case RDG_REC_FIRST:
 		assert(rec->len >= RDG_FRAGMENT_MIN);
-		assert(rec->len < rec->total && rec->total <= RDG_MAX_DATAGRAM);
+		assert(rec->len < rec->total && rec->total <= RDG_MAX_DATAGRAM + RDG_SERVICE_EXTRA);
+		assert(rec->total <= RDG_MAX_DATAGRAM || (!rec->sport && !rec->dport));
 		return put(at, rec->total, 4);
 	case RDG_REC_MORE:
 		assert(rec->len >= RDG_FRAGMENT_MIN);
@@ -164,11 +166,42 @@ static void check_frame(const u8 *data, size_t len)
 	}
 }
 
+static void check_group(const u8 *data, size_t len, bool multicast)
+{
+	size_t body = len - RDG_GROUP_HDR;
+	struct rdg_wire_group again;
+	struct rdg_group_hdr hdr;
+	u8 bytes[54], *at;
+
+	if (len < RDG_GROUP_HDR || rdg_group_parse(&hdr, (const void *)data, body, multicast))
+		return;
+	assert(hdr.type && hdr.type <= (multicast ? RDG_GROUP_PULL : RDG_GROUP_LEAVE));
+	if (hdr.type == RDG_GROUP_DATA) {
+		assert(hdr.length <= (multicast ? RDG_GROUP_SMALL : RDG_MAX_DATAGRAM));
+		assert(hdr.offset + body <= hdr.length && (multicast || body == hdr.length));
+	} else if (hdr.type == RDG_GROUP_PULL) {
+		assert(hdr.length > RDG_GROUP_SMALL && hdr.length <= RDG_MAX_DATAGRAM);
+	} else if (hdr.type == RDG_GROUP_POLL) {
+		assert(hdr.seq <= hdr.value && hdr.length && hdr.length <= RDG_GROUP_TIMEOUT_MAX);
+	} else if (hdr.type == RDG_GROUP_ACK) {
+		assert(hdr.length <= RDG_GROUP_CREDIT && body <= RDG_GROUP_WINDOW / 8);
+	}
+
+	at = put(put(put(put(bytes, RDG_GROUP_MAGIC, 4), hdr.type, 1), hdr.flags, 1), hdr.port, 2);
+	at = put(put(at, be32toh(hdr.group), 4), be32toh(hdr.source), 4);
+	at = put(put(put(at, hdr.stream, 8), hdr.seq, 8), hdr.value, 8);
+	put(put(put(put(at, hdr.offset, 4), hdr.length, 4), hdr.ticket, 4), hdr.sport, 2);
+	rdg_group_build(&again, &hdr);
+	assert(!memcmp(bytes, data, sizeof(bytes)) && !memcmp(&again, data, sizeof(bytes)));
+}
+
 int fuzz_one(const u8 *data, size_t len) __asm__("LLVMFuzzerTestOneInput");
 
 int fuzz_one(const u8 *data, size_t len)
 {
 	check_hello(data, len);
 	check_frame(data, len);
+	check_group(data, len, true);
+	check_group(data, len, false);
 	return 0;
 }

@@ -180,13 +180,14 @@ static struct rdg_port *rig_port(struct rig *rig, u16 number)
 void rig_send(struct rig *rig, u16 sport, u16 dport, u32 len)
 {
 	struct rdg_send send = { .key = rig->peer->key, .dport = dport };
+	struct rdg_port *port = rig_port(rig, sport);
 	struct kvec vec = { rig->pattern, len };
 	struct iov_iter iter;
 
 	iov_iter_kvec(&iter, ITER_SOURCE, &vec, 1, len);
-	send.msg = rdg_msg_from_iter(&iter, len);
+	send.msg = rdg_msg_from_iter(&iter, len, 0);
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(rig->test, send.msg);
-	KUNIT_ASSERT_EQ(rig->test, rdg_port_send(rig_port(rig, sport), &send), 0);
+	KUNIT_ASSERT_EQ(rig->test, rdg_port_send(port, port->user, &send), 0);
 }
 
 void rig_cancel(struct rig *rig, u16 sport)

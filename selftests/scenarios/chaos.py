@@ -8,7 +8,7 @@ from collections import Counter
 
 from admin_lib import JOIN, join_networks, wait_for_peer
 from lib import (address_removed, black_hole, context, crashed, device_removed, netem, note,
-                 parallel, scenario, tune, wait_for_count, wait_for_one_qp_each, wait_for_zero,
+                 parallel, scenario, tune, until_counted, wait_for_one_qp_each, wait_for_zero,
                  wait_until)
 from traffic import Traffic
 
@@ -35,16 +35,10 @@ class Chaos:
         self.struck[fault.__name__] += 1
         self.traffic.flows(60)
 
-    @contextlib.contextmanager
-    def _until_counted(self, name, node):
-        before = node.counters()[name]
-        yield
-        wait_for_count(name, node, least=before + 1, timeout=30)
-
     def _reset(self, node, other):
         count = context.rng.randint(2, self.burst)
         pauses = (f"0.{context.rng.randrange(200):03}" for _ in range(count))
-        with self._until_counted("link_end_reset", node):
+        with until_counted("link_end_reset", node):
             node.run(f"for pause in {' '.join(pauses)}; do "
                      f"rdg peer reset {other.ip} && sleep $pause || exit; done", 120)
 
@@ -67,15 +61,15 @@ class Chaos:
 
     def device(self, victim, other):
         wait_until(lambda: any(qp["state"] == "RTS" for qp in victim.rc_qps()), "a link is up")
-        with self._until_counted("link_end_device_removed", victim), device_removed(victim):
+        with until_counted("link_end_device_removed", victim), device_removed(victim):
             time.sleep(context.rng.uniform(0, 1))
 
     def address(self, victim, other):
-        with address_removed(victim), self._until_counted("link_end_no_device", victim):
+        with address_removed(victim), until_counted("link_end_no_device", victim):
             pass
 
     def _fail_over(self, victim, other, fault):
-        with self._until_counted("path_moves", victim):
+        with until_counted("path_moves", victim):
             path = wait_for_peer(victim, other.ip, 30, state="up")["path"]
             with fault(victim, net=("preferred", "alternate").index(path)):
                 wait_for_peer(victim, other.ip, 30, state="up",
@@ -91,7 +85,7 @@ class Chaos:
     @contextlib.contextmanager
     def _restart(self, victim, other):
         self._past += Counter(victim.counters())
-        with self._until_counted("epochs", other):
+        with until_counted("epochs", other):
             yield
             self.traffic.revive(victim)
 

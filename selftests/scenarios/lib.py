@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """What a scenario needs. Documentation/testing.md shows how to write one."""
 
+import contextlib
 import random
 import time
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from vm.faults import address_removed, black_hole, crashed, device_removed, nete
 
 __all__ = ["GuestError", "Timeout", "address_removed", "black_hole", "context", "crashed",
            "device_removed", "gave_up", "netem", "note", "parallel", "scenario", "total", "tune",
-           "wait_for_count", "wait_for_one_qp_each", "wait_for_zero", "wait_until"]
+           "until_counted", "wait_for_count", "wait_for_one_qp_each", "wait_for_zero", "wait_until"]
 
 
 @dataclass
@@ -80,11 +81,23 @@ def total(name, *nodes):
 
 def gave_up(*nodes):
     """Links that a black hole ended. It takes the heartbeat on iWARP, or with nothing in flight."""
-    return total("link_end_retry_exceeded", *nodes) + total("link_end_silent", *nodes)
+    return sum(counters["link_end_retry_exceeded"] + counters["link_end_silent"]
+               for counters in parallel(lambda node: node.counters(), nodes))
 
 
 def wait_for_count(name, *nodes, least=1, timeout=15):
     wait_until(lambda: total(name, *nodes) >= least, f"{name} reaches {least}", timeout)
+
+
+@contextlib.contextmanager
+def until_counted(name, node):
+    """Waits after the block for a counter to have risen. It yields that wait, for use within."""
+    def wait():
+        wait_for_count(name, node, least=before + 1, timeout=40)
+
+    before = node.counters()[name]
+    yield wait
+    wait()
 
 
 def wait_for_zero(*names, on, timeout=15):

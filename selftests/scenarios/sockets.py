@@ -22,7 +22,9 @@ from lib import Timeout, context
 
 AF_RDG, SOL_RDG, SOL_RDS = 18, 918, 276
 RECVERR, DELIVERY_TIMEOUT, DEST_EVENTS, PEER_EVENTS, PKTINFO = range(1, 6)
-MSG_ID, REPORT, DEST_EVENT, PEER_EVENT = range(64, 68)
+GROUP_OPEN, GROUP_MEMBERS, GROUP_EVENTS = range(8, 11)
+MSG_ID, REPORT, DEST_EVENT, PEER_EVENT, GROUP_EVENT = range(64, 69)
+ADMITTED, LEFT, DROPPED, LOST = range(4)
 RDS_CANCEL_SENT_TO = 1
 DELIVERED, NOT_DELIVERED, UNKNOWN = range(3)
 WENT_DOWN, CAME_UP, RESTARTED = 1, 2, 4
@@ -32,9 +34,11 @@ SCRATCH = 4 << 20
 Report = namedtuple("Report", "to id fate error")
 DestEvent = namedtuple("DestEvent", "to flags")
 PeerEvent = namedtuple("PeerEvent", "to node events up")
+GroupEvent = namedtuple("GroupEvent", "who change error")
 Message = namedtuple("Message", "data source control")
 
-NOTICES = {REPORT: (Report, "QII"), DEST_EVENT: (DestEvent, "I"), PEER_EVENT: (PeerEvent, "QII")}
+NOTICES = {REPORT: (Report, "QII"), DEST_EVENT: (DestEvent, "I"), PEER_EVENT: (PeerEvent, "QII"),
+           GROUP_EVENT: (GroupEvent, "18xHI")}
 MSGHDR = struct.Struct("QI4xQQQQi4x")
 CMSGHDR = struct.Struct("Qii")
 
@@ -207,6 +211,22 @@ class Socket:
     def cancel(self, name):
         self.set(RDS_CANCEL_SENT_TO, pack_name(name), SOL_RDS)
 
+    def join(self, group, option=socket.IP_ADD_MEMBERSHIP):
+        self.set(option, socket.inet_aton(group) + bytes(4), socket.IPPROTO_IP)
+
+    def leave(self, group):
+        self.join(group, socket.IP_DROP_MEMBERSHIP)
+
+    def await_members(self, name, count):
+        self.set(GROUP_OPEN, struct.pack("128sI4x", pack_name(name), count))
+
+    @property
+    def members(self):
+        """For each admitted address, whether it is sent its own copy."""
+        _, raw = self.get(GROUP_MEMBERS, 4096)
+        return {socket.inet_ntoa(address): bool(flags)
+                for address, flags in struct.iter_unpack("36x4s2xH4x", raw[8:])}
+
     @property
     def name(self):
         name = self.owner.place(bytes(28))
@@ -289,7 +309,7 @@ class Socket:
         return self.recvmsg(timeout=timeout).data
 
     def notice(self, timeout=10):
-        """Waits for the next Report, DestEvent or PeerEvent."""
+        """Waits for the next Report, or event of any kind."""
         if not self.poll(0, timeout) & select.POLLERR:
             raise Timeout(f"no notice came within {timeout * context.slow} s")
         message = self.recvmsg(socket.MSG_ERRQUEUE)

@@ -16,16 +16,20 @@ ACK_NOW, PROBE, PROBE_REPLY, STARVED = 1, 2, 4, 8
 ASK, STAY, AGREED, GOODBYE = range(1, 5)
 DATA, FIRST, MORE, LAST, ABORT, END, GRANT, REFUSE = range(1, 9)
 PATH = 12
+BEACON, PART, PULL, POLL, FINISH, SEEK, JOIN, ACK, LEAVE = range(1, 10)
 NUMBERED = DATA, LAST, END, REFUSE
 LINK_CREDITS, FLOW_CREDIT, OVERHEAD = 4, 8192, 256
 
 HELLO = struct.Struct(">4sBBBBIIBB2xIQQQ")
 FRAME = struct.Struct(">BBHIQ")
 RECORD = struct.Struct(">BBHHH")
+LETTER = struct.Struct(">4sBBH4s4sQQQIIIH2x")
 
 Hello = namedtuple("Hello", "magic length version min_version reject features frame_size tos "
                    "flags ticket node epoch next",
                    defaults=(b"RDG!", 48, 1, 1, 0, 0, 4096, *[0] * 6))
+Letter = namedtuple("Letter", "magic type flags port group source stream seq value offset length "
+                    "ticket sport", defaults=(b"RDGM", *[0] * 12))
 Offer = namedtuple("Offer", "secret ticket address")
 Datagram = namedtuple("Datagram", "sport dport data")
 

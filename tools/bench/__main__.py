@@ -7,13 +7,14 @@ from pathlib import Path
 from vm import Cluster, Machine
 
 from .costs import costs
+from .groups import groups
 from .rig import Rig
 from .scale import peers, sockets
 from .speed import speed
 from .stress import failover, flood, outage, overload
 
 PARTS = {part.__name__: part
-         for part in (speed, costs, sockets, overload, flood, outage, failover, peers)}
+         for part in (speed, costs, sockets, overload, flood, outage, failover, peers, groups)}
 
 
 def main() -> None:
@@ -30,7 +31,7 @@ def main() -> None:
     print(f"Linux {args.kernel}, {args.cpus} CPUs a node, MTU 9000, {args.rounds} rounds")
     with Cluster(machine) as cluster:
         a, b = cluster.start(2)
-        rig = Rig(a, b, args.rounds, args.seconds, machine.directory)
+        rig = Rig(cluster, a, b, args.rounds, args.seconds, machine.directory)
         rig.on_both("modprobe rds_rdma; cd /proc/sys/net/core; "
                     "echo 1048576 | tee wmem_max >rmem_max")
         for name in args.parts or PARTS:

@@ -12,7 +12,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from vm import Node, Process, parallel
+from vm import Cluster, Node, Process, parallel
 
 FAMILIES = {"rdg": 18, "rds": 21}
 COLOURS = {"rdg": "#1b6ca8", "rds": "#c2571a", "udp": "#c2571a", "tcp": "#8a8a8a",
@@ -21,6 +21,7 @@ COLOURS = {"rdg": "#1b6ca8", "rds": "#c2571a", "udp": "#c2571a", "tcp": "#8a8a8a
 
 @dataclass(frozen=True)
 class Rig:
+    cluster: Cluster
     a: Node
     b: Node
     rounds: int

@@ -11,7 +11,7 @@ _rdg_column() {
 # _rdg_words WORD...: what may follow them.
 _rdg_words() {
 	case "$*" in
-	"") echo peer socket dev acl stats monitor ping cat region perf path help ;;
+	"") echo peer socket dev acl stats monitor ping cat region perf path group help ;;
 	peer) echo show reset move help ;;
 	"peer move") echo all && _rdg_column 1 peer ;;
 	"peer move $3") echo local alternate preferred ;;
@@ -19,7 +19,7 @@ _rdg_words() {
 	"peer show" | "peer reset") _rdg_column 1 peer ;;
 	"peer "*" local") _rdg_column 3 peer ;;
 	"peer reset $3") echo local ;;
-	socket | region) echo show help ;;
+	socket | region | group) echo show help ;;
 	"socket show"*port) _rdg_column 3 socket ;;
 	"socket show"*) echo port stuck ;;
 	dev) echo show get help ;;

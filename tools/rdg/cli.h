@@ -48,8 +48,9 @@ struct object {
 	void (*run)(char **args);
 };
 
-extern const struct object acl_object, cat_object, dev_object, monitor_object, path_object,
-	peer_object, perf_object, ping_object, region_object, socket_object, stats_object;
+extern const struct object acl_object, cat_object, dev_object, group_object, monitor_object,
+	path_object, peer_object, perf_object, ping_object, region_object, socket_object,
+	stats_object;
 
 /* Both take printf's arguments, for a message without its last full stop. */
 #define usage_error(...)	exit_usage((fprintf(begin_complaint(), __VA_ARGS__), stderr))
@@ -177,6 +178,7 @@ bool endpoint_report(int fd, struct rdg_report *report);
 /* Of one object, for the others. */
 
 extern const struct field acl_fields[], owner_fields[], path_fields[], peer_fields[];
+extern const char * const dest_waits[];
 
 json_object *acl_record(const struct message *msg);
 json_object *path_record(const struct message *msg);

@@ -16,7 +16,8 @@ struct options opt;
 /* An abbreviation means the first that it fits, so new objects go at the end. */
 static const struct object * const objects[] = {
 	&peer_object, &socket_object, &dev_object, &acl_object, &stats_object, &monitor_object,
-	&ping_object, &cat_object, &region_object, &perf_object, &path_object, NULL
+	&ping_object, &cat_object, &region_object, &perf_object, &path_object, &group_object,
+	NULL
 };
 
 static const struct object *current;

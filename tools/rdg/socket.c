@@ -3,10 +3,11 @@
 
 #include "cli.h"
 
-static const char * const waits[] = {
+const char * const dest_waits[] = {
 	[RDG_WAIT_NONE]		= "none",
 	[RDG_WAIT_LINK]		= "link",
 	[RDG_WAIT_RECEIVER]	= "receiver",
+	[RDG_WAIT_ADMISSION]	= "admission",
 	NULL
 };
 
@@ -14,7 +15,7 @@ static const struct field dest_fields[] = {
 	{ "remote",		HEAD,	 ADDRESS, RDG_A_REMOTE_ADDR },
 	{ "port",		MAIN,	 NUMBER,  RDG_A_REMOTE_PORT },
 	{ "send_bytes",		MAIN,	 NUMBER,  RDG_A_SEND_BYTES },
-	{ "waits_for",		MAIN,	 NAME,	  RDG_A_DEST_WAIT, waits },
+	{ "waits_for",		MAIN,	 NAME,	  RDG_A_DEST_WAIT, dest_waits },
 	{}
 };
 

@@ -7,6 +7,7 @@
 
 #include <linux/tracepoint.h>
 
+#include "group/group.h"
 #include "peer/peer.h"
 
 #undef RDG_TRACE_STATE
@@ -142,6 +143,67 @@ TRACE_EVENT(rdg_datagram_failed,
 	TP_printk(RDG_PEER_FORMAT "port=%u len=%u error=%d fate=%s",
 		  __entry->local, __entry->remote, __entry->port, __entry->len, __entry->error,
 		  __entry->unknown ? "unknown" : "not_delivered")
+);
+
+#define RDG_GROUP_FIELDS \
+	__array(u8, group, 16) \
+	__array(u8, other, 16) \
+	__field(u16, port)
+#define RDG_GROUP_ASSIGN(key, who) do { \
+	memcpy(__entry->group, &(key)->addr.ip, 16); \
+	memcpy(__entry->other, &(who)->ip, 16); \
+	__entry->port = (key)->port; \
+} while (0)
+#define RDG_GROUP_FORMAT	"group=%pI6c port=%u other=%pI6c "
+
+DECLARE_EVENT_CLASS(rdg_group_message,
+	TP_PROTO(const struct rdg_group_key *key, const struct rdg_addr *addr,
+		 const struct rdg_group_hdr *hdr),
+	TP_ARGS(key, addr, hdr),
+	TP_STRUCT__entry(RDG_GROUP_FIELDS
+			 __field(u64, stream)
+			 __field(u64, seq)
+			 __field(u32, length)
+			 __field(u8, type)),
+	TP_fast_assign(RDG_GROUP_ASSIGN(key, addr);
+		       __entry->stream = hdr->stream;
+		       __entry->seq = hdr->seq;
+		       __entry->length = hdr->length;
+		       __entry->type = hdr->type;),
+	TP_printk(RDG_GROUP_FORMAT "type=%s stream=%016llx seq=%llu length=%u",
+		  __entry->group, __entry->port, __entry->other,
+		  __print_symbolic(__entry->type, { 1, "beacon" }, { 2, "data" }, { 3, "pull" },
+				   { 4, "poll" }, { 5, "end" }, { 6, "seek" }, { 7, "join" },
+				   { 8, "ack" }, { 9, "leave" }),
+		  __entry->stream, __entry->seq, __entry->length)
+);
+
+DEFINE_EVENT(rdg_group_message, rdg_group_tx,
+	TP_PROTO(const struct rdg_group_key *key, const struct rdg_addr *addr,
+		 const struct rdg_group_hdr *hdr),
+	TP_ARGS(key, addr, hdr)
+);
+
+DEFINE_EVENT(rdg_group_message, rdg_group_rx,
+	TP_PROTO(const struct rdg_group_key *key, const struct rdg_addr *addr,
+		 const struct rdg_group_hdr *hdr),
+	TP_ARGS(key, addr, hdr)
+);
+
+TRACE_EVENT(rdg_group_change,
+	TP_PROTO(const struct rdg_group_key *key, const struct rdg_addr *addr, u8 change, int error),
+	TP_ARGS(key, addr, change, error),
+	TP_STRUCT__entry(RDG_GROUP_FIELDS
+			 __field(int, error)
+			 __field(u8, change)),
+	TP_fast_assign(RDG_GROUP_ASSIGN(key, addr);
+		       __entry->error = error;
+		       __entry->change = change;),
+	TP_printk(RDG_GROUP_FORMAT "change=%s error=%d",
+		  __entry->group, __entry->port, __entry->other,
+		  __print_symbolic(__entry->change, { 0, "admitted" }, { 1, "left" },
+				   { 2, "dropped" }, { 3, "lost" }),
+		  __entry->error)
 );
 
 #endif /* _TRACE_RDG_H */

@@ -24,6 +24,11 @@
 /* The most bytes in a region, and in one read or write. */
 #define RDG_MAX_REGION		(1U << 30)
 #define RDG_MAX_VECTORS		1024U
+/* The groups that a socket may join, and likewise send to. */
+#define RDG_MAX_GROUPS		64U
+/* The members that a sender admits to one group, and the senders that a member hears. */
+#define RDG_MAX_MEMBERS		1024U
+#define RDG_MAX_SENDERS		1024U
 /* Datagrams to this port are sent back by the remote kernel. */
 #define RDG_ECHO_PORT		0
 
@@ -35,12 +40,16 @@
 #define RDG_PKTINFO		5	/* also the control message's type */
 #define RDG_ZEROCOPY		6	/* let MSG_ZEROCOPY take effect */
 #define RDG_GET_MR		7	/* set only: struct rdg_get_mr */
+#define RDG_GROUP_OPEN		8	/* set only: struct rdg_group_open */
+#define RDG_GROUP_MEMBERS	9	/* get only: struct rdg_group_members */
+#define RDG_GROUP_EVENTS	10	/* send RDG_GROUP_EVENT notices */
 
 /* Control messages at SOL_RDG. */
 #define RDG_MSG_ID		64	/* sendmsg: struct rdg_msg_id */
 #define RDG_REPORT		65	/* MSG_ERRQUEUE: struct rdg_report */
 #define RDG_DEST_EVENT		66	/* MSG_ERRQUEUE: struct rdg_dest_event */
 #define RDG_PEER_EVENT		67	/* MSG_ERRQUEUE: struct rdg_peer_event */
+#define RDG_GROUP_EVENT		68	/* MSG_ERRQUEUE: struct rdg_group_event */
 
 /* Report this datagram's fate whatever it is, delivery included. */
 #define RDG_MSG_CONFIRM		0x1
@@ -85,7 +94,7 @@ struct rdg_peer_event {
 
 struct rdg_pktinfo {
 	__aligned_u64	node;		/* the sender's node id */
-	__u8		addr[16];	/* the local address; IPv4 is v4-mapped */
+	__u8		addr[16];	/* the local address or the group; IPv4 is v4-mapped */
 };
 
 #define RDG_MR_READ		0x1
@@ -100,6 +109,46 @@ struct rdg_get_mr {
 	__u32		flags;		/* RDG_MR_* */
 	__u32		scope_id;	/* of a link-local peer */
 	__u8		peer[16];	/* zero for any; IPv4 is v4-mapped */
+};
+
+struct rdg_group_open {
+	struct __kernel_sockaddr_storage group;	/* its address and port */
+	__u32		members;	/* wait until so many are admitted */
+	__u32		flags;		/* none yet */
+};
+
+#define RDG_MEMBER_DIRECT	0x1	/* it is sent its own copy */
+
+/* Below, IPv4 addresses are v4-mapped and ports are in host order. */
+struct rdg_group_member {
+	__aligned_u64	node;
+	__u8		group[16];
+	__u8		addr[16];
+	__u16		port;
+	__u16		flags;		/* RDG_MEMBER_* */
+	__u32		reserved;
+};
+
+/* The admitted members of every group that the socket sends to, as many as fit. */
+struct rdg_group_members {
+	__u32		count;		/* all of them */
+	__u32		size;		/* from one entry to the next */
+	struct rdg_group_member members[];
+};
+
+enum rdg_group_change {
+	RDG_GROUP_ADMITTED	= 0,	/* to a sender, of a member... */
+	RDG_GROUP_LEFT		= 1,
+	RDG_GROUP_DROPPED	= 2,
+	RDG_GROUP_LOST		= 3,	/* to a member: this sender's datagrams may be missing */
+};
+
+/* msg_name holds the member's or the sender's address. */
+struct rdg_group_event {
+	__u8		group[16];
+	__u16		port;
+	__u16		change;		/* enum rdg_group_change */
+	__u32		error;		/* why it was dropped or lost, as an errno */
 };
 
 #endif /* _UAPI_LINUX_RDG_H */

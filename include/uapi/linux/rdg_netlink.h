@@ -28,6 +28,7 @@ enum rdg_cmd {
 	RDG_CMD_PATH_SET,	/* admin, event: REMOTE_ADDR, PREFIX_LEN, VIA_* */
 	RDG_CMD_PATH_DEL,	/* admin, event: REMOTE_ADDR, PREFIX_LEN */
 	RDG_CMD_PEER_MOVE,	/* admin: PEER_PATH, and optionally either address */
+	RDG_CMD_GROUP_GET,	/* dump, one message for each socket and role */
 
 	__RDG_CMD_MAX
 };
@@ -106,6 +107,16 @@ enum rdg_attr {
 	RDG_A_PEER_ALT_LOCAL,	/* address */
 	RDG_A_PEER_ALT_REMOTE,	/* address */
 
+	/* A group is REMOTE_ADDR and _PORT. A sender also has SEND_BYTES and SOCK_ORPHAN. */
+	RDG_A_GROUP_ROLE,	/* u8: enum rdg_group_role */
+	RDG_A_GROUP_MULTICAST,	/* flag: the device has joined; in a nest, packets arrive */
+	RDG_A_GROUP_OTHERS,	/* u32: a sender's members, or a member's senders */
+	RDG_A_GROUP_OTHER,	/* nest, repeated up to RDG_NL_MAX_NESTS times:
+				 * REMOTE_ADDR, REMOTE_PORT, GROUP_LAG,
+				 * GROUP_MULTICAST, DEST_WAIT
+				 */
+	RDG_A_GROUP_LAG,	/* u32: datagrams that the member lacks */
+
 	__RDG_A_MAX
 };
 
@@ -162,6 +173,12 @@ enum rdg_dest_wait {
 	RDG_WAIT_NONE,		/* moving, or waiting for an ack */
 	RDG_WAIT_LINK,		/* the peer is not up */
 	RDG_WAIT_RECEIVER,	/* the receiving socket grants no credit */
+	RDG_WAIT_ADMISSION,	/* a group's sender has not admitted us */
+};
+
+enum rdg_group_role {
+	RDG_ROLE_MEMBER,
+	RDG_ROLE_SENDER,
 };
 
 enum rdg_dev_protocol {

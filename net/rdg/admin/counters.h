@@ -20,7 +20,11 @@
 	X(dma_mappings)							\
 	X(regions)							\
 	X(pinned_pages)							\
-	X(mrs)
+	X(mrs)								\
+	X(groups)							\
+	X(group_streams)	/* a socket sending to a group */	\
+	X(group_members)	/* admitted by those */			\
+	X(group_feeds)		/* senders that members here know of */
 
 #define RDG_TOTALS(X)							\
 	X(tx_datagrams)		/* accepted from sockets */		\
@@ -66,6 +70,23 @@
 	X(failed_atomic)	/* its link broke while it ran */	\
 	X(failed_fate_unknown)	/* of the above, those in doubt */	\
 	X(charge_failed)	/* a cgroup refused memory */		\
+	X(group_tx_datagrams)	/* accepted from sockets... */		\
+	X(group_tx_delivered)						\
+	X(group_tx_unheard)	/* ...with no member to take it */	\
+	X(group_tx_failed)	/* ...or lost to a dropped one */	\
+	X(group_tx_packets)	/* multicast, beacons too */		\
+	X(group_tx_repairs)						\
+	X(group_tx_direct)	/* to members without multicast */	\
+	X(group_rx_datagrams)						\
+	X(group_rx_packets)						\
+	X(group_rx_pulls)						\
+	X(group_rx_invalid)						\
+	X(group_rx_denied)						\
+	X(group_rx_overflow)						\
+	X(group_admitted)						\
+	X(group_dropped)	/* members, by senders here */		\
+	X(group_lost)		/* senders, by members here */		\
+	X(group_limit)							\
 	X(peer_events_overflow)						\
 	X(peer_restarts)						\
 	X(peers_evicted)						\

@@ -334,6 +334,7 @@ static const struct genl_ops rdg_genl_ops[] = {
 	{ .cmd = RDG_CMD_PATH_SET,	.doit = rdg_path_doit },
 	{ .cmd = RDG_CMD_PATH_DEL,	.doit = rdg_path_doit },
 	{ .cmd = RDG_CMD_PEER_MOVE,	.doit = rdg_peer_doit },
+	{ .cmd = RDG_CMD_GROUP_GET,	.dumpit = rdg_group_dump },
 };
 
 static const struct genl_multicast_group rdg_genl_groups[] = {

@@ -26,6 +26,9 @@ void *rdg_dump_put(struct sk_buff *skb, struct netlink_callback *cb, u8 cmd);
 void rdg_event(struct net *net, u8 cmd, gfp_t gfp,
 	       int (*fill)(struct sk_buff *skb, const void *object), const void *object);
 
+/* netlink_groups.c */
+int rdg_group_dump(struct sk_buff *skb, struct netlink_callback *cb);
+
 /* netlink_rules.c */
 int rdg_acl_dump(struct sk_buff *skb, struct netlink_callback *cb);
 int rdg_acl_doit(struct sk_buff *skb, struct genl_info *info);

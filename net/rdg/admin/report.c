@@ -108,7 +108,7 @@ static int rdg_report_dests(struct sk_buff *skb, struct rdg_port *port, bool wai
 		if (!nest || rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &remote->ip) ||
 		    rdg_put_scope(skb, remote->scope) ||
 		    nla_put_u16(skb, RDG_A_REMOTE_PORT, dest->flow->port) ||
-		    rdg_put_u64(skb, RDG_A_SEND_BYTES, dest->cost) ||
+		    rdg_put_u64(skb, RDG_A_SEND_BYTES, dest->share.cost) ||
 		    nla_put_u8(skb, RDG_A_DEST_WAIT, wait))
 			return -EMSGSIZE;
 		nla_nest_end(skb, nest);

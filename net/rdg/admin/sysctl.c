@@ -6,6 +6,7 @@
 
 #include "admin.h"
 #include "compat.h"
+#include "group/wire.h"
 #include "peer/wire.h"
 
 #define RDG_DAY_MS	(24 * 60 * 60 * 1000)
@@ -40,6 +41,8 @@ static struct rdg_setting rdg_settings[] = {
 	RDG_SETTING(max_user_peers,	1024,	    1,	  SZ_1M),
 	RDG_SETTING(max_user_connects,	128,	    4,	  SZ_64K),
 	RDG_SETTING(max_tos,		U8_MAX,	    0,	  U8_MAX),
+	RDG_SETTING(max_groups,		256,	    0,	  SZ_16K),
+	RDG_SETTING(group_timeout_ms,	10000,	    1000, RDG_GROUP_TIMEOUT_MAX),
 };
 
 int rdg_sysctl_init(struct rdg_net *rn)

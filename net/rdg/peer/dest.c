@@ -1,19 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * The send buffer: which datagrams a socket may queue, and how each one ends.
- *
- * A destination may fill three quarters of the buffer. Once the buffer is full
- * each still gets a small share, until RDG_RESERVED_DESTS of them hold data; so a
- * few dead ones cannot block a live one, however large their datagrams. The
- * datagram that crosses a limit is accepted, so any size fits any buffer.
- */
+/* A dest: how a datagram joins it, and how each one ends. */
 
 #include <trace/events/rdg.h>
 
 #include "admin/admin.h"
 #include "peer.h"
 
-#define RDG_ECHO_SNDBUF		SZ_1M
 #define RDG_ECHO_RESERVE	SZ_8K
 
 static const struct {
@@ -87,25 +79,6 @@ struct rdg_dest *rdg_dest_next(struct rdg_port *port, struct rdg_dest_key *key)
 	return rdg_dest_of(best);
 }
 
-static u32 rdg_port_sndbuf(const struct rdg_port *port)
-{
-	return port->sk ? READ_ONCE(port->sk->sk_sndbuf) : RDG_ECHO_SNDBUF;
-}
-
-bool rdg_port_tx_full(const struct rdg_port *port)
-{
-	lockdep_assert_held(&port->lock);
-
-	return port->nr_dests >= RDG_RESERVED_DESTS && port->tx_cost >= rdg_port_sndbuf(port);
-}
-
-static u32 rdg_dest_limit(const struct rdg_port *port)
-{
-	u32 sndbuf = rdg_port_sndbuf(port);
-
-	return port->tx_cost < sndbuf ? sndbuf / 4 * 3 : sndbuf / RDG_RESERVED_DESTS;
-}
-
 static struct rdg_dest *rdg_dest_create(struct rdg_peer *peer, struct rdg_port *port, u16 dport)
 {
 	struct rdg_flow *flow = rdg_flow_get(peer, dport);
@@ -120,34 +93,25 @@ static struct rdg_dest *rdg_dest_create(struct rdg_peer *peer, struct rdg_port *
 	dest->flow = flow;
 	INIT_LIST_HEAD(&dest->turn);
 	INIT_LIST_HEAD(&dest->msgs);
-	INIT_LIST_HEAD(&dest->refusing);
+	INIT_LIST_HEAD(&dest->share.refusing);
 	INIT_LIST_HEAD(&dest->ops);
 	INIT_LIST_HEAD(&dest->op_turn);
 	list_add_tail(&dest->peer_node, &peer->dests);
 	rb_add(&dest->port_node, &port->dests, rdg_dest_less);
-	port->nr_dests++;
 	return dest;
 }
 
-static int rdg_dest_admit(struct rdg_port *port, struct rdg_dest *dest,
+static int rdg_dest_admit(struct rdg_peer *peer, struct rdg_port *port, struct rdg_share *share,
 			  const struct rdg_send *send)
 {
-	if (rdg_port_tx_full(port))
-		return -EAGAIN;
-	if (!dest || dest->cost < rdg_dest_limit(port))
+	if (port->user)
+		return rdg_share_admit(port, share, send);
+	if (port != peer->rn->own[RDG_OWN_ECHO])
+		return rdg_service_admit(share, send->msg);
+	/* Requesters that never read must not silence other peers' pings. */
+	if (peer->echo_cost + rdg_cost(send->msg->len) <= RDG_ECHO_RESERVE)
 		return 0;
-
-	if (send->notify && !dest->cleared) {
-		dest->cleared = kzalloc(sizeof(*dest->cleared), GFP_ATOMIC);
-		if (!dest->cleared)
-			return -ENOMEM;
-		dest->cleared->type = RDG_DEST_EVENT;
-		dest->cleared->addr = send->key.remote;
-		dest->cleared->port = send->dport;
-	}
-	list_move_tail(&dest->refusing, &port->refusing);
-	port->tx_congested = true;
-	return -EBUSY;
+	return rdg_share_admit(port, share, send);
 }
 
 static int rdg_dest_add(struct rdg_peer *peer, struct rdg_port *port, struct rdg_dest *dest,
@@ -164,32 +128,23 @@ static int rdg_dest_add(struct rdg_peer *peer, struct rdg_port *port, struct rdg
 	msg->flow = dest->flow;
 	msg->stamp = jiffies;
 	list_add_tail(&msg->node, &dest->msgs);
-	dest->cost += cost;
+	rdg_share_charge(port, &dest->share, cost);
 	dest->flow->nr_msgs++;
 	dest->flow->unnumbered += cost;
-	port->tx_cost += cost;
 	peer->tx_cost += cost;
-	peer->echo_cost += port == peer->rn->echo ? cost : 0;
+	peer->echo_cost += port == peer->rn->own[RDG_OWN_ECHO] ? cost : 0;
 	/* Whoever is about to wait for this ack should not wait for a timer too. */
 	dest->unhurried += cost;
-	msg->ack_now = dest->unhurried >= rdg_dest_limit(port) / 2 || msg->pin ||
+	msg->ack_now = dest->unhurried >= rdg_share_limit(port) / 2 || msg->pin ||
 		       (msg->report && msg->report->confirm);
 	if (msg->ack_now)
 		dest->unhurried = 0;
 
 	rdg_msg_set_deadline(msg);
-	if (port->tx_congested) {
-		port->tx_congested = false;
-		if (port->sk)
-			port->sk->sk_write_space(port->sk);
-	}
 	return 0;
 }
 
-/*
- * Return: 0, and then the peer owns the msg; -EAGAIN if the socket is full,
- * -EBUSY if the destination is; or -ENOMEM.
- */
+/* Return: 0, and then the peer owns the msg; or an error of rdg_share_admit(). */
 int rdg_dest_enqueue(struct rdg_peer *peer, struct rdg_port *port, const struct rdg_send *send)
 {
 	struct rdg_dest_key key = { peer, send->dport };
@@ -201,11 +156,7 @@ int rdg_dest_enqueue(struct rdg_peer *peer, struct rdg_port *port, const struct 
 
 	spin_lock(&port->lock);
 	dest = rdg_dest_find(port, &key);
-	/* Requesters that never read must not silence other peers' pings. */
-	if (port == peer->rn->echo && peer->echo_cost + rdg_cost(msg->len) <= RDG_ECHO_RESERVE)
-		err = 0;
-	else
-		err = rdg_dest_admit(port, dest, send);
+	err = rdg_dest_admit(peer, port, dest ? &dest->share : NULL, send);
 	if (!err && msg)
 		err = rdg_dest_add(peer, port, dest, send);
 	spin_unlock(&port->lock);
@@ -224,10 +175,10 @@ int rdg_dest_enqueue(struct rdg_peer *peer, struct rdg_port *port, const struct 
 	return 0;
 }
 
-/* As rdg_dest_enqueue(), but it finds the peer; also -EPERM and -ENOBUFS. */
-int rdg_port_send(struct rdg_port *port, const struct rdg_send *send)
+/* As rdg_dest_enqueue(), but it finds the peer, or makes it for @user; also -EPERM and -ENOBUFS. */
+int rdg_port_send(struct rdg_port *port, struct rdg_user *user, const struct rdg_send *send)
 {
-	struct rdg_peer *peer = rdg_peer_lock(port->rn, &send->key, port->user);
+	struct rdg_peer *peer = rdg_peer_lock(port->rn, &send->key, user);
 	int err;
 
 	if (IS_ERR(peer))
@@ -250,54 +201,33 @@ int rdg_port_send(struct rdg_port *port, const struct rdg_send *send)
 	return err;
 }
 
-static void rdg_msg_report(struct rdg_msg *msg, struct sock *sk, enum rdg_failure failure,
-			   enum rdg_fate fate)
+int rdg_failure_errno(enum rdg_failure failure)
+{
+	return rdg_failures[failure].error;
+}
+
+/* Tell the socket, if there is one and it wants to know. */
+void rdg_msg_report(struct rdg_msg *msg, struct rdg_port *port, const struct rdg_addr *to,
+		    u16 dport, enum rdg_failure failure, enum rdg_fate fate)
 {
 	bool has_status = msg->op && msg->pin->notice && rdg_op_status(msg->op, failure);
 	int error = rdg_failures[failure].error;
 	struct rdg_notice *notice = msg->report;
+	struct sock *sk = port->sk;
 
+	lockdep_assert_held(&port->lock);
+
+	if (!sk)
+		return;
 	if (!notice) {
 		if (error && error != ECANCELED && !has_status)
-			rdg_sock_failed(sk, &msg->flow->peer->key.remote, msg->flow->port, error);
+			rdg_sock_failed(sk, to, dport, error);
 	} else if (error || notice->confirm) {
 		notice->report.fate = fate;
 		notice->report.error = error;
 		msg->report = NULL;
 		rdg_sock_notify(sk, notice);
 	}
-}
-
-/* Return: whether a sender that waits for this destination should try again. */
-static bool rdg_dest_relieve(struct rdg_dest *dest, u32 level)
-{
-	struct rdg_port *port = dest->port;
-
-	if (list_empty(&dest->refusing) || dest->cost > level)
-		return false;
-
-	list_del_init(&dest->refusing);
-	port->tx_congested = false;
-	if (dest->cleared && port->sk)
-		rdg_sock_notify(port->sk, dest->cleared);
-	else
-		kfree(dest->cleared);
-	dest->cleared = NULL;
-	return true;
-}
-
-/* Likewise, for all that @settled, which had @cost, has made room for. */
-static bool rdg_port_relieve(struct rdg_port *port, struct rdg_dest *settled, u32 cost)
-{
-	u32 sndbuf = rdg_port_sndbuf(port), limit = rdg_dest_limit(port);
-	bool any = rdg_dest_relieve(settled, limit / 2);
-	struct rdg_dest *dest, *next;
-
-	/* When the buffer stops being full, every destination's limit rises. */
-	if (port->tx_cost < sndbuf && port->tx_cost + cost >= sndbuf)
-		list_for_each_entry_safe(dest, next, &port->refusing, refusing)
-			any |= rdg_dest_relieve(dest, limit - 1);
-	return any;
 }
 
 /*
@@ -312,7 +242,7 @@ void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate
 	struct rdg_port *port = dest->port;
 	u32 cost = rdg_cost(msg->len);
 	struct rdg_net *rn = peer->rn;
-	bool was_full, wake, last;
+	bool last;
 
 	lockdep_assert_held(&peer->lock);
 
@@ -326,32 +256,17 @@ void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate
 	list_del(&msg->node);
 	last = list_empty(&dest->msgs);
 	peer->tx_cost -= cost;
-	peer->echo_cost -= port == rn->echo ? cost : 0;
+	peer->echo_cost -= port == rn->own[RDG_OWN_ECHO] ? cost : 0;
 	if (rdg_is_numbered(&msg->num))
 		peer->tx_unacked_cost -= cost;
 	else
 		msg->flow->unnumbered -= cost;
 
 	spin_lock(&port->lock);
-	was_full = rdg_port_tx_full(port);
-	dest->cost -= cost;
-	port->tx_cost -= cost;
-	if (last) {
+	if (last)
 		rb_erase(&dest->port_node, &port->dests);
-		port->nr_dests--;
-	}
-	wake = rdg_port_relieve(port, dest, cost) || (was_full && !rdg_port_tx_full(port)) ||
-	       (port->closing && !port->nr_dests);
-
-	if (port->sk) {
-		rdg_msg_report(msg, port->sk, failure, fate);
-		if (wake)
-			port->sk->sk_write_space(port->sk);
-	} else if (port->orphan) {
-		rdg_user_del_orphan(rn, port->user, cost);
-		if (!port->nr_dests)
-			rdg_port_retire(port);
-	}
+	rdg_msg_report(msg, port, &peer->key.remote, msg->flow->port, failure, fate);
+	rdg_share_refund(port, &dest->share, cost);
 	spin_unlock(&port->lock);
 
 	if (msg->op)

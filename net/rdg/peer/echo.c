@@ -12,14 +12,10 @@ int rdg_echo(struct rdg_peer *peer, const struct sk_buff *skb, u16 sport)
 {
 	struct rdg_send send = { .dport = sport };
 
-	/* Two kernels must not echo each other for ever. */
-	if (sport == RDG_ECHO_PORT)
-		return RDG_REFUSE_NO_PORT;
-
 	send.msg = rdg_msg_from_skb(skb);
 	if (!send.msg)
 		return RDG_REFUSE_ECHO_BUSY;
-	if (rdg_dest_enqueue(peer, peer->rn->echo, &send)) {
+	if (rdg_dest_enqueue(peer, peer->rn->own[RDG_OWN_ECHO], &send)) {
 		rdg_msg_free(send.msg);
 		return RDG_REFUSE_ECHO_BUSY;
 	}

@@ -11,6 +11,8 @@
 
 /* Half of it is left at any time, which is what a sender needs to END a flow. */
 #define RDG_BASE_WINDOW		(2 * RDG_FLOW_CREDIT)
+/* Groups have credit of their own, so this need only keep the link busy. */
+#define RDG_SERVICE_WINDOW	SZ_256K
 /* What one flow can add to a full socket: its window, and a datagram at either end. */
 #define RDG_FLOW_OVERRUN	((u64)RDG_BASE_WINDOW + 2 * rdg_cost(RDG_MAX_DATAGRAM))
 /* Longer payloads go in single pages, which atomic allocations can count on. */
@@ -108,8 +110,10 @@ static u64 rdg_inflow_left(const struct rdg_inflow *in)
 /* Only a peer that keeps starting afresh, each time with new credit, can pass this. */
 static u64 rdg_port_raise_ceiling(struct rdg_port *port)
 {
+	unsigned int flows = port->nr_inflows + port->nr_feeds;
+
 	port->rx_ceiling = max(port->rx_ceiling, READ_ONCE(port->sk->sk_rcvbuf) +
-						 port->nr_inflows * RDG_FLOW_OVERRUN);
+						 flows * RDG_FLOW_OVERRUN);
 	return port->rx_ceiling;
 }
 
@@ -134,11 +138,17 @@ static u32 rdg_inflow_window(struct rdg_inflow *in, struct rdg_port *port)
 	return max_t(s64, RDG_BASE_WINDOW, min_t(s64, room, rcvbuf / port->nr_inflows));
 }
 
+static bool rdg_inflow_is_service(const struct rdg_inflow *in)
+{
+	return in->number == RDG_ECHO_PORT && in->sport == RDG_ECHO_PORT;
+}
+
 /* Top the credit up if that is due, and unlock what rdg_inflow_lock_port() gave. */
 static void rdg_inflow_grant_unlock(struct rdg_inflow *in, struct rdg_port *port)
 {
 	/* With no socket the datagrams must still come, to be refused. */
-	u32 window = port ? rdg_inflow_window(in, port) : RDG_BASE_WINDOW;
+	u32 window = port ? rdg_inflow_window(in, port) :
+		     rdg_inflow_is_service(in) ? RDG_SERVICE_WINDOW : RDG_BASE_WINDOW;
 
 	if (rdg_inflow_left(in) < window / 2) {
 		in->limit = in->used + window;
@@ -152,6 +162,11 @@ static void rdg_inflow_grant_unlock(struct rdg_inflow *in, struct rdg_port *port
 	}
 }
 
+static bool rdg_port_drained(const struct rdg_port *port)
+{
+	return port->closing || !rdg_port_rx_above(port, READ_ONCE(port->sk->sk_rcvbuf) / 2);
+}
+
 /* The socket has read a datagram, or closed: let its senders go on. */
 void rdg_inflows_unstall(struct rdg_port *port)
 {
@@ -161,9 +176,12 @@ void rdg_inflows_unstall(struct rdg_port *port)
 
 	for (;;) {
 		spin_lock_bh(&port->lock);
+		if (port->feeds_stalled && rdg_port_drained(port)) {
+			port->feeds_stalled = false;
+			rdg_groups_resume(port);
+		}
 		in = list_first_entry_or_null(&port->stalled, struct rdg_inflow, stall_node);
-		if (!in || (!port->closing &&
-			    rdg_port_rx_above(port, READ_ONCE(port->sk->sk_rcvbuf) / 2))) {
+		if (!in || !rdg_port_drained(port)) {
 			spin_unlock_bh(&port->lock);
 			return;
 		}
@@ -219,35 +237,29 @@ static struct sk_buff *rdg_payload_skb(const struct rdg_record *rec, struct rdg_
 	return skb;
 }
 
-static int rdg_inflow_append(struct rdg_inflow *in, const struct rdg_record *rec,
-			     struct rdg_arrival *arrival)
+void rdg_chain_add(struct rdg_chain *chain, struct sk_buff *skb)
 {
-	struct sk_buff *skb = rdg_payload_skb(rec, arrival);
-	struct sk_buff *head = in->head;
-
-	if (!skb)
-		return -ENOMEM;
+	struct sk_buff *head = chain->head;
 
 	if (!head) {
-		in->head = skb;
+		chain->head = skb;
 	} else {
-		if (in->tail == head)
+		if (chain->tail == head)
 			skb_shinfo(head)->frag_list = skb;
 		else
-			in->tail->next = skb;
+			chain->tail->next = skb;
 		head->len += skb->len;
 		head->data_len += skb->len;
 		head->truesize += skb->truesize;
 	}
-	in->tail = skb;
-	return 0;
+	chain->tail = skb;
 }
 
 /*
  * What was granted is kept whatever the cgroup says. A refused charge stays as a
  * debt in sk_forward_alloc, which sk_mem_uncharge() or the next charge pays off.
  */
-static void rdg_port_charge(struct rdg_port *port, const struct sk_buff *skb)
+static void rdg_port_enqueue(struct rdg_port *port, struct sk_buff *skb)
 {
 	struct sock *sk = port->sk;
 
@@ -255,18 +267,50 @@ static void rdg_port_charge(struct rdg_port *port, const struct sk_buff *skb)
 	sk_mem_charge(sk, skb->truesize);
 	if (sk->sk_forward_alloc < 0 && !__sk_mem_schedule(sk, -sk->sk_forward_alloc, SK_MEM_RECV))
 		rdg_count(port->rn, charge_failed);
+	rdg_sock_enqueue(sk, skb);
 }
 
-/* Return: 0 if the socket took in->head, or why not. */
+/* Return: whether the socket took @skb, for which a group had given credit. */
+bool rdg_port_deliver(struct rdg_port *port, struct sk_buff *skb)
+{
+	const struct rdg_skb_cb *cb = rdg_skb_cb(skb);
+	bool taken;
+
+	spin_lock_bh(&port->lock);
+	taken = !port->closing && rdg_sock_accepts(port->sk, &cb->from, cb->port);
+	if (taken) {
+		rdg_port_raise_ceiling(port);
+		rdg_port_enqueue(port, skb);
+	}
+	spin_unlock_bh(&port->lock);
+	return taken;
+}
+
+/* May a group give credit? If not, rdg_groups_resume() will say when. */
+bool rdg_port_has_room(struct rdg_port *port)
+{
+	bool full;
+
+	spin_lock_bh(&port->lock);
+	full = port->closing || rdg_port_rx_above(port, READ_ONCE(port->sk->sk_rcvbuf));
+	port->feeds_stalled |= full;
+	spin_unlock_bh(&port->lock);
+	return !full;
+}
+
+/* Return: 0 if the socket took in->parts.head, or why not. */
 static int rdg_inflow_deliver(struct rdg_inflow *in)
 {
 	struct rdg_port *port = rdg_inflow_lock_port(in);
 	struct rdg_peer *peer = in->peer;
-	struct sk_buff *skb = in->head;
+	struct sk_buff *skb = in->parts.head;
 	int cause = RDG_REFUSE_NO_PORT;
 
 	if (in->flags & RDG_DATA_SILENT) {
 		cause = 0;
+	} else if (skb && rdg_inflow_is_service(in)) {
+		cause = rdg_group_input(peer->rn, &peer->key, peer->node, skb);
+		in->parts.head = NULL;
 	} else if (skb && in->number == RDG_ECHO_PORT) {
 		cause = rdg_echo(peer, skb, in->sport);
 	} else if (skb && port &&
@@ -280,9 +324,8 @@ static int rdg_inflow_deliver(struct rdg_inflow *in)
 			.node	= peer->node,
 			.has_cookie = in->flags & RDG_DATA_DEST,
 		};
-		rdg_port_charge(port, skb);
-		rdg_sock_enqueue(port->sk, skb);
-		in->head = NULL;
+		rdg_port_enqueue(port, skb);
+		in->parts.head = NULL;
 		cause = 0;
 	}
 	rdg_inflow_grant_unlock(in, port);
@@ -309,8 +352,8 @@ static int rdg_inflow_finish(struct rdg_inflow *in)
 		rdg_count_add(peer->rn, rx_bytes, in->total);
 	}
 
-	consume_skb(in->head);
-	in->head = NULL;
+	consume_skb(in->parts.head);
+	in->parts.head = NULL;
 	in->partial = false;
 	peer->rx_next++;
 	peer->last_used = jiffies;
@@ -353,13 +396,18 @@ int rdg_inflow_data(struct rdg_peer *peer, const struct rdg_record *rec,
 	if (!in)
 		return -ENOMEM;
 
-	keep = first ? rdg_inflow_begin(in, rec) : !!in->head;
+	keep = first ? rdg_inflow_begin(in, rec) : !!in->parts.head;
 	if (keep < 0)
 		return keep;
 	if (!in->partial || (last ? rec->len != in->missing : rec->len >= in->missing))
 		return -EPROTO;
-	if (keep && rdg_inflow_append(in, rec, arrival))
-		return -ENOMEM;
+	if (keep) {
+		struct sk_buff *skb = rdg_payload_skb(rec, arrival);
+
+		if (!skb)
+			return -ENOMEM;
+		rdg_chain_add(&in->parts, skb);
+	}
 	in->missing -= rec->len;
 	return last ? rdg_inflow_finish(in) : 0;
 }
@@ -368,8 +416,8 @@ static void rdg_inflow_discard(struct rdg_inflow *in)
 {
 	if (!in->partial)
 		return;
-	consume_skb(in->head);
-	in->head = NULL;
+	consume_skb(in->parts.head);
+	in->parts.head = NULL;
 	in->partial = false;
 	in->used -= rdg_cost(in->total);
 }

@@ -35,7 +35,7 @@ static struct rdg_msg *rdg_msg_alloc_head(u32 len, u32 vecs, gfp_t gfp)
 	return msg;
 }
 
-static struct rdg_msg *rdg_msg_alloc(u32 len, gfp_t gfp)
+struct rdg_msg *rdg_msg_alloc(u32 len, gfp_t gfp)
 {
 	struct rdg_msg *msg = rdg_msg_alloc_head(len, DIV_ROUND_UP(len, PAGE_SIZE), gfp);
 
@@ -59,10 +59,10 @@ static struct rdg_msg *rdg_msg_alloc(u32 len, gfp_t gfp)
 	return msg;
 }
 
-/* On failure @iter is as it was. */
-struct rdg_msg *rdg_msg_from_iter(struct iov_iter *iter, u32 len)
+/* The first @headroom bytes are left for the caller. On failure @iter is as it was. */
+struct rdg_msg *rdg_msg_from_iter(struct iov_iter *iter, u32 len, u32 headroom)
 {
-	struct rdg_msg *msg = rdg_msg_alloc(len, GFP_KERNEL_ACCOUNT);
+	struct rdg_msg *msg = rdg_msg_alloc(headroom + len, GFP_KERNEL_ACCOUNT);
 	size_t done = 0;
 	unsigned int i;
 
@@ -70,13 +70,13 @@ struct rdg_msg *rdg_msg_from_iter(struct iov_iter *iter, u32 len)
 		return ERR_PTR(-ENOMEM);
 
 	if (rdg_msg_is_small(msg))
-		done = copy_from_iter(msg->data, len, iter);
-	for (i = 0; i < msg->nr_vecs; i++) {
+		done = copy_from_iter(msg->data + headroom, len, iter);
+	for (i = 0; i < msg->nr_vecs; i++, headroom = 0) {
 		struct bio_vec *vec = &msg->vecs[i];
 
-		if (!copy_from_iter_full(bvec_virt(vec), vec->bv_len, iter))
+		if (!copy_from_iter_full(bvec_virt(vec) + headroom, vec->bv_len - headroom, iter))
 			break;
-		done += vec->bv_len;
+		done += vec->bv_len - headroom;
 	}
 	if (done == len)
 		return msg;
@@ -101,6 +101,71 @@ struct rdg_msg *rdg_msg_from_skb(const struct sk_buff *skb)
 		done += msg->vecs[i].bv_len;
 	}
 	return msg;
+}
+
+/* The same bytes again, in the same pages if it has any. */
+struct rdg_msg *rdg_msg_clone(const struct rdg_msg *msg)
+{
+	struct rdg_msg *clone = rdg_msg_alloc_head(msg->len, msg->nr_vecs, GFP_KERNEL);
+
+	if (!clone)
+		return NULL;
+	if (rdg_msg_is_small(msg))
+		memcpy(clone->data, msg->data, msg->len);
+	for (; clone->nr_vecs < msg->nr_vecs; clone->nr_vecs++) {
+		clone->vecs[clone->nr_vecs] = msg->vecs[clone->nr_vecs];
+		get_page(clone->vecs[clone->nr_vecs].bv_page);
+	}
+	return clone;
+}
+
+u32 rdg_msg_len(const struct rdg_msg *msg)
+{
+	return msg->len;
+}
+
+/* Its first bytes: all of them, or a page at least. */
+void *rdg_msg_head(struct rdg_msg *msg)
+{
+	return rdg_msg_is_small(msg) ? msg->data : bvec_virt(msg->vecs);
+}
+
+void rdg_msg_read(const struct rdg_msg *msg, u32 offset, void *to, u32 len)
+{
+	struct iov_iter iter;
+
+	if (rdg_msg_is_small(msg)) {
+		memcpy(to, msg->data + offset, len);
+		return;
+	}
+	iov_iter_bvec(&iter, ITER_SOURCE, msg->vecs, msg->nr_vecs, msg->len);
+	iov_iter_advance(&iter, offset);
+	WARN_ON_ONCE(!copy_from_iter_full(to, len, &iter));
+}
+
+/* A large msg's pages as a received datagram. */
+struct sk_buff *rdg_msg_to_skb(const struct rdg_msg *msg)
+{
+	struct rdg_chain chain = {};
+	struct sk_buff *skb;
+	unsigned int i = 0;
+
+	while (i < msg->nr_vecs) {
+		skb = alloc_skb(0, GFP_KERNEL);
+		if (!skb) {
+			kfree_skb(chain.head);
+			return NULL;
+		}
+		for (; i < msg->nr_vecs && skb_shinfo(skb)->nr_frags < MAX_SKB_FRAGS; i++) {
+			const struct bio_vec *vec = &msg->vecs[i];
+
+			get_page(vec->bv_page);
+			skb_add_rx_frag(skb, skb_shinfo(skb)->nr_frags, vec->bv_page, 0, vec->bv_len,
+					page_size(vec->bv_page));
+		}
+		rdg_chain_add(&chain, skb);
+	}
+	return chain.head;
 }
 
 /* A large datagram in the caller's own pages. The caller then hands @pin over. */

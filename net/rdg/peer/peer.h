@@ -10,7 +10,7 @@
 
 #include <linux/timer.h>
 
-#include "port.h"
+#include "service.h"
 
 /* So many unanswered attempts may mean that the other node is just slow. */
 #define RDG_PATIENCE_STEP	12
@@ -68,9 +68,7 @@ struct rdg_dest {
 	struct list_head	op_turn;	/* in peer->op_turns, if that may ask */
 	/* Written under the port's lock too, so either lock may read them. */
 	struct rb_node		port_node;
-	u64			cost;
-	struct list_head	refusing;	/* in port->refusing */
-	struct rdg_notice	*cleared;	/* for when it stops refusing */
+	struct rdg_share	share;
 };
 
 struct rdg_dest_key {
@@ -106,15 +104,14 @@ struct rdg_inflow {
 	u64			used;
 	u64			limit;
 	u16			number;
-	/* The unfinished datagram. Without @head it is being discarded. */
+	/* The unfinished datagram. Without @parts it is being discarded. */
 	bool			partial;
 	u16			sport;
 	u8			flags;		/* RDG_DATA_* */
 	u64			cookie;
 	u32			total;
 	u32			missing;
-	struct sk_buff		*head;
-	struct sk_buff		*tail;
+	struct rdg_chain	parts;
 	/* Under the port's lock. */
 	struct list_head	stall_node;
 	u64			promised;
@@ -124,22 +121,6 @@ struct rdg_refusal {
 	struct rdg_numbered	num;	/* in peer->refusals until framed */
 	u64			refused;
 	u8			cause;
-};
-
-/* Why an accepted datagram failed. */
-enum rdg_failure {
-	RDG_DELIVERED,
-	RDG_FAIL_NO_PORT,
-	RDG_FAIL_NO_ROOM,
-	RDG_FAIL_DENIED,
-	RDG_FAIL_RESTARTED,
-	RDG_FAIL_TIMEOUT,
-	RDG_FAIL_CANCELLED,
-	RDG_FAIL_ORPHAN_TIMEOUT,
-	RDG_FAIL_ORPHAN_LIMIT,
-	RDG_FAIL_COOKIE,
-	RDG_FAIL_DEVICE,
-	RDG_FAIL_ATOMIC,
 };
 
 enum rdg_reach {
@@ -269,6 +250,7 @@ struct rdg_peer {
 	bool			user_connect;	/* one of @user's attempts is ours */
 	enum rdg_reach		reach;
 	u32			events;		/* RDG_PEER_*, not yet passed on */
+	u64			up_stamp;	/* rn->link_ups, when a link last came up */
 	struct rdg_peer_stats	stats;
 };
 
@@ -326,6 +308,7 @@ void rdg_msg_unpin(struct rdg_msg *msg, bool announce);
 
 /* pin.c */
 struct rdg_span rdg_pin_span(const struct rdg_pin *pin, u32 at, u32 max);
+struct rdg_pin *rdg_pin_msg(struct rdg_port *port, const struct rdg_msg *msg, u32 offset);
 void rdg_pin_put(struct rdg_pin *pin);
 void rdg_pins_work(struct work_struct *work);
 void rdg_pin_cancel(struct rdg_pin *pin);
@@ -335,6 +318,8 @@ void rdg_pins_wait(struct rdg_port *port);
 /* region.c */
 int rdg_regions_init(struct rdg_net *rn);
 struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_record *ask);
+int rdg_region_add(struct rdg_pin *pin, u32 flags, const struct rdg_addr *peer, u64 *cookie);
+struct rdg_pin *rdg_region_take(struct rdg_port *port, u64 cookie);
 void rdg_region_used(struct rdg_peer *peer, u64 cookie);
 void rdg_regions_free(struct rdg_port *port);
 
@@ -362,7 +347,6 @@ int rdg_ports_init(struct rdg_net *rn);
 void rdg_ports_exit(struct rdg_net *rn);
 struct rdg_port *rdg_port_lookup(struct rdg_net *rn, const struct rdg_addr *addr, u16 number);
 struct rdg_port *rdg_port_lock_next(struct rdg_net *rn, unsigned long *id);
-void rdg_port_put(struct rdg_port *port);
 void rdg_port_retire(struct rdg_port *port);
 
 /* dest.c */
@@ -403,6 +387,9 @@ void rdg_inflows_unstall(struct rdg_port *port);
 
 /* echo.c */
 int rdg_echo(struct rdg_peer *peer, const struct sk_buff *skb, u16 sport);
+
+/* service.c */
+int rdg_service_admit(const struct rdg_share *share, const struct rdg_msg *msg);
 
 /* frame.c */
 struct rdg_builder;

@@ -32,6 +32,15 @@ static int rdg_pin_measure(struct rdg_pin *pin, const struct rds_iovec *vecs, u3
 	return 0;
 }
 
+static void rdg_pin_enlist(struct rdg_pin *pin)
+{
+	struct rdg_port *port = pin->port;
+
+	spin_lock_bh(&port->lock);
+	WRITE_ONCE(port->nr_pins, port->nr_pins + 1);
+	spin_unlock_bh(&port->lock);
+}
+
 static int rdg_pin_charge(struct rdg_net *rn, u32 pages)
 {
 	u64 limit = rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT;
@@ -106,9 +115,7 @@ struct rdg_pin *rdg_pin_create(struct rdg_port *port, const struct rds_iovec *ve
 
 	mmgrab(pin->mm);
 	rdg_count_add(port->rn, pinned_pages, pages);
-	spin_lock_bh(&port->lock);
-	WRITE_ONCE(port->nr_pins, port->nr_pins + 1);
-	spin_unlock_bh(&port->lock);
+	rdg_pin_enlist(pin);
 	return pin;
 
 drop_pages:
@@ -118,13 +125,50 @@ free:
 	return ERR_PTR(err);
 }
 
+/* The pages of a large msg from rdg_msg_alloc(), less @offset bytes of the first. */
+struct rdg_pin *rdg_pin_msg(struct rdg_port *port, const struct rdg_msg *msg, u32 offset)
+{
+	struct page **pages = kmalloc_array(PFN_UP(msg->len), sizeof(*pages), GFP_KERNEL);
+	struct rdg_pin *pin = kzalloc(struct_size(pin, spans, 1), GFP_KERNEL);
+	const struct bio_vec *vec;
+	unsigned int i;
+
+	if (!pin || !pages) {
+		kfree(pin);
+		kfree(pages);
+		return NULL;
+	}
+	for (vec = msg->vecs; vec < msg->vecs + msg->nr_vecs; vec++) {
+		for (i = 0; i < PFN_UP(vec->bv_len); i++) {
+			get_page(vec->bv_page);
+			pages[pin->nr_pages++] = vec->bv_page + i;
+		}
+	}
+	refcount_set(&pin->ref, 1);
+	pin->port = port;
+	pin->pages = pages;
+	pin->len = msg->len - offset;
+	pin->spans[pin->nr_spans++] = (struct rdg_span) { pages, offset, pin->len };
+	rdg_pin_enlist(pin);
+	return pin;
+}
+
 static void rdg_pin_unpin(struct rdg_pin *pin)
 {
 	struct rdg_port *port = pin->port;
 
-	rdg_pin_drop_pages(pin, pin->nr_pages);
-	mmdrop(pin->mm);
-	rdg_count_add(port->rn, pinned_pages, -(s64)pin->nr_pages);
+	if (pin->mm) {
+		rdg_pin_drop_pages(pin, pin->nr_pages);
+		mmdrop(pin->mm);
+		rdg_count_add(port->rn, pinned_pages, -(s64)pin->nr_pages);
+	} else {
+		release_pages(pin->pages, pin->nr_pages);
+		kfree(pin->pages);
+		if (pin->announce)
+			rdg_group_pulled(pin->notice);
+		pin->announce = false;
+		pin->notice = NULL;
+	}
 
 	spin_lock_bh(&port->lock);
 	if (pin->announce)

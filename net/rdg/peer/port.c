@@ -9,6 +9,8 @@
 #define RDG_EPHEMERAL_COUNT	32768U
 /* Replies that nobody reads must not hold the echo service for ever. */
 #define RDG_ECHO_TIMEOUT	(10 * HZ)
+/* Groups ask again for what is lost, so a dead node's messages can go. */
+#define RDG_SERVICE_TIMEOUT	(30 * HZ)
 
 static const struct rhashtable_params rdg_port_params = {
 	.head_offset		= offsetof(struct rdg_port, hash),
@@ -28,6 +30,8 @@ static struct rdg_port *rdg_port_alloc(struct rdg_net *rn)
 	spin_lock_init(&port->lock);
 	INIT_LIST_HEAD(&port->refusing);
 	INIT_LIST_HEAD(&port->stalled);
+	INIT_LIST_HEAD(&port->memberships);
+	INIT_LIST_HEAD(&port->streams);
 	INIT_LIST_HEAD(&port->regions);
 	INIT_LIST_HEAD(&port->idle_pins);
 	INIT_WORK(&port->pin_work, rdg_pins_work);
@@ -155,7 +159,7 @@ void rdg_port_consume(struct rdg_port *port, struct sk_buff *skb)
 	spin_lock_bh(&port->lock);
 	port->rx_cost -= rdg_cost(skb->len);
 	sk_mem_uncharge(port->sk, skb->truesize);
-	stalled = !list_empty(&port->stalled);
+	stalled = !list_empty(&port->stalled) || port->feeds_stalled;
 	spin_unlock_bh(&port->lock);
 
 	consume_skb(skb);
@@ -202,8 +206,11 @@ void rdg_port_retire(struct rdg_port *port)
 	rdg_uncount(rn, sockets);
 }
 
-/* The second half: the socket lets go, and the host takes over what is unsent. */
-void rdg_port_release(struct rdg_port *port)
+/*
+ * The second half: the socket lets go, and the host takes over what is unsent.
+ * Return: false if it has no room for that.
+ */
+bool rdg_port_release(struct rdg_port *port)
 {
 	struct rdg_net *rn = port->rn;
 	bool within_limit = true;
@@ -229,21 +236,34 @@ void rdg_port_release(struct rdg_port *port)
 	else
 		rdg_port_fail(port, RDG_FAIL_ORPHAN_LIMIT);
 	rdg_port_put(port);
+	return within_limit;
+}
+
+static void rdg_ports_put_own(struct rdg_net *rn)
+{
+	int i;
+
+	for (i = 0; i < RDG_OWN_PORTS && rn->own[i]; i++) {
+		rdg_pins_wait(rn->own[i]);
+		rdg_port_put(rn->own[i]);
+	}
 }
 
 int rdg_ports_init(struct rdg_net *rn)
 {
-	int err;
+	int i, err = -ENOMEM;
 
 	xa_init_flags(&rn->port_ids, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
-	rn->echo = rdg_port_alloc(rn);
-	if (!rn->echo)
-		return -ENOMEM;
-	rn->echo->timeout = RDG_ECHO_TIMEOUT;
+	for (i = 0; i < RDG_OWN_PORTS; i++) {
+		rn->own[i] = rdg_port_alloc(rn);
+		if (!rn->own[i])
+			goto put_own;
+		rn->own[i]->timeout = i == RDG_OWN_ECHO ? RDG_ECHO_TIMEOUT : RDG_SERVICE_TIMEOUT;
+	}
 
 	err = rhltable_init(&rn->ports, &rdg_port_params);
 	if (err)
-		goto put_echo;
+		goto put_own;
 	err = rdg_regions_init(rn);
 	if (err)
 		goto destroy_ports;
@@ -251,15 +271,15 @@ int rdg_ports_init(struct rdg_net *rn)
 
 destroy_ports:
 	rhltable_destroy(&rn->ports);
-put_echo:
-	rdg_port_put(rn->echo);
+put_own:
+	rdg_ports_put_own(rn);
 	return err;
 }
 
 void rdg_ports_exit(struct rdg_net *rn)
 {
+	rdg_ports_put_own(rn);
 	WARN_ON_ONCE(!xa_empty(&rn->port_ids) || !list_empty(&rn->users));
 	rhashtable_destroy(&rn->regions);
 	rhltable_destroy(&rn->ports);
-	rdg_port_put(rn->echo);
 }

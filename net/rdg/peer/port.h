@@ -23,10 +23,12 @@
 #define RDG_RESERVED_DESTS	16
 
 struct rdg_msg;
+struct rdg_stream;
+struct rdg_user;
 
 struct rdg_port {
 	struct rdg_net		*rn;
-	struct rdg_user		*user;		/* NULL once retired, and in the echo port */
+	struct rdg_user		*user;		/* NULL once retired, and in the kernel's ports */
 	refcount_t		ref;
 	u32			id;
 	/* Set once, before @bound. */
@@ -35,6 +37,7 @@ struct rdg_port {
 	bool			bound;
 	struct rhlist_head	hash;
 	struct rcu_head		rcu;
+	struct list_head	streams;	/* to groups; it grows under the socket's lock */
 
 	/* Protects the rest, and the queues and accounts of @sk. */
 	spinlock_t		lock;
@@ -46,7 +49,7 @@ struct rdg_port {
 
 	struct rb_root		dests;
 	unsigned int		nr_dests;
-	struct list_head	refusing;	/* dests that refused a send, until they clear */
+	struct list_head	refusing;	/* shares that refused a send, until they clear */
 	u64			tx_cost;	/* of datagrams not yet settled */
 	bool			tx_congested;	/* a destination refused the last send */
 
@@ -55,6 +58,10 @@ struct rdg_port {
 	u64			rx_promised;	/* granted and not yet used */
 	unsigned int		nr_inflows;
 	struct list_head	stalled;	/* inflows that wait for room */
+
+	struct list_head	memberships;	/* also under the socket's lock */
+	unsigned int		nr_feeds;	/* senders that it hears through groups */
+	bool			feeds_stalled;	/* one of them waits for room */
 
 	struct list_head	regions;
 	unsigned int		nr_regions;
@@ -76,6 +83,7 @@ struct rdg_notice {
 		struct rdg_report	report;
 		struct rdg_dest_event	dest;
 		struct rdg_peer_event	peer;
+		struct rdg_group_event	group;
 		struct rds_rdma_notify	status;
 		u32			zcopy_cookie;
 	};
@@ -86,7 +94,7 @@ struct rdg_pin {
 	refcount_t		ref;
 	struct rdg_port		*port;		/* its close waits for us */
 	struct list_head	node;		/* in port->idle_pins */
-	struct mm_struct	*mm;
+	struct mm_struct	*mm;		/* NULL if the pages are a msg's */
 	struct rdg_notice	*notice;	/* for the socket, once unpinned... */
 	bool			announce;	/* ...if this is set by then */
 	bool			cancelled;
@@ -148,6 +156,7 @@ struct rdg_send {
 	u16			dport;
 	bool			notify;	/* if refused, owe a RDG_DEST_EVENT */
 	bool			more;	/* another send follows at once */
+	struct rdg_stream	*stream; /* if the destination is a group */
 	struct rdg_msg		*msg;	/* NULL only asks whether there is room */
 };
 
@@ -157,7 +166,7 @@ static inline bool rdg_port_is_bound(const struct rdg_port *port)
 	return smp_load_acquire(&port->bound);
 }
 
-struct rdg_msg *rdg_msg_from_iter(struct iov_iter *iter, u32 len);
+struct rdg_msg *rdg_msg_from_iter(struct iov_iter *iter, u32 len, u32 headroom);
 struct rdg_msg *rdg_msg_from_pin(struct rdg_pin *pin);
 void rdg_msg_set_pin(struct rdg_msg *msg, struct rdg_pin *pin);
 int rdg_msg_set_op(struct rdg_msg *msg, const struct rdg_op_args *args);
@@ -176,13 +185,13 @@ int rdg_region_free(struct rdg_port *port, u64 cookie);
 
 int rdg_port_create(struct rdg_net *rn, struct sock *sk, kuid_t uid, struct rdg_port **result);
 int rdg_port_bind(struct rdg_port *port, const struct rdg_addr *addr, u16 number);
-int rdg_port_send(struct rdg_port *port, const struct rdg_send *send);
+int rdg_port_send(struct rdg_port *port, struct rdg_user *user, const struct rdg_send *send);
 bool rdg_port_tx_full(const struct rdg_port *port);
 void rdg_port_cancel(struct rdg_port *port, const struct rdg_addr *addr, u16 dport);
 void rdg_port_set_timeout(struct rdg_port *port, unsigned long timeout);
 void rdg_port_consume(struct rdg_port *port, struct sk_buff *skb);
 void rdg_port_shut(struct rdg_port *port);
-void rdg_port_release(struct rdg_port *port);
+bool rdg_port_release(struct rdg_port *port);
 bool rdg_peer_exists(struct rdg_net *rn, const struct rdg_peer_key *key);
 int rdg_path_device(struct rdg_net *rn, const struct rdg_addr *addr, struct rdg_device_info *info);
 int rdg_peer_access(struct rdg_net *rn, const struct rdg_peer_key *key);

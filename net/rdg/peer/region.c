@@ -46,27 +46,35 @@ static int rdg_region_publish(struct rdg_region *region, u64 *cookie)
 	return !err || err == -ENOBUFS ? err : -ENOMEM;
 }
 
+/* On success the region has the caller's reference to @pin. */
+int rdg_region_add(struct rdg_pin *pin, u32 flags, const struct rdg_addr *peer, u64 *cookie)
+{
+	struct rdg_region *region = kmalloc(sizeof(*region), GFP_KERNEL_ACCOUNT);
+	int err;
+
+	if (!region)
+		return -ENOMEM;
+	*region = (struct rdg_region) {
+		.port = pin->port, .pin = pin, .peer = *peer, .flags = flags,
+	};
+	err = rdg_region_publish(region, cookie);
+	if (err)
+		kfree(region);
+	return err;
+}
+
 /* Return: 0, -ENOBUFS, or an error of rdg_pin_create(). */
 int rdg_region_create(struct rdg_port *port, const struct rds_iovec *vec, u32 flags,
 		      const struct rdg_addr *peer, u64 *cookie)
 {
 	struct rdg_pin *pin = rdg_pin_create(port, vec, 1, flags & (RDG_MR_WRITE | RDG_MR_ATOMIC));
-	struct rdg_region *region;
-	int err = -ENOMEM;
+	int err;
 
 	if (IS_ERR(pin))
 		return PTR_ERR(pin);
-	region = kmalloc(sizeof(*region), GFP_KERNEL_ACCOUNT);
-	if (region) {
-		*region = (struct rdg_region) {
-			.port = port, .pin = pin, .peer = *peer, .flags = flags,
-		};
-		err = rdg_region_publish(region, cookie);
-	}
-	if (err) {
-		kfree(region);
+	err = rdg_region_add(pin, flags, peer, cookie);
+	if (err)
 		rdg_pin_destroy(pin);
-	}
 	return err;
 }
 
@@ -116,18 +124,26 @@ bool rdg_region_exists(struct rdg_port *port, u64 cookie)
 	return ours;
 }
 
-/* When this returns 0, no peer can reach the memory. */
-int rdg_region_free(struct rdg_port *port, u64 cookie)
+/* Remove a region of @port's. Return: its reference to its pin, or NULL. */
+struct rdg_pin *rdg_region_take(struct rdg_port *port, u64 cookie)
 {
 	struct rdg_region *region = rdg_region_lock(port->rn, cookie);
 	struct rdg_port *owner;
 	struct rdg_pin *pin;
 
 	if (!region)
-		return -EINVAL;
+		return NULL;
 	owner = region->port;
 	pin = owner == port ? rdg_region_remove(region) : NULL;
 	rdg_port_unlock(owner);
+	return pin;
+}
+
+/* When this returns 0, no peer can reach the memory. */
+int rdg_region_free(struct rdg_port *port, u64 cookie)
+{
+	struct rdg_pin *pin = rdg_region_take(port, cookie);
+
 	if (!pin)
 		return -EINVAL;
 	rdg_pin_destroy(pin);

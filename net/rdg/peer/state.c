@@ -90,6 +90,7 @@ void rdg_peer_link_up(struct rdg_peer *peer)
 	peer->setup_time = jiffies - peer->ch.started;
 	peer->watch = true;
 	peer->stats.links++;
+	peer->up_stamp = atomic64_inc_return(&peer->rn->link_ups);
 	peer->ch.next_beat = jiffies + rdg_cfg_jiffies(peer->rn, heartbeat);
 	rdg_ops_resume(peer);
 	rdg_path_link_up(peer);

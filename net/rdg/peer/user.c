@@ -12,6 +12,7 @@ struct rdg_user {
 	unsigned int		ports;
 	unsigned int		peers;
 	unsigned int		connects;
+	unsigned int		groups;
 	u64			orphan_bytes;
 };
 
@@ -41,7 +42,7 @@ static void rdg_user_drop(struct rdg_net *rn, struct rdg_user *user, unsigned in
 {
 	spin_lock_bh(&rn->lock);
 	--*count;
-	if (!user->ports && !user->peers) {
+	if (!user->ports && !user->peers && !user->groups) {
 		list_del(&user->node);
 		kfree(user);
 	}
@@ -77,6 +78,16 @@ bool rdg_user_add_peer(struct rdg_net *rn, struct rdg_user *user)
 void rdg_user_del_peer(struct rdg_net *rn, struct rdg_user *user)
 {
 	rdg_user_drop(rn, user, &user->peers);
+}
+
+bool rdg_user_add_group(struct rdg_net *rn, struct rdg_user *user)
+{
+	return rdg_user_take(rn, &user->groups, DIV_ROUND_UP(rdg_cfg(rn, max_groups), 2));
+}
+
+void rdg_user_del_group(struct rdg_net *rn, struct rdg_user *user)
+{
+	rdg_user_drop(rn, user, &user->groups);
 }
 
 /* Retries get a quarter, so that dead addresses leave room for a new one. */

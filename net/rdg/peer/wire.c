@@ -175,7 +175,8 @@ static bool rdg_body_parse(struct rdg_record *rec, const u8 *body, u32 len)
 		rec->payload += sizeof(*first);
 		rec->len = len - sizeof(*first);
 		rec->total = be32_to_cpu(first->total);
-		return rec->total > rec->len && rec->total <= RDG_MAX_DATAGRAM;
+		return rec->total > rec->len &&
+		       rec->total <= RDG_MAX_DATAGRAM + (rec->sport | rec->dport ? 0 : RDG_SERVICE_EXTRA);
 	case RDG_REC_MORE:
 		rec->len = len;
 		return !rec->sport && len >= RDG_FRAGMENT_MIN;

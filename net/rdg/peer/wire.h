@@ -32,6 +32,9 @@
 #define RDG_SLICES		16U
 #define RDG_SLICE_MAX		131072U
 
+/* By so much a datagram from port 0 to port 0 may pass RDG_MAX_DATAGRAM. */
+#define RDG_SERVICE_EXTRA	64U
+
 static inline u32 rdg_cost(u32 len)
 {
 	return len + RDG_DATAGRAM_OVERHEAD;

@@ -135,7 +135,8 @@ static int rdg_source_bound(struct rdg_port *port, struct rdg_peer_key *key)
 
 	key->local = port->addr;
 	/* What is known to have passed need not pay for route lookups again. */
-	if (rdg_peer_exists(rn, key) || rdg_addr_is_local(rn->net, &key->remote))
+	if (rdg_peer_exists(rn, key) || rdg_addr_is_multicast(&key->remote) ||
+	    rdg_addr_is_local(rn->net, &key->remote))
 		return 0;
 	if (rdg_addr_is_broadcast(rn->net, &key->remote))
 		return -EACCES;
@@ -153,7 +154,7 @@ int rdg_choose_source(struct rdg_sock *rs, struct rdg_peer_key *key)
 
 	if (rdg_addr_is_any(&key->remote))
 		return -EINVAL;
-	if (rdg_addr_is_multicast(&key->remote))
+	if (rdg_addr_is_multicast(&key->remote) && !v4)
 		return -EOPNOTSUPP;
 
 	if (!rdg_port_is_bound(port)) {

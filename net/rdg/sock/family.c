@@ -40,11 +40,13 @@ static void rdg_linger(struct sock *sk)
 
 	if (!sock_flag(sk, SOCK_LINGER))
 		return;
-	if (!sk->sk_lingertime)
+	if (!sk->sk_lingertime) {
+		rdg_streams_cancel(port, NULL, 0);
 		rdg_port_cancel(port, NULL, 0);
-	else if (!(current->flags & PF_EXITING))
+	} else if (!(current->flags & PF_EXITING)) {
 		wait_event_interruptible_timeout(*sk_sleep(sk), !READ_ONCE(port->nr_dests),
 						 sk->sk_lingertime);
+	}
 }
 
 int rdg_release(struct socket *sock)
@@ -54,6 +56,7 @@ int rdg_release(struct socket *sock)
 	struct sk_buff *skb;
 	struct rdg_sock *rs;
 	struct rdg_net *rn;
+	LIST_HEAD(streams);
 
 	if (!sk)
 		return 0;
@@ -61,6 +64,7 @@ int rdg_release(struct socket *sock)
 	rn = rs->port->rn;
 
 	rdg_watch_peers(rs, false);
+	rdg_groups_leave(rs->port, NULL, NULL);
 	rdg_port_shut(rs->port);
 	/* Nothing joins the queue of a port that is shut. */
 	__skb_queue_head_init(&unread);
@@ -72,7 +76,8 @@ int rdg_release(struct socket *sock)
 	rdg_linger(sk);
 
 	/* After this no call comes up to the socket. */
-	rdg_port_release(rs->port);
+	list_splice_init(&rs->port->streams, &streams);
+	rdg_streams_release(&streams, rdg_port_release(rs->port));
 	rdg_free_notices(rs);
 	rdg_free_sources(rs);
 	WARN_ON_ONCE(sk->sk_forward_alloc);

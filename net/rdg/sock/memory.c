@@ -74,11 +74,7 @@ static int rdg_get_mr(struct rdg_sock *rs, sockptr_t value, unsigned int len)
 	u64 cookie;
 	int err;
 
-	if (len < sizeof(args) || sockptr_is_kernel(value))
-		return -EINVAL;
-	if (len > PAGE_SIZE)
-		return -E2BIG;
-	err = copy_struct_from_user(&args, sizeof(args), value.user, len);
+	err = rdg_copy_growing(&args, sizeof(args), value, len);
 	if (err)
 		return err;
 
@@ -278,7 +274,7 @@ struct rdg_msg *rdg_msg_zerocopy(struct rdg_sock *rs, struct iov_iter *iter,
 	if (IS_ERR(pin))
 		return ERR_CAST(pin);
 	err = rdg_reserve_status(pin, RDS_CMSG_ZCOPY_COMPLETION);
-	msg = err ? ERR_PTR(err) : small ? rdg_msg_from_iter(iter, len) : rdg_msg_from_pin(pin);
+	msg = err ? ERR_PTR(err) : small ? rdg_msg_from_iter(iter, len, 0) : rdg_msg_from_pin(pin);
 	if (IS_ERR(msg)) {
 		rdg_pin_destroy(pin);
 		return msg;

@@ -129,7 +129,8 @@ void rdg_watch_peers(struct rdg_sock *rs, bool on)
 static int rdg_put_notice(struct msghdr *msg, struct rdg_notice *notice)
 {
 	int len = notice->type == RDG_REPORT ? sizeof(notice->report) :
-		  notice->type == RDG_DEST_EVENT ? sizeof(notice->dest) : sizeof(notice->peer);
+		  notice->type == RDG_DEST_EVENT ? sizeof(notice->dest) :
+		  notice->type == RDG_PEER_EVENT ? sizeof(notice->peer) : sizeof(notice->group);
 	int err = put_cmsg(msg, SOL_RDG, notice->type, len, &notice->report);
 
 	if (err || msg->msg_flags & MSG_CTRUNC)

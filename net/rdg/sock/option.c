@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Socket options, at SOL_RDG and at SOL_RDS. */
+/* Socket options, at SOL_RDG, SOL_RDS and SOL_IP. */
 
 #include "sock.h"
 
@@ -20,6 +20,8 @@ static int rdg_boolean_option(int level, int name)
 		return RDG_OPT_DEST_EVENTS;
 	case RDG_PEER_EVENTS:
 		return RDG_OPT_PEER_EVENTS;
+	case RDG_GROUP_EVENTS:
+		return RDG_OPT_GROUP_EVENTS;
 	case RDG_PKTINFO:
 		return RDG_OPT_PKTINFO;
 	default:
@@ -36,6 +38,14 @@ static bool rdg_is_timeout_option(int level, int name)
 static bool rdg_is_zerocopy_option(int level, int name)
 {
 	return level == SOL_RDG && name == RDG_ZEROCOPY;
+}
+
+/* Read a structure that may be newer and longer than ours. */
+int rdg_copy_growing(void *args, size_t size, sockptr_t value, unsigned int len)
+{
+	if (len < size || sockptr_is_kernel(value))
+		return -EINVAL;
+	return len > PAGE_SIZE ? -E2BIG : copy_struct_from_user(args, size, value.user, len);
 }
 
 static int rdg_cancel_sent_to(struct rdg_sock *rs, sockptr_t value, unsigned int len)
@@ -55,6 +65,7 @@ static int rdg_cancel_sent_to(struct rdg_sock *rs, sockptr_t value, unsigned int
 		if (err)
 			return err;
 	}
+	rdg_streams_cancel(rs->port, len ? &addr : NULL, port);
 	rdg_port_cancel(rs->port, len ? &addr : NULL, port);
 	return 0;
 }
@@ -69,6 +80,10 @@ int rdg_setsockopt(struct socket *sock, int level, int name, sockptr_t value, un
 
 	if (level == SOL_RDS && name == RDS_CANCEL_SENT_TO)
 		return rdg_cancel_sent_to(rs, value, len);
+	if (level == SOL_IP)
+		return rdg_membership_option(rs, name, value, len);
+	if (level == SOL_RDG && name == RDG_GROUP_OPEN)
+		return rdg_group_open_option(rs, value, len);
 	if (option < 0 && !timeout && !zerocopy)
 		return rdg_region_option(rs, level, name, value, len);
 	if (len < sizeof(number))
@@ -114,6 +129,8 @@ int rdg_getsockopt(struct socket *sock, int level, int name, char __user *value,
 	struct rdg_sock *rs = rdg_sk(sock->sk);
 	int number;
 
+	if (level == SOL_RDG && name == RDG_GROUP_MEMBERS)
+		return rdg_group_members_option(rs, value, len);
 	if (rdg_is_timeout_option(level, name))
 		number = READ_ONCE(rs->timeout_ms);
 	else if (rdg_is_zerocopy_option(level, name))

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* sendmsg. It takes no sleeping lock, so threads that share a socket do not queue. */
+/* sendmsg. But for a group it takes no sleeping lock, so threads that share a socket do not queue. */
 
 #include <linux/sched/signal.h>
 
@@ -31,7 +31,8 @@ static int rdg_try_send(struct rdg_sock *rs, struct rdg_send *send, bool last_tr
 	int err;
 
 	send->notify = last_try && rdg_wants_dest_notices(rs);
-	err = rdg_port_send(rs->port, send);
+	err = send->stream ? rdg_stream_send(send->stream, send) :
+			     rdg_port_send(rs->port, rs->port->user, send);
 	switch (err) {
 	case -EBUSY:
 		rdg_count(rn, send_congested);
@@ -110,6 +111,15 @@ static int rdg_check_notice_room(struct rdg_sock *rs, const struct rdg_control *
 	return 0;
 }
 
+static int rdg_get_stream(struct rdg_sock *rs, struct rdg_send *send,
+			  const struct rdg_control *control)
+{
+	if (control->op || control->region || control->zcopy)
+		return -EOPNOTSUPP;
+	send->stream = rdg_sock_stream(rs, &send->key.remote, send->dport);
+	return PTR_ERR_OR_ZERO(send->stream);
+}
+
 /* Make the msg and queue it. On failure nothing of it remains. */
 static int rdg_send_new(struct rdg_sock *rs, struct rdg_send *send, struct iov_iter *iter,
 			u32 len, struct rdg_control *control, long *timeout)
@@ -117,7 +127,7 @@ static int rdg_send_new(struct rdg_sock *rs, struct rdg_send *send, struct iov_i
 	int err;
 
 	send->msg = control->zcopy ? rdg_msg_zerocopy(rs, iter, control->zcopy) :
-				     rdg_msg_from_iter(iter, len);
+				     rdg_msg_from_iter(iter, len, send->stream ? RDG_GROUP_HDR : 0);
 	if (IS_ERR(send->msg))
 		return PTR_ERR(send->msg);
 
@@ -161,6 +171,8 @@ int rdg_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 		return -EINVAL;
 	err = rdg_get_destination(rs, msg, &send) ?: sock_error(sk) ?:
 	      rdg_check_notice_room(rs, &control);
+	if (!err && unlikely(rdg_addr_is_multicast(&send.key.remote)))
+		err = rdg_get_stream(rs, &send, &control);
 	if (err)
 		return err;
 

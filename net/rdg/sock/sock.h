@@ -2,6 +2,7 @@
 #ifndef _RDG_SOCK_H
 #define _RDG_SOCK_H
 
+#include "group/group.h"
 #include "peer/port.h"
 
 /* Unread notices past which a send that may need another is refused. */
@@ -12,6 +13,7 @@ enum rdg_option {
 	RDG_OPT_RECVERR,
 	RDG_OPT_DEST_EVENTS,
 	RDG_OPT_PEER_EVENTS,
+	RDG_OPT_GROUP_EVENTS,
 	RDG_OPT_PKTINFO,
 	RDG_OPT_CONG_MONITOR,
 	RDG_OPT_RDMA_ERRORS,
@@ -144,6 +146,12 @@ int rdg_attach_region(struct rdg_sock *rs, struct rdg_msg *msg, struct rdg_contr
 int rdg_region_option(struct rdg_sock *rs, int level, int name, sockptr_t value,
 		      unsigned int len);
 
+/* group.c */
+struct rdg_stream *rdg_sock_stream(struct rdg_sock *rs, const struct rdg_addr *addr, u16 dport);
+int rdg_membership_option(struct rdg_sock *rs, int name, sockptr_t value, unsigned int len);
+int rdg_group_open_option(struct rdg_sock *rs, sockptr_t value, unsigned int len);
+int rdg_group_members_option(struct rdg_sock *rs, char __user *value, int __user *len);
+
 /* status.c */
 void rdg_queue_status(struct rdg_sock *rs, struct rdg_notice *notice);
 int rdg_recv_statuses(struct rdg_sock *rs, struct msghdr *msg, int flags);
@@ -173,6 +181,7 @@ void rdg_watch_peers(struct rdg_sock *rs, bool on);
 void rdg_free_notices(struct rdg_sock *rs);
 
 /* option.c */
+int rdg_copy_growing(void *args, size_t size, sockptr_t value, unsigned int len);
 int rdg_put_int(int number, char __user *value, int __user *len);
 int rdg_setsockopt(struct socket *sock, int level, int name, sockptr_t value, unsigned int len);
 int rdg_getsockopt(struct socket *sock, int level, int name, char __user *value, int __user *len);

@@ -22,19 +22,40 @@
 /* iWARP source ports are TCP's, which linger; so draw from a range. */
 #define RDG_SOURCE_PORT_FIRST	665
 
+struct rdma_cm_id *rdg_cm_create_id(struct rdg_net *rn, rdma_cm_event_handler handler,
+				    void *context, enum ib_qp_type type)
+{
+	/* Orphans may outlast the last reference to their namespace. */
+	struct net *net = maybe_get_net(rn->net);
+	struct rdma_cm_id *id;
+
+	if (!net)
+		return ERR_PTR(-ENODEV);
+	id = rdma_create_id(net, handler, context, type == IB_QPT_UD ? RDMA_PS_UDP : RDMA_PS_TCP,
+			    type);
+	put_net(net);
+	return id;
+}
+
+/* On RoCE only. */
+bool rdg_cm_gid_is_live(const struct rdma_cm_id *id)
+{
+	bool live;
+
+	rcu_read_lock();
+	live = !IS_ERR(rdma_read_gid_attr_ndev_rcu(id->route.addr.dev_addr.sgid_attr));
+	rcu_read_unlock();
+	return live;
+}
+
 static int rdg_qp_resolve_addr(struct rdg_qp *qp)
 {
 	u16 port = RDG_SOURCE_PORT_FIRST + get_random_u32_below(PROT_SOCK - RDG_SOURCE_PORT_FIRST);
-	/* Orphans may outlast the last reference to their namespace. */
-	struct net *net = maybe_get_net(qp->rn->net);
 	union rdg_sockaddr local, remote;
 	struct rdma_cm_id *id;
 	int err;
 
-	if (!net)
-		return -ENODEV;
-	id = rdma_create_id(net, rdg_qp_cm_event, qp, RDMA_PS_TCP, IB_QPT_RC);
-	put_net(net);
+	id = rdg_cm_create_id(qp->rn, rdg_qp_cm_event, qp, IB_QPT_RC);
 	if (IS_ERR(id))
 		return PTR_ERR(id);
 	qp->id = id;
@@ -231,16 +252,9 @@ void rdg_qp_free(struct rdg_qp *qp)
 static bool rdg_qp_gid_is_stale(const struct rdg_qp *qp)
 {
 	const struct rdma_dev_addr *addr = &qp->id->route.addr.dev_addr;
-	bool stale;
 
-	if (!addr->sgid_attr || !rdma_protocol_roce(qp->id->device, qp->id->port_num) ||
-	    rdg_addr_is_local(addr->net, &qp->key.local))
-		return false;
-
-	rcu_read_lock();
-	stale = !IS_ERR(rdma_read_gid_attr_ndev_rcu(addr->sgid_attr));
-	rcu_read_unlock();
-	return stale;
+	return addr->sgid_attr && rdma_protocol_roce(qp->id->device, qp->id->port_num) &&
+	       !rdg_addr_is_local(addr->net, &qp->key.local) && rdg_cm_gid_is_live(qp->id);
 }
 
 /*
@@ -302,6 +316,7 @@ struct rdg_qp *rdg_qp_alloc(struct rdg_net *rn, const struct rdg_peer_key *key, 
 	qp->link.ops = &rdg_qp_ops;
 	qp->link.frame_size = RDG_RX_SIZE;
 	qp->rn = rn;
+	qp->dom.rn = rn;
 	qp->key = *key;
 	qp->rd_atomic_in = RDG_RD_ATOMIC;
 	qp->rd_atomic_out = RDG_RD_ATOMIC;

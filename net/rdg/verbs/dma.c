@@ -98,16 +98,16 @@ static struct page *rdg_dma_expose(struct rdg_dma *dma, u32 *offset)
 
 #endif
 
-void rdg_dma_count(struct rdg_qp *qp, int change)
+void rdg_dma_count(struct rdg_domain *dom, int change)
 {
-	atomic_add(change, &qp->mappings);
-	rdg_count_add(qp->rn, dma_mappings, change);
+	atomic_add(change, &dom->mappings);
+	rdg_count_add(dom->rn, dma_mappings, change);
 }
 
-int rdg_dma_map(struct rdg_qp *qp, struct rdg_dma *dma, struct page *page, u32 offset,
+int rdg_dma_map(struct rdg_domain *dom, struct rdg_dma *dma, struct page *page, u32 offset,
 		u32 len, enum dma_data_direction dir)
 {
-	struct ib_device *device = qp->id->device;
+	struct ib_device *device = dom->pd->device;
 	struct page *exposed;
 
 	*dma = (struct rdg_dma) { .page = page, .offset = offset, .len = len, .dir = dir };
@@ -120,7 +120,7 @@ int rdg_dma_map(struct rdg_qp *qp, struct rdg_dma *dma, struct page *page, u32 o
 		goto fail;
 	}
 	get_page(page);
-	rdg_dma_count(qp, 1);
+	rdg_dma_count(dom, 1);
 	return 0;
 
 fail:
@@ -128,34 +128,48 @@ fail:
 	return -ENOMEM;
 }
 
-void rdg_dma_unmap(struct rdg_qp *qp, struct rdg_dma *dma)
+/* A new buffer, which goes with its mapping. */
+int rdg_dma_alloc(struct rdg_domain *dom, struct rdg_dma *dma, u32 size,
+		  enum dma_data_direction dir, gfp_t gfp)
 {
-	ib_dma_unmap_page(qp->id->device, dma->addr, dma->len, dma->dir);
+	struct page *page = alloc_pages(gfp | __GFP_COMP | __GFP_NOWARN, get_order(size));
+	int err;
+
+	if (!page)
+		return -ENOMEM;
+	err = rdg_dma_map(dom, dma, page, 0, size, dir);
+	put_page(page);
+	return err;
+}
+
+void rdg_dma_unmap(struct rdg_domain *dom, struct rdg_dma *dma)
+{
+	ib_dma_unmap_page(dom->pd->device, dma->addr, dma->len, dma->dir);
 	rdg_dma_withdraw(dma);
 	put_page(dma->page);
 	dma->page = NULL;
-	rdg_dma_count(qp, -1);
+	rdg_dma_count(dom, -1);
 }
 
-void rdg_dma_for_cpu(struct rdg_qp *qp, struct rdg_dma *dma, u32 len)
+void rdg_dma_for_cpu(struct rdg_domain *dom, struct rdg_dma *dma, u32 len)
 {
-	ib_dma_sync_single_for_cpu(qp->id->device, dma->addr, len, dma->dir);
+	ib_dma_sync_single_for_cpu(dom->pd->device, dma->addr, len, dma->dir);
 	rdg_dma_hand_over(dma, len, true);
 }
 
-void rdg_dma_for_device(struct rdg_qp *qp, struct rdg_dma *dma, u32 len)
+void rdg_dma_for_device(struct rdg_domain *dom, struct rdg_dma *dma, u32 len)
 {
 	rdg_dma_hand_over(dma, len, false);
-	ib_dma_sync_single_for_device(qp->id->device, dma->addr, len, dma->dir);
+	ib_dma_sync_single_for_device(dom->pd->device, dma->addr, len, dma->dir);
 }
 
-struct ib_sge rdg_dma_sge(struct rdg_qp *qp, const struct rdg_dma *dma, u32 offset, u32 len)
+struct ib_sge rdg_dma_sge(struct rdg_domain *dom, const struct rdg_dma *dma, u32 offset, u32 len)
 {
 	rdg_dma_check_post(dma, offset, len);
 	return (struct ib_sge) {
 		.addr	= dma->addr + offset,
 		.length	= len,
-		.lkey	= qp->pd->local_dma_lkey,
+		.lkey	= dom->pd->local_dma_lkey,
 	};
 }
 
@@ -170,10 +184,10 @@ void rdg_span_to_sg(struct scatterlist *sg, const struct rdg_span *span)
 	}
 }
 
-int rdg_dma_map_sg(struct rdg_qp *qp, struct rdg_dma_sg *sg, const struct rdg_span *span,
+int rdg_dma_map_sg(struct rdg_domain *dom, struct rdg_dma_sg *sg, const struct rdg_span *span,
 		   enum dma_data_direction dir)
 {
-	struct ib_device *device = qp->id->device;
+	struct ib_device *device = dom->pd->device;
 
 	rdg_span_to_sg(sg->entries, span);
 	sg->table = (struct sg_table) { .sgl = sg->entries, .orig_nents = rdg_span_pages(span) };
@@ -182,22 +196,22 @@ int rdg_dma_map_sg(struct rdg_qp *qp, struct rdg_dma_sg *sg, const struct rdg_sp
 		return -ENOMEM;
 	if (ib_uses_virt_dma(device))
 		rdg_dma_sg_expose(sg, span->len);
-	rdg_dma_count(qp, 1);
+	rdg_dma_count(dom, 1);
 	return 0;
 }
 
-void rdg_dma_sg_for_cpu(struct rdg_qp *qp, struct rdg_dma_sg *sg)
+void rdg_dma_sg_for_cpu(struct rdg_domain *dom, struct rdg_dma_sg *sg)
 {
-	if (ib_uses_virt_dma(qp->id->device))
+	if (ib_uses_virt_dma(dom->pd->device))
 		rdg_dma_sg_hand_over(sg);
 	else
-		dma_sync_sgtable_for_cpu(qp->id->device->dma_device, &sg->table, sg->dir);
+		dma_sync_sgtable_for_cpu(dom->pd->device->dma_device, &sg->table, sg->dir);
 }
 
 /* The program may be using the memory again, so a bounce buffer is not copied back. */
-void rdg_dma_unmap_sg(struct rdg_qp *qp, struct rdg_dma_sg *sg)
+void rdg_dma_unmap_sg(struct rdg_domain *dom, struct rdg_dma_sg *sg)
 {
-	ib_dma_unmap_sgtable_attrs(qp->id->device, &sg->table, sg->dir, DMA_ATTR_SKIP_CPU_SYNC);
+	ib_dma_unmap_sgtable_attrs(dom->pd->device, &sg->table, sg->dir, DMA_ATTR_SKIP_CPU_SYNC);
 	rdg_dma_sg_withdraw(sg);
-	rdg_dma_count(qp, -1);
+	rdg_dma_count(dom, -1);
 }

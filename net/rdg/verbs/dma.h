@@ -30,19 +30,26 @@ struct rdg_dma_sg {
 	struct scatterlist	entries[RDG_SLICE_PAGES];
 };
 
-struct rdg_qp;
+/* A protection domain, and what is mapped for it. */
+struct rdg_domain {
+	struct rdg_net	*rn;
+	struct ib_pd	*pd;
+	atomic_t	mappings;
+};
 
-void rdg_dma_count(struct rdg_qp *qp, int change);
+void rdg_dma_count(struct rdg_domain *dom, int change);
 void rdg_span_to_sg(struct scatterlist *sg, const struct rdg_span *span);
-int rdg_dma_map_sg(struct rdg_qp *qp, struct rdg_dma_sg *sg, const struct rdg_span *span,
+int rdg_dma_map_sg(struct rdg_domain *dom, struct rdg_dma_sg *sg, const struct rdg_span *span,
 		   enum dma_data_direction dir);
-void rdg_dma_sg_for_cpu(struct rdg_qp *qp, struct rdg_dma_sg *sg);
-void rdg_dma_unmap_sg(struct rdg_qp *qp, struct rdg_dma_sg *sg);
-int rdg_dma_map(struct rdg_qp *qp, struct rdg_dma *dma, struct page *page, u32 offset,
+void rdg_dma_sg_for_cpu(struct rdg_domain *dom, struct rdg_dma_sg *sg);
+void rdg_dma_unmap_sg(struct rdg_domain *dom, struct rdg_dma_sg *sg);
+int rdg_dma_map(struct rdg_domain *dom, struct rdg_dma *dma, struct page *page, u32 offset,
 		u32 len, enum dma_data_direction dir);
-void rdg_dma_unmap(struct rdg_qp *qp, struct rdg_dma *dma);
-void rdg_dma_for_cpu(struct rdg_qp *qp, struct rdg_dma *dma, u32 len);
-void rdg_dma_for_device(struct rdg_qp *qp, struct rdg_dma *dma, u32 len);
-struct ib_sge rdg_dma_sge(struct rdg_qp *qp, const struct rdg_dma *dma, u32 offset, u32 len);
+int rdg_dma_alloc(struct rdg_domain *dom, struct rdg_dma *dma, u32 size,
+		  enum dma_data_direction dir, gfp_t gfp);
+void rdg_dma_unmap(struct rdg_domain *dom, struct rdg_dma *dma);
+void rdg_dma_for_cpu(struct rdg_domain *dom, struct rdg_dma *dma, u32 len);
+void rdg_dma_for_device(struct rdg_domain *dom, struct rdg_dma *dma, u32 len);
+struct ib_sge rdg_dma_sge(struct rdg_domain *dom, const struct rdg_dma *dma, u32 offset, u32 len);
 
 #endif /* _RDG_DMA_H */

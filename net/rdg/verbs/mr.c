@@ -42,7 +42,7 @@ static void rdg_mr_reg_failed(struct ib_cq *cq, struct ib_wc *wc)
 static void rdg_mr_unmap(struct rdg_qp *qp, struct rdg_mr *mr)
 {
 	if (mr->job)
-		rdg_dma_unmap_sg(qp, &mr->sg);
+		rdg_dma_unmap_sg(&qp->dom, &mr->sg);
 	mr->job = NULL;
 }
 
@@ -88,7 +88,7 @@ static bool rdg_mr_add(struct rdg_qp *qp)
 
 	if (!mr)
 		return false;
-	mr->ib = ib_alloc_mr(qp->pd, IB_MR_TYPE_MEM_REG, RDG_SLICE_PAGES);
+	mr->ib = ib_alloc_mr(qp->dom.pd, IB_MR_TYPE_MEM_REG, RDG_SLICE_PAGES);
 	if (IS_ERR(mr->ib)) {
 		kfree(mr);
 		return false;
@@ -123,7 +123,7 @@ static int rdg_mr_prepare(struct rdg_qp *qp, struct rdg_mr *mr, struct rdg_job *
 {
 	const struct sg_table *table = &mr->sg.table;
 
-	if (rdg_dma_map_sg(qp, &mr->sg, &job->span,
+	if (rdg_dma_map_sg(&qp->dom, &mr->sg, &job->span,
 			   job->access == RDG_ACCESS_READ ? DMA_TO_DEVICE :
 			   job->access == RDG_ACCESS_WRITE ? DMA_FROM_DEVICE : DMA_BIDIRECTIONAL))
 		return -ENOMEM;
@@ -234,7 +234,7 @@ enum rdg_reason rdg_mr_conceal(struct rdg_link *link, struct rdg_job *job)
 
 	/* An unused bounce buffer holds old bytes, which must not come back. */
 	if (job->used)
-		rdg_dma_sg_for_cpu(qp, &mr->sg);
+		rdg_dma_sg_for_cpu(&qp->dom, &mr->sg);
 	return ib_post_send(qp->id->qp, &wr, NULL) ? RDG_REASON_QP_ERROR : RDG_REASON_NONE;
 }
 

@@ -53,19 +53,6 @@ struct rdg_tx_buf {
 	struct rdg_dma		pages[RDG_FRAME_VECS - 1];
 };
 
-static int rdg_buffer_alloc(struct rdg_qp *qp, struct rdg_dma *dma, u32 size,
-			    enum dma_data_direction dir, gfp_t gfp)
-{
-	struct page *page = alloc_pages(gfp | __GFP_COMP | __GFP_NOWARN, get_order(size));
-	int err;
-
-	if (!page)
-		return -ENOMEM;
-	err = rdg_dma_map(qp, dma, page, 0, size, dir);
-	put_page(page);
-	return err;
-}
-
 static void rdg_rx_done(struct ib_cq *cq, struct ib_wc *wc);
 
 static struct rdg_rx_buf *rdg_rx_alloc(struct rdg_qp *qp, gfp_t gfp)
@@ -74,7 +61,7 @@ static struct rdg_rx_buf *rdg_rx_alloc(struct rdg_qp *qp, gfp_t gfp)
 
 	if (!buf)
 		return NULL;
-	if (rdg_buffer_alloc(qp, &buf->dma, RDG_RX_SIZE, DMA_FROM_DEVICE, gfp)) {
+	if (rdg_dma_alloc(&qp->dom, &buf->dma, RDG_RX_SIZE, DMA_FROM_DEVICE, gfp)) {
 		kfree(buf);
 		return NULL;
 	}
@@ -87,14 +74,14 @@ static struct rdg_rx_buf *rdg_rx_alloc(struct rdg_qp *qp, gfp_t gfp)
 static void rdg_rx_free(struct rdg_qp *qp, struct rdg_rx_buf *buf)
 {
 	list_del(&buf->node);
-	rdg_dma_unmap(qp, &buf->dma);
+	rdg_dma_unmap(&qp->dom, &buf->dma);
 	kfree(buf);
 	rdg_uncount(qp->rn, rx_buffers);
 }
 
 static int rdg_rx_post(struct rdg_qp *qp, struct rdg_rx_buf *buf)
 {
-	struct ib_sge sge = rdg_dma_sge(qp, &buf->dma, 0, RDG_RX_SIZE);
+	struct ib_sge sge = rdg_dma_sge(&qp->dom, &buf->dma, 0, RDG_RX_SIZE);
 	struct ib_recv_wr wr = { .wr_cqe = &buf->cqe, .sg_list = &sge, .num_sge = 1 };
 	int err = -ESHUTDOWN;
 
@@ -138,7 +125,7 @@ static int rdg_rx_recycle(struct rdg_qp *qp, struct rdg_rx_buf *buf,
 		rdg_rx_free(qp, buf);
 		return 0;
 	}
-	rdg_dma_for_device(qp, &buf->dma, arrival->len);
+	rdg_dma_for_device(&qp->dom, &buf->dma, arrival->len);
 	return rdg_rx_post(qp, buf);
 }
 
@@ -160,7 +147,7 @@ static void rdg_rx_done(struct ib_cq *cq, struct ib_wc *wc)
 	if (arrival.len > RDG_RX_SIZE / 2 && !qp->rx_spare)
 		qp->rx_spare = rdg_rx_alloc(qp, GFP_ATOMIC);
 	arrival.may_keep = qp->rx_spare;
-	rdg_dma_for_cpu(qp, &buf->dma, arrival.len);
+	rdg_dma_for_cpu(&qp->dom, &buf->dma, arrival.len);
 	rdg_link_receive(&qp->link, &arrival);
 
 	if (arrival.starved)
@@ -177,9 +164,9 @@ static void rdg_rx_done(struct ib_cq *cq, struct ib_wc *wc)
 static void rdg_tx_unmap(struct rdg_qp *qp, struct rdg_tx_buf *buf)
 {
 	while (buf->nr_pages)
-		rdg_dma_unmap(qp, &buf->pages[--buf->nr_pages]);
+		rdg_dma_unmap(&qp->dom, &buf->pages[--buf->nr_pages]);
 	if (buf->stage_posted)
-		rdg_dma_for_cpu(qp, &buf->stage, buf->frame.staged);
+		rdg_dma_for_cpu(&qp->dom, &buf->stage, buf->frame.staged);
 	buf->stage_posted = false;
 	rdg_frame_done(&buf->frame);
 }
@@ -188,7 +175,7 @@ static void rdg_tx_free(struct rdg_qp *qp, struct rdg_tx_buf *buf)
 {
 	list_del(&buf->node);
 	rdg_tx_unmap(qp, buf);
-	rdg_dma_unmap(qp, &buf->stage);
+	rdg_dma_unmap(&qp->dom, &buf->stage);
 	kfree(buf);
 	qp->tx_count--;
 	rdg_uncount(qp->rn, tx_buffers);
@@ -223,11 +210,11 @@ static struct rdg_tx_buf *rdg_tx_alloc(struct rdg_qp *qp, gfp_t gfp)
 
 	if (!buf)
 		return NULL;
-	if (rdg_buffer_alloc(qp, &buf->stage, RDG_STAGE_SIZE, DMA_TO_DEVICE, gfp)) {
+	if (rdg_dma_alloc(&qp->dom, &buf->stage, RDG_STAGE_SIZE, DMA_TO_DEVICE, gfp)) {
 		kfree(buf);
 		return NULL;
 	}
-	rdg_dma_for_cpu(qp, &buf->stage, RDG_STAGE_SIZE);
+	rdg_dma_for_cpu(&qp->dom, &buf->stage, RDG_STAGE_SIZE);
 	buf->frame.stage = buf->stage.page;
 	buf->cqe.done = rdg_tx_done;
 	list_add(&buf->node, &qp->tx_free);
@@ -262,7 +249,7 @@ static int rdg_tx_map(struct rdg_qp *qp, struct rdg_tx_buf *buf, struct ib_sge *
 	const struct rdg_frame *frame = &buf->frame;
 	unsigned int i;
 
-	rdg_dma_for_device(qp, &buf->stage, frame->staged);
+	rdg_dma_for_device(&qp->dom, &buf->stage, frame->staged);
 	buf->stage_posted = true;
 
 	for (i = 0; i < frame->nr_vecs; i++) {
@@ -270,13 +257,13 @@ static int rdg_tx_map(struct rdg_qp *qp, struct rdg_tx_buf *buf, struct ib_sge *
 		const struct bio_vec *vec = &frame->vecs[i];
 
 		if (vec->bv_page == frame->stage) {
-			sge[i] = rdg_dma_sge(qp, &buf->stage, vec->bv_offset, vec->bv_len);
+			sge[i] = rdg_dma_sge(&qp->dom, &buf->stage, vec->bv_offset, vec->bv_len);
 			continue;
 		}
-		if (rdg_dma_map(qp, dma, vec->bv_page, vec->bv_offset, vec->bv_len, DMA_TO_DEVICE))
+		if (rdg_dma_map(&qp->dom, dma, vec->bv_page, vec->bv_offset, vec->bv_len, DMA_TO_DEVICE))
 			return -ENOMEM;
 		buf->nr_pages++;
-		sge[i] = rdg_dma_sge(qp, dma, 0, vec->bv_len);
+		sge[i] = rdg_dma_sge(&qp->dom, dma, 0, vec->bv_len);
 	}
 	return 0;
 }
@@ -342,7 +329,7 @@ static int rdg_qp_create(struct rdg_qp *qp)
 			.cap.max_rdma_ctxs	= RDG_RW_SLOTS / 3,
 		};
 
-		err = rdma_create_qp(qp->id, qp->pd, &attr);
+		err = rdma_create_qp(qp->id, qp->dom.pd, &attr);
 		qp->max_inline = min(inline_len, attr.cap.max_inline_data);
 		if (!err || !inline_len)
 			break;
@@ -380,7 +367,7 @@ int rdg_rings_create(struct rdg_qp *qp, int vector)
 	pd = ib_alloc_pd(device, 0);
 	if (IS_ERR(pd))
 		return PTR_ERR(pd);
-	qp->pd = pd;
+	qp->dom.pd = pd;
 	cq = ib_alloc_cq(device, qp, qp->tx_depth + qp->rx_depth + RDG_OTHER_SLOTS, vector,
 			 IB_POLL_SOFTIRQ);
 	if (IS_ERR(cq))
@@ -418,8 +405,8 @@ void rdg_rings_destroy(struct rdg_qp *qp)
 	list_for_each_entry_safe(rx, next_rx, &qp->rx_all, node)
 		rdg_rx_free(qp, rx);
 	rdg_mrs_destroy(qp);
-	WARN_ON_ONCE(atomic_read(&qp->mappings));
+	WARN_ON_ONCE(atomic_read(&qp->dom.mappings));
 
-	if (qp->pd)
-		ib_dealloc_pd(qp->pd);
+	if (qp->dom.pd)
+		ib_dealloc_pd(qp->dom.pd);
 }

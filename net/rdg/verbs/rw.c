@@ -38,11 +38,11 @@ static u32 rdg_transfer_slots(const struct rdg_qp *qp, const struct rdg_job *job
 static void rdg_transfer_free(struct rdg_qp *qp, struct rdg_transfer *t)
 {
 	if (t->job->access == RDG_ACCESS_ATOMIC) {
-		rdg_dma_unmap(qp, &t->result);
+		rdg_dma_unmap(&qp->dom, &t->result);
 	} else {
 		rdma_rw_ctx_destroy(&t->ctx, qp->id->qp, qp->id->port_num, t->sg, t->nents,
 				    rdg_transfer_dir(t));
-		rdg_dma_count(qp, -1);
+		rdg_dma_count(&qp->dom, -1);
 	}
 
 	spin_lock_bh(&qp->lock);
@@ -66,7 +66,7 @@ static void rdg_transfer_done(struct ib_cq *cq, struct ib_wc *wc)
 	}
 	job = t->job;
 	if (job->access == RDG_ACCESS_ATOMIC)
-		rdg_dma_for_cpu(qp, &t->result, sizeof(u64));
+		rdg_dma_for_cpu(&qp->dom, &t->result, sizeof(u64));
 	rdg_transfer_free(qp, t);
 	rdg_link_job_done(&qp->link, job);
 }
@@ -77,7 +77,7 @@ static int rdg_transfer_map(struct rdg_qp *qp, struct rdg_transfer *t)
 	int ret;
 
 	if (job->access == RDG_ACCESS_ATOMIC)
-		return rdg_dma_map(qp, &t->result, job->span.pages[0], job->span.offset,
+		return rdg_dma_map(&qp->dom, &t->result, job->span.pages[0], job->span.offset,
 				   sizeof(u64), DMA_FROM_DEVICE);
 
 	rdg_span_to_sg(t->sg, &job->span);
@@ -86,13 +86,13 @@ static int rdg_transfer_map(struct rdg_qp *qp, struct rdg_transfer *t)
 	if (ret < 0)
 		return ret;
 	WARN_ON_ONCE(ret > t->slots);
-	rdg_dma_count(qp, 1);
+	rdg_dma_count(&qp->dom, 1);
 	return 0;
 }
 
 static int rdg_atomic_post(struct rdg_qp *qp, struct rdg_transfer *t)
 {
-	struct ib_sge sge = rdg_dma_sge(qp, &t->result, 0, sizeof(u64));
+	struct ib_sge sge = rdg_dma_sge(&qp->dom, &t->result, 0, sizeof(u64));
 	const struct rdg_job *job = t->job;
 	struct ib_atomic_wr atomic = {
 		.wr.wr_cqe	= &t->cqe,

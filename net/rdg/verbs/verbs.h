@@ -48,12 +48,11 @@ struct rdg_qp {
 	struct rdma_cm_id	*id;
 	struct rdg_device	*device;
 	struct list_head	device_node;
-	struct ib_pd		*pd;
+	struct rdg_domain	dom;
 	struct ib_cq		*cq;
 	u32			max_inline;
 	u32			tx_depth;
 	u32			rx_depth;
-	atomic_t		mappings;
 
 	struct work_struct	rw_work;
 	struct delayed_work	mr_work;
@@ -93,6 +92,9 @@ void rdg_device_detach(struct rdg_qp *qp);
 u8 rdg_device_access(const struct ib_device *ib);
 
 /* cm.c */
+struct rdma_cm_id *rdg_cm_create_id(struct rdg_net *rn, rdma_cm_event_handler handler,
+				    void *context, enum ib_qp_type type);
+bool rdg_cm_gid_is_live(const struct rdma_cm_id *id);
 struct rdg_qp *rdg_qp_alloc(struct rdg_net *rn, const struct rdg_peer_key *key, gfp_t gfp);
 void rdg_qp_free(struct rdg_qp *qp);
 int rdg_qp_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event);

@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The dump of groups: a message for each socket that has joined one, and for each that sends. */
+
+#include "group/state.h"
+#include "netlink.h"
+
+static int rdg_report_group(struct sk_buff *skb, const struct rdg_group *group,
+			    const struct rdg_port *port, enum rdg_group_role role, u32 others)
+{
+	return rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &group->key.addr.ip) ||
+	       nla_put_u16(skb, RDG_A_REMOTE_PORT, group->key.port) ||
+	       rdg_put_addr(skb, RDG_A_LOCAL_ADDR, &group->key.local.ip) ||
+	       nla_put_u16(skb, RDG_A_LOCAL_PORT, port->number) ||
+	       nla_put_u8(skb, RDG_A_GROUP_ROLE, role) ||
+	       nla_put_u32(skb, RDG_A_GROUP_OTHERS, others) ||
+	       (rdg_group_mtu(group) && nla_put_flag(skb, RDG_A_GROUP_MULTICAST));
+}
+
+static int rdg_report_other(struct sk_buff *skb, const struct rdg_addr *addr, u16 port, u32 lag,
+			    bool multicast, enum rdg_dest_wait wait)
+{
+	struct nlattr *nest = nla_nest_start(skb, RDG_A_GROUP_OTHER);
+
+	if (!nest || rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &addr->ip) ||
+	    nla_put_u16(skb, RDG_A_REMOTE_PORT, port) || nla_put_u32(skb, RDG_A_GROUP_LAG, lag) ||
+	    (multicast && nla_put_flag(skb, RDG_A_GROUP_MULTICAST)) ||
+	    nla_put_u8(skb, RDG_A_DEST_WAIT, wait))
+		return -EMSGSIZE;
+	nla_nest_end(skb, nest);
+	return 0;
+}
+
+static int rdg_report_membership(struct sk_buff *skb, struct rdg_group *group)
+{
+	int room = RDG_NL_MAX_NESTS;
+	struct rdg_feed *feed;
+	struct rb_node *next;
+
+	if (rdg_report_group(skb, group, group->member, RDG_ROLE_MEMBER, group->nr_feeds))
+		return -EMSGSIZE;
+	rdg_for_each_keyed(feed, next, &group->feeds)
+		if (room-- > 0 &&
+		    rdg_report_other(skb, &feed->source, feed->sport,
+				     feed->admitted ? feed->known - feed->next : 0, feed->hears,
+				     !feed->admitted ? RDG_WAIT_ADMISSION :
+				     feed->credit ? RDG_WAIT_NONE : RDG_WAIT_RECEIVER))
+			return -EMSGSIZE;
+	return 0;
+}
+
+/* Add the members that give no credit, or the others, while @room lasts. */
+static int rdg_report_members(struct sk_buff *skb, struct rdg_stream *stream, bool full, int *room)
+{
+	u64 offset = rdg_stream_offset(stream, stream->sent);
+	struct rdg_member *member;
+	unsigned long addr;
+
+	xa_for_each(&stream->members, addr, member)
+		if ((member->limit <= offset) == full && (*room)-- > 0 &&
+		    rdg_report_other(skb, &member->addr, stream->group->key.port,
+				     stream->next - member->acked,
+				     !rdg_member_is_direct(stream, member),
+				     full ? RDG_WAIT_RECEIVER : RDG_WAIT_NONE))
+			return -EMSGSIZE;
+	return 0;
+}
+
+static int rdg_report_stream(struct sk_buff *skb, struct rdg_stream *stream)
+{
+	int room = RDG_NL_MAX_NESTS;
+
+	return rdg_report_group(skb, stream->group, stream->port, RDG_ROLE_SENDER,
+				stream->nr_members) ||
+	       rdg_put_u64(skb, RDG_A_SEND_BYTES,
+			   stream->total - rdg_stream_offset(stream, stream->settled)) ||
+	       (stream->closing && nla_put_flag(skb, RDG_A_SOCK_ORPHAN)) ||
+	       rdg_report_members(skb, stream, true, &room) ||
+	       rdg_report_members(skb, stream, false, &room);
+}
+
+/* Position 1 counts the group's messages that are done, with the first for its member. */
+static int rdg_group_dump_one(struct sk_buff *skb, struct netlink_callback *cb,
+			      struct rdg_group *group)
+{
+	struct rdg_stream *stream;
+	struct rb_node *next;
+	long at = 1;
+	void *hdr;
+
+	if (!cb->args[1] && group->member) {
+		hdr = rdg_dump_put(skb, cb, RDG_CMD_GROUP_GET);
+		if (rdg_msg_end(skb, hdr, hdr && rdg_report_membership(skb, group)))
+			return -EMSGSIZE;
+	}
+	cb->args[1] = cb->args[1] ?: at;
+	rdg_for_each_keyed(stream, next, &group->streams) {
+		if (at++ < cb->args[1])
+			continue;
+		hdr = rdg_dump_put(skb, cb, RDG_CMD_GROUP_GET);
+		if (rdg_msg_end(skb, hdr, hdr && rdg_report_stream(skb, stream)))
+			return -EMSGSIZE;
+		cb->args[1] = at;
+	}
+	return 0;
+}
+
+int rdg_group_dump(struct sk_buff *skb, struct netlink_callback *cb)
+{
+	struct rdg_net *rn = rdg_net(sock_net(cb->skb->sk));
+	unsigned long *id = rdg_dump_id(cb);
+	struct rdg_group *group;
+	int err = 0;
+
+	for (; (group = rdg_group_next(rn, id)); ++*id, cb->args[1] = 0) {
+		mutex_lock(&group->lock);
+		err = rdg_group_dump_one(skb, cb, group);
+		mutex_unlock(&group->lock);
+		rdg_group_put(group);
+		if (err)
+			break;
+	}
+	return rdg_dump_result(skb, err);
+}

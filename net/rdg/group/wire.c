@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The parser for every message of a group. It keeps no state. */
+
+#include <asm/byteorder.h>
+#include <linux/build_bug.h>
+#include <linux/errno.h>
+
+#include "wire.h"
+
+static_assert(RDG_GROUP_HDR == 56 && RDG_GROUP_HDR <= RDG_SERVICE_EXTRA);
+
+void rdg_group_build(struct rdg_wire_group *wire, const struct rdg_group_hdr *hdr)
+{
+	*wire = (struct rdg_wire_group) {
+		.magic	= cpu_to_be32(RDG_GROUP_MAGIC),
+		.type	= hdr->type,
+		.flags	= hdr->flags,
+		.port	= cpu_to_be16(hdr->port),
+		.group	= hdr->group,
+		.source	= hdr->source,
+		.stream	= cpu_to_be64(hdr->stream),
+		.seq	= cpu_to_be64(hdr->seq),
+		.value	= cpu_to_be64(hdr->value),
+		.offset	= cpu_to_be32(hdr->offset),
+		.length	= cpu_to_be32(hdr->length),
+		.ticket	= cpu_to_be32(hdr->ticket),
+		.sport	= cpu_to_be16(hdr->sport),
+	};
+}
+
+static bool rdg_group_is_sound(const struct rdg_group_hdr *hdr, size_t body, bool multicast)
+{
+	switch (hdr->type) {
+	case RDG_GROUP_DATA:
+		if (!multicast)
+			return !hdr->offset && body == hdr->length && body <= RDG_MAX_DATAGRAM;
+		return hdr->length <= RDG_GROUP_SMALL && hdr->offset <= hdr->length &&
+		       body <= hdr->length - hdr->offset && (body || !hdr->length);
+	case RDG_GROUP_PULL:
+		return hdr->length > RDG_GROUP_SMALL && hdr->length <= RDG_MAX_DATAGRAM;
+	case RDG_GROUP_BEACON:
+		return true;
+	case RDG_GROUP_POLL:
+		return !multicast && hdr->seq <= hdr->value && hdr->length &&
+		       hdr->length <= RDG_GROUP_TIMEOUT_MAX;
+	case RDG_GROUP_ACK:
+		return !multicast && hdr->length <= RDG_GROUP_CREDIT && body <= RDG_GROUP_WINDOW / 8;
+	case RDG_GROUP_END:
+	case RDG_GROUP_SEEK:
+	case RDG_GROUP_JOIN:
+	case RDG_GROUP_LEAVE:
+		return !multicast;
+	default:
+		return false;
+	}
+}
+
+/* @body bytes follow the header. Return: 0 or -EPROTO. */
+int rdg_group_parse(struct rdg_group_hdr *hdr, const struct rdg_wire_group *wire, size_t body,
+		    bool multicast)
+{
+	*hdr = (struct rdg_group_hdr) {
+		.type	= wire->type,
+		.flags	= wire->flags,
+		.port	= be16_to_cpu(wire->port),
+		.group	= wire->group,
+		.source	= wire->source,
+		.stream	= be64_to_cpu(wire->stream),
+		.seq	= be64_to_cpu(wire->seq),
+		.value	= be64_to_cpu(wire->value),
+		.offset	= be32_to_cpu(wire->offset),
+		.length	= be32_to_cpu(wire->length),
+		.ticket	= be32_to_cpu(wire->ticket),
+		.sport	= be16_to_cpu(wire->sport),
+	};
+	return be32_to_cpu(wire->magic) == RDG_GROUP_MAGIC &&
+	       rdg_group_is_sound(hdr, body, multicast) ? 0 : -EPROTO;
+}

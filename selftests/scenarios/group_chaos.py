@@ -1,0 +1,93 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Checked traffic to a group, with 5% loss at every node and a seeded schedule of faults."""
+
+import contextlib
+
+from group_traffic import GROUP, GroupTraffic
+from lib import (black_hole, context, crashed, device_removed, note, scenario, total, tune,
+                 until_counted, wait_for_zero, wait_until)
+
+LOSS = "numgen random mod 100 lt 5"
+
+
+def reset(traffic, victim):
+    for sender in traffic.senders:
+        for node, other in (sender, victim), (victim, sender):
+            with until_counted("resumes", node):
+                node.run(f"rdg peer reset {other.ip}")
+
+
+def rejoin(traffic, victim):
+    with until_counted("group_admitted", traffic.senders[0]):
+        traffic.rejoin(victim)
+
+
+def kill(traffic, victim):
+    with until_counted("group_admitted", traffic.senders[0]):
+        traffic.kill(victim)
+        traffic.revive(victim)
+
+
+def deafen(traffic, victim):
+    with until_counted("group_tx_direct", traffic.senders[-1]) as wait, \
+            black_hole(victim, only=f"ip daddr {GROUP}"):
+        wait()
+
+
+def device(traffic, victim):
+    with until_counted("link_end_device_removed", victim), device_removed(victim):
+        pass
+    with until_counted("group_rx_packets", victim):
+        pass
+
+
+def cut_off(traffic, victim):
+    """The member lives on, so both sides must be told."""
+    with until_counted("group_lost", victim), \
+            until_counted("group_dropped", traffic.senders[0]) as wait, black_hole(victim):
+        wait()
+
+
+def crash(traffic, victim):
+    victim.check()
+    with until_counted("group_dropped", traffic.senders[0]), crashed(victim):
+        traffic.kill(victim)
+    traffic.revive(victim)
+
+
+def run(senders, members, faults):
+    nodes = list(dict.fromkeys([*senders, *members]))
+    victims = [node for node in members if node not in senders]
+    lost = 0
+    with GroupTraffic(senders, members) as traffic:
+        for fault in context.rng.sample(faults, len(faults)):
+            victim = context.rng.choice(victims)
+            with contextlib.ExitStack() as stack:
+                # A node that crashes loses its filter.
+                holes = [stack.enter_context(black_hole(node, only=LOSS)) for node in nodes
+                         if fault is not crash or node is not victim]
+                traffic.flows()
+                fault(traffic, victim)
+                traffic.flows()
+                wait_until(lambda: sum(hole.dropped for hole in holes), "packets are lost", 30)
+            lost += sum(hole.dropped for hole in holes)
+
+    counts = {name: total(f"group_{name}", *nodes)
+              for name in ("tx_packets", "tx_repairs", "tx_direct", "rx_pulls", "rx_invalid")}
+    note(f"{lost} packets lost\n{dict(traffic.totals)}\n{counts}")
+    assert counts["tx_repairs"] and not counts["rx_invalid"]
+    assert counts["rx_pulls"] or context.debug
+    assert not total("link_end_protocol", *nodes)
+    wait_for_zero("groups", "group_streams", "group_members", "group_feeds", "regions", "sockets",
+                  on=nodes)
+
+
+@scenario(stock_only=True)
+def test_each_fault_once(a, b, c, d):
+    run((a, b), (a, c, d), [reset, rejoin, kill, deafen, device, cut_off, crash])
+
+
+@scenario(debug_only=True, roce_only=True)
+def test_short(a, b, c):
+    tune(a, b, c, group_timeout_ms=30000)
+    run((a, b), (a, c), [reset, rejoin, kill])
