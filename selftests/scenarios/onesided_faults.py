@@ -5,7 +5,7 @@ import signal
 import struct
 
 import regions as r
-from lib import (black_hole, context, device_removed, gave_up, scenario, total, tune,
+from lib import (black_hole, context, device_removed, gave_up, netem, scenario, total, tune,
                  wait_for_count, wait_for_zero, wait_until)
 from regions import SUCCESS, Pair, atomic, free_mr, get_mr, transfer, write
 from sockets import SOL_RDS
@@ -139,3 +139,16 @@ def test_free_and_close_outlast_no_dead_peer(a, b):
         pair.initiator.owner.exit()
         assert_all_released(a, b)
     assert gave_up(a, b)
+
+
+# It is run on request because it provokes a warning in soft-RoCE, which fails any other test.
+@scenario(on_request=True, netem=True, reboot=True)
+def test_a_read_that_fails_as_a_success(a, b):
+    """A repeated ack amid a read's answer ends the queue pair, but the read completes, short."""
+    b.console.tolerate(r"WARNING: .* rxe_completer")
+    b.start("exec rdg perf server").expect("Listening")
+    a.run(f"rdg ping -c1 {b.ip}")
+    with netem(b, "duplicate 30% delay 15ms reorder 50%"), \
+            black_hole(b, only=f"{OPCODE} 14 numgen random mod 100 lt 5") as hole:
+        a.run(f"rdg perf read -c -s 40000 -n 4 -t 7 {b.ip}", 60)
+    assert hole.dropped and b.counters()["rdma_replayed"]

@@ -91,8 +91,9 @@ void rdg_op_settle(struct rdg_op *op, enum rdg_failure failure)
 }
 
 /*
- * A read is good as far as it has finished. A write is good only as far as the
- * owner confirmed; and those behind it begin anew, as it may overwrite them.
+ * A transfer is good only as far as the owner confirmed; and those behind it begin
+ * anew, as it may overwrite them. Not even a read's completion is trusted: when its
+ * queue pair fails midway, soft-RoCE may complete it as a success.
  */
 static void rdg_dest_resume_ops(struct rdg_dest *dest)
 {
@@ -101,7 +102,7 @@ static void rdg_dest_resume_ops(struct rdg_dest *dest)
 	list_for_each_entry(op, &dest->ops, node) {
 		if (rdg_is_numbered(&op->msg->num))
 			continue;
-		if (op->args.access == RDG_ACCESS_WRITE) {
+		if (op->args.access != RDG_ACCESS_ATOMIC) {
 			op->confirmed = next ? 0 : op->confirmed;
 			op->finished = op->confirmed;
 		}
