@@ -89,7 +89,7 @@ test-debug: vm-debug selftests
 	$(call run_tests,debug)
 
 test-iwarp: export DRIVER := siw
-test-iwarp: SUITE ?= exchange,recovery,reports,limits,onesided,onesided_faults,chaos,failover
+test-iwarp: SUITE ?= exchange,recovery,reports,limits,onesided,onesided_faults,chaos,failover,groups
 test-iwarp: test-debug
 
 test-host: selftests

@@ -176,13 +176,16 @@ static void check_group(const u8 *data, size_t len, bool multicast)
 	if (len < RDG_GROUP_HDR || rdg_group_parse(&hdr, (const void *)data, body, multicast))
 		return;
 	assert(hdr.type && hdr.type <= (multicast ? RDG_GROUP_PULL : RDG_GROUP_LEAVE));
+	assert(hdr.seq < RDG_GROUP_SEQ_MAX);
 	if (hdr.type == RDG_GROUP_DATA) {
+		assert(body >= RDG_GROUP_PART_MIN || hdr.offset + body == hdr.length);
 		assert(hdr.length <= (multicast ? RDG_GROUP_SMALL : RDG_MAX_DATAGRAM));
 		assert(hdr.offset + body <= hdr.length && (multicast || body == hdr.length));
 	} else if (hdr.type == RDG_GROUP_PULL) {
 		assert(hdr.length > RDG_GROUP_SMALL && hdr.length <= RDG_MAX_DATAGRAM);
 	} else if (hdr.type == RDG_GROUP_POLL) {
-		assert(hdr.seq <= hdr.value && hdr.length && hdr.length <= RDG_GROUP_TIMEOUT_MAX);
+		assert(hdr.seq <= hdr.value && hdr.value < RDG_GROUP_SEQ_MAX);
+		assert(hdr.length && hdr.length <= RDG_GROUP_TIMEOUT_MAX);
 	} else if (hdr.type == RDG_GROUP_ACK) {
 		assert(hdr.length <= RDG_GROUP_CREDIT && body <= RDG_GROUP_WINDOW / 8);
 	}

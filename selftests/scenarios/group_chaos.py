@@ -7,7 +7,9 @@ from group_traffic import GROUP, GroupTraffic
 from lib import (black_hole, context, crashed, device_removed, note, scenario, total, tune,
                  until_counted, wait_for_zero, wait_until)
 
-LOSS = "numgen random mod 100 lt 5"
+# The middle and last packets of a read's answer are spared. See
+# onesided_faults.a_read_that_fails_as_a_success for what soft-RoCE makes of their loss.
+LOSS = "@th,64,8 != 14-15 numgen random mod 100 lt 5"
 
 
 def reset(traffic, victim):

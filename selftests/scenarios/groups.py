@@ -167,6 +167,19 @@ def test_a_member_is_told_of_a_silent_sender(a, b):
     exchange(sender, [member], [100])
 
 
+@scenario(stock_only=True)
+def test_brief_senders_leave_nothing_behind(a, b):
+    member_on(b)
+    sender_to(a, [b]).close()
+    process = Sockets(a)
+    for _ in range(30):
+        sender = process.open(a.ip)
+        sender.send(b"x", TO)
+        sender.close()
+    # A feed that got no answer would last for 20 s.
+    wait_for_zero("group_feeds", on=[b], timeout=10)
+
+
 @scenario(roce_only=True)
 def test_rules(a, b):
     b.run(f"rdg acl deny {a.ip}")
@@ -219,13 +232,14 @@ def test_a_sender_that_breaks_the_rules(a, b):
     ticket = expect(wire.JOIN, stream=99)[0].ticket
     poll(1, 10, 10)
     expect(wire.ACK, seq=10, offset=1, length=131072)
-    for number in 12, 12, 9, 10 + 512, 1 << 63:
+    for number in 12, 12, 9, 10 + 512, 1 << 62:
         post(wire.PART, b"late", seq=number, length=4)
     poll(2, 10, 14)
     assert expect(wire.ACK, seq=10, offset=2)[1] == bytes([0b1011])
 
     bad = [(0, {}), (99, {}), (wire.PART, {"length": 1}), (wire.PULL, {"length": 1 << 21}),
            (wire.POLL, {"seq": 2, "value": 1, "length": 1}), (wire.BEACON, {"magic": b"RDG!"}),
+           (wire.POLL, {"seq": 2**64 - 1, "value": 2**64 - 1, "length": 1}),
            (wire.BEACON, {"source": socket.inet_aton("192.0.2.77")})]
     for kind, fields in bad:
         post(kind, **fields)

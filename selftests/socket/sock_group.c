@@ -240,11 +240,18 @@ RDG_TEST(orphans_have_limits)
 
 RDG_TEST(a_connected_member_hears_one_sender)
 {
-	struct sock rx = member(local()), wanted = sender_to(rx, 1), other = sender_to(rx, 1);
+	struct sock rx, wanted, other;
 
+	new_namespace();
+	write_file(SYSCTL "group_timeout_ms", "5000");
+	rx = member(local());
+	wanted = sender_to(rx, 1);
+	other = sender_to(rx, 1);
 	set_option(other.fd, SOL_RDG, RDG_GROUP_EVENTS, 1);
 	ASSERT_OK(connect_to(rx.fd, wanted.addr));
 	ASSERT_EQ(1, send_seq(other.fd, rx.addr, 1, 0, 0));
 	EXPECT_TRUE(gets_event(other.fd, RDG_GROUP_LEFT, 0));
 	EXPECT_TRUE(passes(wanted.fd, rx, 10));
+	ASSERT_OK(disconnect(rx.fd));
+	EXPECT_TRUE(gets_event(other.fd, RDG_GROUP_ADMITTED, 0));
 }

@@ -26,7 +26,7 @@
 #define RDG_MAX_VECTORS		1024U
 /* The groups that a socket may join, and likewise send to. */
 #define RDG_MAX_GROUPS		64U
-/* The members that a sender admits to one group, and the senders that a member hears. */
+/* The members that a sender admits to one group, and the senders to it on one address. */
 #define RDG_MAX_MEMBERS		1024U
 #define RDG_MAX_SENDERS		1024U
 /* Datagrams to this port are sent back by the remote kernel. */

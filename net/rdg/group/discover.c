@@ -13,7 +13,7 @@ void rdg_stream_beacon(struct rdg_stream *stream)
 	struct rdg_group *group = stream->group;
 	void *packet;
 
-	if (!rdg_group_mtu(group) || !rdg_group_due(group, stream->beacon_at))
+	if (stream->closing || !rdg_group_mtu(group) || !rdg_group_due(group, stream->beacon_at))
 		return;
 	packet = rdg_ud_buffer(group->ud);
 	if (!packet)
@@ -34,6 +34,8 @@ static bool rdg_announce_to(struct rdg_group *group, const struct rdg_stream *st
 	struct rdg_group_hdr hdr = { .type = RDG_GROUP_SEEK };
 	int err;
 
+	if (stream && stream->closing)
+		return true;
 	if (stream)
 		hdr = rdg_stream_hdr(stream, RDG_GROUP_BEACON);
 	err = rdg_group_post(group, to, &hdr, NULL, 0);
@@ -89,11 +91,24 @@ static void rdg_announce_to_siblings(struct rdg_group *group)
 	}
 }
 
+/* The member has no feed for some sender, whose beacon over a peer will not come again unasked. */
+void rdg_group_missed(struct rdg_group *group)
+{
+	if (!group->missed)
+		group->seek_at = jiffies + rdg_cfg_jiffies(group->route.rn, group_timeout);
+	group->missed = true;
+}
+
 void rdg_group_announce(struct rdg_group *group)
 {
 	struct rdg_stream *stream;
 	struct rb_node *next;
 
+	if (group->missed && rdg_group_due(group, group->seek_at)) {
+		group->missed = false;
+		group->announced = 0;
+		group->siblings_due = true;
+	}
 	if (group->siblings_due)
 		rdg_announce_to_siblings(group);
 	if (group->member)

@@ -11,12 +11,13 @@
 
 /* Multicast is taken to have stopped when three beacons in a row are missing. */
 #define RDG_HEARING_TIME	(7 * RDG_GROUP_BEAT / 2)
+#define RDG_FEEDS_MAX		(4 * RDG_MAX_SENDERS)
 
-static int rdg_feed_post(struct rdg_feed *feed, enum rdg_group_type type)
+static int rdg_feed_post(struct rdg_feed *feed, enum rdg_group_type type, u8 flags)
 {
 	struct rdg_group_hdr hdr = {
 		.type	= type,
-		.flags	= feed->hears ? RDG_GROUP_HEARD : 0,
+		.flags	= flags | (feed->hears ? RDG_GROUP_HEARD : 0),
 		.stream	= feed->key.id,
 		.ticket	= feed->ticket,
 		.seq	= feed->next,
@@ -60,21 +61,33 @@ static bool rdg_feed_is_welcome(struct rdg_port *port, const struct rdg_letter *
 	return welcome;
 }
 
-static struct rdg_feed *rdg_feed_create(struct rdg_group *group, const struct rdg_letter *letter)
+/* No one address may take all the room. */
+static bool rdg_feed_fits(struct rdg_group *group, const struct rdg_addr *source)
 {
 	struct rdg_feed *feed;
+	struct rb_node *next;
+	u32 count = 0;
 
-	if (!group->member || !rdg_feed_is_welcome(group->member, letter))
+	if (group->nr_feeds < RDG_MAX_SENDERS)
+		return true;
+	rdg_for_each_keyed(feed, next, &group->feeds)
+		count += !rdg_addr_cmp(&feed->source, source);
+	if (count < RDG_MAX_SENDERS && group->nr_feeds < RDG_FEEDS_MAX)
+		return true;
+	rdg_count(group->route.rn, group_limit);
+	return false;
+}
+
+static struct rdg_feed *rdg_feed_create(struct rdg_group *group, const struct rdg_letter *letter)
+{
+	struct rdg_feed *feed = NULL;
+
+	if (!group->member)
 		return NULL;
-	if (group->nr_feeds >= RDG_MAX_SENDERS) {
-		rdg_count(group->route.rn, group_limit);
-		return NULL;
-	}
-	feed = kzalloc(sizeof(*feed), GFP_KERNEL);
+	if (rdg_feed_is_welcome(group->member, letter) && rdg_feed_fits(group, &letter->from))
+		feed = kzalloc(sizeof(*feed), GFP_KERNEL);
 	if (!feed) {
-		/* A beacon over a peer does not come again unasked. */
-		group->announced = 0;
-		group->siblings_due = true;
+		rdg_group_missed(group);
 		return NULL;
 	}
 
@@ -90,15 +103,20 @@ static struct rdg_feed *rdg_feed_create(struct rdg_group *group, const struct rd
 	return feed;
 }
 
-static void rdg_feed_end(struct rdg_feed *feed, bool tell)
+static void rdg_feed_free(struct rdg_feed *feed)
 {
-	if (tell)
-		rdg_feed_post(feed, RDG_GROUP_LEAVE);
 	rdg_feed_forget(feed);
 	list_del(&feed->ready_node);
 	rb_erase(&feed->key.node, &feed->group->feeds);
 	rdg_feed_count(feed->group, -1);
 	kfree(feed);
+}
+
+static void rdg_feed_leave(struct rdg_feed *feed, u8 flags)
+{
+	rdg_feed_post(feed, RDG_GROUP_LEAVE, flags);
+	rdg_group_missed(feed->group);
+	rdg_feed_free(feed);
 }
 
 /* Datagrams may be missing from here to the next admission. */
@@ -136,8 +154,7 @@ static void rdg_feed_polled(struct rdg_feed *feed, const struct rdg_letter *poll
 void rdg_feed_input(struct rdg_group *group, struct rdg_letter *letter)
 {
 	const struct rdg_group_hdr *hdr = &letter->hdr;
-	struct rdg_keyed *keyed = rdg_keyed_find(&group->feeds, hdr->stream);
-	struct rdg_feed *feed = keyed ? container_of(keyed, struct rdg_feed, key) : NULL;
+	struct rdg_feed *feed = rdg_keyed_lookup(&group->feeds, hdr->stream, struct rdg_feed);
 	bool control = hdr->type == RDG_GROUP_POLL || hdr->type == RDG_GROUP_END;
 
 	if (!feed && hdr->type == RDG_GROUP_BEACON)
@@ -162,7 +179,7 @@ void rdg_feed_input(struct rdg_group *group, struct rdg_letter *letter)
 	else if (hdr->type == RDG_GROUP_END && hdr->flags & RDG_GROUP_BROKEN)
 		rdg_feed_break(feed, RDG_FAIL_RESTARTED);
 	else if (hdr->type == RDG_GROUP_END)
-		rdg_feed_end(feed, false);
+		rdg_feed_free(feed);
 	else if (hdr->type != RDG_GROUP_BEACON && feed->admitted)
 		rdg_feed_data(feed, letter);
 }
@@ -176,7 +193,7 @@ static void rdg_feed_ask(struct rdg_feed *feed)
 		feed->heard_at = jiffies;
 		feed->ack_at = jiffies;
 	} else if (rdg_group_due(group, feed->ack_at)) {
-		rdg_feed_post(feed, RDG_GROUP_JOIN);
+		rdg_feed_post(feed, RDG_GROUP_JOIN, 0);
 		feed->ack_at = jiffies + RDG_GROUP_BEAT;
 	}
 }
@@ -198,7 +215,7 @@ static void rdg_feed_ack(struct rdg_feed *feed)
 	if (rdg_port_has_room(group->member))
 		feed->credit = RDG_GROUP_CREDIT;
 	feed->unacked = 0;
-	feed->ack_owed = rdg_feed_post(feed, RDG_GROUP_ACK);
+	feed->ack_owed = rdg_feed_post(feed, RDG_GROUP_ACK, 0);
 	if (feed->ack_owed) {
 		feed->ack_at = jiffies + 4 * delay;
 		rdg_group_wake_at(group, feed->ack_at);
@@ -220,7 +237,8 @@ void rdg_feed_run(struct rdg_feed *feed)
 	/* The sender should be the first to give up, as it can tell us. */
 	if (time_is_before_jiffies(feed->heard_at + 2 * feed->timeout)) {
 		if (!feed->admitted) {
-			rdg_feed_end(feed, true);
+			/* It may have admitted us all the same. */
+			rdg_feed_leave(feed, RDG_GROUP_BROKEN);
 			return;
 		}
 		rdg_feed_break(feed, RDG_FAIL_TIMEOUT);
@@ -231,7 +249,7 @@ void rdg_feed_run(struct rdg_feed *feed)
 	else if (rdg_feed_deliver(feed))
 		rdg_feed_ack(feed);
 	else
-		rdg_feed_end(feed, true);
+		rdg_feed_leave(feed, 0);
 }
 
 /* The socket has room again. */
@@ -283,7 +301,7 @@ static void rdg_group_leave(struct rdg_group *group)
 
 	mutex_lock(&group->lock);
 	rdg_for_each_keyed(feed, next, &group->feeds)
-		rdg_feed_end(feed, true);
+		rdg_feed_leave(feed, 0);
 	spin_lock_bh(&port->lock);
 	list_del(&group->port_node);
 	spin_unlock_bh(&port->lock);

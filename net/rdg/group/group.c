@@ -31,9 +31,9 @@ static int rdg_keyed_order(struct rb_node *a, const struct rb_node *b)
 	return rdg_keyed_cmp(&rb_entry(a, struct rdg_keyed, node)->id, b);
 }
 
-struct rdg_keyed *rdg_keyed_find(const struct rb_root *root, u64 id)
+struct rb_node *rdg_keyed_find(const struct rb_root *root, u64 id)
 {
-	return rb_entry_safe(rb_find(&id, root, rdg_keyed_cmp), struct rdg_keyed, node);
+	return rb_find(&id, root, rdg_keyed_cmp);
 }
 
 /* Return: false if the id is taken. */
@@ -199,7 +199,8 @@ static void rdg_group_work(struct work_struct *work)
 	rdg_group_read_inbox(group);
 	if (kicked)
 		rdg_group_tick(group);
-	if (!rdg_group_in_use(group))
+	/* It stays a moment, to turn away those who answer its last beacons. */
+	if (!rdg_group_in_use(group) && rdg_group_due(group, group->used_at + RDG_GROUP_BEAT / 2))
 		rdg_group_unlink(group);
 	mutex_unlock(&group->lock);
 	if (!group->dead)
@@ -257,7 +258,10 @@ static struct rdg_group *rdg_group_create(struct rdg_port *port, const struct rd
 	if (err >= 0) {
 		spin_lock_bh(&rn->lock);
 		err = rhashtable_lookup_insert_fast(&rn->groups, &group->hash, rdg_group_params);
-		xa_store(&rn->group_ids, group->id, err ? NULL : group, GFP_ATOMIC);
+		if (err)
+			xa_erase(&rn->group_ids, group->id);
+		else
+			xa_store(&rn->group_ids, group->id, group, GFP_ATOMIC);
 		spin_unlock_bh(&rn->lock);
 	}
 	if (!err)
@@ -299,9 +303,10 @@ static bool rdg_group_lock_live(struct rdg_group *group)
 	return live;
 }
 
-/* Follows a change in who uses the group. If nobody does, the work now ends it. */
+/* Follows a change in who uses the group. If nobody does, the work soon ends it. */
 void rdg_group_unlock(struct rdg_group *group)
 {
+	group->used_at = jiffies;
 	rdg_group_kick(group);
 	/* The unlock may touch the mutex after the work has taken it. */
 	rcu_read_lock();

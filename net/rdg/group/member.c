@@ -126,30 +126,38 @@ static void rdg_member_ack(struct rdg_stream *stream, struct rdg_member *member,
 }
 
 /* A JOIN, an ACK or a LEAVE. */
-void rdg_member_input(struct rdg_stream *stream, const struct rdg_letter *letter)
+void rdg_member_input(struct rdg_group *group, const struct rdg_letter *letter)
 {
-	struct rdg_member *member = xa_load(&stream->members, rdg_member_index(&letter->from));
 	const struct rdg_group_hdr *hdr = &letter->hdr;
-	bool known = member && member->ticket == hdr->ticket;
+	struct rdg_stream *stream = rdg_keyed_lookup(&group->streams, hdr->stream, struct rdg_stream);
+	struct rdg_group_hdr end = { .type = RDG_GROUP_END, .stream = hdr->stream, .ticket = hdr->ticket };
+	struct rdg_member *member = NULL;
 
-	list_move_tail(&stream->ready_node, &stream->group->ready);
-	if (hdr->type == RDG_GROUP_JOIN && !known) {
+	if (stream) {
+		member = xa_load(&stream->members, rdg_member_index(&letter->from));
+		list_move_tail(&stream->ready_node, &group->ready);
+	}
+	if (!member || member->ticket != hdr->ticket) {
+		if (hdr->type != RDG_GROUP_JOIN)
+			return;
 		/* Whoever had that address has lost its state, without a word. */
 		if (member)
 			rdg_member_remove(stream, member, RDG_FAIL_RESTARTED);
-		rdg_member_admit(stream, letter);
+		if (stream && !stream->closing)
+			rdg_member_admit(stream, letter);
+		else
+			rdg_group_post(group, &letter->from, &end, NULL, 0);
 		return;
 	}
-	if (!known || hdr->type == RDG_GROUP_JOIN)
-		return;
 
-	if (hdr->seq >= member->acked && hdr->seq <= stream->sent) {
+	if (hdr->type != RDG_GROUP_JOIN && hdr->seq >= member->acked && hdr->seq <= stream->sent) {
 		rdg_member_advance(stream, member, hdr->seq);
 		if (hdr->type == RDG_GROUP_ACK)
 			rdg_member_ack(stream, member, letter);
 	}
 	if (hdr->type == RDG_GROUP_LEAVE)
-		rdg_member_remove(stream, member, RDG_DELIVERED);
+		rdg_member_remove(stream, member,
+				  hdr->flags & RDG_GROUP_BROKEN ? RDG_FAIL_TIMEOUT : RDG_DELIVERED);
 }
 
 /* How long an ack may take before a poll asks for it. */

@@ -3,8 +3,9 @@
 
 #include "state.h"
 
-/* What credit allows a feed to hold, and what a group may be pulling at once. */
+/* What credit allows a feed to hold; and what a group may hold, and be pulling, at once. */
 #define RDG_HELD_MAX	(RDG_GROUP_CREDIT + rdg_cost(RDG_MAX_DATAGRAM))
+#define RDG_ALL_HELD_MAX SZ_16M
 #define RDG_PULLS_MAX	SZ_16M
 
 /* It may outlast its feed, so it names that and does not point to it. */
@@ -22,23 +23,33 @@ static u32 rdg_held_cost(void *entry)
 	return rdg_cost(xa_is_value(entry) ? xa_to_value(entry) : ((struct sk_buff *)entry)->len);
 }
 
+static void rdg_feed_charge(struct rdg_feed *feed, s32 cost)
+{
+	feed->held_cost += cost;
+	feed->group->held_cost += cost;
+}
+
 static void *rdg_feed_take(struct rdg_feed *feed, u64 seq)
 {
 	void *entry = xa_erase(&feed->held, seq);
 
 	if (entry)
-		feed->held_cost -= rdg_held_cost(entry);
+		rdg_feed_charge(feed, -rdg_held_cost(entry));
 	return entry;
 }
 
 /* A pull's place may be taken by the datagram itself. What is not held is asked for again. */
 static bool rdg_feed_hold(struct rdg_feed *feed, u64 seq, void *entry)
 {
+	/* It goes to the socket with this batch, so it is never refused for others' sake. */
+	bool due = seq == feed->next && feed->credit && !xa_is_value(entry);
+
 	rdg_feed_take(feed, seq);
 	if (feed->held_cost + rdg_held_cost(entry) > RDG_HELD_MAX ||
+	    (!due && feed->group->held_cost >= RDG_ALL_HELD_MAX) ||
 	    xa_insert(&feed->held, seq, entry, GFP_KERNEL))
 		return false;
-	feed->held_cost += rdg_held_cost(entry);
+	rdg_feed_charge(feed, rdg_held_cost(entry));
 	return true;
 }
 
@@ -123,14 +134,12 @@ void rdg_group_pulled(struct rdg_notice *status)
 {
 	struct rdg_pull *pull = container_of(status, struct rdg_pull, status);
 	struct rdg_group *group = pull->group;
-	struct rdg_keyed *keyed;
 	struct rdg_feed *feed;
 	struct sk_buff *skb;
 
 	mutex_lock(&group->lock);
 	group->pull_bytes -= rdg_msg_len(pull->buffer);
-	keyed = rdg_keyed_find(&group->feeds, pull->stream);
-	feed = keyed ? container_of(keyed, struct rdg_feed, key) : NULL;
+	feed = rdg_keyed_lookup(&group->feeds, pull->stream, struct rdg_feed);
 	if (feed && feed->ticket == pull->ticket && xa_is_value(xa_load(&feed->held, pull->seq))) {
 		rdg_feed_take(feed, pull->seq);
 		skb = status->status.status ? NULL : rdg_msg_to_skb(pull->buffer);
@@ -207,7 +216,7 @@ u32 rdg_feed_wants(struct rdg_feed *feed, u8 *bitmap)
 	u32 i, len = 0;
 
 	memset(bitmap, 0, RDG_GROUP_WINDOW / 8);
-	for (i = 0; feed->next + i < feed->known; i++) {
+	for (i = 0; i < RDG_GROUP_WINDOW && feed->next + i < feed->known; i++) {
 		if (xa_load(&feed->held, feed->next + i))
 			continue;
 		bitmap[i / 8] |= BIT(i % 8);
@@ -225,6 +234,6 @@ void rdg_feed_forget(struct rdg_feed *feed)
 		if (!xa_is_value(entry))
 			consume_skb(entry);
 	xa_destroy(&feed->held);
-	feed->held_cost = 0;
+	rdg_feed_charge(feed, -feed->held_cost);
 	rdg_feed_drop_parts(feed);
 }

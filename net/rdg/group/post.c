@@ -141,18 +141,13 @@ void rdg_group_heard(struct rdg_group *group, __be32 source, const void *data, u
 
 static void rdg_letter_dispatch(struct rdg_group *group, struct rdg_letter *letter)
 {
-	struct rdg_keyed *keyed;
-
 	trace_rdg_group_rx(&group->key, &letter->from, &letter->hdr);
-	if (letter->hdr.type < RDG_GROUP_SEEK) {
+	if (letter->hdr.type < RDG_GROUP_SEEK)
 		rdg_feed_input(group, letter);
-	} else if (letter->hdr.type == RDG_GROUP_SEEK) {
+	else if (letter->hdr.type == RDG_GROUP_SEEK)
 		rdg_group_sought(group, &letter->from);
-	} else {
-		keyed = rdg_keyed_find(&group->streams, letter->hdr.stream);
-		if (keyed)
-			rdg_member_input(container_of(keyed, struct rdg_stream, key), letter);
-	}
+	else
+		rdg_member_input(group, letter);
 }
 
 /* Answers wait for the end of the batch, where one serves for many. */

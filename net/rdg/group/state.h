@@ -132,6 +132,7 @@ struct rdg_group {
 	struct rdg_ud		*ud;		/* only the work changes it */
 	bool			ud_receives;
 	unsigned long		ud_retry_at;
+	unsigned long		used_at;
 	struct rb_root		streams;
 	u32			nr_streams;
 	struct list_head	ready;		/* streams that a message has stirred */
@@ -141,9 +142,12 @@ struct rdg_group {
 	struct rb_root		feeds;
 	u32			nr_feeds;
 	struct list_head	ready_feeds;
+	u32			held_cost;
 	u32			pull_bytes;
 	u64			announced;
 	bool			siblings_due;	/* other local addresses have yet to be told */
+	bool			missed;		/* a sender was let go: seek again at @seek_at */
+	unsigned long		seek_at;
 };
 
 /* A message that has come in. @skb has its body, and a handler may take it. */
@@ -155,12 +159,15 @@ struct rdg_letter {
 	struct sk_buff		*skb;
 };
 
+#define rdg_keyed_lookup(root, id, type) \
+	rb_entry_safe(rdg_keyed_find(root, id), type, key.node)
+
 #define rdg_for_each_keyed(pos, next, root) \
 	for (next = rb_first(root); \
 	     (pos = rb_entry_safe(next, typeof(*pos), key.node)) && (next = rb_next(next), true);)
 
 /* group.c */
-struct rdg_keyed *rdg_keyed_find(const struct rb_root *root, u64 id);
+struct rb_node *rdg_keyed_find(const struct rb_root *root, u64 id);
 bool rdg_keyed_add(struct rb_root *root, struct rdg_keyed *keyed);
 struct rdg_group *rdg_group_lock(struct rdg_port *port, const struct rdg_group_key *key);
 void rdg_group_unlock(struct rdg_group *group);
@@ -183,6 +190,7 @@ void rdg_group_read_inbox(struct rdg_group *group);
 /* discover.c */
 void rdg_stream_beacon(struct rdg_stream *stream);
 void rdg_group_announce(struct rdg_group *group);
+void rdg_group_missed(struct rdg_group *group);
 void rdg_group_sought(struct rdg_group *group, const struct rdg_addr *by);
 
 /* stream.c */
@@ -193,7 +201,7 @@ void rdg_stream_abort(struct rdg_stream *stream, enum rdg_failure failure);
 
 /* member.c */
 bool rdg_member_is_direct(const struct rdg_stream *stream, const struct rdg_member *member);
-void rdg_member_input(struct rdg_stream *stream, const struct rdg_letter *letter);
+void rdg_member_input(struct rdg_group *group, const struct rdg_letter *letter);
 void rdg_member_remove(struct rdg_stream *stream, struct rdg_member *member,
 		       enum rdg_failure failure);
 void rdg_member_serve(struct rdg_stream *stream, struct rdg_member *member);

@@ -35,14 +35,15 @@ static bool rdg_group_is_sound(const struct rdg_group_hdr *hdr, size_t body, boo
 		if (!multicast)
 			return !hdr->offset && body == hdr->length && body <= RDG_MAX_DATAGRAM;
 		return hdr->length <= RDG_GROUP_SMALL && hdr->offset <= hdr->length &&
-		       body <= hdr->length - hdr->offset && (body || !hdr->length);
+		       body <= hdr->length - hdr->offset && (body || !hdr->length) &&
+		       (body >= RDG_GROUP_PART_MIN || body == hdr->length - hdr->offset);
 	case RDG_GROUP_PULL:
 		return hdr->length > RDG_GROUP_SMALL && hdr->length <= RDG_MAX_DATAGRAM;
 	case RDG_GROUP_BEACON:
 		return true;
 	case RDG_GROUP_POLL:
-		return !multicast && hdr->seq <= hdr->value && hdr->length &&
-		       hdr->length <= RDG_GROUP_TIMEOUT_MAX;
+		return !multicast && hdr->seq <= hdr->value && hdr->value < RDG_GROUP_SEQ_MAX &&
+		       hdr->length && hdr->length <= RDG_GROUP_TIMEOUT_MAX;
 	case RDG_GROUP_ACK:
 		return !multicast && hdr->length <= RDG_GROUP_CREDIT && body <= RDG_GROUP_WINDOW / 8;
 	case RDG_GROUP_END:
@@ -73,6 +74,6 @@ int rdg_group_parse(struct rdg_group_hdr *hdr, const struct rdg_wire_group *wire
 		.ticket	= be32_to_cpu(wire->ticket),
 		.sport	= be16_to_cpu(wire->sport),
 	};
-	return be32_to_cpu(wire->magic) == RDG_GROUP_MAGIC &&
+	return be32_to_cpu(wire->magic) == RDG_GROUP_MAGIC && hdr->seq < RDG_GROUP_SEQ_MAX &&
 	       rdg_group_is_sound(hdr, body, multicast) ? 0 : -EPROTO;
 }

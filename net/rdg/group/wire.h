@@ -11,6 +11,10 @@
 #define RDG_GROUP_WINDOW	(RDG_GROUP_CREDIT / RDG_DATAGRAM_OVERHEAD)
 /* Longer datagrams are not multicast, but pulled. */
 #define RDG_GROUP_SMALL		8192U
+/* The least in a multicast part that is not its datagram's last. It fits the least MTU. */
+#define RDG_GROUP_PART_MIN	200U
+/* Numbers are below this, so that none wraps. */
+#define RDG_GROUP_SEQ_MAX	(1ULL << 63)
 #define RDG_GROUP_TIMEOUT_MAX	600000U
 
 enum rdg_group_type {
@@ -29,7 +33,7 @@ enum rdg_group_type {
 };
 
 #define RDG_GROUP_HEARD		0x01	/* JOIN, ACK: the stream's multicast arrives */
-#define RDG_GROUP_BROKEN	0x02	/* END: the member has been dropped */
+#define RDG_GROUP_BROKEN	0x02	/* END, LEAVE: datagrams that were owed may be missing */
 
 /* DATA's payload follows, or an ACK's bitmap of what is wanted from @seq on. */
 struct rdg_wire_group {

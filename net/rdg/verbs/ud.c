@@ -12,6 +12,8 @@
 #define RDG_UD_SIZE	4096U
 #define RDG_UD_TX	32U
 #define RDG_UD_RX	128U
+/* The top bit makes it a key that only privileged programs may send with. */
+#define RDG_UD_QKEY	(0x80000000 | RDG_CM_PORT)
 /* The device puts the packet's network header in front of it. */
 #define RDG_UD_GRH	((u32)sizeof(union rdma_network_hdr))
 
@@ -34,8 +36,6 @@ struct rdg_ud {
 	union ib_gid		mgid;
 	u16			mlid;
 	bool			attached;
-	u32			qpn;
-	u32			qkey;
 	u32			mtu;
 
 	/* Protects these, and keeps receives from being posted during the close. */
@@ -132,8 +132,8 @@ void rdg_ud_send(struct rdg_ud *ud, u32 len)
 		.wr.sg_list	= &sge,
 		.wr.num_sge	= 1,
 		.ah		= ud->ah,
-		.remote_qpn	= ud->qpn,
-		.remote_qkey	= ud->qkey,
+		.remote_qpn	= IB_MULTICAST_QPN,
+		.remote_qkey	= RDG_UD_QKEY,
 	};
 	int err;
 
@@ -175,8 +175,6 @@ static int rdg_ud_joined(struct rdg_ud *ud, struct rdma_ud_param *param)
 	if (IS_ERR(ah))
 		return PTR_ERR(ah);
 	ud->ah = ah;
-	ud->qpn = param->qp_num;
-	ud->qkey = param->qkey;
 
 	if (ud->receive) {
 		ud->mgid = rdma_ah_read_grh(&param->ah_attr)->dgid;
@@ -212,7 +210,9 @@ static int rdg_ud_start(struct rdg_ud *ud)
 	struct ib_qp_attr attr = { .qp_state = IB_QPS_INIT };
 	int mask, err;
 
-	err = rdma_init_qp_attr(ud->id, &attr, &mask) ?: ib_modify_qp(ud->qp, &attr, mask);
+	err = rdma_init_qp_attr(ud->id, &attr, &mask);
+	attr.qkey = RDG_UD_QKEY;
+	err = err ?: ib_modify_qp(ud->qp, &attr, mask);
 	if (err)
 		return err;
 	attr.qp_state = IB_QPS_RTR;
