@@ -7,7 +7,7 @@
 #include "rdma.h"
 
 #define RDG_RECORD_HDR		((u32)sizeof(struct rdg_wire_record))
-#define RDG_MIXED_SHARE		4
+#define RDG_MIXED_SHARE		8
 #define RDG_MIXED_TIME		(HZ / 10)
 
 struct rdg_builder {

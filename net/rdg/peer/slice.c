@@ -11,7 +11,7 @@ static struct rdg_slice *rdg_slice(struct rdg_rdma *rdma, u32 number)
 /* Asking ahead hides the round trip. Is less than 1/@part of what may be asked for out? */
 static bool rdg_may_ask(const struct rdg_peer *peer, u32 part)
 {
-	u32 ahead = 4 * max_t(u32, rdg_cfg(peer->rn, inflight_bytes), RDG_SLICE_MAX);
+	u32 ahead = 2 * max_t(u32, rdg_cfg(peer->rn, inflight_bytes), RDG_SLICE_MAX);
 	const struct rdg_rdma *rdma = peer->link->rdma;
 
 	return peer->state == RDG_PEER_UP && !list_empty(&peer->op_turns) &&
