@@ -29,7 +29,8 @@ def _accelerator() -> list[str]:
             os.access("/dev/kvm", os.R_OK | os.W_OK):
         return ["-accel", "kvm", "-cpu", "host"]
     # Faster to emulate than "max". RDRAND spares the guest a wait for entropy.
-    return ["-accel", "tcg,tb-size=256", "-cpu", "qemu64,+rdrand"]
+    # CMPXCHG16B is off because QEMU 7.2 can corrupt the flags when it fails.
+    return ["-accel", "tcg,tb-size=256", "-cpu", "qemu64,+rdrand,-cx16"]
 
 
 @dataclass(frozen=True)
