@@ -105,17 +105,18 @@ static void the_last_link_credit_returns_credits(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rig->last.credits, 1);
 }
 
-static void one_link_credit_draws_no_frame(struct kunit *test)
+static void two_link_credits_draw_no_frame(struct kunit *test)
 {
 	struct rig *rig = test->priv;
 
 	rig_request(rig, 0);
 	rig->frames = 0;
 	rig_deliver(rig, RDG_CLOSE_NONE);
+	rig_deliver(rig, RDG_CLOSE_NONE);
 	KUNIT_EXPECT_EQ(test, rig->frames, 0);
 	rig_deliver(rig, RDG_CLOSE_NONE);
 	KUNIT_EXPECT_EQ(test, rig->frames, 1);
-	KUNIT_EXPECT_EQ(test, rig->last.credits, 2);
+	KUNIT_EXPECT_EQ(test, rig->last.credits, 3);
 }
 
 static void payloads_survive_any_number_of_vectors(struct kunit *test)
@@ -216,7 +217,7 @@ static struct kunit_case rdg_frames_cases[] = {
 	KUNIT_CASE(small_datagrams_do_not_starve_large_ones),
 	KUNIT_CASE(a_flow_without_credit_holds_up_no_other),
 	KUNIT_CASE(the_last_link_credit_returns_credits),
-	KUNIT_CASE(one_link_credit_draws_no_frame),
+	KUNIT_CASE(two_link_credits_draw_no_frame),
 	KUNIT_CASE(payloads_survive_any_number_of_vectors),
 	KUNIT_CASE(a_withdrawn_fragment_is_aborted_and_refunded),
 	KUNIT_CASE(fragments_of_two_flows_interleave),

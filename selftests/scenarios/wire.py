@@ -169,7 +169,7 @@ class Peer:
             if self.flags & PROBE and self.credits:
                 self.flags &= ~PROBE
                 self.send_now(flags=PROBE_REPLY)
-            elif self.owed >= 2 and self.credits and self.close < AGREED:
+            elif self.owed >= 3 and self.credits and self.close < AGREED:
                 self.send_now()
 
     def wait_for_end(self):

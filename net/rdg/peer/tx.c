@@ -36,8 +36,8 @@ static bool rdg_frame_due(const struct rdg_peer *peer)
 	if (rdg_data_ready(peer) &&
 	    (ch->inflight_data < rdg_gather_depth(ch) || peer->gathered >= ch->frame_size))
 		return true;
-	/* One credit is never worth a frame, or two idle ends would never rest. */
-	if (ch->rx_owed >= 2 && ch->rx_owed >= ch->rx_credits)
+	/* For fewer, a reply and such a frame would draw another, and two ends never rest. */
+	if (ch->rx_owed >= 3 && ch->rx_owed >= ch->rx_credits)
 		return true;
 	if (rdg_rdma_due(peer) || peer->paths.offer_due)
 		return true;
