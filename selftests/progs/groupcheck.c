@@ -95,7 +95,9 @@ static bool send_next(unsigned int id, size_t largest)
 	unsigned int kind = (key >> 40) % 1000;
 	size_t limit = kind < 700 ? 1100 : kind < 960 ? 9000 : kind < 998 ? 40000 : largest;
 	struct header header = { number, (key >> 16) % (MIN(limit, largest) - sizeof(header) + 1) };
-	struct iovec iov[] = { { &header, sizeof(header) }, { pool + key % POOL_SLACK, header.length } };
+	struct iovec iov[] = {
+		{ &header, sizeof(header) }, { pool + key % POOL_SLACK, header.length }
+	};
 	union {
 		char bytes[CMSG_SPACE(sizeof(__u64))];
 		struct cmsghdr header;

@@ -221,7 +221,9 @@ RDG_TEST(a_member_that_is_given_up_is_told)
 
 RDG_TEST(orphans_have_limits)
 {
-	static const char * const limits[] = { SYSCTL "orphan_timeout_ms", SYSCTL "orphan_max_bytes" };
+	static const char * const limits[] = {
+		SYSCTL "orphan_timeout_ms", SYSCTL "orphan_max_bytes"
+	};
 
 	for (int i = 0; i < ARRAY_SIZE(limits); i++) {
 		struct sock rx, tx;

@@ -38,7 +38,7 @@ static int rdg_report_membership(struct sk_buff *skb, struct rdg_group *group)
 
 	if (rdg_report_group(skb, group, group->member, RDG_ROLE_MEMBER, group->nr_feeds))
 		return -EMSGSIZE;
-	rdg_for_each_keyed(feed, next, &group->feeds)
+	for (next = rb_first(&group->feeds); (feed = rdg_feed_of(rdg_step(&next)));)
 		if (room-- > 0 &&
 		    rdg_report_other(skb, &feed->source, feed->sport,
 				     feed->admitted ? feed->known - feed->next : 0, feed->hears,
@@ -46,6 +46,11 @@ static int rdg_report_membership(struct sk_buff *skb, struct rdg_group *group)
 				     feed->credit ? RDG_WAIT_NONE : RDG_WAIT_RECEIVER))
 			return -EMSGSIZE;
 	return 0;
+}
+
+static bool rdg_member_is_full(const struct rdg_member *member, u64 offset)
+{
+	return offset >= member->limit;
 }
 
 /* Add the members that give no credit, or the others, while @room lasts. */
@@ -56,7 +61,7 @@ static int rdg_report_members(struct sk_buff *skb, struct rdg_stream *stream, bo
 	unsigned long addr;
 
 	xa_for_each(&stream->members, addr, member)
-		if ((member->limit <= offset) == full && (*room)-- > 0 &&
+		if (full == rdg_member_is_full(member, offset) && (*room)-- > 0 &&
 		    rdg_report_other(skb, &member->addr, stream->group->key.port,
 				     stream->next - member->acked,
 				     !rdg_member_is_direct(stream, member),
@@ -93,7 +98,7 @@ static int rdg_group_dump_one(struct sk_buff *skb, struct netlink_callback *cb,
 			return -EMSGSIZE;
 	}
 	cb->args[1] = cb->args[1] ?: at;
-	rdg_for_each_keyed(stream, next, &group->streams) {
+	for (next = rb_first(&group->streams); (stream = rdg_stream_of(rdg_step(&next)));) {
 		if (at++ < cb->args[1])
 			continue;
 		hdr = rdg_dump_put(skb, cb, RDG_CMD_GROUP_GET);

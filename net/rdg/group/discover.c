@@ -47,7 +47,7 @@ void rdg_group_sought(struct rdg_group *group, const struct rdg_addr *by)
 	struct rdg_stream *stream;
 	struct rb_node *next;
 
-	rdg_for_each_keyed(stream, next, &group->streams) {
+	for (next = rb_first(&group->streams); (stream = rdg_stream_of(rdg_step(&next)));) {
 		if (rdg_announce_to(group, stream, by))
 			continue;
 		stream->announced = 0;
@@ -113,6 +113,6 @@ void rdg_group_announce(struct rdg_group *group)
 		rdg_announce_to_siblings(group);
 	if (group->member)
 		rdg_announce_to_peers(group, NULL, &group->announced);
-	rdg_for_each_keyed(stream, next, &group->streams)
+	for (next = rb_first(&group->streams); (stream = rdg_stream_of(rdg_step(&next)));)
 		rdg_announce_to_peers(group, stream, &stream->announced);
 }

@@ -70,7 +70,7 @@ static bool rdg_feed_fits(struct rdg_group *group, const struct rdg_addr *source
 
 	if (group->nr_feeds < RDG_MAX_SENDERS)
 		return true;
-	rdg_for_each_keyed(feed, next, &group->feeds)
+	for (next = rb_first(&group->feeds); (feed = rdg_feed_of(rdg_step(&next)));)
 		count += !rdg_addr_cmp(&feed->source, source);
 	if (count < RDG_MAX_SENDERS && group->nr_feeds < RDG_FEEDS_MAX)
 		return true;
@@ -154,7 +154,7 @@ static void rdg_feed_polled(struct rdg_feed *feed, const struct rdg_letter *poll
 void rdg_feed_input(struct rdg_group *group, struct rdg_letter *letter)
 {
 	const struct rdg_group_hdr *hdr = &letter->hdr;
-	struct rdg_feed *feed = rdg_keyed_lookup(&group->feeds, hdr->stream, struct rdg_feed);
+	struct rdg_feed *feed = rdg_feed_of(rdg_keyed_find(&group->feeds, hdr->stream));
 	bool control = hdr->type == RDG_GROUP_POLL || hdr->type == RDG_GROUP_END;
 
 	if (!feed && hdr->type == RDG_GROUP_BEACON)
@@ -300,7 +300,7 @@ static void rdg_group_leave(struct rdg_group *group)
 	struct rb_node *next;
 
 	mutex_lock(&group->lock);
-	rdg_for_each_keyed(feed, next, &group->feeds)
+	for (next = rb_first(&group->feeds); (feed = rdg_feed_of(rdg_step(&next)));)
 		rdg_feed_leave(feed, 0);
 	spin_lock_bh(&port->lock);
 	list_del(&group->port_node);

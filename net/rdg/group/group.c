@@ -148,9 +148,9 @@ static void rdg_group_tick(struct rdg_group *group)
 
 	rdg_group_mind_ud(group, rdg_group_in_use(group));
 	rdg_group_announce(group);
-	rdg_for_each_keyed(feed, next, &group->feeds)
+	for (next = rb_first(&group->feeds); (feed = rdg_feed_of(rdg_step(&next)));)
 		rdg_feed_run(feed);
-	rdg_for_each_keyed(stream, next, &group->streams) {
+	for (next = rb_first(&group->streams); (stream = rdg_stream_of(rdg_step(&next)));) {
 		rdg_stream_beacon(stream);
 		rdg_stream_run(stream);
 	}
@@ -355,7 +355,7 @@ void rdg_groups_stop(struct rdg_net *rn)
 	for (; (group = rdg_group_next(rn, &id)); id++) {
 		if (!rdg_group_lock_live(group))
 			continue;
-		rdg_for_each_keyed(stream, next, &group->streams)
+		for (next = rb_first(&group->streams); (stream = rdg_stream_of(rdg_step(&next)));)
 			rdg_stream_abort(stream, RDG_FAIL_CANCELLED);
 		rdg_group_unlock(group);
 	}

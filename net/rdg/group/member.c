@@ -114,7 +114,8 @@ static void rdg_member_ack(struct rdg_stream *stream, struct rdg_member *member,
 
 	member->heard_at = jiffies;
 	member->heard = ack->hdr.flags & RDG_GROUP_HEARD;
-	member->limit = max(member->limit, rdg_stream_offset(stream, member->acked) + ack->hdr.length);
+	member->limit = max(member->limit,
+			    rdg_stream_offset(stream, member->acked) + ack->hdr.length);
 	member->answered = ack->hdr.offset;
 	if ((s32)(member->answered - member->fence) >= 0)
 		bitmap_zero(member->served, RDG_GROUP_WINDOW);
@@ -129,8 +130,10 @@ static void rdg_member_ack(struct rdg_stream *stream, struct rdg_member *member,
 void rdg_member_input(struct rdg_group *group, const struct rdg_letter *letter)
 {
 	const struct rdg_group_hdr *hdr = &letter->hdr;
-	struct rdg_stream *stream = rdg_keyed_lookup(&group->streams, hdr->stream, struct rdg_stream);
-	struct rdg_group_hdr end = { .type = RDG_GROUP_END, .stream = hdr->stream, .ticket = hdr->ticket };
+	struct rdg_stream *stream = rdg_stream_of(rdg_keyed_find(&group->streams, hdr->stream));
+	struct rdg_group_hdr end = {
+		.type = RDG_GROUP_END, .stream = hdr->stream, .ticket = hdr->ticket,
+	};
 	struct rdg_member *member = NULL;
 
 	if (stream) {
@@ -234,7 +237,8 @@ static int rdg_member_push(struct rdg_stream *stream, struct rdg_member *member)
 		hdr.seq = member->acked + i;
 		hdr.length = dgram->len;
 		trace_rdg_group_tx(&group->key, &member->addr, &hdr);
-		rdg_count_id(group->route.rn, direct ? RDG_C_group_tx_direct : RDG_C_group_tx_repairs, 1);
+		rdg_count_id(group->route.rn,
+			     direct ? RDG_C_group_tx_direct : RDG_C_group_tx_repairs, 1);
 		__clear_bit(i, member->wanted);
 		__set_bit(i, member->served);
 		member->fence = member->polls + 1;
@@ -246,10 +250,11 @@ static int rdg_member_push(struct rdg_stream *stream, struct rdg_member *member)
 static bool rdg_member_is_overdue(struct rdg_stream *stream, const struct rdg_member *member)
 {
 	const struct rdg_datagram *dgram = rdg_member_holds_up(stream, member);
+	unsigned long silence = rdg_cfg_jiffies(stream->port->rn, group_timeout);
 	unsigned long patience = READ_ONCE(stream->port->timeout);
 	struct rdg_group *group = stream->group;
 
-	return rdg_group_due(group, member->heard_at + rdg_cfg_jiffies(group->route.rn, group_timeout)) ||
+	return rdg_group_due(group, member->heard_at + silence) ||
 	       (dgram && patience &&
 		rdg_group_due(group, rdg_later(dgram->stamp, member->moved_at) + patience));
 }

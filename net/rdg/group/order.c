@@ -139,7 +139,7 @@ void rdg_group_pulled(struct rdg_notice *status)
 
 	mutex_lock(&group->lock);
 	group->pull_bytes -= rdg_msg_len(pull->buffer);
-	feed = rdg_keyed_lookup(&group->feeds, pull->stream, struct rdg_feed);
+	feed = rdg_feed_of(rdg_keyed_find(&group->feeds, pull->stream));
 	if (feed && feed->ticket == pull->ticket && xa_is_value(xa_load(&feed->held, pull->seq))) {
 		rdg_feed_take(feed, pull->seq);
 		skb = status->status.status ? NULL : rdg_msg_to_skb(pull->buffer);

@@ -52,7 +52,8 @@ u32 rdg_group_mtu(const struct rdg_group *group)
 
 static int rdg_letter_parse(struct rdg_letter *letter, const void *data, u32 len, bool multicast)
 {
-	if (len < RDG_GROUP_HDR || rdg_group_parse(&letter->hdr, data, len - RDG_GROUP_HDR, multicast))
+	if (len < RDG_GROUP_HDR ||
+	    rdg_group_parse(&letter->hdr, data, len - RDG_GROUP_HDR, multicast))
 		return -EPROTO;
 	letter->from = rdg_addr_from_v4(letter->hdr.source);
 	letter->multicast = multicast;
@@ -124,7 +125,8 @@ void rdg_group_heard(struct rdg_group *group, __be32 source, const void *data, u
 		return;
 	}
 	/* Every port of the address comes here, and so may our own packets. */
-	if (letter.hdr.port != group->key.port || letter.hdr.group != rdg_addr_v4(&group->key.addr) ||
+	if (letter.hdr.port != group->key.port ||
+	    letter.hdr.group != rdg_addr_v4(&group->key.addr) ||
 	    !rdg_addr_cmp(&letter.from, &group->key.local))
 		return;
 	if (!rdg_acl_allows(rn, &letter.from)) {

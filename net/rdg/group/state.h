@@ -159,12 +159,25 @@ struct rdg_letter {
 	struct sk_buff		*skb;
 };
 
-#define rdg_keyed_lookup(root, id, type) \
-	rb_entry_safe(rdg_keyed_find(root, id), type, key.node)
+static inline struct rdg_stream *rdg_stream_of(struct rb_node *node)
+{
+	return rb_entry_safe(node, struct rdg_stream, key.node);
+}
 
-#define rdg_for_each_keyed(pos, next, root) \
-	for (next = rb_first(root); \
-	     (pos = rb_entry_safe(next, typeof(*pos), key.node)) && (next = rb_next(next), true);)
+static inline struct rdg_feed *rdg_feed_of(struct rb_node *node)
+{
+	return rb_entry_safe(node, struct rdg_feed, key.node);
+}
+
+/* Return the node at @next and move on, so that a walk may remove it. */
+static inline struct rb_node *rdg_step(struct rb_node **next)
+{
+	struct rb_node *node = *next;
+
+	if (node)
+		*next = rb_next(node);
+	return node;
+}
 
 /* group.c */
 struct rb_node *rdg_keyed_find(const struct rb_root *root, u64 id);

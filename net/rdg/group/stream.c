@@ -49,7 +49,8 @@ static bool rdg_stream_multicast(struct rdg_stream *stream, struct rdg_datagram 
 		rdg_group_stamp(group, &hdr, packet);
 		if (small) {
 			len = min(dgram->len - hdr.offset, mtu - RDG_GROUP_HDR);
-			rdg_msg_read(dgram->msg, RDG_GROUP_HDR + hdr.offset, packet + RDG_GROUP_HDR, len);
+			rdg_msg_read(dgram->msg, RDG_GROUP_HDR + hdr.offset,
+				     packet + RDG_GROUP_HDR, len);
 		}
 		trace_rdg_group_tx(&group->key, &group->key.addr, &hdr);
 		rdg_ud_send(group->ud, RDG_GROUP_HDR + len);
@@ -64,7 +65,8 @@ static void rdg_stream_transmit(struct rdg_stream *stream)
 	struct rdg_datagram *dgram;
 
 	for (; (dgram = xa_load(&stream->datagrams, stream->sent)); stream->sent++) {
-		if (dgram->offset >= stream->limit || (mtu && !rdg_stream_multicast(stream, dgram, mtu)))
+		if (dgram->offset >= stream->limit ||
+		    (mtu && !rdg_stream_multicast(stream, dgram, mtu)))
 			return;
 		stream->fragment = 0;
 		dgram->stamp = jiffies;
@@ -88,7 +90,8 @@ static void rdg_stream_settle(struct rdg_stream *stream)
 		failure = failure ?: RDG_FAIL_NO_PORT;
 	stream->settled++;
 	rdg_count_id(port->rn, !failure ? RDG_C_group_tx_delivered :
-		     failure == RDG_FAIL_NO_PORT ? RDG_C_group_tx_unheard : RDG_C_group_tx_failed, 1);
+			       failure == RDG_FAIL_NO_PORT ? RDG_C_group_tx_unheard :
+							     RDG_C_group_tx_failed, 1);
 
 	spin_lock_bh(&port->lock);
 	rdg_msg_report(dgram->msg, port, &key->addr, key->port, failure, fate);
@@ -221,7 +224,8 @@ int rdg_stream_send(struct rdg_stream *stream, const struct rdg_send *send)
 		goto unlock;
 
 	/* While all hear the multicast, a send costs the same however many they are. */
-	if (stream->nr_members && stream->nr_hearing == stream->nr_members && rdg_group_mtu(group)) {
+	if (stream->nr_members && stream->nr_hearing == stream->nr_members &&
+	    rdg_group_mtu(group)) {
 		rdg_stream_transmit(stream);
 		rdg_group_wake_at(group, jiffies + rdg_poll_delay(stream));
 	} else {
@@ -241,9 +245,9 @@ u32 rdg_stream_members(const struct rdg_stream *stream)
 #define rdg_for_each_stream(stream, port) \
 	list_for_each_entry_lockless(stream, &(port)->streams, port_node)
 
-static bool rdg_stream_is_to(const struct rdg_stream *stream, const struct rdg_addr *addr, u16 dport)
+static bool rdg_stream_is_to(const struct rdg_stream *stream, const struct rdg_addr *addr, u16 port)
 {
-	return stream->group->key.port == dport && !rdg_addr_cmp(&stream->group->key.addr, addr);
+	return stream->group->key.port == port && !rdg_addr_cmp(&stream->group->key.addr, addr);
 }
 
 struct rdg_stream *rdg_stream_find(struct rdg_port *port, const struct rdg_addr *addr, u16 dport)
@@ -330,7 +334,8 @@ u32 rdg_streams_list(struct rdg_port *port, struct rdg_group_member *entries, u3
 			memcpy(entries->addr, &member->addr.ip, sizeof(entries->addr));
 			entries->node = member->node;
 			entries->port = key->port;
-			entries->flags = rdg_member_is_direct(stream, member) ? RDG_MEMBER_DIRECT : 0;
+			if (rdg_member_is_direct(stream, member))
+				entries->flags = RDG_MEMBER_DIRECT;
 			entries++;
 		}
 		mutex_unlock(&stream->group->lock);

@@ -45,7 +45,8 @@ static bool rdg_group_is_sound(const struct rdg_group_hdr *hdr, size_t body, boo
 		return !multicast && hdr->seq <= hdr->value && hdr->value < RDG_GROUP_SEQ_MAX &&
 		       hdr->length && hdr->length <= RDG_GROUP_TIMEOUT_MAX;
 	case RDG_GROUP_ACK:
-		return !multicast && hdr->length <= RDG_GROUP_CREDIT && body <= RDG_GROUP_WINDOW / 8;
+		return !multicast && hdr->length <= RDG_GROUP_CREDIT &&
+		       body <= RDG_GROUP_WINDOW / 8;
 	case RDG_GROUP_END:
 	case RDG_GROUP_SEEK:
 	case RDG_GROUP_JOIN:

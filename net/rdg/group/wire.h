@@ -14,7 +14,7 @@
 /* The least in a multicast part that is not its datagram's last. It fits the least MTU. */
 #define RDG_GROUP_PART_MIN	200U
 /* Numbers are below this, so that none wraps. */
-#define RDG_GROUP_SEQ_MAX	(1ULL << 63)
+#define RDG_GROUP_SEQ_MAX	0x8000000000000000ULL
 #define RDG_GROUP_TIMEOUT_MAX	600000U
 
 enum rdg_group_type {

@@ -160,8 +160,8 @@ struct sk_buff *rdg_msg_to_skb(const struct rdg_msg *msg)
 			const struct bio_vec *vec = &msg->vecs[i];
 
 			get_page(vec->bv_page);
-			skb_add_rx_frag(skb, skb_shinfo(skb)->nr_frags, vec->bv_page, 0, vec->bv_len,
-					page_size(vec->bv_page));
+			skb_add_rx_frag(skb, skb_shinfo(skb)->nr_frags, vec->bv_page, 0,
+					vec->bv_len, page_size(vec->bv_page));
 		}
 		rdg_chain_add(&chain, skb);
 	}

@@ -68,7 +68,8 @@ int rdg_service_pull(const struct rdg_route *route, const struct rdg_addr *from,
 	if (msg->pin) {
 		status->confirm = true;
 		msg->pin->notice = status;
-		err = rdg_msg_set_op(msg, &args) ?: rdg_service_send(route, RDG_OWN_PULLS, from, msg);
+		err = rdg_msg_set_op(msg, &args) ?:
+		      rdg_service_send(route, RDG_OWN_PULLS, from, msg);
 	}
 	if (err)
 		rdg_msg_free(msg);

@@ -161,6 +161,7 @@ static bool rdg_flags_parse(struct rdg_record *rec, u32 *len)
 
 static bool rdg_body_parse(struct rdg_record *rec, const u8 *body, u32 len)
 {
+	u32 extra = rec->sport || rec->dport ? 0 : RDG_SERVICE_EXTRA;
 	const struct rdg_wire_grant *grant = (const void *)body;
 	const struct rdg_wire_first *first = (const void *)body;
 
@@ -175,8 +176,7 @@ static bool rdg_body_parse(struct rdg_record *rec, const u8 *body, u32 len)
 		rec->payload += sizeof(*first);
 		rec->len = len - sizeof(*first);
 		rec->total = be32_to_cpu(first->total);
-		return rec->total > rec->len &&
-		       rec->total <= RDG_MAX_DATAGRAM + (rec->sport | rec->dport ? 0 : RDG_SERVICE_EXTRA);
+		return rec->total > rec->len && rec->total <= RDG_MAX_DATAGRAM + extra;
 	case RDG_REC_MORE:
 		rec->len = len;
 		return !rec->sport && len >= RDG_FRAGMENT_MIN;

@@ -102,7 +102,8 @@ int rdg_membership_option(struct rdg_sock *rs, int name, sockptr_t value, unsign
 		return -ENOPROTOOPT;
 	if (len < sizeof(struct ip_mreq))
 		return -EINVAL;
-	if (copy_from_sockptr(&mreq, value, len < sizeof(mreq) ? sizeof(struct ip_mreq) : sizeof(mreq)))
+	if (copy_from_sockptr(&mreq, value,
+			      len < sizeof(mreq) ? sizeof(struct ip_mreq) : sizeof(mreq)))
 		return -EFAULT;
 	key.addr = rdg_addr_from_v4(mreq.imr_multiaddr.s_addr);
 	if (!rdg_addr_is_multicast(&key.addr))
@@ -114,7 +115,8 @@ int rdg_membership_option(struct rdg_sock *rs, int name, sockptr_t value, unsign
 	lock_sock(&rs->sk);
 	if (name == IP_ADD_MEMBERSHIP)
 		err = rdg_add_membership(rs, &key);
-	else if (!rdg_groups_leave(rs->port, &key.addr, rdg_addr_is_any(&key.local) ? NULL : &key.local))
+	else if (!rdg_groups_leave(rs->port, &key.addr,
+				   rdg_addr_is_any(&key.local) ? NULL : &key.local))
 		err = -EADDRNOTAVAIL;
 	release_sock(&rs->sk);
 	return err;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* sendmsg. But for a group it takes no sleeping lock, so threads that share a socket do not queue. */
+/* sendmsg. Unicast takes no sleeping lock, so threads that share a socket do not queue. */
 
 #include <linux/sched/signal.h>
 

@@ -260,7 +260,8 @@ static int rdg_tx_map(struct rdg_qp *qp, struct rdg_tx_buf *buf, struct ib_sge *
 			sge[i] = rdg_dma_sge(&qp->dom, &buf->stage, vec->bv_offset, vec->bv_len);
 			continue;
 		}
-		if (rdg_dma_map(&qp->dom, dma, vec->bv_page, vec->bv_offset, vec->bv_len, DMA_TO_DEVICE))
+		if (rdg_dma_map(&qp->dom, dma, vec->bv_page, vec->bv_offset, vec->bv_len,
+				DMA_TO_DEVICE))
 			return -ENOMEM;
 		buf->nr_pages++;
 		sge[i] = rdg_dma_sge(&qp->dom, dma, 0, vec->bv_len);

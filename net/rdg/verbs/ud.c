@@ -80,10 +80,13 @@ static void rdg_ud_rx_done(struct ib_cq *cq, struct ib_wc *wc)
 		return;
 	}
 	rdg_dma_for_cpu(&ud->dom, &buf->dma, wc->byte_len);
-	ipv4 = wc->wc_flags & IB_WC_WITH_NETWORK_HDR_TYPE ? wc->network_hdr_type == RDMA_NETWORK_IPV4 :
-	       rdma_protocol_roce(ud->id->device, ud->id->port_num) &&
-	       ib_get_rdma_header_version(hdr) == 4;
-	rdg_group_heard(ud->group, ipv4 ? hdr->roce4grh.saddr : 0, hdr + 1, wc->byte_len - RDG_UD_GRH);
+	if (wc->wc_flags & IB_WC_WITH_NETWORK_HDR_TYPE)
+		ipv4 = wc->network_hdr_type == RDMA_NETWORK_IPV4;
+	else
+		ipv4 = rdma_protocol_roce(ud->id->device, ud->id->port_num) &&
+		       ib_get_rdma_header_version(hdr) == 4;
+	rdg_group_heard(ud->group, ipv4 ? hdr->roce4grh.saddr : 0, hdr + 1,
+			wc->byte_len - RDG_UD_GRH);
 	rdg_dma_for_device(&ud->dom, &buf->dma, wc->byte_len);
 	if (rdg_ud_post_recv(ud, buf))
 		rdg_ud_fail(ud);
@@ -270,8 +273,8 @@ static int rdg_ud_fill(struct rdg_ud *ud)
 	}
 	for (buf = ud->rx; ud->receive && buf < ud->rx + RDG_UD_RX; buf++) {
 		buf->cqe.done = rdg_ud_rx_done;
-		err = rdg_dma_alloc(&ud->dom, &buf->dma, RDG_UD_SIZE, DMA_FROM_DEVICE, GFP_KERNEL) ?:
-		      rdg_ud_post_recv(ud, buf);
+		err = rdg_dma_alloc(&ud->dom, &buf->dma, RDG_UD_SIZE, DMA_FROM_DEVICE,
+				    GFP_KERNEL) ?: rdg_ud_post_recv(ud, buf);
 		if (err)
 			return err;
 	}
