@@ -7,6 +7,7 @@
  */
 
 #include <assert.h>
+#include <endian.h>
 #include <errno.h>
 #include <string.h>
 

@@ -212,6 +212,43 @@ static void try_send_congested(void)
 	close(rx);
 }
 
+static void try_group(bool in_join)
+{
+	static int port = 5000;
+	union address name = address_of("127.0.0.1", ++port), group = address_of("239.1.2.3", port);
+	struct ip_mreq mreq = { .imr_multiaddr = group.in.sin_addr };
+	struct rdg_group_open open = { .members = 1 };
+	int fd = bound_socket(AF_RDG, &name);
+	long result = -1;
+
+	memcpy(&open.group, &group, sizeof(group));
+	if (in_join) {
+		result = with_fault(setsockopt(fd, IPPROTO_IP, IP_ADD_MEMBERSHIP, &mreq,
+					       sizeof(mreq)));
+		check(!result || is_fault(result));
+	}
+	if (result)
+		must(setsockopt(fd, IPPROTO_IP, IP_ADD_MEMBERSHIP, &mreq, sizeof(mreq)), "join");
+	must(setsockopt(fd, SOL_RDG, RDG_GROUP_OPEN, &open, sizeof(open)), "open");
+	if (!in_join) {
+		try_send(fd, fd, &group, 10000);
+		return;
+	}
+	send_to(fd, &group, 1);
+	check(receives(fd, 1));
+	close(fd);
+}
+
+static void try_join(void)
+{
+	try_group(true);
+}
+
+static void try_send_group(void)
+{
+	try_group(false);
+}
+
 static void try_recv(void)
 {
 	union address name;
@@ -396,6 +433,8 @@ int main(int argc, char **argv)
 	sweep("send_large", try_send_large);
 	sweep("send_remote", try_send_remote);
 	sweep("send_congested", try_send_congested);
+	sweep("join", try_join);
+	sweep("send_group", try_send_group);
 	sweep("recv", try_recv);
 	sweep("setsockopt", try_setsockopt);
 	sweep("map", try_map);

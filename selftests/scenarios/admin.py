@@ -13,7 +13,7 @@ from lib import context, scenario, wait_until
 from traffic import Traffic
 
 OBJECTS = ["peer", "socket", "dev", "acl", "stats", "monitor", "ping", "cat", "region", "perf",
-           "path"]
+           "path", "group"]
 
 
 @scenario(load=False, stock_only=True)

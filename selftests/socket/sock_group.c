@@ -55,12 +55,6 @@ static bool gets_event(int fd, int change, int error)
 	return in.size == sizeof(event) && event.change == change && event.error == error;
 }
 
-static void await_counter(const char *name, long long value)
-{
-	while (counter(name) != value)
-		usleep(10000);
-}
-
 /* Send until @rx is full, and the sender too. Return: the number of datagrams. */
 static int overfill(int fd, struct sock rx)
 {
@@ -179,7 +173,7 @@ RDG_TEST(limits)
 	EXPECT_ERRNO(ENOBUFS, join(local().fd, GROUP));
 	EXPECT_EQ(3, counter("group_limit"));
 	close(s.fd);
-	await_counter("groups", 0);
+	ASSERT_SOON(!counter("groups"));
 	ASSERT_OK(join(local().fd, GROUP));
 }
 
@@ -234,7 +228,7 @@ RDG_TEST(orphans_have_limits)
 		tx = sender_to(rx, 1);
 		overfill(tx.fd, rx);
 		close(tx.fd);
-		await_counter("group_streams", 0);
+		ASSERT_SOON(!counter("group_streams"));
 		EXPECT_GT(counter("group_tx_failed"), 0);
 		EXPECT_EQ(0, counter("orphans"));
 	}

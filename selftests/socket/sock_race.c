@@ -15,6 +15,7 @@
 
 static pthread_barrier_t barrier;
 static unsigned int seed;
+static bool with_groups;
 static int slots[NR_SLOTS];
 static struct sock tx, rx;
 static atomic_int nr_received, nr_reports, nr_bound;
@@ -135,6 +136,7 @@ static long random_option(unsigned int *state, int fd)
 		{ SOL_RDG, RDG_PKTINFO, 2 },		{ SOL_RDS, RDS_CONG_MONITOR, 2 },
 		{ SOL_SOCKET, SO_SNDBUF, 64 * KIB },	{ SOL_SOCKET, SO_RCVBUF, 64 * KIB },
 		{ SOL_SOCKET, SO_TIMESTAMP, 2 },	{ SOL_SOCKET, SO_LINGER, 2 },
+		{ SOL_RDG, RDG_GROUP_EVENTS, 2 },
 	};
 	const int *option = options[below(state, ARRAY_SIZE(options))];
 	int value[2] = { below(state, option[2]) };
@@ -152,6 +154,19 @@ static long replace(int slot, struct addr addr, bool bind_it)
 	return bind_it ? bind_to(slot, addr) : 0;
 }
 
+/* The same group at each socket's port, joined by way of either of two addresses. */
+static long random_group_call(unsigned int *state, int fd, int len)
+{
+	struct addr group = addr_of("239.1.2.3", FIRST_PORT + 1 + below(state, NR_SLOTS));
+	struct ip_mreq mreq = { group.in.sin_addr, { htonl(INADDR_LOOPBACK + len % 2) } };
+	int choice = below(state, 10);
+
+	if (choice < 3)
+		return setsockopt(fd, IPPROTO_IP, choice ? IP_ADD_MEMBERSHIP : IP_DROP_MEMBERSHIP,
+				  &mreq, sizeof(mreq));
+	return send_seq(fd, group, len, len == FILLER ? 0 : len, 0);
+}
+
 static long random_call(unsigned int *state, char *buffer)
 {
 	int fd = slots[below(state, NR_SLOTS)], choice = below(state, 100);
@@ -159,6 +174,8 @@ static long random_call(unsigned int *state, char *buffer)
 	struct msghdr msg = { .msg_control = buffer, .msg_controllen = 100 };
 	struct addr addr = random_addr(state);
 
+	if (choice < 30 && with_groups)
+		return random_group_call(state, fd, len);
 	if (choice < 30)
 		return send_seq(fd, addr, len, len == FILLER ? 0 : len, 0);
 	if (choice < 36)
@@ -190,7 +207,7 @@ static bool is_documented(int error)
 {
 	static const int errors[] = {
 		EAGAIN, EINVAL, EADDRINUSE, EAFNOSUPPORT, EDESTADDRREQ, ENOTCONN, ENOBUFS,
-		ECONNREFUSED, ETIMEDOUT,
+		ECONNREFUSED, ETIMEDOUT, EADDRNOTAVAIL, ENETUNREACH,
 	};
 
 	for (int i = 0; i < ARRAY_SIZE(errors); i++)
@@ -218,7 +235,7 @@ static long long settled(void)
 	       counter("failed_cancelled");
 }
 
-RDG_TEST(random_calls)
+static void make_random_calls(const char *host)
 {
 	if (getenv("SEED"))
 		seed = strtoull(getenv("SEED"), NULL, 0);
@@ -229,7 +246,7 @@ RDG_TEST(random_calls)
 	new_namespace();
 	for (int i = 0; i < NR_SLOTS; i++) {
 		slots[i] = unbound();
-		ASSERT_OK(replace(slots[i], addr_of("::", FIRST_PORT + 1 + i), true));
+		ASSERT_OK(replace(slots[i], addr_of(host, FIRST_PORT + 1 + i), true));
 	}
 	run_threads(NR_THREADS, call_at_random);
 	TH_LOG("%lld sent, %d read, %d notices", counter("tx_datagrams"), nr_received, nr_reports);
@@ -244,4 +261,21 @@ RDG_TEST(random_calls)
 	EXPECT_EQ(counter("tx_datagrams"), settled());
 	EXPECT_EQ(0, counter("link_end_protocol"));
 	EXPECT_TRUE(passes(unbound(), local(), 100 * KIB));
+}
+
+RDG_TEST(random_calls)
+{
+	make_random_calls("::");
+}
+
+RDG_TEST(random_calls_with_groups)
+{
+	with_groups = true;
+	make_random_calls("127.0.0.1");
+	TH_LOG("%lld sent to groups, %lld admissions", counter("group_tx_datagrams"),
+	       counter("group_admitted"));
+	EXPECT_LT(0, counter("group_tx_datagrams"));
+	EXPECT_EQ(counter("group_tx_datagrams"), counter("group_tx_delivered") +
+		  counter("group_tx_unheard") + counter("group_tx_failed"));
+	ASSERT_SOON(!counter("groups"));
 }

@@ -191,7 +191,8 @@ DEFINE_EVENT(rdg_group_message, rdg_group_rx,
 );
 
 TRACE_EVENT(rdg_group_change,
-	TP_PROTO(const struct rdg_group_key *key, const struct rdg_addr *addr, u8 change, int error),
+	TP_PROTO(const struct rdg_group_key *key, const struct rdg_addr *addr, u8 change,
+		 int error),
 	TP_ARGS(key, addr, change, error),
 	TP_STRUCT__entry(RDG_GROUP_FIELDS
 			 __field(int, error)
