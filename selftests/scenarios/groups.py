@@ -228,6 +228,11 @@ def test_a_sender_that_breaks_the_rules(a, b):
     def poll(number, first, sent):
         post(wire.POLL, seq=first, value=sent, offset=number, length=600000, ticket=ticket)
 
+    # No such stream, and then no such group.
+    for port in PORT, PORT + 1:
+        post(wire.JOIN, port=port, ticket=5)
+        expect(wire.FINISH, port=port, ticket=5, stream=99, source=socket.inet_aton(b.ip))
+
     post(wire.BEACON)
     ticket = expect(wire.JOIN, stream=99)[0].ticket
     poll(1, 10, 10)

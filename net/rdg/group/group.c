@@ -169,6 +169,9 @@ static void rdg_group_unlink(struct rdg_group *group)
 	rhashtable_remove_fast(&rn->groups, &group->hash, rdg_group_params);
 	xa_erase(&rn->group_ids, group->id);
 	spin_unlock_bh(&rn->lock);
+
+	/* Whoever asked to join meanwhile is turned away. */
+	rdg_group_read_inbox(group);
 	rdg_group_mind_ud(group, false);
 }
 
@@ -199,8 +202,7 @@ static void rdg_group_work(struct work_struct *work)
 	rdg_group_read_inbox(group);
 	if (kicked)
 		rdg_group_tick(group);
-	/* It stays a moment, to turn away those who answer its last beacons. */
-	if (!rdg_group_in_use(group) && rdg_group_due(group, group->used_at + RDG_GROUP_BEAT / 2))
+	if (!rdg_group_in_use(group))
 		rdg_group_unlink(group);
 	mutex_unlock(&group->lock);
 	if (!group->dead)
@@ -209,7 +211,6 @@ static void rdg_group_work(struct work_struct *work)
 	/* Nothing arms either of them on a dead group. */
 	timer_delete_sync(&group->timer);
 	cancel_work(&group->work);
-	__skb_queue_purge(&group->inbox);
 	rdg_group_discard(group);
 }
 
@@ -306,7 +307,6 @@ static bool rdg_group_lock_live(struct rdg_group *group)
 /* Follows a change in who uses the group. If nobody does, the work soon ends it. */
 void rdg_group_unlock(struct rdg_group *group)
 {
-	group->used_at = jiffies;
 	rdg_group_kick(group);
 	/* The unlock may touch the mutex after the work has taken it. */
 	rcu_read_lock();

@@ -81,14 +81,28 @@ static bool rdg_inbox_add(struct rdg_group *group, struct sk_buff *skb, u64 node
 	return taken;
 }
 
-/* It takes @skb over. Return: 0, or the enum rdg_refusal_cause. */
+/* The stream went with its group. Unanswered, the member would go on asking. */
+static struct rdg_msg *rdg_join_turn_away(const struct rdg_group_hdr *join, __be32 local)
+{
+	struct rdg_msg *msg = rdg_msg_alloc(RDG_GROUP_HDR, GFP_ATOMIC | __GFP_NOWARN);
+	struct rdg_group_hdr end = *join;
+
+	end.type = RDG_GROUP_END;
+	end.flags = 0;
+	end.source = local;
+	if (msg)
+		rdg_group_build(rdg_msg_head(msg), &end);
+	return msg;
+}
+
+/* It takes @skb over, and may set @answer. Return: 0, or the enum rdg_refusal_cause. */
 int rdg_group_input(struct rdg_net *rn, const struct rdg_peer_key *key, u64 node,
-		    struct sk_buff *skb)
+		    struct sk_buff *skb, struct rdg_msg **answer)
 {
 	struct rdg_group_key which = { .local = key->local };
 	struct rdg_letter letter;
 	struct rdg_group *group;
-	int cause = 0;
+	bool taken = false, live;
 
 	if (skb->len >= RDG_GROUP_HDR && !pskb_may_pull(skb, RDG_GROUP_HDR)) {
 		kfree_skb(skb);
@@ -105,13 +119,21 @@ int rdg_group_input(struct rdg_net *rn, const struct rdg_peer_key *key, u64 node
 	which.port = letter.hdr.port;
 	rcu_read_lock();
 	group = rdg_group_find(rn, &which);
-	/* Discovery asks every node, so having no such group is no fault. */
-	if (!group)
+	if (group)
+		taken = rdg_inbox_add(group, skb, node, false);
+	else
 		consume_skb(skb);
-	else if (!rdg_inbox_add(group, skb, node, false) && !READ_ONCE(group->dead))
-		cause = RDG_REFUSE_OVERRUN;
+	live = group && !READ_ONCE(group->dead);
 	rcu_read_unlock();
-	return cause;
+	if (taken)
+		return 0;
+	if (live)
+		return RDG_REFUSE_OVERRUN;
+
+	/* Discovery asks every node, so having no such group is no fault. */
+	if (letter.hdr.type == RDG_GROUP_JOIN)
+		*answer = rdg_join_turn_away(&letter.hdr, rdg_addr_v4(&key->local));
+	return 0;
 }
 
 void rdg_group_heard(struct rdg_group *group, __be32 source, const void *data, u32 len)

@@ -132,7 +132,6 @@ struct rdg_group {
 	struct rdg_ud		*ud;		/* only the work changes it */
 	bool			ud_receives;
 	unsigned long		ud_retry_at;
-	unsigned long		used_at;
 	struct rb_root		streams;
 	u32			nr_streams;
 	struct list_head	ready;		/* streams that a message has stirred */

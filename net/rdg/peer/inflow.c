@@ -309,7 +309,7 @@ static int rdg_inflow_deliver(struct rdg_inflow *in)
 	if (in->flags & RDG_DATA_SILENT) {
 		cause = 0;
 	} else if (skb && rdg_inflow_is_service(in)) {
-		cause = rdg_group_input(peer->rn, &peer->key, peer->node, skb);
+		cause = rdg_service_input(peer, skb);
 		in->parts.head = NULL;
 	} else if (skb && in->number == RDG_ECHO_PORT) {
 		cause = rdg_echo(peer, skb, in->sport);

@@ -390,6 +390,7 @@ int rdg_echo(struct rdg_peer *peer, const struct sk_buff *skb, u16 sport);
 
 /* service.c */
 int rdg_service_admit(const struct rdg_share *share, const struct rdg_msg *msg);
+int rdg_service_input(struct rdg_peer *peer, struct sk_buff *skb);
 
 /* frame.c */
 struct rdg_builder;

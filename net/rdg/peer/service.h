@@ -47,7 +47,7 @@ bool rdg_service_next_linked(const struct rdg_route *route, u64 since, unsigned 
 
 /* Calls up to the groups: with a peer's lock held, with the port's, and with none. */
 int rdg_group_input(struct rdg_net *rn, const struct rdg_peer_key *key, u64 node,
-		    struct sk_buff *skb);
+		    struct sk_buff *skb, struct rdg_msg **answer);
 void rdg_groups_resume(struct rdg_port *port);
 void rdg_group_pulled(struct rdg_notice *status);
 
