@@ -5,8 +5,8 @@ import regions as r
 import wire
 from admin_lib import (JOIN, NOBODY, check_errors, join_networks, peer_of, ping, query,
                        start_monitor, wait_for_peer)
-from lib import (black_hole, context, device_removed, scenario, total, tune, wait_for_count,
-                 wait_for_one_qp_each, wait_until)
+from lib import (black_hole, context, device_removed, filter_command, scenario, total, tune,
+                 wait_for_count, wait_for_one_qp_each, wait_until)
 from onesided_faults import stuck_halfway
 from sockets import CAME_UP, PEER_EVENTS, Sockets
 
@@ -90,8 +90,8 @@ def test_flapping_causes_few_moves(a, b):
     with black_hole(b):
         on_path(a, b, "alternate")
     on_path(a, b, "preferred", move_reason="failback")
-    chain = "chain in { type filter hook ingress device eth0 priority 0; udp dport 4791 drop; }"
-    b.run(f"for i in $(seq 20); do nft 'table netdev flap {{ {chain}; }}' && sleep 0.6 && "
+    block = filter_command("flap", "udp dport 4791 drop")
+    b.run(f"for i in $(seq 20); do {block} && sleep 0.6 && "
           "nft delete table netdev flap && sleep 0.5 || exit; done", 120)
     a.run(ping(b.ip))
     counters = a.counters()

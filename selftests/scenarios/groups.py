@@ -206,6 +206,7 @@ def test_tracepoints(a):
         assert words in text, text
 
 
+@scenario(roce_only=True)
 def test_a_sender_that_breaks_the_rules(a, b):
     """It is the second implementation, so this also checks the layout of the messages."""
     tune(b, connect_timeout_ms=60000, dead_timeout_ms=600000, group_timeout_ms=600000)

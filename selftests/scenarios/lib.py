@@ -7,11 +7,12 @@ import time
 from dataclasses import dataclass, field
 
 from vm import GuestError, Setup, Timeout, parallel
-from vm.faults import address_removed, black_hole, crashed, device_removed, netem
+from vm.faults import address_removed, black_hole, crashed, device_removed, filter_command, netem
 
 __all__ = ["GuestError", "Timeout", "address_removed", "black_hole", "context", "crashed",
-           "device_removed", "gave_up", "netem", "note", "parallel", "scenario", "total", "tune",
-           "until_counted", "wait_for_count", "wait_for_one_qp_each", "wait_for_zero", "wait_until"]
+           "device_removed", "filter_command", "gave_up", "netem", "note", "parallel", "scenario",
+           "total", "tune", "until_counted", "wait_for_count", "wait_for_one_qp_each",
+           "wait_for_zero", "wait_until"]
 
 
 @dataclass

@@ -8,7 +8,7 @@ import socket
 import struct
 
 import regions as r
-from lib import black_hole, context, scenario, tune, wait_for_count, wait_until
+from lib import black_hole, context, filter_command, scenario, tune, wait_for_count, wait_until
 from sockets import SOL_RDS, Sockets, fails_with
 
 AF_RDS = 21
@@ -25,8 +25,7 @@ def process(node, **others):
 @rds
 def test_qperf(a, b):
     # qperf names a TCP port before it listens there. Without the reset, the SYN is sent again.
-    a.run("nft 'table netdev early { chain in { type filter hook ingress device eth0 priority 0; "
-          "tcp flags & rst == rst drop; }; }'")
+    a.run(filter_command("early", "tcp flags & rst == rst drop"))
     b.start("exec qperf")
     wait_until(lambda: b.run("ss -Hltn sport 19765").stdout, "qperf listens")
     output = a.run(f"qperf {b.ip} -t 1 -to 60 rds_lat rds_bw", 60).stdout
@@ -98,9 +97,8 @@ def test_rds_ping_and_lanes(a, b):
             sock.ioctl(SET_TOS, 64)
     assert len(a.rc_qps()) == 2
 
-    b.run("nft 'table netdev t { counter marked { }; chain in { type filter hook ingress "
-          "device eth0 priority 0; ip dscp 8 counter name marked; }; }'")
-    wait_until(lambda: "packets 0" not in b.run("nft list counter netdev t marked").stdout,
+    b.run(filter_command("marked", "ip dscp 8 counter name hits"))
+    wait_until(lambda: "packets 0" not in b.run("nft list counter netdev marked hits").stdout,
                "the lane's packets carry its traffic class")
 
     tune(b, max_tos=32)

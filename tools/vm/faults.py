@@ -36,23 +36,27 @@ def _fault(node: Node, begin: str, end: str) -> Iterator[None]:
     node.run(end)
 
 
+def filter_command(table: str, rules: str, net: int = 0) -> str:
+    """Makes a netdev table for the packets that arrive. Its rules may use the counter "hits"."""
+    chain = f"chain in {{ type filter hook ingress device eth{net} priority 0; {rules}; }}"
+    return f"nft 'table netdev {table} {{ counter hits {{ }}; {chain}; }}'"
+
+
 @contextmanager
 def black_hole(node: Node, source: Node | None = None, net: int = 0,
                only: str = "") -> Iterator[Drops]:
     """Drops the RDMA packets that reach the node: all, or by source or nft expression."""
-    table = f"netdev hole{next(_tables)}"
+    table = f"hole{next(_tables)}"
     matches = [f"ip saddr {source.ips[net]}", f"ip6 saddr {source.ip6s[net]}"] if source else [""]
-    rules = "".join(f"{match} {packets} {only} counter name lost drop; "
-                    for match in matches for packets in PACKETS[node.setup.driver])
-    chain = f"chain in {{ type filter hook ingress device eth{net} priority 0; {rules}}}"
+    rules = "; ".join(f"{match} {packets} {only} counter name hits drop"
+                      for match in matches for packets in PACKETS[node.setup.driver])
 
     def read() -> int:
-        listing = json.loads(node.run(f"nft -j list counter {table} lost").stdout)
+        listing = json.loads(node.run(f"nft -j list counter netdev {table} hits").stdout)
         return int(listing["nftables"][-1]["counter"]["packets"])
 
     drops = Drops(read)
-    with _fault(node, f"nft 'table {table} {{ counter lost {{ }}; {chain}; }}'",
-                f"nft delete table {table}"):
+    with _fault(node, filter_command(table, rules, net), f"nft delete table netdev {table}"):
         yield drops
         drops.freeze()
 
