@@ -176,7 +176,8 @@ def test_tracepoints(a, b):
         "rdg_datagram_failed": f"port=4001 len=3 error={errno.ECONNREFUSED} fate=not_delivered",
     }
     listed = a.run(f"cd {TRACING}/events/rdg && echo 1 >enable && echo rdg_*").stdout
-    assert set(listed.split()) == set(events)
+    # Groups have a test of their own.
+    assert {name for name in listed.split() if not name.startswith("rdg_group_")} == set(events)
 
     receiver, sender = Sockets(b).open(b.ip, 4000), Sockets(a).open(a.ip, 4000, RECVERR)
     sender.send(b"abc", (b.ip, 4001))

@@ -280,7 +280,6 @@ RDG_TEST(addresses_that_cannot_be_used)
 		EXPECT_ERRNO(ENETUNREACH, connect_to(fd, unrouted));
 		EXPECT_ERRNO(ENETUNREACH, send_seq(fd, unrouted, 1, 0, 0));
 		EXPECT_ERRNO(EACCES, send_seq(fd, addr_of("255.255.255.255", 5000), 1, 0, 0));
-		EXPECT_ERRNO(EOPNOTSUPP, send_seq(fd, addr_of("233.252.0.1", 5000), 1, 0, 0));
 		if (!i) {
 			EXPECT_ERRNO(ENETUNREACH, connect_to(fd, addr_of("2001:db8::1", 5000)));
 			ASSERT_OK(bind_to(fd, addr_of("127.0.0.1", 5000)));
