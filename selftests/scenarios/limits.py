@@ -49,7 +49,7 @@ def test_receive_bound_with_three_senders(a, b, c, d):
         sent = flood((b, c, d), server, size, 3)
         held = unread(a, port)
         note(f"{size}-byte datagrams: {sent} accepted, {held} bytes of cost held")
-        assert buffer <= held <= buffer + 3 * (BASE_WINDOW + 2 * (size + OVERHEAD))
+        assert buffer <= held <= 2 * buffer + 3 * (BASE_WINDOW + 2 * (size + OVERHEAD))
         server.discard(sent)
         assert not server.drain()
     assert a.counters()["rx_flow_stalls"] >= 6 and not total("tx_resent", b, c, d)

@@ -61,6 +61,28 @@ RDG_TEST(large_datagrams_are_bounded_too)
 		EXPECT_TRUE(gets_seq(rx.fd, MIB, seq));
 }
 
+RDG_TEST(credit_holds_after_others_fill_the_buffer)
+{
+	struct sock early = bound("127.0.0.2", 0), late = local();
+	struct sock rx = with_buffers(local(), 8 * MIB);
+	const int len = 256 * KIB, to_fill = 8 * MIB / len;
+	int sent;
+
+	/* Alone, it is granted the whole buffer. Empty datagrams keep that flow alive. */
+	ASSERT_TRUE(passes(early.fd, rx, 0));
+	for (int seq = 0; seq < to_fill; seq++) {
+		ASSERT_EQ(0, send_seq(early.fd, rx.addr, 0, seq, 0));
+		ASSERT_EQ(len, send_seq(late.fd, rx.addr, len, seq, 0));
+	}
+	sent = congest_with(early.fd, rx.addr, len);
+	EXPECT_LE(to_fill, sent);
+	EXPECT_EQ(0, counter("rx_refused_overrun"));
+
+	for (int i = 0; i < 2 * to_fill + sent; i++)
+		ASSERT_LE(0, receive(rx.fd, 0).len);
+	EXPECT_TRUE(is_empty(rx.fd));
+}
+
 RDG_TEST(stalled_destinations_leave_room)
 {
 	struct sock tx = small(), live = local(), stalled[RESERVED_DESTS];

@@ -111,9 +111,12 @@ static u64 rdg_inflow_left(const struct rdg_inflow *in)
 static u64 rdg_port_raise_ceiling(struct rdg_port *port)
 {
 	unsigned int flows = port->nr_inflows + port->nr_feeds;
+	u64 buffer = READ_ONCE(port->sk->sk_rcvbuf);
 
-	port->rx_ceiling = max(port->rx_ceiling, READ_ONCE(port->sk->sk_rcvbuf) +
-						 flows * RDG_FLOW_OVERRUN);
+	/* One flow may sit on credit for the whole buffer while the others fill it. */
+	if (flows > 1)
+		buffer *= 2;
+	port->rx_ceiling = max(port->rx_ceiling, buffer + flows * RDG_FLOW_OVERRUN);
 	return port->rx_ceiling;
 }
 
