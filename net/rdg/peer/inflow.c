@@ -152,8 +152,10 @@ static void rdg_inflow_grant_unlock(struct rdg_inflow *in, struct rdg_port *port
 	/* With no socket the datagrams must still come, to be refused. */
 	u32 window = port ? rdg_inflow_window(in, port) :
 		     rdg_inflow_is_service(in) ? RDG_SERVICE_WINDOW : RDG_BASE_WINDOW;
+	/* A frame that leaves for an ack anyway takes the grant along for nothing. */
+	u32 low = in->peer->ch.ack_due ? window - window / 8 : window / 2;
 
-	if (rdg_inflow_left(in) < window / 2) {
+	if (rdg_inflow_left(in) < low) {
 		in->limit = in->used + window;
 		if (list_empty(&in->grant_node))
 			list_add_tail(&in->grant_node, &in->peer->grants);

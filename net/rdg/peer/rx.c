@@ -203,11 +203,9 @@ static void rdg_rx_flags(struct rdg_peer *peer, u8 flags)
 		ch->probe_sent = 0;
 	}
 
-	if (ch->ack_sent == peer->rx_next)
-		return;
-	if (flags & RDG_FRAME_ACK_NOW) {
-		ch->ack_due = true;
-	} else if (!ch->ack_owed) {
+	if (ch->ack_sent == peer->rx_next) {
+		ch->ack_due = false;
+	} else if (!ch->ack_due && !ch->ack_owed) {
 		ch->ack_owed = true;
 		ch->ack_at = jiffies + rdg_cfg_jiffies(peer->rn, ack_delay);
 		timer_reduce(&peer->ack_timer, ch->ack_at);
@@ -242,6 +240,8 @@ static int rdg_rx_frame(struct rdg_peer *peer, struct rdg_arrival *arrival)
 	if (hdr.seq != lower_32_bits(peer->rx_next))
 		return -EPROTO;
 
+	/* Before the records, whose grants can then join this ack. */
+	ch->ack_due |= !!(hdr.flags & RDG_FRAME_ACK_NOW);
 	for (; at < arrival->len; at += used) {
 		used = rdg_record_parse(&rec, data + at, arrival->len - at);
 		err = used < 0 ? used : rdg_rx_record(peer, &rec, arrival);
