@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """Rates and round trips: rdg, mainline RDS, TCP and raw RC verbs, interleaved."""
 
-import json
 import re
 import statistics
 import sys
@@ -15,7 +14,6 @@ from .rig import COLOURS, Rig, figure_text, running, summary, table
 TRANSPORTS = ("rdg", "rds", "tcp", "raw")
 # Mainline refuses a datagram that is larger than its send buffer.
 BULK = "stream -s 262144 -b 1048576"
-BESIDE = "256 KiB stream beside it"
 UNITS = {"per_second": ("1/s", 1), "bytes_per_second": ("MB/s", 1e-6), "p50_us": ("ms", 1e-3)}
 
 
@@ -26,7 +24,7 @@ class Work:
     key: str
     qperf: str = ""
     tcp: bool = True
-    beside_bulk: bool = False
+    beside: str = ""
 
 
 WORKS = [
@@ -35,7 +33,8 @@ WORKS = [
     Work("256 KiB stream", BULK, "bytes_per_second", "-m 262144 rc_bw"),
     Work("Calls, 8 pairs", "calls", "per_second"),
     Work("64 B round trip", "rtt", "p50_us", "-m 64 rc_lat"),
-    Work("Round trip beside a stream", "rtt", "p50_us", beside_bulk=True),
+    Work("Round trip beside a stream", "rtt", "p50_us", beside=BULK),
+    Work("256 KiB stream beside round trips", BULK, "bytes_per_second", beside="rtt"),
     Work("1 MiB RDMA read", "read", "bytes_per_second", tcp=False),
     Work("1 MiB RDMA write", "write", "bytes_per_second", tcp=False),
 ]
@@ -49,22 +48,30 @@ def raw(rig: Rig, work: Work) -> float:
     return found["msg_rate" if work.key == "per_second" else "bw"]
 
 
-def measure(rig: Rig, work: Work, transport: str) -> dict[str, float]:
+def measure(rig: Rig, work: Work, transport: str) -> float:
     if transport == "raw":
-        return {work.name: raw(rig, work)}
-    if not work.beside_bulk:
-        return {work.name: rig.perf(f"{work.arguments} -f {transport}")[work.key]}
-    bulk = rig.a.start(f"rdg -j perf {BULK} -f {transport} -t {rig.seconds + 1} {rig.b.ip}")
-    rtt = rig.perf(f"{work.arguments} -f {transport}")[work.key]
-    return {work.name: rtt, BESIDE: json.loads(bulk.wait(180).stdout)["bytes_per_second"]}
+        return raw(rig, work)
+    # The other work outlasts the measured one, so its own figure would be too good.
+    other = rig.a.start(f"rdg perf {work.beside} -f {transport} -t {rig.seconds + 1} "
+                        f"{rig.b.ip}") if work.beside else None
+    value: float = rig.perf(f"{work.arguments} -f {transport}")[work.key]
+    if other:
+        other.wait(180)
+    return value
+
+
+def gain(work: Work, ours: list[float], theirs: list[float]) -> float:
+    """The median of the rounds' ratios, as the host's speed drifts between rounds."""
+    ratio = statistics.median(a / b for a, b in zip(ours, theirs))
+    return 1 / ratio if work.key == "p50_us" else ratio
 
 
 def plot(rig: Rig, gains: dict[str, dict[str, float]]) -> None:
     figure = Figure(figsize=(8, 4.8), layout="constrained")
     axes = figure.subplots()
     for place, transport in enumerate(("rdg", "tcp", "raw")):
-        rows = [(n + (place - 1) * 0.27, gain[transport])
-                for n, gain in enumerate(gains.values()) if transport in gain]
+        rows = [(n + (place - 1) * 0.27, row[transport])
+                for n, row in enumerate(gains.values()) if transport in row]
         bars = axes.barh([y for y, _ in rows], [x - 1 for _, x in rows], 0.25, left=1,
                          label=transport, color=COLOURS[transport])
         axes.bar_label(bars, [figure_text(x) for _, x in rows], padding=2, fontsize=8)
@@ -78,25 +85,23 @@ def plot(rig: Rig, gains: dict[str, dict[str, float]]) -> None:
 
 
 def speed(rig: Rig) -> None:
-    samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    keys = {work.name: work.key for work in WORKS} | {BESIDE: "bytes_per_second"}
+    samples: dict[Work, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     with running(rig.b, "exec rdg perf server", "Listening"), running(rig.b, "exec qperf"):
         for number in range(rig.rounds):
             for work in WORKS:
                 print(f"Round {number + 1}: {work.name}", file=sys.stderr)
                 for transport in TRANSPORTS:
                     if {"raw": work.qperf, "tcp": work.tcp}.get(transport, True):
-                        for name, value in measure(rig, work, transport).items():
-                            samples[name][transport].append(value * UNITS[keys[name]][1])
+                        value = measure(rig, work, transport)
+                        samples[work][transport].append(value * UNITS[work.key][1])
 
     rows, gains = [], {}
-    for name, results in samples.items():
-        medians = {transport: statistics.median(values) for transport, values in results.items()}
-        gains[name] = {transport: (value / medians["rds"]) ** (-1 if keys[name] == "p50_us" else 1)
-                       for transport, value in medians.items()}
-        rows.append([f"{name}, {UNITS[keys[name]][0]}",
+    for work, results in samples.items():
+        gains[work.name] = {transport: gain(work, values, results["rds"])
+                            for transport, values in results.items()}
+        rows.append([f"{work.name}, {UNITS[work.key][0]}",
                      *(summary(results[t]) if t in results else "" for t in TRANSPORTS),
-                     figure_text(gains[name]["rdg"])])
+                     figure_text(gains[work.name]["rdg"])])
     table("Medians, and half the range",
           ["Work", "rdg", "Mainline RDS", "TCP", "Raw RC", "rdg's gain on RDS"], rows)
     plot(rig, gains)
