@@ -232,7 +232,7 @@ def test_a_sender_that_breaks_the_rules(a, b):
     # No such stream, and then no such group.
     for port in PORT, PORT + 1:
         post(wire.JOIN, port=port, ticket=5)
-        expect(wire.FINISH, port=port, ticket=5, stream=99, source=socket.inet_aton(b.ip))
+        expect(wire.FINISH, port=port, ticket=5, stream=99, sport=0, source=socket.inet_aton(b.ip))
 
     post(wire.BEACON)
     ticket = expect(wire.JOIN, stream=99)[0].ticket
@@ -258,4 +258,12 @@ def test_a_sender_that_breaks_the_rules(a, b):
     assert [member.recv() for _ in range(3)] == [b"\x0a", b"\x0b", b"late"]
     poll(3, 20, 20)
     assert member.notice() == ((a.ip, 77), LOST, errno.ECONNRESET)
-    assert expect(wire.JOIN)[0].ticket != ticket and not b.counters()["link_end_protocol"]
+    old, ticket = ticket, expect(wire.JOIN)[0].ticket
+    assert ticket != old
+
+    # What a restarted sender answers to a JOIN that was still on its way.
+    poll(4, 20, 20)
+    expect(wire.ACK, seq=20, offset=4)
+    post(wire.FINISH, ticket=ticket, sport=0)
+    assert member.notice() == ((a.ip, 77), LOST, errno.ECONNRESET)
+    assert not b.counters()["link_end_protocol"]

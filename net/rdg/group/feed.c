@@ -150,6 +150,15 @@ static void rdg_feed_polled(struct rdg_feed *feed, const struct rdg_letter *poll
 	rdg_feed_ack_now(feed);
 }
 
+static void rdg_feed_ended(struct rdg_feed *feed, const struct rdg_group_hdr *end)
+{
+	/* With no port it answers a repeated JOIN, and knows nothing of our admission. */
+	if (end->flags & RDG_GROUP_BROKEN || (feed->admitted && !end->sport))
+		rdg_feed_break(feed, RDG_FAIL_RESTARTED);
+	else
+		rdg_feed_free(feed);
+}
+
 /* Anything that a sender sends. */
 void rdg_feed_input(struct rdg_group *group, struct rdg_letter *letter)
 {
@@ -176,10 +185,8 @@ void rdg_feed_input(struct rdg_group *group, struct rdg_letter *letter)
 
 	if (hdr->type == RDG_GROUP_POLL)
 		rdg_feed_polled(feed, letter);
-	else if (hdr->type == RDG_GROUP_END && hdr->flags & RDG_GROUP_BROKEN)
-		rdg_feed_break(feed, RDG_FAIL_RESTARTED);
 	else if (hdr->type == RDG_GROUP_END)
-		rdg_feed_free(feed);
+		rdg_feed_ended(feed, hdr);
 	else if (hdr->type != RDG_GROUP_BEACON && feed->admitted)
 		rdg_feed_data(feed, letter);
 }

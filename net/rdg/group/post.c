@@ -89,6 +89,7 @@ static struct rdg_msg *rdg_join_turn_away(const struct rdg_group_hdr *join, __be
 
 	end.type = RDG_GROUP_END;
 	end.flags = 0;
+	end.sport = 0;
 	end.source = local;
 	if (msg)
 		rdg_group_build(rdg_msg_head(msg), &end);
