@@ -13,6 +13,7 @@
  *   E CHANGE ADDRESS NUMBER	the sender's event, read before it sent NUMBER
  *   F NUMBER			reported as failed, to some member
  *   D COUNT			has stopped, and all it sent is settled
+ *   J				is about to join
  *   R ID FIRST END		received, with no gap
  */
 
@@ -190,6 +191,7 @@ static void run_member(void)
 	do {
 		for (unsigned int id = 0; id < SENDERS; id++)
 			senders[id].gaps = 1;
+		puts("J");
 		set_membership(IP_ADD_MEMBERSHIP);
 		while (!(command = await(POLLIN, -1))) {
 			drain();

@@ -26,7 +26,8 @@ class GroupTraffic:
         self._processes, self._text = {}, {}  # by role and node
         self._events = defaultdict(list)  # by sender's id and member's address
         self._received = defaultdict(list)  # likewise
-        self._unread = defaultdict(set)  # likewise: the events that a kill or a leave precedes
+        # Likewise: the events that a kill or a leave precedes, and how far the member had read.
+        self._unread = defaultdict(dict)
         self._failed, self._sent = defaultdict(set), {}
 
     def __enter__(self):
@@ -82,7 +83,13 @@ class GroupTraffic:
     def _excuse(self, node):
         self._collect()
         for sender in range(len(self.senders)):
-            self._unread[sender, node.ip].add(len(self._events[sender, node.ip]))
+            self._unread[sender, node.ip][len(self._events[sender, node.ip])] = None
+
+    def _joined(self, node):
+        """What had not yet left a sender may still arrive, but as part of the next admission."""
+        for sender in range(len(self.senders)):
+            unread, received = self._unread[sender, node.ip], self._received[sender, node.ip]
+            unread.update({index: received[-1].stop for index in unread if unread[index] is None})
 
     def _start(self, role, node, extra=""):
         process = node.start(f"exec nice groupcheck {role} {node.ip} {self._common} {extra}")
@@ -94,6 +101,9 @@ class GroupTraffic:
             assert not process.errors, f"{node}: {process.stderr}"
             *lines, self._text[role, node] = (self._text[role, node] + process.read()).split(b"\n")
             for kind, *fields in (line.decode().split() for line in lines):
+                if kind == "J":
+                    self._joined(node)
+                    continue
                 if kind == "R":
                     sender, first, end = map(int, fields)
                     self._received[sender, node.ip].append(range(first, end))
@@ -127,5 +137,5 @@ class GroupTraffic:
             missing = owed - arrived - self._failed[sender]
             self.totals["owed and delivered"] += len(arrived)
             # Only the end of an admission can be cut off.
-            assert not missing or excused and min(missing) > max(arrived, default=0), \
-                f"{name}: lost {sorted(missing)[:10]}"
+            assert not missing or excused and min(missing) >= self._unread[key][index], \
+                f"{name}: lost {sorted(missing)[:10]} in {events}, of which {self._unread[key]}"
