@@ -149,12 +149,16 @@ RDG_TEST(none_lost_at_a_full_socket)
 	struct addr closed = addr_of("127.0.0.1", CLOSED_PORT);
 	struct sock s = reporting(with_buffers(local(), 0));
 	int received = congest(small().fd, s.addr), sent = 0;
-	long result;
+	long result, unsettled;
 
-	/* Rather than drop a report, the socket stops taking datagrams. */
 	set_option(s.fd, SOL_SOCKET, SO_SNDBUFFORCE, 128 * KIB);
-	while ((result = sys(send_seq(s.fd, closed, 0, 0, 0))) == 0)
-		ASSERT_GE(MAX_NOTICES + 128 * KIB / COST(0), ++sent);
+	unsettled = get_option(s.fd, SOL_SOCKET, SO_SNDBUF) * 3 / 4 / COST(0);
+
+	/* Rather than drop a report, the socket takes no more; those it holds add theirs. */
+	while ((result = sys(send_seq(s.fd, closed, 0, 0, 0))) == 0) {
+		sent++;
+		ASSERT_GE(MAX_NOTICES + unsettled, sent);
+	}
 	EXPECT_EQ(-ENOBUFS, result);
 	EXPECT_LE(MAX_NOTICES, sent);
 	EXPECT_LT(0, counter("send_reports_full"));
