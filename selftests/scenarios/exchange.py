@@ -23,8 +23,8 @@ def test_all_to_all_through_qp_errors(a, b, c):
             with black_hole(victim):
                 wait_for_count("link_end_retry_exceeded", a, b, c, least=errors + 2)
             traffic.flows(60)
+        wait_until(lambda: traffic.pairs == 96 ** 2, "each socket has reached every other", 60)
     note(dict(traffic.totals))
-    assert traffic.pairs == 96 ** 2
     assert total("tx_resent", a, b, c)
     wait_for_one_qp_each(a, b, c)
 

@@ -85,6 +85,7 @@ class Traffic:
     @property
     def pairs(self):
         """How many pairs of sockets a datagram has crossed between."""
+        self._collect()
         return sum(bool(stream.received) for stream in self._streams.values())
 
     def flows(self, timeout=30):
