@@ -20,6 +20,7 @@ rdg-y := $(addprefix net/rdg/, \
 	admin/netlink_groups.o admin/report.o admin/proc.o admin/sysctl.o admin/trace.o)
 
 ccflags-y += -I$(src)/net/rdg -I$(src)/include -I$(src)/include/uapi
+CFLAGS_net/rdg/main.o += -DRDG_RELEASE='"$(file <$(src)/VERSION)"'
 
 # Checks for what soft-RoCE forgives and hardware does not.
 ccflags-$(CONFIG_RDG_DEBUG) += -DCONFIG_RDG_DEBUG=1

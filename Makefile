@@ -22,7 +22,7 @@ all: module tools
 # $(call kbuild,DIRECTORY,HEADERS,ARGUMENTS)
 # Kbuild writes beside the sources, so each build gets its own tree of links to
 # them. BTF is left out because it needs the kernel's vmlinux.
-module_sources := $(wildcard Kbuild net include selftests/kunit)
+module_sources := $(wildcard Kbuild VERSION net include selftests/kunit)
 define kbuild
 	mkdir -p $(1)/selftests
 	$(foreach s,$(module_sources),cp -rsf $(abspath $(s)) $(1)/$(dir $(s)) &&) true

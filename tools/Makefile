@@ -19,8 +19,9 @@ $(O)/bin/%: examples/%.c $(wildcard examples/*.h) $(uapi) | $(O)/bin
 $(O)/bin/%: bench/%.c ../selftests/progs/prog.h $(uapi) | $(O)/bin
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $<
 
-$(O)/bin/rdg: $(rdg_sources) $(wildcard rdg/*.h) $(uapi) | $(O)/bin
-	$(CC) $(CFLAGS) -Wno-missing-field-initializers $(LDFLAGS) -o $@ $(rdg_sources) \
+$(O)/bin/rdg: $(rdg_sources) $(wildcard rdg/*.h) $(uapi) ../VERSION | $(O)/bin
+	$(CC) $(CFLAGS) -Wno-missing-field-initializers -DRDG_RELEASE='"$(file <../VERSION)"' \
+		$(LDFLAGS) -o $@ $(rdg_sources) \
 		$(shell pkg-config --cflags --libs libmnl json-c)
 
 $(O)/vm/%: vm/%.c | $(O)/vm

@@ -67,3 +67,4 @@ module_exit(rdg_exit);
 
 MODULE_DESCRIPTION("Reliable datagram sockets over RDMA");
 MODULE_LICENSE("GPL");
+MODULE_VERSION(RDG_RELEASE);

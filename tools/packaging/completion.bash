@@ -59,7 +59,7 @@ _rdg() {
 	done
 
 	if [[ ${#words[@]} == 0 && $current == -* ]]; then
-		words=(-json -pretty -stats -details -batch -help)
+		words=(-json -pretty -stats -details -batch -Version -help)
 	else
 		read -rd '' -a words < <(_rdg_words "${words[@]}")
 	fi

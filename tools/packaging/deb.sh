@@ -39,7 +39,7 @@ script() {
 
 source=$out/rdg-dkms/usr/src/rdg-$version
 mkdir -p "$source"
-cp -r --parents Makefile Kbuild include net tools/packaging/*.mk "$source"
+cp -r --parents Makefile Kbuild VERSION include net tools/packaging/*.mk "$source"
 sed "s/@VERSION@/$version/" tools/packaging/dkms.conf >"$source/dkms.conf"
 script postinst
 script prerm

@@ -4,7 +4,7 @@
 
 include tools/packaging/ofed.mk
 
-VERSION := 0.1.0
+VERSION := $(file <VERSION)
 PREFIX ?= /usr/local
 
 # SOURCE:DESTINATION

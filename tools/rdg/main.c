@@ -82,10 +82,24 @@ static void print_usage(void)
 {
 	puts("Usage: rdg [ OPTIONS ] OBJECT { COMMAND | help }");
 	puts("       rdg [ OPTIONS ] -batch FILE");
+	puts("       rdg [ OPTIONS ] -V[ersion]");
 	fputs("OBJECT  := {", stdout);
 	for (int i = 0; objects[i]; i++)
 		printf("%s %s", i ? " |" : "", objects[i]->name);
 	puts(" }\nOPTIONS := { -j[son] | -p[retty] | -s[tats] | -d[etails] }");
+}
+
+static void print_version(void)
+{
+	json_object *record = must(json_object_new_object());
+
+	record_set(record, "version", safe_string(RDG_RELEASE));
+	if (opt.json)
+		print_json(record);
+	else
+		puts("rdg " RDG_RELEASE);
+	json_object_put(record);
+	flush_output();
 }
 
 static void run_object(char **args)
@@ -156,8 +170,11 @@ int main(int argc, char **argv)
 		{ "details",	no_argument,	   NULL, 'd' },
 		{ "batch",	required_argument, NULL, 'b' },
 		{ "help",	no_argument,	   NULL, 'h' },
+		{ "Version",	no_argument,	   NULL, 'V' },
+		{ "version",	no_argument,	   NULL, 'V' },
 		{}
 	};
+	bool version = false;
 	int letter;
 
 	while ((letter = getopt_long_only(argc, argv, "+:", options, NULL)) != -1) {
@@ -177,6 +194,9 @@ int main(int argc, char **argv)
 		case 'b':
 			batch_name = optarg;
 			break;
+		case 'V':
+			version = true;
+			break;
 		case 'h':
 			print_usage();
 			return 0;
@@ -187,7 +207,9 @@ int main(int argc, char **argv)
 		}
 	}
 
-	if (batch_name) {
+	if (version) {
+		print_version();
+	} else if (batch_name) {
 		end_of_args(argv + optind);
 		run_batch();
 	} else {
