@@ -276,12 +276,15 @@ static inline bool gets_report(int fd, struct addr to, __u64 id, int error)
 }
 
 /*
- * Let all that can move between sockets on 127.0.0.1 move. An echo brings back
+ * Let all that can move from @fd to sockets on 127.0.0.1 move. An echo brings back
  * the acks for what went before it, but also grants, whose effect takes another.
  */
 static inline void settle(int fd)
 {
-	struct sock probe = local();
+	struct addr from = name_of(fd);
+	/* Each pair of addresses has a link of its own, and the echo must take the same. */
+	bool own_link = from.sa.sa_family == AF_INET && from.in.sin_addr.s_addr;
+	struct sock probe = own_link ? bound(inet_ntoa(from.in.sin_addr), 0) : local();
 	struct sock echo = { probe.fd, addr_of("127.0.0.1", RDG_ECHO_PORT) };
 	int quiet = 0;
 
