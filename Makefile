@@ -48,7 +48,7 @@ include tools/packaging/install.mk
 # Kernels for the VMs
 
 flavours := 6.1 6.12 debug coverage
-options.debug := CONFIG_RDG_DEBUG=y CONFIG_RDG_KUNIT_TEST=y
+options.debug := CONFIG_RDG_DEBUG=y
 options.coverage := $(options.debug) CONFIG_RDG_GCOV=y
 
 link_kernel = mkdir -p $(@D) && dir=$$(tools/vm/kernels.sh $(1)) && ln -sfn "$$dir" $@
@@ -57,13 +57,26 @@ $(O)/source: FORCE | deps
 	$(call link_kernel,source)
 
 $(O)/%/kernel: FORCE | deps
-	$(call link_kernel,$(*:coverage=debug))
+	$(call link_kernel,$*)
 
 $(O)/%/initramfs.cpio: $(O)/%/kernel FORCE
 	tools/vm/initramfs.sh $< >$@
 
+$(O)/%/vmlinux: $(O)/%/kernel FORCE
+	tools/vm/vmlinux.sh $</vmlinuz >$@
+
 $(O)/%/rdg.ko: $(O)/%/kernel FORCE
 	$(call kbuild,$(@D),$</build,$(options.$*))
+
+$(O)/%/guest.ko: $(O)/%/rdg.ko
+	strip --strip-debug -o $@ $<
+
+# The KUnit tests are a build of their own, with fake devices and a fake clock.
+$(O)/%/kunit/rdg.ko: $(O)/%/kernel FORCE
+	$(call kbuild,$(@D),$</build,$(options.$*) CONFIG_RDG_KUNIT_TEST=y)
+
+$(O)/%/releases: $(O)/%/kernel FORCE
+	tools/vm/releases.sh $< $@
 
 selftests: $(O)/source
 	$(MAKE) $(if $(V),,-s) -C selftests O=$(O) SUITE=$(SUITE)
@@ -73,33 +86,53 @@ guest-programs: deps
 	$(MAKE) $(if $(V),,-s) -C tools O=$(O) all vm
 
 # All that a guest needs to boot one kernel.
-$(flavours:%=vm-%): vm-%: $(O)/%/rdg.ko $(O)/%/initramfs.cpio guest-programs
+$(flavours:%=vm-%): vm-%: $(O)/%/guest.ko $(O)/%/initramfs.cpio guest-programs
+vm-6.1 vm-6.12: vm-%: $(O)/%/vmlinux
 
 # Tests
 
-run_tests = $(PYTHON) selftests/run.py --out $(O) --suite '$(SUITE)' $(1)
-test_kernels := $(or $(KERNEL),6.1 6.12)
+# $(call run_tests,SCOPE,PLATFORMS), with $(call needs,PLATFORMS) for its prerequisites.
+run_tests = $(PYTHON) selftests/run.py --out $(O) --suite '$(SUITE)' $(JOBS:%=--jobs %) \
+	--scope $(1) $(2)
+needs = selftests $(foreach k,$(1:siw=debug),vm-$(k) $(needs.$(k)))
+needs.6.1 := $(O)/6.1/releases
+needs.6.12 := $(O)/6.12/releases
+needs.debug := $(O)/debug/kunit/rdg.ko
+needs.coverage := $(O)/coverage/kunit/rdg.ko $(O)/coverage/releases
+
+test_kernels := $(or $(KERNEL),6.12 6.1)
+all_kernels := $(or $(KERNEL),6.12 6.1 debug siw)
+soak_kernels := $(or $(KERNEL),6.12 debug)
 shell_kernel := $(or $(KERNEL),6.12)
 
-.PHONY: test test-debug test-iwarp test-host soak coverage shell demo bench
-test: $(test_kernels:%=vm-%) selftests
-	$(call run_tests,$(test_kernels))
+.PHONY: test test-debug test-all test-iwarp test-install test-host soak coverage shell demo bench
+# Unless SUITE asks for them, the tests against releases do not run on 6.1.
+test: $(filter-out $(if $(SUITE),,$(needs.6.1)),$(call needs,$(test_kernels)))
+	$(call run_tests,quick,$(test_kernels))
 
-test-debug: vm-debug selftests
-	$(call run_tests,debug)
+test-debug: $(call needs,debug)
+	$(call run_tests,quick,debug)
 
-test-iwarp: export DRIVER := siw
-test-iwarp: SUITE ?= exchange,recovery,reports,limits,onesided,onesided_faults,chaos,failover,groups
-test-iwarp: test-debug
+test-all: $(call needs,$(all_kernels))
+	$(MAKE) O=$(O) deb
+	$(call run_tests,all,$(all_kernels))
+
+test-iwarp: $(call needs,siw)
+	$(call run_tests,all,siw)
+
+test-install: SUITE ?= install
+test-install: $(call needs,6.1)
+	$(MAKE) O=$(O) deb
+	$(call run_tests,all,6.1)
 
 test-host: selftests
-	$(call run_tests,host)
+	$(call run_tests,quick,host)
 
 soak: export RESETS ?= 1000
 soak: export DATAGRAMS ?= 1000000
-soak: SUITE := chaos.soak
-soak: vm-$(shell_kernel) selftests
-	$(call run_tests,$(shell_kernel))
+soak: export FUZZ_SECONDS ?= 600
+soak: $(call needs,$(soak_kernels))
+	$(call run_tests,soak,$(soak_kernels))
 
 demo: vm-$(shell_kernel) selftests
 	$(PYTHON) selftests/demo.py $(O) $(shell_kernel)
@@ -109,9 +142,9 @@ bench: vm-$(shell_kernel)
 	PYTHONPATH=tools $(PYTHON) -m bench --out $(O) --kernel $(shell_kernel) \
 		$(CPUS:%=--cpus %) $(ROUNDS:%=--rounds %) $(PARTS)
 
-coverage: vm-coverage selftests
+coverage: $(call needs,coverage)
 	rm -rf $(O)/coverage/gcov
-	$(call run_tests,coverage)
+	$(call run_tests,all,coverage)
 	gcovr --root $(O)/coverage --filter net/rdg/ --fail-under-line 85 --print-summary \
 		--txt --html-details $(O)/coverage/gcov/index.html $(O)/coverage/gcov
 
@@ -149,7 +182,7 @@ lint-sparse: $(O)/6.12/kernel
 		CONFIG_RDG_DEBUG=y)
 
 lint-shell:
-	shellcheck $(shell git grep -lE '^#!/bin/(ba|busybox )?sh')
+	shellcheck -x $(shell git grep -lE '^#!/bin/(ba|busybox )?sh')
 
 lint-python:
 	$(PYTHON) -m flake8 $(call tracked,'*.py')

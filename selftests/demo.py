@@ -36,7 +36,7 @@ def demonstrate(a, b):
     show(a, f"rdg ping -c 2 {b.ip}")
 
     step(f"{PROCESSES} processes on each node send to all, 0 bytes to 1 MiB, and check every byte")
-    with Traffic(a, b, processes=PROCESSES, largest=1 << 20) as traffic:
+    with Traffic(a, b, processes=PROCESSES, largest=1 << 20, pause_ms=20) as traffic:
         traffic.flows()
         watch(traffic, 3)
         show(a, "rdg socket show")

@@ -25,7 +25,7 @@ def save_coverage(node):
     # These files claim a size of zero, which tar would believe.
     process = node.start(f"cd /sys/kernel/debug/gcov{objects} 2>/dev/null || exit 0; "
                          "mkdir -p /run/gcov; shopt -s globstar; "
-                         "cp --parents net/**/*.gcda /run/gcov && tar -cC /run/gcov .")
+                         "cp --parents **/*.gcda /run/gcov && tar -cC /run/gcov .")
     process.wait()
     if not process.output:
         return

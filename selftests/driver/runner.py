@@ -1,65 +1,56 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Runs tests on one kernel, booting as seldom as it can."""
+"""Runs tests on one cluster, booting as seldom as it can."""
 
 import contextlib
 import dataclasses
-import os
 import random
-import shutil
 import time
 import traceback
 
-from lib import context, note
-from vm import Cluster, GuestError, Machine, parallel
+from lib import Skip, context, note
+from vm import Cluster, GuestError, parallel
 
 from . import probes
 
 
 class Runner:
-    def __init__(self, out, kernel, report):
-        self.out = out
-        self.kernel = kernel
+    def __init__(self, name, report):
+        self.name = name
         self.report = report
         self.cluster = None
-        self.driver = os.environ.get("DRIVER")
+        self._boot = None
 
-    def run(self, tests):
-        machine = Machine(self.out, self.kernel)
-        context.kernel, context.debug, context.slow = self.kernel, machine.debug, machine.slow
-        shutil.rmtree(machine.directory / "logs", ignore_errors=True)
-        tests = [test for test in tests
-                 if not (test.needs.stock_only if machine.debug else test.needs.debug_only)]
-        if self.driver:
-            tests = [test for test in tests if not test.needs.roce_only]
-        # Tests that share a boot go together, and those that end one go last.
-        tests.sort(key=lambda test: (not test.needs.kunit, not self._leaks(test),
-                                     test.needs.cpus != Machine.cpus, test.needs.cpus,
-                                     test.needs.reboot))
-        try:
-            for test in tests:
-                self._run(test)
+    def __enter__(self):
+        return self
+
+    def __exit__(self, kind, *_):
+        if kind is None:
             self._retire()
-        finally:
-            self._discard()
+        self._discard()
 
-    def _leaks(self, test):
-        return self.kernel == "debug" and (test.nodes == 1 or test.needs.leaks or
-                                           os.environ.get("LEAKS") == "all")
-
-    def _run(self, test):
-        machine = Machine(self.out, self.kernel, test.needs.cpus, test.needs.kunit,
-                          self._leaks(test))
-        if self.cluster and self.cluster.machine != machine:
+    def run(self, job):
+        test, machine = job.test, job.boot.machine
+        if test.nodes and job.boot != self._boot:
             self._retire()
-        self.cluster = self.cluster or Cluster(machine)
+        self.report.prefix = f"{job.platform}: "
+        context.out, context.debug, context.slow = machine.out, machine.debug, machine.slow
+        context.iwarp = job.boot.driver == "siw"
         context.rng = random.Random(f"{context.seed} {test.name}")
-        nodes = self.cluster.nodes[:test.nodes]
-        setup = dataclasses.replace(test.needs.setup, driver=self.driver or test.needs.setup.driver)
-        context.iwarp = setup.driver == "siw"
+        if test.nodes and not self.cluster:
+            self.cluster, self._boot = Cluster(machine, self.name), job.boot
+            for node in self.cluster.nodes if machine.kernel == "coverage" else ():
+                node.before_stop = probes.save_coverage
+        nodes = self.cluster.nodes[:test.nodes] if test.nodes else []
 
         with self._failure_of(test.name, nodes):
-            self._prepare(nodes, setup)
-            test.body(self.report, *nodes)
+            if nodes:
+                self._prepare(nodes, dataclasses.replace(test.needs.setup, driver=job.boot.driver))
+            try:
+                test.body(self.report, *nodes)
+            except Skip as reason:
+                parallel(self._finish, nodes)
+                self.report.skip(test.name, str(reason))
+                return
             parallel(self._finish, nodes)
             if not test.has_cases:
                 self.report.result(test.name, True)
@@ -69,19 +60,17 @@ class Runner:
     def _prepare(self, nodes, setup):
         down = [node.name for node in nodes if not node.up]
         started = time.monotonic()
-        if down:
-            note(f"booting {', '.join(down)} on {self.kernel}")
         self.cluster.start(len(nodes), setup)
         if down:
-            note(f"booted in {time.monotonic() - started:.1f} s")
+            note(f"{self.name} booted {', '.join(down)} in {time.monotonic() - started:.1f} s")
             self.report.start_clock()
 
     def _finish(self, node):
         if node.up:
             node.clean()
-            if self.kernel == "coverage":
-                probes.save_coverage(node)
         node.check()
+        for line in node.console.excused():
+            note(f"accepted a known warning on {node}: {line}")
 
     def _retire(self):
         """Stops the nodes, after a leak scan: too slow to follow every test."""
@@ -92,6 +81,9 @@ class Runner:
                 assert not leaks, f"{len(leaks)} leaks\n{''.join(leaks[:5])}"
                 parallel(lambda node: node.check(), nodes)
                 self.report.result("kmemleak", True)
+        for node in nodes:
+            if node.alive:
+                node.before_stop(node)
         self._discard()
 
     def _discard(self):

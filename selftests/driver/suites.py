@@ -3,16 +3,21 @@
 
 import importlib
 import inspect
+import os
 import re
 import shlex
+import time
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lib import Needs, context, note
 from vm import Setup
 
 SELFTESTS = Path(__file__).resolve().parents[1]
+KUNIT = "/sys/kernel/debug/kunit"
+SOAK_ROUNDS = 200
 RESULT = re.compile(r"(ok|not ok) \d+ (?:- )?(.*?)(?: # (\w+).*)?$")
 
 
@@ -25,6 +30,7 @@ class Test:
     needs: Needs
     body: Callable  # takes the report and the nodes
     has_cases: bool = False  # the body reports results of its own
+    named: bool = False  # SUITE gave its full name
 
 
 def report_cases(report, suite, lines, indent=""):
@@ -56,26 +62,52 @@ def harness_test(out, suite, cases):
     def body(report, node):
         process = node.start(harness_command(out, suite, cases) + " 2>&1")
         process.close_stdin()
-        failures = len(report.failures)
+        failures = report.failures
         report_cases(report, suite, iter(lambda: process.readline(300), ""))
-        process.wait(check=len(report.failures) == failures)
+        process.wait(check=report.failures == failures)
 
-    return Test(suite, 1, Needs(), body, has_cases=True)
+    # These suites take seconds, and meet most of the differences between kernels.
+    mark = re.search(r"Also on: (\w+)\.", (SELFTESTS / f"socket/{suite}.c").read_text())
+    return Test(suite, 1, Needs(also=f"6.1 {mark[1] if mark else ''}"), body, has_cases=True)
 
 
-def kunit_test():
-    def body(report, node):
-        node.load(timeout=120)
-        suites = node.run("ls /sys/kernel/debug/kunit").stdout.split()
-        assert suites, "the module has no KUnit suites"
-        for suite in suites:
-            results = node.read(f"/sys/kernel/debug/kunit/{suite}/results")
-            report_cases(report, f"kunit.{suite}", results.splitlines(True), indent="    ")
-            assert re.search(r"^ok ", results, re.M) or re.search(r"^ +not ok ", results, re.M), \
-                f"{suite} failed outside its cases"
+def run_kunit(node, params):
+    """The suites run as the module loads. Returns the output of each."""
+    node.load(params, 120, node.machine.directory / "kunit/rdg.ko")
+    suites = node.run(f"ls {KUNIT}").stdout.split()
+    assert suites, "the module has no KUnit suites"
+    return {suite: node.read(f"{KUNIT}/{suite}/results") for suite in suites}
 
-    return Test("kunit", 1, Needs(Setup(load=False), debug_only=True, kunit=True), body,
-                has_cases=True)
+
+def kunit_cases(report, node):
+    for suite, results in run_kunit(node, f"fuzz_seed={context.seed}").items():
+        report_cases(report, f"kunit.{suite}", results.splitlines(True), indent="    ")
+        assert re.search(r"^ok ", results, re.M) or re.search(r"^ +not ok ", results, re.M), \
+            f"{suite} failed outside its cases"
+
+
+def kunit_soak(report, node):
+    """Each load runs further rounds of the fuzzer, with the seeds that come next."""
+    deadline = time.monotonic() + int(os.environ["FUZZ_SECONDS"])
+    seed, tally = context.seed, Counter()
+    while time.monotonic() < deadline:
+        results = run_kunit(node, f"fuzz_seed={seed} fuzz_rounds={SOAK_ROUNDS}")["rdg_fuzz"]
+        assert re.search(r"^ok ", results, re.M), re.sub(r"(?m)^ *ok .*\n", "", results)
+        tally.update({what: int(n) for n, what in re.findall(r"tally: (\d+) (.*)", results)})
+        seed += SOAK_ROUNDS
+        node.unload()
+        node.check()
+    note(f"{seed - context.seed} rounds: {dict(tally)}")
+
+
+def kunit_tests(cases):
+    if {*cases} - {"soak"}:
+        raise LookupError("KUnit's cases run together, as SUITE=kunit")
+    needs = Needs(Setup(load=False), only="debug")
+    if cases:
+        return [Test("kunit.soak", 1, needs, kunit_soak, named=True)]
+    return [Test("kunit", 1, needs, kunit_cases, has_cases=True),
+            Test("kunit.soak", 1, replace(needs, soak=True), kunit_soak)]
 
 
 def scenario_tests(suite, cases):
@@ -86,9 +118,11 @@ def scenario_tests(suite, cases):
             continue
         name = name.removeprefix("test_")
         needs = getattr(function, "needs", Needs())
-        if name in cases or f"test_{name}" in cases or not (cases or needs.on_request):
+        named = name in cases or f"test_{name}" in cases
+        if named or not cases:
             tests.append(Test(f"{suite}.{name}", len(inspect.signature(function).parameters),
-                              needs, lambda report, *nodes, run=function: run(*nodes)))
+                              needs, lambda report, *nodes, run=function: run(*nodes),
+                              named=named))
     if len(tests) < len(cases):
         raise LookupError(f"{suite} lacks one of: {', '.join(cases)}")
     return tests
@@ -121,7 +155,7 @@ def discover(out, wanted):
     tests = []
     for suite, cases in wanted.items():
         if suite == "kunit":
-            tests.append(kunit_test())
+            tests += kunit_tests(cases)
         elif suite in programs():
             tests.append(harness_test(out, suite, cases))
         else:

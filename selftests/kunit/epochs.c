@@ -201,11 +201,4 @@ static struct kunit_case rdg_epochs_cases[] = {
 	{}
 };
 
-static struct kunit_suite rdg_epochs = {
-	.name		= "rdg_epochs",
-	.init		= rig_init,
-	.exit		= rig_exit,
-	.test_cases	= rdg_epochs_cases,
-};
-
-kunit_test_suite(rdg_epochs);
+RIG_SUITE(rdg_epochs);

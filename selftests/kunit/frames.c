@@ -226,11 +226,4 @@ static struct kunit_case rdg_frames_cases[] = {
 	{}
 };
 
-static struct kunit_suite rdg_frames = {
-	.name		= "rdg_frames",
-	.init		= rig_init,
-	.exit		= rig_exit,
-	.test_cases	= rdg_frames_cases,
-};
-
-kunit_test_suite(rdg_frames);
+RIG_SUITE(rdg_frames);

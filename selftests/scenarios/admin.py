@@ -8,7 +8,7 @@ import json
 import re
 import signal
 
-from admin_lib import NOBODY, check_errors, patience, ping, query, run_all
+from admin_lib import NOBODY, VERSION, check_errors, patience, ping, query, run_all
 from lib import context, scenario, wait_until
 from traffic import Traffic
 
@@ -16,7 +16,7 @@ OBJECTS = ["peer", "socket", "dev", "acl", "stats", "monitor", "ping", "cat", "r
            "path", "group"]
 
 
-@scenario(load=False, stock_only=True)
+@scenario(load=False, only="stock")
 def test_syntax_errors(a):
     check_errors(a, 1, {f"rdg {words}": text for words, text in {
         "": 'An object is missing. Try "rdg help".',
@@ -44,7 +44,7 @@ def test_syntax_errors(a):
     }.items()})
 
 
-@scenario(load=False, stock_only=True)
+@scenario(load=False, only="stock")
 def test_without_module(a):
     text = 'The rdg module is not loaded. Load it with "modprobe rdg".'
     check_errors(a, 2, dict.fromkeys(["rdg peer", "rdg monitor", "rdg ping ::1"], text))
@@ -58,6 +58,15 @@ def test_without_module(a):
     # The command asks the module for its family's number.
     a.load("family=19")
     a.run(ping("::1"))
+
+
+@scenario(only="stock")
+def test_version(a):
+    text, gnu, as_json, modinfo = (result.stdout for result in run_all(a, [
+        "rdg -V", "rdg --version", "rdg -V -j", f"modinfo -F version {a.machine.module}"]))
+    assert re.fullmatch(r"\d+\.\d+\.\d+", VERSION)
+    assert text == gnu == f"rdg {VERSION}\n" and json.loads(as_json) == {"version": VERSION}
+    assert modinfo == a.read("/sys/module/rdg/version") == f"{VERSION}\n"
 
 
 def test_failures(a):
@@ -87,7 +96,7 @@ def test_failures(a):
     assert a.run(f"{NOBODY} rdg -j -b -", input="acl\npeer show 192.0.2.9\n").stdout == "[]\n[]\n"
 
 
-@scenario(stock_only=True)
+@scenario(only="stock")
 def test_abbreviations(a):
     a.run(f"rdg a den 192.0.2.9; {ping('::1')}")
     short, full = (a.run(command, input=batch).stdout for command, batch in (
@@ -100,7 +109,7 @@ def test_abbreviations(a):
     assert '\n  "dev": "rxe0",\n' in pretty and json.loads(pretty) == query(a, "dev")
 
 
-@scenario(stock_only=True)
+@scenario(only="stock")
 def test_completion(a):
     a.run(f"rdg acl deny 2001:db8::/32; {ping('::1')}")
     cases = {"rdg ": OBJECTS + ["help"], "rdg -j st": ["stats"], "rdg -j -p": ["-pretty"],
@@ -112,6 +121,7 @@ def test_completion(a):
     assert list(map(str.split, output.splitlines())) == list(cases.values()), output
 
 
+@scenario(roce_only=True)
 def test_devices(a, b):
     a.run(ping(b.ip))
     dev, = query(a, "dev")
@@ -127,7 +137,7 @@ def test_devices(a, b):
     assert not listing.stdout and "rdma link add" in listing.stderr, listing
 
 
-@scenario(stock_only=True)
+@scenario(only="stock")
 def test_stats(a, b):
     a.run(ping("::1", "-s 100"))
     wait_until(lambda: not a.counters()["sockets"], "the socket is gone")
@@ -156,7 +166,7 @@ def test_stats(a, b):
         assert len(re.findall(r"^rx_bytes +\d+ +\d+\.\d\d/s$", text, re.M)) == 2, text
 
 
-@scenario(stock_only=True)
+@scenario(only="stock")
 def test_ping(a, b):
     wait = f"-W {patience()}"
     text, quiet, as_json = (result.stdout for result in run_all(a, [
@@ -175,7 +185,7 @@ def test_ping(a, b):
     assert f"{b.ip} sent 1 received 1 " in endless.wait().stdout
 
 
-@scenario(stock_only=True)
+@scenario(only="stock")
 def test_ping_explains_silence(a, b):
     b.unload()
     a.sysctl("net.rdg.connect_timeout_ms", 1000 * context.slow)
@@ -194,7 +204,7 @@ def test_ping_explains_silence(a, b):
     assert a.counters()["failed_timeout"] == 1
 
 
-@scenario(stock_only=True)
+@scenario(only="stock")
 def test_cat(a, b):
     data = context.rng.randbytes(300000)
     once, kept = b.start(f"rdg cat -l {b.ip6} 4000"), b.start("rdg cat -lk 4001")

@@ -5,7 +5,9 @@ import json
 
 from lib import context, parallel, tune, wait_until
 from vm.agent import Result
+from vm.qemu import TOP
 
+VERSION = (TOP / "VERSION").read_text().strip()
 NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
 JOIN = "rdg path add 192.0.2.0/24 via 198.51.100.0/24"
 

@@ -18,6 +18,7 @@ PEER_KEYS = f"""remote local state loopback dev qpn rtt_us queued_bytes unacked_
     tx_resent rx_datagrams rx_bytes""".split()
 
 
+@scenario(also="6.1", roce_only=True)
 def test_show(a, b):
     a.run(f"{ping(b.ip, '-s 100')} && {ping(b.ip6)} && {ping('127.0.0.1')}")
     peer = wait_for_peer(a, b.ip, state="up", unacked_bytes=0)
@@ -118,7 +119,7 @@ def test_rules_are_kept(a):
     assert len(query(a, "acl")) == 1024
 
 
-@scenario(stock_only=True)
+@scenario(only="stock")
 def test_rules_hold_both_ways(a, b):
     denied = 'A rule denies this traffic. See "rdg acl" on both nodes'
     a.run("rdg acl deny 192.0.2.0/24")
@@ -165,6 +166,7 @@ def test_new_rule_ends_link(a, b):
     a.run(f"rdg acl delete {b.ip} && {ping(b.ip)}")
 
 
+@scenario(also="6.1")
 def test_tracepoints(a, b):
     events = {
         "rdg_peer_state": "old=confirming new=up last_reason=none",

@@ -15,7 +15,7 @@ SOCKET_KEYS = """local port remote remote_port state recv_bytes send_bytes uid c
     rcvbuf sndbuf dest_count stalled_count processes dests stalled""".split()
 
 
-@scenario(stock_only=True)
+@scenario(only="stock")
 def test_show(a):
     user = Sockets(a, uid=1000)
     unbound, server, client = user.open(), user.open(a.ip, 4000), user.open(a.ip6, 4001)
@@ -77,7 +77,7 @@ def test_who_waits_for_whom(a, b):
     assert proc.endswith(" 0 orphan\n"), proc
 
 
-@scenario(stock_only=True)
+@scenario(only="stock")
 def test_hostile_names(a):
     names = {b"\x1b]0;x\x07\x1b[2J": r"\x1b]0;x\x07\x1b[2J", b"a\nb\r\n": r"a\x0ab\x0d\x0a",
              b"\xff\xc0\x9b\x7f": r"\xff\xc0\x9b\x7f", b'"},\\x41%s%n': r'"},\x5cx41%s%n',

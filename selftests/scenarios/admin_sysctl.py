@@ -6,16 +6,16 @@ import time
 from pathlib import Path
 
 from admin_lib import NOBODY, peer_of, ping, query, run_all, wait_for_peer
-from lib import black_hole, scenario, wait_until
+from lib import black_hole, scenario, tune, wait_until
 from sockets import Sockets
 
 SYSCTL = "/proc/sys/net/rdg"
 MANUAL = (Path(__file__).parents[2] / "Documentation/operations.md").read_text()
 
 
-def documented(prefix):
+def documented(prefix, manual=MANUAL):
     """Returns the default, least and greatest value of each setting in the manual."""
-    rows = re.findall(rf"^\| `{prefix}(\w+)` \| (\d+) \| (\d+) to (\d+) \|", MANUAL, re.M)
+    rows = re.findall(rf"^\| `{prefix}(\w+)` \| (\d+) \| (\d+) to (\d+) \|", manual, re.M)
     return {name: tuple(map(int, numbers)) for name, *numbers in rows}
 
 
@@ -37,27 +37,24 @@ def check_settings(node, directory, settings):
         assert result.stdout == f"{value != after:d} {after}\n", f"{name}={value}: {result}"
 
 
-def configure(node, **settings):
-    node.run(" && ".join(f"echo {value} >{SYSCTL}/{name}" for name, value in settings.items()))
-
-
-@scenario(stock_only=True)
+@scenario(only="stock", also="6.1")
 def test_defaults_and_ranges(a):
     check_settings(a, SYSCTL, documented(r"net\.rdg\."))
     check_settings(a, "/sys/module/rdg/parameters", documented(""))
 
 
-@scenario(stock_only=True)
+@scenario(only="stock")
 def test_counters_are_documented(a):
     words = set(re.findall(r"`(\w+)`", MANUAL))
     missing = [name for name in a.counters() if name.removeprefix("link_end_") not in words]
     assert not missing, missing
 
 
+@scenario(also="6.1")
 def test_namespaces_are_apart(a):
     inside = "ip netns exec other"
     defaults = values(a, SYSCTL)
-    configure(a, **{name: value - 1 for name, value in defaults.items() if name != "family"})
+    tune(a, **{name: value - 1 for name, value in defaults.items() if name != "family"})
     changed = values(a, SYSCTL)
     a.run(f"rdg acl deny ::/0 && {ping('::1')} && ip netns add other")
     assert values(a, SYSCTL, inside) == defaults
@@ -75,21 +72,21 @@ def test_namespaces_are_apart(a):
     assert own_rule.status == 0 and "CAP_NET_ADMIN" in host_rule.stderr, (own_rule, host_rule)
 
 
-@scenario(stock_only=True)
+@scenario(only="stock")
 def test_rings_and_window(a, b):
     def most_credit():
         a.run(ping(b.ip, "-s 1000000"))
         return peer_of(b, a.ip)["rx_credits"]
 
-    configure(b, rx_ring=4)
+    tune(b, rx_ring=4)
     assert most_credit() <= 4 and b.counters()["rx_buffers"] <= 4
-    configure(b, rx_ring=64)
+    tune(b, rx_ring=64)
     b.run(f"rdg peer reset {a.ip}")
     wait_until(lambda: most_credit() > 4, "the new link's ring grows")
 
     # With nothing getting through, what was transmitted shows how wide the window is.
     sender = Sockets(a).open(a.ip)
-    configure(a, inflight_bytes=4096, dead_timeout_ms=600000)
+    tune(a, inflight_bytes=4096, dead_timeout_ms=600000)
     wait_for_peer(a, b.ip, state="up", unacked_bytes=0)
     with black_hole(b, source=a):
         sender.send(4000, (b.ip, 0), times=8)
@@ -97,10 +94,10 @@ def test_rings_and_window(a, b):
         assert peer["queued_bytes"] and peer["unacked_bytes"] < 3 * 4096, peer
 
 
-@scenario(stock_only=True)
+@scenario(only="stock")
 def test_ack_delay(a, b):
-    configure(b, ack_delay_ms=500, heartbeat_ms=60000)
-    configure(a, heartbeat_ms=60000)
+    tune(b, ack_delay_ms=500, heartbeat_ms=60000)
+    tune(a, heartbeat_ms=60000)
     receiver, sender = Sockets(b).open(b.ip, 4000), Sockets(a).open(a.ip)
     to = receiver.name
     # A grant carries the first ack, and the timer that this leaves running the second.
@@ -111,42 +108,42 @@ def test_ack_delay(a, b):
     assert time.monotonic() - sent > 0.45
 
 
-@scenario(stock_only=True)
+@scenario(only="stock")
 def test_backoff(a, b):
     def attempts():
         return a.counters()["connects"]
 
     b.unload()
-    configure(a, backoff_min_ms=60000, backoff_max_ms=60000, connect_timeout_ms=60000)
+    tune(a, backoff_min_ms=60000, backoff_max_ms=60000, connect_timeout_ms=60000)
     Sockets(a).open(a.ip).send(b"", (b.ip, 4000))
     wait_until(lambda: peer_of(a, b.ip)["state_ms"] > 1100 and
                peer_of(a, b.ip)["reason"] == "no_listener", "the default backoff is long over")
     assert attempts() == 1
 
     # A reset cuts the wait short, and the maximum caps the minimum.
-    configure(a, backoff_max_ms=1)
+    tune(a, backoff_max_ms=1)
     a.run(f"rdg peer reset {b.ip}")
     wait_until(lambda: attempts() > 5, "attempts follow each other")
 
 
-@scenario(stock_only=True)
+@scenario(only="stock")
 def test_connect_and_forget_timeouts(a, b):
     def has_lasted(state):
         peer = peer_of(a, b.ip)
         return peer["state"] == state and peer["state_ms"] > 1200
 
     a.run(ping(b.ip))
-    configure(a, connect_timeout_ms=60000)
+    tune(a, connect_timeout_ms=60000)
     with black_hole(a, source=b) as hole:
         a.run(f"rdg peer reset {b.ip}")
         wait_until(lambda: has_lasted("connecting"), "an attempt outlasts the default")
         assert hole.dropped
 
         # An idle peer that has no link is kept only for its epoch.
-        configure(a, idle_timeout_ms=1)
+        tune(a, idle_timeout_ms=1)
         a.run(f"rdg peer reset {b.ip}")
         wait_until(lambda: has_lasted("down"), "the peer is dormant")
-        configure(a, forget_timeout_ms=1000)
+        tune(a, forget_timeout_ms=1000)
         # The reset only wakes the peer, which may have gone already.
         a.run(f"rdg peer reset {b.ip}", check=False)
         wait_until(lambda: not query(a, "peer"), "the peer is forgotten")

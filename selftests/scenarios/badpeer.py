@@ -9,7 +9,7 @@ import errno
 import socket
 
 import wire
-from lib import context, wait_until
+from lib import context, scenario, tune, wait_until
 from sockets import DELIVERED, NOT_DELIVERED, RECVERR, UNKNOWN, Sockets
 from traffic import Traffic
 from wire import (ABORT, AGREED, ASK, DATA, END, GRANT, LAST, MORE, REFUSE, STAY, Datagram, Peer,
@@ -25,23 +25,14 @@ class Target:
     def __init__(self, node, **settings):
         self.node = node
         self.socket = Sockets(node).open(node.ip, PORT, RECVERR)
-        # Starting a process for each reading would take most of the test's time.
-        self._reader = node.start('while read; do echo "$(</proc/net/rdg/counters)" .; done')
+        self.counters = node.counters
         self.set(connect_timeout_ms=60000, dead_timeout_ms=600000, **settings)
 
     def set(self, **settings):
-        self.node.run("; ".join(f"echo {value} >/proc/sys/net/rdg/{name}"
-                                for name, value in settings.items()))
+        tune(self.node, **settings)
 
     def stop_reconnecting(self):
         self.set(backoff_min_ms=60000, backoff_max_ms=60000)
-
-    def counters(self):
-        self._reader.write("\n")
-        words = []
-        while "." not in words[-1:]:
-            words += self._reader.readline().split()
-        return dict(zip(words[::2], map(int, words[1::2])))
 
     @contextlib.contextmanager
     def counts(self, counter, case=""):
@@ -70,6 +61,7 @@ def beside_traffic(node, bystander):
     assert not [name for name in changed if name.startswith("link_end_")], changed
 
 
+@scenario(roce_only=True)
 def test_keeping_the_protocol(a, b):
     target, peer = Target(b), Peer(a, b.ip)
     target.stop_reconnecting()
@@ -150,6 +142,7 @@ def test_keeping_the_protocol(a, b):
     assert not target.counters()["link_end_protocol"]
 
 
+@scenario(roce_only=True)
 def test_requests(a, b, c):
     with beside_traffic(b, c) as target:
         target.stop_reconnecting()
@@ -186,6 +179,7 @@ def test_requests(a, b, c):
             assert Peer(c, b.ip).request().reject == wire.BUSY
 
 
+@scenario(roce_only=True)
 def test_replies(a, b, c):
     a.unload()
     peer = Peer(a, b.ip)
@@ -251,6 +245,7 @@ BAD_HEADERS = {
 }
 
 
+@scenario(also="debug", roce_only=True)
 def test_frames(a, b, c):
     with beside_traffic(b, c) as target:
         target.stop_reconnecting()

@@ -22,7 +22,7 @@ class Chaos:
     def __init__(self, nodes, traffic):
         self.nodes = nodes
         self.traffic = traffic
-        self.struck = Counter()
+        self.struck, self.seconds = Counter(), Counter()
         self.burst = 3 if context.debug else 12  # the most resets in one fault
         self._past = Counter()  # the counters of modules that are gone
 
@@ -31,9 +31,11 @@ class Chaos:
         return sum(map(Counter, parallel(lambda node: node.counters(), self.nodes)), self._past)
 
     def strike(self, fault):
+        started = time.monotonic()
         fault(self, *context.rng.sample(self.nodes, 2))
-        self.struck[fault.__name__] += 1
         self.traffic.flows(60)
+        self.struck[fault.__name__] += 1
+        self.seconds[fault.__name__] += round(time.monotonic() - started)
 
     def _reset(self, node, other):
         count = context.rng.randint(2, self.burst)
@@ -105,15 +107,16 @@ QUICK = [Chaos.reset_one_end, Chaos.reset_both_ends, Chaos.hole, Chaos.loss, Cha
          Chaos.address, Chaos.reload]
 
 
-def run(nodes, schedule):
-    with Traffic(*nodes, processes=3, largest=1 << 20,
-                 timeout_ms=1500 * context.slow, pause_ms=15, lossy=True, ops=True) as traffic:
+def run(nodes, schedule, pause_ms=100):
+    with Traffic(*nodes, processes=3, largest=1 << 20, timeout_ms=1500 * context.slow,
+                 pause_ms=pause_ms, lossy=True, ops=True) as traffic:
         traffic.flows()
         chaos = Chaos(nodes, traffic)
         for fault in schedule(chaos):
             chaos.strike(fault)
     counters = chaos.counters
-    note(f"faults: {dict(chaos.struck)}\ndatagrams: {dict(traffic.totals)}\n"
+    note(f"faults: {dict(chaos.struck)}\ntheir seconds: {dict(chaos.seconds)}\n"
+         f"datagrams: {dict(traffic.totals)}\n"
          f"{counters['resumes'] // 2} links resumed, {counters['tx_resent']} datagrams resent, "
          f"{counters['rdma_replayed']} operations replayed")
     assert all(traffic.totals[kind] for kind in ("reads", "writes", "atomics")[:3 - context.iwarp])
@@ -126,7 +129,7 @@ def run(nodes, schedule):
     wait_for_zero(*OBJECTS, on=nodes, timeout=30)
 
 
-@scenario(netem=True)
+@scenario(netem=True, also="debug")
 def test_each_fault_once(a, b, c):
     run((a, b, c), lambda chaos: context.rng.sample(QUICK, len(QUICK)))
 
@@ -140,13 +143,13 @@ def test_either_network_fails(a, b):
     run((a, b), lambda chaos: context.rng.sample(2 * NETWORK, 4))
 
 
-@scenario(rxe=2, on_request=True)
+@scenario(rxe=2, soak=True)
 def test_soak_on_two_networks(a, b, c):
     join_networks(a, b, c, failback_ms=2000)
     run((a, b, c), lambda chaos: context.rng.choices([*NETWORK, Chaos.reset_both_ends], k=30))
 
 
-@scenario(netem=True, on_request=True)
+@scenario(netem=True, soak=True)
 def test_soak(a, b, c):
     resets, datagrams = (int(os.environ[name]) for name in ("RESETS", "DATAGRAMS"))
 
@@ -161,4 +164,4 @@ def test_soak(a, b, c):
                 return
             yield from context.rng.choices(faults, (100, 60, 6, 4, 4, 2, 4, 1), k=10)
 
-    run((a, b, c), schedule)
+    run((a, b, c), schedule, pause_ms=15)

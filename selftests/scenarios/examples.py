@@ -6,7 +6,7 @@ from lib import scenario
 PYTHON = "/usr/bin/python3 -S $RDG_TOP/tools/examples"
 
 
-@scenario(stock_only=True)
+@scenario(only="stock")
 def test_clients_and_servers(a, b):
     servers = [b.start("exec upper-server :: 4000"),
                b.start(f"exec {PYTHON}/upper_server.py {b.ip6} 4001")]

@@ -12,7 +12,7 @@ from sockets import Sockets, fails_with
 from traffic import Traffic
 
 
-@scenario(stock_only=True)
+@scenario(only="stock")
 def test_all_to_all_through_qp_errors(a, b, c):
     tune(a, b, c, dead_timeout_ms=60000)
     with Traffic(a, b, c, processes=32, largest=1 << 20, pause_ms=500) as traffic:
@@ -29,16 +29,15 @@ def test_all_to_all_through_qp_errors(a, b, c):
     wait_for_one_qp_each(a, b, c)
 
 
-@scenario(mtu=1500)
+@scenario(mtu=1500, also="6.1")
 def test_ipv6_with_small_packets(a, b):
-    with Traffic(a, b, hosts=[a.ip6, b.ip6], largest=1 << 20, count=50) as traffic:
+    with Traffic(a, b, hosts=[a.ip6, b.ip6], largest=1 << 20, count=50, pause_ms=20) as traffic:
         traffic.settle()
     assert traffic.totals["delivered"] == 16 * 50
     wait_for_one_qp_each(a, b)
 
 
-# Soft-iWARP's use of socket locks must not stay in lockdep's memory for other tests.
-@scenario(driver="siw", debug_only=True, reboot=True)
+@scenario(driver="siw", only="debug")
 def test_iwarp_through_a_reset(a, b):
     with Traffic(a, b, lossy=True, ops=True) as traffic:
         traffic.flows()
@@ -143,7 +142,7 @@ def test_another_family_and_no_device(a):
 @scenario(load=False)
 def test_bad_parameters_fail_the_load(a):
     for params in "family=2", "family=999", "max_sge=1":
-        assert a.run(f"insmod {a.machine.directory}/rdg.ko {params}", check=False).status
+        assert a.run(f"insmod {a.machine.module} {params}", check=False).status
     assert "address family 2 is taken" in a.run("dmesg").stdout
     a.load()
 

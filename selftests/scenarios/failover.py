@@ -43,7 +43,7 @@ def test_silence_and_return(a, b):
     assert total("epochs", a, b) == 2
 
 
-@scenario(rxe=2, leaks=True)
+@scenario(rxe=2, leaks=True, also="6.1 debug")
 def test_regions_outlive_their_device(a, b):
     join_networks(a, b, connect_timeout_ms=1000 * context.slow, failback_ms=0)
     pair = r.Pair(a, b)
@@ -83,7 +83,7 @@ def test_moves_by_hand(a, b):
     assert total("epochs", a, b) == 2 and not total("link_end_failback", a, b)
 
 
-@scenario(rxe=2, stock_only=True)
+@scenario(rxe=2, only="stock")
 def test_flapping_causes_few_moves(a, b):
     join_networks(a, b, failover_ms=600, failback_ms=100, connect_timeout_ms=200)
     connect(a, b)
@@ -99,7 +99,7 @@ def test_flapping_causes_few_moves(a, b):
     assert counters["path_moves"] >= 3 and counters["link_end_failback"] <= 6, counters
 
 
-@scenario(rxe=2, stock_only=True)
+@scenario(rxe=2, only="stock")
 def test_rules_hold_on_every_path(a, b):
     move = f"rdg peer move {b.ip} alternate"
     a.run(f"{JOIN} && {ping(b.ip)}")
@@ -131,7 +131,7 @@ def test_rules_hold_on_every_path(a, b):
     check_errors(a, 2, {ping(b.ip): "A rule denies this traffic"})
 
 
-@scenario(rxe=2, stock_only=True)
+@scenario(rxe=2, only="stock")
 def test_claiming_an_address_takes_no_peer(a, b, c):
     join_networks(a, b, c, failback_ms=100)
     connect(a, b)
@@ -174,7 +174,7 @@ def test_the_alternate_needs_the_secret(a, b):
     on_path(b, a, "alternate")
 
 
-@scenario(stock_only=True)
+@scenario(only="stock")
 def test_commands(a):
     monitor = start_monitor(a, "rdg monitor path")
     rules = ["2001:db8:1::/64 via 198.51.100.0/24", "192.0.2.0/24 via 198.51.100.0/24"]

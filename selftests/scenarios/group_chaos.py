@@ -2,14 +2,13 @@
 """Checked traffic to a group, with 5% loss at every node and a seeded schedule of faults."""
 
 import contextlib
+import time
 
 from group_traffic import GROUP, GroupTraffic
 from lib import (black_hole, context, crashed, device_removed, note, scenario, total, tune,
                  until_counted, wait_for_zero, wait_until)
 
-# The middle and last packets of a read's answer are spared. See
-# onesided_faults.a_read_that_fails_as_a_success for what soft-RoCE makes of their loss.
-LOSS = "@th,64,8 != 14-15 numgen random mod 100 lt 5"
+LOSS = "numgen random mod 100 lt 5"
 
 
 def reset(traffic, victim):
@@ -43,27 +42,37 @@ def device(traffic, victim):
         pass
 
 
+@contextlib.contextmanager
+def impatient(traffic):
+    """Shortens the wait for a silent member. Members learn the timeout from the next poll."""
+    tune(*traffic.senders, group_timeout_ms=3000)
+    traffic.flows()
+    yield
+    tune(*traffic.senders, group_timeout_ms=10000)
+
+
 def cut_off(traffic, victim):
     """The member lives on, so both sides must be told."""
-    with until_counted("group_lost", victim), \
+    with impatient(traffic), until_counted("group_lost", victim), \
             until_counted("group_dropped", traffic.senders[0]) as wait, black_hole(victim):
         wait()
 
 
 def crash(traffic, victim):
     victim.check()
-    with until_counted("group_dropped", traffic.senders[0]), crashed(victim):
+    with impatient(traffic), until_counted("group_dropped", traffic.senders[0]), crashed(victim):
         traffic.kill(victim)
     traffic.revive(victim)
 
 
-def run(senders, members, faults):
+def run(senders, members, faults, **load):
     nodes = list(dict.fromkeys([*senders, *members]))
     victims = [node for node in members if node not in senders]
     lost = 0
-    with GroupTraffic(senders, members) as traffic:
+    with GroupTraffic(senders, members, **load) as traffic:
         for fault in context.rng.sample(faults, len(faults)):
             victim = context.rng.choice(victims)
+            started = time.monotonic()
             with contextlib.ExitStack() as stack:
                 # A node that crashes loses its filter.
                 holes = [stack.enter_context(black_hole(node, only=LOSS)) for node in nodes
@@ -73,6 +82,7 @@ def run(senders, members, faults):
                 traffic.flows()
                 wait_until(lambda: sum(hole.dropped for hole in holes), "packets are lost", 30)
             lost += sum(hole.dropped for hole in holes)
+            note(f"{fault.__name__} took {time.monotonic() - started:.0f} s")
 
     counts = {name: total(f"group_{name}", *nodes)
               for name in ("tx_packets", "tx_repairs", "tx_direct", "rx_pulls", "rx_invalid")}
@@ -84,12 +94,21 @@ def run(senders, members, faults):
                   on=nodes)
 
 
-@scenario(stock_only=True)
+FAULTS = [reset, rejoin, kill, deafen, device, cut_off, crash]
+
+
+@scenario(only="stock")
 def test_each_fault_once(a, b, c, d):
-    run((a, b), (a, c, d), [reset, rejoin, kill, deafen, device, cut_off, crash])
+    run((a, b), (a, c, d), FAULTS)
 
 
-@scenario(debug_only=True, roce_only=True)
+@scenario(only="stock", soak=True)
+def test_soak(a, b, c, d):
+    """The load is all that four nodes on two cores can carry."""
+    run((a, b), (a, c, d), 2 * FAULTS, pause_ms=40)
+
+
+@scenario(only="debug", roce_only=True)
 def test_short(a, b, c):
     tune(a, b, c, group_timeout_ms=30000)
     run((a, b), (a, c), [reset, rejoin, kill])

@@ -42,7 +42,7 @@ def exchange(sender, members, sizes):
             assert member.recv_into(got) == size and got[:size].holds(0), size
 
 
-@scenario(mtu=1500, roce_only=True, leaks=True)
+@scenario(mtu=1500, roce_only=True, leaks=True, also="6.1 debug")
 def test_small_ones_leave_once_and_large_ones_are_pulled(a, b):
     """Nothing but the beacon introduces the nodes. At this MTU a packet holds 968 bytes."""
     tune(a, b, ack_delay_ms=500)
@@ -96,7 +96,7 @@ def test_a_switch_that_drops_multicast(a, b):
     wait_until(lambda: sender.members == {b.ip: False}, "multicast is back")
 
 
-@scenario(debug_only=True, driver="siw", reboot=True)
+@scenario(only="debug", driver="siw")
 def test_iwarp(a, b):
     a.run(ping(b.ip))
     with GroupTraffic([a], [b]) as traffic:
@@ -106,7 +106,7 @@ def test_iwarp(a, b):
     assert a.counters()["group_tx_direct"] and not a.counters()["group_tx_packets"]
 
 
-@scenario(stock_only=True)
+@scenario(only="stock")
 def test_a_slow_member_pushes_back(a, b, c):
     slow, quick, sender = member_on(b), member_on(c), sender_to(a, (b, c))
     accepted = 0
@@ -137,7 +137,7 @@ def test_a_slow_member_pushes_back(a, b, c):
     wait_for_zero("group_feeds", on=(b, c))
 
 
-@scenario(stock_only=True)
+@scenario(only="stock")
 def test_a_dead_member_is_dropped(a, b, c):
     member, _ = member_on(b), member_on(c)
     sender = sender_to(a, (b, c), GROUP_EVENTS, RECVERR)
@@ -155,7 +155,7 @@ def test_a_dead_member_is_dropped(a, b, c):
     assert sender.notice() == ((b.ip, PORT), LEFT, 0)
 
 
-@scenario(stock_only=True)
+@scenario(only="stock")
 def test_a_member_is_told_of_a_silent_sender(a, b):
     member, sender = member_on(b, GROUP_EVENTS), sender_to(a, [b])
     tune(a, group_timeout_ms=2000)
@@ -167,7 +167,7 @@ def test_a_member_is_told_of_a_silent_sender(a, b):
     exchange(sender, [member], [100])
 
 
-@scenario(stock_only=True)
+@scenario(only="stock")
 def test_brief_senders_leave_nothing_behind(a, b):
     member_on(b)
     sender_to(a, [b]).close()

@@ -15,15 +15,15 @@ ALL_MODULES = range(0xffffffffa0000000, 0xffffffffff000000)
 
 
 def configure(node, kinds, **settings):
-    node.run("set -e; " + "; ".join(f"echo {value} >{DEBUGFS}/{kind}/{name.replace('_', '-')}"
-                                    for kind in kinds for name, value in settings.items()))
+    for kind in kinds:
+        for name, value in settings.items():
+            node.write(f"{DEBUGFS}/{kind}/{name.replace('_', '-')}", value)
 
 
 def code_ranges(node):
     """Returns the addresses of the module's text, and of rdg_sendmsg()."""
     base = int(node.read("/sys/module/rdg/sections/.text"), 16)
-    listing = subprocess.check_output(["objdump", "-ht", node.machine.directory / "rdg.ko"],
-                                      text=True)
+    listing = subprocess.check_output(["objdump", "-ht", node.machine.module], text=True)
     size = int(re.search(r" \.text +(\w+)", listing)[1], 16)
     send = re.search(r"(?m)^(\w+) .* \.text\t(\w+) rdg_sendmsg$", listing)
     start, length = (int(field, 16) for field in send.groups())
@@ -52,12 +52,12 @@ def sweep(node, text, arguments):
 
 
 # It takes minutes: each fault costs a load of the module, or a namespace.
-@scenario(debug_only=True, on_request=True, load=False)
+@scenario(only="debug", long=True, load=False)
 def test_each_fault_in_setup(a):
-    sweep(a, ALL_MODULES, a.machine.directory / "rdg.ko")
+    sweep(a, ALL_MODULES, a.machine.module)
 
 
-@scenario(debug_only=True, leaks=True)
+@scenario(only="debug", leaks=True)
 def test_each_fault_in_calls(a, b):
     sweep(a, code_ranges(a)[0], f"{a.ip} {b.ip}")
     wait_until(lambda: not a.counters()["sockets"], "every socket has gone")
@@ -78,7 +78,7 @@ def burst(nodes, kind):
     parallel(strike, nodes)
 
 
-@scenario(debug_only=True)
+@scenario(only="debug")
 def test_random_faults_under_traffic(a, b):
     # The load takes any error from sendmsg for a failure, and the other test covers that call.
     with Traffic(a, b, processes=1, largest=20000) as traffic, \

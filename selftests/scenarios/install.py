@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Installing, as a user would: `make test-install`. An emulated guest compiles for minutes."""
+"""Installing, as a user would. An emulated guest compiles for minutes."""
 
 import os
 import shlex
@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from admin_lib import ping
+from admin_lib import VERSION, ping
 from lib import scenario
 from vm.qemu import TOP
 
@@ -65,6 +65,7 @@ def check_installed(node, other, prefix):
     inside(node, "cc -fsyntax-only -xc -", input="#include <linux/rdg.h>\nint f = AF_RDG;")
     other.load()
     inside(node, f"modprobe rdg; {ping(other.ip)}")
+    assert inside(node, "rdg -V; modinfo -F version rdg").stdout == f"rdg {VERSION}\n{VERSION}\n"
 
     rules = inside(node, "rdg acl deny 192.0.2.9; rdg acl save >/etc/rdg/rules; rmmod rdg; "
                    "modprobe rdg family=19; rdg acl; sysctl -n net.rdg.family; rmmod rdg")
@@ -81,7 +82,7 @@ def check_removed(node, prefix):
     inside(node, "test -s /etc/rdg/rules")
 
 
-@scenario(on_request=True, reboot=True, load=False)
+@scenario(only="6.1", long=True, reboot=True, load=False)
 def test_packages(a, b):
     packages = a.machine.out / "deb"
     on_host("apt-get", "-qq", "-o", "APT::Sandbox::User=root", "download", "dkms", "lsb-release",
@@ -92,12 +93,13 @@ def test_packages(a, b):
     inside(a, "dpkg --no-triggers -i rdg-*.deb || ! cat /var/lib/dkms/rdg/*/build/make.log",
            BUILD_TIMEOUT)
     assert inside(a, "dkms status rdg").stdout.endswith(": installed\n")
+    assert inside(a, "dpkg-query -W rdg-dkms rdg-tools").stdout.split()[1::2] == [VERSION] * 2
     check_installed(a, b, "/usr")
     inside(a, "dpkg --no-triggers --purge rdg-dkms rdg-tools", 300)
     check_removed(a, "/usr")
 
 
-@scenario(on_request=True, reboot=True, load=False)
+@scenario(only="6.1", long=True, reboot=True, load=False)
 def test_clone(a, b):
     """The host does the `make` before `make install`: test_packages has a guest compile."""
     # The guest has a /tmp of its own, but sees the host's /var/tmp.
@@ -111,7 +113,7 @@ def test_clone(a, b):
         check_removed(a, "/usr/local")
 
 
-@scenario(on_request=True, load=False)
+@scenario(only="6.1", long=True, load=False)
 def test_ofed(a):
     """On the host, against a mock whose header and symbol version show in the module."""
     headers = headers_of(a)

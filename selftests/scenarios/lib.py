@@ -4,27 +4,39 @@
 import contextlib
 import random
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 
 from vm import GuestError, Setup, Timeout, parallel
 from vm.faults import address_removed, black_hole, crashed, device_removed, filter_command, netem
 
-__all__ = ["GuestError", "Timeout", "address_removed", "black_hole", "context", "crashed",
+__all__ = ["GuestError", "Skip", "Timeout", "address_removed", "black_hole", "context", "crashed",
            "device_removed", "filter_command", "gave_up", "netem", "note", "parallel", "scenario",
            "total", "tune", "until_counted", "wait_for_count", "wait_for_one_qp_each",
            "wait_for_zero", "wait_until"]
+
+# The kernels that each value of the mark `only` allows. The first is the test's home.
+ONLY = {"": ("6.12", "6.1", "debug"), "stock": ("6.12", "6.1"), "6.1": ("6.1",),
+        "debug": ("debug",)}
+
+
+class Skip(Exception):
+    """This checkout cannot run the test, for the reason given. In CI that is a failure."""
 
 
 @dataclass
 class Context:
     """The driver fills this in before each test."""
 
-    kernel: str = ""
+    out: Path = None  # the build tree
     debug: bool = False
     iwarp: bool = False
     slow: int = 1
     seed: int = 0
     rng: random.Random = None  # seeded from the seed and the test's name
+    write: Callable = partial(print, flush=True)  # takes a note's text
 
 
 context = Context()
@@ -32,34 +44,47 @@ context = Context()
 
 @dataclass(frozen=True)
 class Needs:
+    """A test's marks. Documentation/testing.md says what each target makes of them."""
+
     setup: Setup = field(default_factory=Setup)
+    only: str = ""
+    also: str = ""  # where CI runs it, apart from its home kernel
+    long: bool = False  # only `make test-all` runs it
+    soak: bool = False  # only `make soak` runs it
+    roce_only: bool = False  # it knows soft-RoCE's packets or names, or needs atomics
     cpus: int = 2
-    debug_only: bool = False
-    stock_only: bool = False
-    on_request: bool = False  # runs only if SUITE gives the test's full name
     reboot: bool = False  # leaves its nodes in a state that only a reboot repairs
     leaks: bool = False  # runs under kmemleak although it has several nodes
-    roce_only: bool = False  # it knows soft-RoCE's packets, or needs atomics
-    kunit: bool = False
+
+    def __post_init__(self):
+        if not {*self.usual_kernels} <= {*self.kernels}:
+            raise ValueError(f"a test for {self.kernels} cannot also run on {self.also}")
+
+    @property
+    def kernels(self):
+        return ONLY[self.only]
+
+    @property
+    def usual_kernels(self):
+        return self.kernels[0], *self.also.split()
 
 
-def scenario(*, cpus=2, debug_only=False, stock_only=False, on_request=False, reboot=False,
-             leaks=False, roce_only=False, **setup):
-    """States a test's Needs. The other keywords are Setup's."""
+def scenario(**marks):
+    """States a test's Needs. The keywords are the fields of that and of Setup."""
+    setup = {name: marks.pop(name) for name in Setup.__annotations__ if name in marks}
+
     def mark(test):
-        test.needs = Needs(Setup(**setup), cpus, debug_only, stock_only, on_request, reboot, leaks,
-                           roce_only)
+        test.needs = Needs(Setup(**setup), **marks)
         return test
     return mark
 
 
 def note(text):
     """Prints a KTAP comment."""
-    for line in str(text).splitlines():
-        print(f"# {line}", flush=True)
+    context.write("\n".join(f"# {line}" for line in str(text).splitlines()))
 
 
-def wait_until(condition, what, timeout=10, interval=0.1):
+def wait_until(condition, what, timeout=10, interval=0.05):
     """Returns the first true value of condition(). The timeout stretches with context.slow."""
     deadline = time.monotonic() + timeout * context.slow
     while not (value := condition()):
@@ -71,8 +96,9 @@ def wait_until(condition, what, timeout=10, interval=0.1):
 
 def tune(*nodes, **settings):
     """Sets net.rdg.* on each node."""
-    command = "; ".join(f"echo {value} >{name}" for name, value in settings.items())
-    parallel(lambda node: node.run(f"set -e; cd /proc/sys/net/rdg; {command}"), nodes)
+    for node in nodes:
+        for name, value in settings.items():
+            node.sysctl(f"net.rdg.{name}", value)
 
 
 def total(name, *nodes):

@@ -40,7 +40,7 @@ def flood(nodes, server, size, sockets):
     return sum(parallel(send, nodes))
 
 
-@scenario(stock_only=True)
+@scenario(only="stock")
 def test_receive_bound_with_three_senders(a, b, c, d):
     process = Sockets(a)
     buffer = int(a.read("/proc/sys/net/core/rmem_default"))
@@ -102,6 +102,7 @@ def test_peer_limit(a, b):
     assert second.recv(20) == b"two"
 
 
+@scenario(also="6.1")
 def test_orphans_have_limits(a, b):
     tune(a, orphan_max_bytes=100000, orphan_timeout_ms=3600000)
     server = Sockets(b).open(b.ip, 4000)

@@ -59,6 +59,7 @@ def atomics(pair):
         assert (r.number(result), r.number(word)) == (old, new)
 
 
+@scenario(also="6.1")
 def test_between_nodes(a, b):
     pair = Pair(a, b)
     for check in transfers, vectors, atomics:
@@ -211,6 +212,7 @@ def test_large_transfer_lets_others_pass(a, b):
     assert [pair.owner.recv(60) for _ in range(2)] == [b"small", b"done"]
 
 
+@scenario(also="6.1")
 def test_zerocopy(a, b):
     for node in b, a:
         pair = Pair(a, node)

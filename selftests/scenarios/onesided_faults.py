@@ -141,11 +141,9 @@ def test_free_and_close_outlast_no_dead_peer(a, b):
     assert gave_up(a, b)
 
 
-# It is run on request because it provokes a warning in soft-RoCE, which fails any other test.
-@scenario(on_request=True, netem=True, reboot=True)
+@scenario(only="stock", netem=True)
 def test_a_read_that_fails_as_a_success(a, b):
     """A repeated ack amid a read's answer ends the queue pair, but the read completes, short."""
-    b.console.tolerate(r"WARNING: .* rxe_completer")
     b.start("exec rdg perf server").expect("Listening")
     a.run(f"rdg ping -c1 {b.ip}")
     with netem(b, "duplicate 30% delay 15ms reorder 50%"), \

@@ -6,7 +6,7 @@ import json
 from lib import scenario
 
 
-@scenario(params="af_rds=1", stock_only=True)
+@scenario(params="af_rds=1", only="stock")
 def test_each_test_and_family(a, b):
     server = b.start("exec rdg perf server -P 7000")
     server.expect("^Listening")

@@ -33,17 +33,17 @@ def test_qperf(a, b):
     assert a.counters()["tx_delivered"] > 10
 
 
-@scenario(params="af_rds=1", stock_only=True)
+@scenario(params="af_rds=1", only="stock")
 def test_cpython(a):
     output = a.run("python3 -m unittest -v test.test_socket.BasicRDSTest test.test_socket.RDSTest",
                    120).stderr
     assert output.count(" ... ok\n") == 8 and output.endswith("\nOK\n"), output
 
 
-@scenario(load=False, stock_only=True)
+@scenario(load=False, only="stock")
 def test_mainline_rds_is_in_the_way(a):
     a.run("modprobe rds")
-    assert a.run(f"insmod {a.machine.directory}/rdg.ko af_rds=1", check=False).status
+    assert a.run(f"insmod {a.machine.module} af_rds=1", check=False).status
     assert "the rds module has family 21" in a.run("dmesg").stdout
     a.load()
     a.run("rmmod rds")
@@ -83,7 +83,7 @@ def test_differences_from_our_own_family(a):
         sock.recvmsg(timeout=0.01)
 
 
-@rds
+@scenario(params="af_rds=1", roce_only=True)
 def test_rds_ping_and_lanes(a, b):
     pinger = process(a)
     for tos in 0, 32, 32, 0:
@@ -110,7 +110,7 @@ def test_rds_ping_and_lanes(a, b):
         process(b).open().ioctl(SET_TOS, 64)
 
 
-@rds
+@scenario(params="af_rds=1", also="6.1")
 def test_rds_stress(a, b):
     socks = client, server = [process(node).open() for node in (a, b)]
     for sock, node in zip(socks, (a, b)):
@@ -151,7 +151,7 @@ def info(sock, number, layout):
     return list(struct.iter_unpack(layout, data))
 
 
-@rds
+@scenario(params="af_rds=1", also="6.1", roce_only=True)
 def test_rds_info(a, b):
     ours, theirs = (socket.inet_aton(node.ip) for node in (a, b))
     mapped = bytes(10) + b"\xff\xff"

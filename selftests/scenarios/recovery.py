@@ -17,7 +17,7 @@ def out_of_order(node):
     return int(values[names.index("TCPOFOQueue")])
 
 
-@scenario(netem=True)
+@scenario(netem=True, also="6.1")
 def test_loss_and_reordering(a, b):
     with Traffic(a, b) as traffic:
         traffic.flows()
@@ -58,6 +58,7 @@ def test_both_ends_reset_with_handshakes_lost(a, b):
     wait_for_one_qp_each(a, b)
 
 
+@scenario(also="6.1")
 def test_device_removed_and_added(a, b):
     with Traffic(a, b) as traffic:
         for node in a, b:
@@ -78,7 +79,7 @@ def test_address_removed_and_restored(a, b):
         traffic.flows()
 
 
-@scenario(stock_only=True)
+@scenario(only="stock", also="6.1")
 def test_address_goes_before_its_gid(a, b):
     # A backlog of changes keeps the GID table behind.
     backlog = "".join(f"address {verb} 203.0.113.{n}/32 dev eth0\n"
@@ -123,7 +124,7 @@ def test_nothing_waits_for_a_black_holed_peer(a, b):
         assert hole.dropped and not a.rc_qps()
 
 
-@scenario(leaks=True)
+@scenario(leaks=True, also="debug")
 def test_objects_go_when_peers_do(a, b):
     with Traffic(a, b, pause_ms=0) as traffic:
         for node, other in [(a, b), (b, a)] * (1 if context.debug else 3):

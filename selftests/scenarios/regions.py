@@ -90,9 +90,9 @@ def cookie_of(message):
 class Pair:
     """A socket that owns memory, and one that operates on it."""
 
-    def __init__(self, initiator, owner, port=4000, **process):
+    def __init__(self, initiator, owner, port=4000, source_port=0, **process):
         self.owner = Sockets(owner, **process).open(owner.ip, port)
-        self.initiator = Sockets(initiator, **process).open(initiator.ip)
+        self.initiator = Sockets(initiator, **process).open(initiator.ip, source_port)
         self.to = owner.ip, port
         self.remote, self.local = self.owner.owner.buffer, self.initiator.owner.buffer
 

@@ -85,7 +85,7 @@ def test_cancel_between_fragments(a, b):
     assert server.recv() == b"next" and a.counters()["tx_aborted"] == 1
 
 
-@scenario(stock_only=True)
+@scenario(only="stock")
 def test_crash_while_busy(a, b):
     client, server = connected(a, b, RECVERR)
     watcher = Sockets(a).open(a.ip, 0, PEER_EVENTS)
@@ -117,6 +117,7 @@ def test_heartbeats_find_a_silent_idle_node(a, b):
     assert again.node == first.node and not seen & RESTARTED
 
 
+@scenario(also="6.1")
 def test_reload_while_idle(a, b):
     watcher, server = connected(a, b, PEER_EVENTS)
     first, _ = await_events(watcher, CAME_UP)
@@ -131,7 +132,7 @@ def test_reload_while_idle(a, b):
 
 
 # Only a busy sender is certain to have datagrams in doubt.
-@scenario(stock_only=True)
+@scenario(only="stock")
 def test_reload_while_busy(a, b):
     with Traffic(a, b, lossy=True) as traffic:
         traffic.flows()

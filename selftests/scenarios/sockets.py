@@ -116,9 +116,12 @@ class Sockets:
         if uid:
             self.call("setuid", uid)
 
+    def socket(self, family, kind, protocol=0):
+        return Socket(self, self.call("socket", family, kind, protocol))
+
     def open(self, host=None, port=0, *options):
         """Returns a socket, bound if a host is given, with these boolean options on."""
-        sock = Socket(self, self.call("socket", self.family, socket.SOCK_SEQPACKET, 0))
+        sock = self.socket(self.family, socket.SOCK_SEQPACKET)
         for option in options:
             sock.set(option, 1)
         if host:

@@ -37,7 +37,7 @@ class Traffic:
     verified reads, writes and atomics go with some datagrams.
     """
 
-    def __init__(self, *nodes, processes=2, largest=65536, count=-1, pause_ms=20, timeout_ms=0,
+    def __init__(self, *nodes, processes=2, largest=65536, count=-1, pause_ms=80, timeout_ms=0,
                  lossy=False, ops=False, hosts=None, port=5000):
         if context.debug:
             # That kernel moves some hundred packets a second, and when busy runs no command.

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* close() does not discard: orphans, their limits, and SO_LINGER. */
+/*
+ * close() does not discard: orphans, their limits, and SO_LINGER.
+ * Also on: debug.
+ */
 
 #include "helpers.h"
 

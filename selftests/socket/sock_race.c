@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Threads that share sockets. SEED repeats each thread's choices, not their timing. */
+/*
+ * Threads that share sockets. SEED repeats each thread's choices, not their timing.
+ * Also on: debug.
+ */
 
 #include <err.h>
 #include <sys/random.h>

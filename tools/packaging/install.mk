@@ -17,7 +17,7 @@ installed := $(O)/bin/rdg:$(PREFIX)/bin/rdg \
 	tools/packaging/completion.bash:$(PREFIX)/share/bash-completion/completions/rdg \
 	$(O)/host/modprobe.conf:/lib/modprobe.d/rdg.conf
 
-.PHONY: install install-module install-tools uninstall deb test-install
+.PHONY: install install-module install-tools uninstall deb
 install: install-module install-tools
 
 install-module: module
@@ -49,8 +49,3 @@ deb: tools
 	rm -rf $(O)/deb
 	$(MAKE) O=$(O) install-tools PREFIX=/usr DESTDIR=$(O)/deb/rdg-tools
 	tools/packaging/deb.sh $(VERSION) $(O)/deb
-
-test-install: vm-6.1 selftests deb
-	$(PYTHON) selftests/run.py --out $(O) --suite '$(or $(SUITE),$(install_tests))' 6.1
-
-install_tests := install.ofed,install.packages,install.clone

@@ -29,6 +29,8 @@ enum message_type {
 	START,		/* from the host: a command */
 	STDIN,		/* from the host: input, or nothing for its end */
 	SIGNAL,		/* from the host: a signal for the process group */
+	READ_FILE,	/* from the host: a path */
+	WRITE_FILE,	/* from the host: a path, a null byte and the text */
 };
 
 struct message {
@@ -185,6 +187,32 @@ static void forward_output(struct job *job, int stream)
 		close_stream(job, stream);
 }
 
+/*
+ * Tests poll /proc and set sysctls all the time, and an emulated CPU is slow to
+ * start a program. So the agent does both itself, and answers as a command would.
+ */
+static void access_file(const struct message *request)
+{
+	const char *path = request->data, *text = path + strlen(path) + 1;
+	int writes = request->head.type == WRITE_FILE;
+	int fd = open(path, (writes ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
+	uint32_t id = request->head.job;
+	static char data[MAX_DATA];
+	ssize_t n = fd;
+	int status;
+
+	if (fd >= 0 && writes)
+		n = write(fd, text, strlen(text));
+	while (fd >= 0 && !writes && (n = read(fd, data, sizeof(data))) > 0)
+		tell(STDOUT, id, data, n);
+	status = W_EXITCODE(n < 0, 0);
+	if (status)
+		tell(STDERR, id, strerror(errno), strlen(strerror(errno)));
+	if (fd >= 0)
+		close(fd);
+	tell(EXITED, id, &status, sizeof(status));
+}
+
 static void serve_host(void)
 {
 	static struct message message;
@@ -197,6 +225,10 @@ static void serve_host(void)
 
 	if (message.head.type == START) {
 		start(message.head.job, message.data);
+		return;
+	}
+	if (message.head.type == READ_FILE || message.head.type == WRITE_FILE) {
+		access_file(&message);
 		return;
 	}
 	for (struct job *job = jobs; job < jobs + MAX_JOBS; job++) {

@@ -20,7 +20,7 @@ MAX_DATA = 65536
 
 
 class Message(enum.IntEnum):
-    READY, STDOUT, STDERR, STARTED, EXITED, START, STDIN, SIGNAL = range(8)
+    READY, STDOUT, STDERR, STARTED, EXITED, START, STDIN, SIGNAL, READ_FILE, WRITE_FILE = range(10)
 
 
 class GuestError(Exception):
@@ -53,10 +53,10 @@ class Agent:
         self._jobs = itertools.count(1)
         threading.Thread(target=self._receive, daemon=True).start()
 
-    def start(self, command: str) -> Process:
+    def start(self, command: str, kind: Message = Message.START) -> Process:
         process = Process(self, next(self._jobs), command)
         self.running[process.job] = process
-        self.send(Message.START, process.job, command.encode())
+        self.send(kind, process.job, command.encode())
         return process
 
     def send(self, kind: Message, job: int, data: bytes) -> None:

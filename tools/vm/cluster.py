@@ -31,16 +31,18 @@ def parallel(action: Callable[[Node], T], nodes: Sequence[Node]) -> list[T]:
 
 
 class Cluster:
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Machine, name: str = "") -> None:
+        """The name keeps apart the logs of clusters that run side by side."""
         self.machine = machine
         self._sockets = tempfile.TemporaryDirectory(prefix="rdg-vm-")
         numbers = range(1, MAX_NODES + 1)
         self._switches = [self._start_switch([self._port(net, n) for n in numbers])
                           for net in range(NETWORKS)]
-        logs = machine.directory / "logs"
-        logs.mkdir(exist_ok=True)
-        self.nodes = [Node(machine, n, [self._port(net, n) for net in range(NETWORKS)], logs)
-                      for n in numbers]
+        logs = machine.directory / "logs" / name
+        logs.mkdir(parents=True, exist_ok=True)
+        self.nodes: list[Node] = []
+        self.nodes += (Node(machine, n, [self._port(net, n) for net in range(NETWORKS)],
+                            logs / f"node{n}.log", self.nodes) for n in numbers)
 
     def __enter__(self) -> Cluster:
         return self

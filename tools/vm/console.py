@@ -16,7 +16,7 @@ class Console:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._start = 0
-        self._tolerated: list[str] = []
+        self._tolerated: set[str] = set()
         path.touch()
         self.mark()
 
@@ -32,11 +32,17 @@ class Console:
 
     def tolerate(self, pattern: str) -> None:
         """Excuses matching lines in this stretch, for known faults in other kernel code."""
-        self._tolerated.append(pattern)
+        self._tolerated.add(pattern)
+
+    def _complaints(self, excused: bool) -> list[str]:
+        return [line for line in self.text().splitlines() if TROUBLE.search(line)
+                and any(re.search(pattern, line) for pattern in self._tolerated) == excused]
 
     def trouble(self) -> list[str]:
-        return [line for line in self.text().splitlines() if TROUBLE.search(line)
-                and not any(re.search(pattern, line) for pattern in self._tolerated)]
+        return self._complaints(excused=False)
+
+    def excused(self) -> list[str]:
+        return self._complaints(excused=True)
 
     def excerpt(self, length: int = 150) -> str:
         """The lines from just before the first trouble, or else the last ones."""

@@ -10,7 +10,7 @@ set -euo pipefail
 
 packages=(
 	# The module, the debug kernel and the programs
-	build-essential gcc-multilib bc bison flex libelf-dev libssl-dev xz-utils
+	build-essential gcc-multilib bc bison flex libelf-dev libssl-dev xz-utils zstd
 	pkg-config libibverbs-dev librdmacm-dev liburing-dev libmnl-dev libjson-c-dev
 	# The VMs, which run the host's programs
 	qemu-system-x86 busybox-static cpio kmod procps iproute2 nftables

@@ -10,6 +10,11 @@ from .node import Node
 
 PACKETS = {"rxe": ["udp dport 4791"], "siw": ["tcp dport 618", "tcp sport 618"]}
 
+# When a read's answer is partly lost and an ack is repeated, soft-RoCE fails the queue pair but
+# leaves the read marked as a success, and warns of that at the end of rxe_completer(). Its other
+# warnings are inlined from some 500 lines further up, so the line number tells them apart.
+SHORT_READ_WARNING = r"WARNING: .* drivers/infiniband/sw/rxe/rxe_comp\.c:[78]\d\d rxe_completer\+"
+
 _tables = itertools.count()
 
 
@@ -36,6 +41,13 @@ def _fault(node: Node, begin: str, end: str) -> Iterator[None]:
     node.run(end)
 
 
+def _packet_fault(node: Node, begin: str, end: str) -> AbstractContextManager[None]:
+    # The warning comes from the node that reads, which may be any.
+    for neighbour in node.neighbours:
+        neighbour.console.tolerate(SHORT_READ_WARNING)
+    return _fault(node, begin, end)
+
+
 def filter_command(table: str, rules: str, net: int = 0) -> str:
     """Makes a netdev table for the packets that arrive. Its rules may use the counter "hits"."""
     chain = f"chain in {{ type filter hook ingress device eth{net} priority 0; {rules}; }}"
@@ -56,7 +68,7 @@ def black_hole(node: Node, source: Node | None = None, net: int = 0,
         return int(listing["nftables"][-1]["counter"]["packets"])
 
     drops = Drops(read)
-    with _fault(node, filter_command(table, rules, net), f"nft delete table netdev {table}"):
+    with _packet_fault(node, filter_command(table, rules, net), f"nft delete table netdev {table}"):
         yield drops
         drops.freeze()
 
@@ -75,7 +87,7 @@ def netem(node: Node, options: str, net: int = 0) -> Iterator[Drops]:
     before = read()
     drops = Drops(lambda: read() - before)
     change = f"tc qdisc change dev eth{net} root netem limit 100000"
-    with _fault(node, f"{change} {options}", change):
+    with _packet_fault(node, f"{change} {options}", change):
         yield drops
         drops.freeze()
 
@@ -94,6 +106,7 @@ def address_removed(node: Node, net: int = 0, ipv6: bool = False) -> AbstractCon
 
 @contextmanager
 def crashed(node: Node) -> Iterator[None]:
+    node.before_stop(node)
     node.crash()
     yield
     node.boot()

@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# Usage: kernels.sh 6.1|6.12|debug|source
+# Usage: kernels.sh 6.1|6.12|debug|coverage|source
 #
 # Puts a kernel in the cache, unless it is there, and prints its directory.
 # Nothing is installed on the host. A kernel's directory holds vmlinuz, build/
@@ -10,8 +10,9 @@
 set -euo pipefail
 shopt -s inherit_errexit
 
-config=$(dirname "$(realpath "$0")")/debug.config
-cache=${XDG_CACHE_HOME:-$HOME/.cache}/rdg
+here=$(dirname "$(realpath "$0")")
+# shellcheck source=tools/vm/cache.sh
+. "$here/cache.sh"
 
 # depends PACKAGE REGEX: the dependencies of PACKAGE that match.
 depends() {
@@ -47,16 +48,18 @@ make_source() {
 	rm -r usr/src usr/share
 }
 
-make_debug() {
+# make_custom SOURCE CONFIG...
+make_custom() {
 	local kmake=(make -s -C "$1" O="$PWD/build") siw=drivers/infiniband/sw/siw
 
 	unset MAKEFLAGS
-	"${kmake[@]}" KCONFIG_ALLCONFIG="$config" allnoconfig
-	if grep '^CONFIG_' "$config" | grep -vxFf build/.config; then
+	cat "${@:2}" >wanted.config
+	"${kmake[@]}" KCONFIG_ALLCONFIG="$PWD/wanted.config" allnoconfig
+	if grep '^CONFIG_' wanted.config | grep -vxFf build/.config; then
 		echo "Kconfig dropped the options above" >&2
 		return 1
 	fi
-	echo "Building the debug kernel, once: about 12 minutes on two cores"
+	echo "Building a kernel, once: up to 12 minutes on two cores"
 	"${kmake[@]}" -j"$(nproc)" bzImage modules
 	# Soft-iWARP takes a lock with bottom halves on that TCP takes in softirq.
 	# Lockdep would report that, and then stop checking rdg.
@@ -66,24 +69,6 @@ make_debug() {
 	cp siw/siw.ko "build/$siw"
 	"${kmake[@]}" INSTALL_MOD_PATH="$PWD" modules_install
 	ln -s build/arch/x86/boot/bzImage vmlinuz
-}
-
-# cached NAME COMMAND...: fills $cache/NAME by running COMMAND in it, once.
-cached() {
-	local dir=$cache/$1
-
-	mkdir -p "$cache"
-	(
-		flock 9
-		[ ! -e "$dir/.complete" ] || exit 0
-		echo "Preparing $dir"
-		rm -rf "$dir"
-		mkdir "$dir"
-		cd "$dir"
-		"${@:2}"
-		touch .complete
-	) 9>"$dir.lock" >&2
-	echo "$dir"
 }
 
 stock() {
@@ -98,6 +83,15 @@ source_version() {
 		sed -n 's/^Version: //p' | tr '~' -
 }
 
+# custom NAME CONFIG...
+custom() {
+	local source hash
+
+	source=$("$0" source)
+	hash=$({ grep -h CONFIG_ "${@:2}" | sort && declare -f make_custom; } | sha256sum)
+	cached "$1-${source##*/source-}-${hash:0:12}" make_custom "$source" "${@:2}"
+}
+
 case ${1-} in
 6.1)
 	stock linux-headers-amd64
@@ -109,12 +103,13 @@ source)
 	cached "source-$(source_version)" make_source
 	;;
 debug)
-	source=$("$0" source)
-	hash=$({ grep CONFIG_ "$config" | sort && declare -f make_debug; } | sha256sum)
-	cached "debug-${source##*/source-}-${hash:0:12}" make_debug "$source"
+	custom debug "$here/debug.config" "$here/checkers.config"
+	;;
+coverage)
+	custom coverage "$here/debug.config"
 	;;
 *)
-	echo "usage: $0 6.1|6.12|debug|source" >&2
+	echo "usage: $0 6.1|6.12|debug|coverage|source" >&2
 	exit 2
 	;;
 esac

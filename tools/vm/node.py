@@ -5,19 +5,21 @@ import json
 import re
 import socket
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .agent import Agent, GuestError, Process, Result
+from .agent import Agent, GuestError, Message, Process, Result
 from .console import Console
 from .qemu import TOP, Machine, spawn
 
 GUEST = TOP / "tools/vm/guest"
 NETWORK_TOOLS = re.compile(r"\b(ip|tc|nft|rdma link)\s")
+# Busybox is linked statically, so an emulated CPU starts it much sooner than kmod.
 UNLOAD = ("[ -d /sys/module/rdg ] || exit 0; "
-          "while read n </sys/module/rdg/refcnt && ((n)); do sleep 0.1; done; exec rmmod rdg")
+          "while read n </sys/module/rdg/refcnt && ((n)); do busybox sleep 0.02; done; "
+          "exec busybox rmmod rdg")
 
 
 @dataclass(frozen=True)
@@ -33,15 +35,19 @@ class Setup:
 
 
 class Node:
-    def __init__(self, machine: Machine, number: int, ports: Sequence[Path], logs: Path) -> None:
+    def __init__(self, machine: Machine, number: int, ports: Sequence[Path], log: Path,
+                 neighbours: Sequence["Node"]) -> None:
         self.machine = machine
+        self.neighbours = neighbours  # all the cluster's nodes, this one included
         self.number = number
         self.name = f"node{number}"
         self.ips = (f"192.0.2.{number}", f"198.51.100.{number}")
         self.ip6s = (f"2001:db8:1::{number}", f"2001:db8:2::{number}")
         self.ip, self.ip6 = self.ips[0], self.ip6s[0]
         self.setup = Setup()
-        self.console = Console(logs / f"{self.name}.log")
+        self.console = Console(log)
+        # Called before the power is cut on purpose, to fetch what would be lost.
+        self.before_stop: Callable[[Node], None] = lambda node: None
         self._ports = ports
         self._qemu: subprocess.Popen[bytes] | None = None
         self._agent: Agent
@@ -112,19 +118,24 @@ class Node:
         """The commands that have not ended."""
         return list(self._agent.running.values())
 
-    def load(self, params: str | None = None, timeout: float = 60) -> None:
-        module = self.machine.directory / "rdg.ko"
-        self.run(f"insmod {module} {self.setup.params if params is None else params}", timeout)
+    def load(self, params: str | None = None, timeout: float = 60,
+             module: Path | None = None) -> None:
+        params = self.setup.params if params is None else params
+        self.run(f"busybox insmod {module or self.machine.module} {params}", timeout)
 
     def unload(self, timeout: float = 30) -> None:
         """Unloads the module, if loaded, as soon as its last socket has closed."""
         self.run(UNLOAD, timeout)
 
     def read(self, path: str) -> str:
-        return self.run(f"cat {path}").stdout
+        return self._agent.start(path, Message.READ_FILE).wait().stdout
+
+    def write(self, path: str, value: object) -> None:
+        """Writes a line to a file that exists."""
+        self._agent.start(f"{path}\0{value}\n", Message.WRITE_FILE).wait()
 
     def sysctl(self, name: str, value: object) -> None:
-        self.run(f"echo '{value}' >/proc/sys/{name.replace('.', '/')}")
+        self.write(f"/proc/sys/{name.replace('.', '/')}", value)
 
     def counters(self) -> dict[str, int]:
         lines = self.read("/proc/net/rdg/counters").splitlines()
@@ -137,6 +148,6 @@ class Node:
     def check(self) -> None:
         """Raises GuestError if the node is dead or silent, or its kernel complained."""
         if self.up:
-            self.run("true")
+            self.read("/proc/uptime")
         if trouble := self.console.trouble():
             raise GuestError(f"{self}: {trouble[0]}")

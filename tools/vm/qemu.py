@@ -40,12 +40,15 @@ class Machine:
     out: Path  # the build tree
     kernel: str
     cpus: int = 2
-    kunit: bool = False
     leaks: bool = False  # kmemleak is on, which halves the debug kernel's speed
 
     @property
     def debug(self) -> bool:
-        return self.kernel in ("debug", "coverage")
+        return self.kernel == "debug"
+
+    @property
+    def stock(self) -> bool:
+        return self.kernel not in ("debug", "coverage")
 
     @property
     def slow(self) -> int:
@@ -56,13 +59,19 @@ class Machine:
     def directory(self) -> Path:
         return self.out.resolve() / self.kernel
 
+    @property
+    def module(self) -> Path:
+        """rdg.ko without its debug information, which a guest would copy at every load."""
+        return self.directory / "guest.ko"
+
     def command(self, node: int, console: Path, agent: int, ports: Sequence[Path]) -> list[str]:
         kernel = (self.directory / "kernel").resolve()
+        image = self.directory / "vmlinux" if self.stock else kernel / "vmlinuz"
         argv = [
             "qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot",
             "-M", "q35,sata=off,smbus=off,smm=off", *_accelerator(),
             "-smp", str(self.cpus), "-m", "1536",
-            "-kernel", f"{kernel}/vmlinuz", "-initrd", f"{self.directory}/initramfs.cpio",
+            "-kernel", str(image), "-initrd", f"{self.directory}/initramfs.cpio",
             "-append", " ".join(self._arguments(node, kernel)),
             "-chardev", f"file,id=console,path={console},append=on", "-serial", "chardev:console",
             "-chardev", f"socket,id=agent,fd={agent}",
@@ -90,7 +99,7 @@ class Machine:
             "initcall_blacklist=acpi_init pci=noacpi pnpacpi=off" if self.debug else "",
             # Until guest/init is done, further CPUs would only compete with other guests.
             "maxcpus=1 noreplace-smp",
-            f"kunit.enable={self.kunit:d}",
+            "" if self.stock else "kunit.enable=1",
             "kmemleak=off" if self.debug and not self.leaks else "",
             f'RDG_NODE={node} RDG_SLOW={self.slow} RDG_TOP="{TOP}"',
             f'RDG_OUT="{self.out.resolve()}" RDG_KERNEL="{kernel}"',

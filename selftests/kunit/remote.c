@@ -1,0 +1,256 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The test's end of the protocol: the log of what comes, and the means to send. */
+
+#include <linux/unaligned.h>
+
+#include "rig.h"
+
+static void rig_log_lease_record(struct seq_buf *log, const struct rdg_record *rec)
+{
+	static const char * const accesses[] = {
+		[RDG_ACCESS_READ] = "READ", [RDG_ACCESS_WRITE] = "WRITE",
+		[RDG_ACCESS_ATOMIC] = "ATOMIC",
+	};
+
+	if (rec->type == RDG_REC_ASK)
+		seq_buf_printf(log, " %s%llu+%u", accesses[rec->access], rec->value, rec->slice);
+	else if (rec->type == RDG_REC_RETURN && rec->unused)
+		seq_buf_printf(log, " RETURN%llu/%x", rec->value, rec->unused);
+	else if (rec->type == RDG_REC_RETURN)
+		seq_buf_printf(log, " RETURN%llu", rec->value);
+	else if (rec->cause)
+		seq_buf_printf(log, " DENY%u", rec->cause);
+	else
+		seq_buf_puts(log, " LEASE");
+}
+
+static void rig_log_record(struct rig *rig, const struct rdg_record *rec)
+{
+	if (rec->type == RDG_REC_PATH) {
+		seq_buf_puts(&rig->log, rec->value ? " PATH" : " NOPATH");
+		rig->offer = *rec;
+		return;
+	}
+	if (rec->type >= RDG_REC_ASK) {
+		rig_log_lease_record(&rig->log, rec);
+		return;
+	}
+	seq_buf_printf(&rig->log, " %c", "?DFMLAEGR"[rec->type]);
+	if (rec->type <= RDG_REC_FIRST)
+		seq_buf_printf(&rig->log, "%u>", rec->sport);
+	seq_buf_printf(&rig->log, "%llu", rec->type == RDG_REC_REFUSE ? rec->value : rec->dport);
+
+	if (rig->payload_len + rec->len <= RIG_PAYLOAD_MAX)
+		memcpy(rig->payload + rig->payload_len, rec->payload, rec->len);
+	rig->payload_len += rec->len;
+}
+
+/* The frame is in rig->flat. Return: whether it is well formed. */
+bool rig_log_frame(struct rig *rig, u32 len)
+{
+	static const char * const closes[] = {
+		"", " ASK", " STAY", " AGREED", " GOODBYE", " DENIED", " MOVE", " FAILBACK"
+	};
+	int used, at = rdg_header_parse(&rig->last, rig->flat, len);
+	struct rdg_record rec;
+
+	if (at < 0)
+		return false;
+	if (at < len || rig->last.close)
+		seq_buf_puts(&rig->log, " |");
+	for (; at < len; at += used) {
+		used = rdg_record_parse(&rec, rig->flat + at, len - at);
+		if (used < 0)
+			return false;
+		rig_log_record(rig, &rec);
+		if (rig->hooks && rig->hooks->record)
+			rig->hooks->record(rig, &rec);
+	}
+	seq_buf_puts(&rig->log, closes[rig->last.close]);
+	if (rig->hooks && rig->hooks->header)
+		rig->hooks->header(rig, &rig->last);
+	return true;
+}
+
+/* Empty @log. Return: what it held, less the @separator before its first entry. */
+const char *rig_take_text(struct rig *rig, struct seq_buf *log, const char *separator)
+{
+	const char *text = seq_buf_used(log) ? seq_buf_str(log) + strlen(separator) : "";
+
+	text = kunit_kstrdup_const(rig->test, text, GFP_KERNEL);
+	seq_buf_clear(log);
+	return text;
+}
+
+const char *rig_sent(struct rig *rig)
+{
+	return rig_take_text(rig, &rig->log, " | ");
+}
+
+int rig_knock(struct rig *rig, struct rdg_peer_key ends, const struct rdg_hello *hello)
+{
+	struct rig_link *link = rig_link_create(rig, &ends);
+	struct rdg_wire_hello request, reply;
+
+	KUNIT_ASSERT_NOT_NULL(rig->test, link);
+	rdg_hello_build(&request, hello);
+	if (rdg_link_request(&link->base, rig->rn, &ends, &request, sizeof(request), &reply))
+		rig_link_adopt(rig, link);
+	else
+		link->closed = true;
+	KUNIT_ASSERT_EQ(rig->test, rdg_hello_parse(&rig->answer, &reply, sizeof(reply)), 0);
+	KUNIT_ASSERT_EQ(rig->test, !!rig->answer.reject, link->closed);
+	return rig->answer.reject;
+}
+
+void rig_request(struct rig *rig, u64 next)
+{
+	rig_drop_link(rig);
+	rig_release_links(rig);
+	rig->hello.next = next;
+	KUNIT_ASSERT_EQ(rig->test, rig_knock(rig, rig_ends(RIG_LOCAL, RIG_REMOTE), &rig->hello), 0);
+	rig->hello.epoch = rig->answer.epoch;
+}
+
+void rig_confirm(struct rig *rig)
+{
+	rig->reply.credits = RIG_PLENTY;
+	rig_deliver(rig, RDG_CLOSE_NONE);
+	KUNIT_ASSERT_EQ(rig->test, rig->peer->state, RDG_PEER_UP);
+	rdg_link_posted(&rig->link->base, RIG_PLENTY);
+}
+
+void rig_connect(struct rig *rig, u64 next)
+{
+	rig_request(rig, next);
+	rig_confirm(rig);
+}
+
+void rig_answer(struct rig_link *link, const struct rdg_hello *hello)
+{
+	struct rdg_wire_hello reply;
+
+	link->unanswered = false;
+	rdg_hello_build(&reply, hello);
+	rdg_link_replied(&link->base, &reply, sizeof(reply));
+}
+
+/* Return: the length of what comes before the payload. */
+static size_t rig_put_fields(void *body, const struct rdg_record *rec)
+{
+	switch (rec->type) {
+	case RDG_REC_FIRST:
+		put_unaligned_be32(rec->total, body);
+		return sizeof(struct rdg_wire_first);
+	case RDG_REC_GRANT:
+		put_unaligned_be64(rec->value, body);
+		return sizeof(struct rdg_wire_grant);
+	case RDG_REC_REFUSE:
+		*(struct rdg_wire_refuse *)body = (struct rdg_wire_refuse) {
+			cpu_to_be64(rec->value), rec->cause
+		};
+		return sizeof(struct rdg_wire_refuse);
+	case RDG_REC_ASK:
+		*(struct rdg_wire_ask *)body = (struct rdg_wire_ask) {
+			cpu_to_be64(rec->cookie), cpu_to_be64(rec->op), cpu_to_be64(rec->value),
+			cpu_to_be32(rec->slice), cpu_to_be32(rec->total), rec->access
+		};
+		return sizeof(struct rdg_wire_ask);
+	case RDG_REC_LEASE:
+		*(struct rdg_wire_lease *)body = (struct rdg_wire_lease) {
+			cpu_to_be64(rec->value), cpu_to_be32(rec->rkey), rec->cause
+		};
+		return sizeof(struct rdg_wire_lease);
+	case RDG_REC_RETURN:
+		*(struct rdg_wire_return *)body = (struct rdg_wire_return) {
+			rec->value, cpu_to_be16(rec->unused)
+		};
+		return sizeof(struct rdg_wire_return);
+	case RDG_REC_PATH:
+		*(struct rdg_wire_path *)body = (struct rdg_wire_path) {
+			cpu_to_be64(rec->value), cpu_to_be32(rec->rkey)
+		};
+		return offsetof(struct rdg_wire_path, addr);
+	default:
+		return 0;
+	}
+}
+
+void rig_put(struct rig *rig, const struct rdg_record *rec)
+{
+	struct rdg_wire_record *wire = page_address(rig->arrival.page) + rig->arrival.len;
+	u8 *body = (u8 *)(wire + 1), *end = body;
+
+	if (rec->flags) {
+		put_unaligned_be64(rec->cookie, end);
+		end += sizeof(struct rdg_wire_cookie);
+	}
+	end += rig_put_fields(end, rec);
+	memcpy(end, rec->payload ?: rig->pattern, rec->len);
+	end += rec->len;
+
+	*wire = (struct rdg_wire_record) {
+		.type	= rec->type,
+		.flags	= rec->flags,
+		.length	= cpu_to_be16(end - body),
+		.sport	= cpu_to_be16(rec->sport),
+		.dport	= cpu_to_be16(rec->dport),
+	};
+	rig->arrival.len += end - (u8 *)wire;
+}
+
+void rig_record(struct rig *rig, u8 type, u16 dport, u64 value, u32 len)
+{
+	rig_put(rig, &(struct rdg_record) {
+		.type	= type,
+		.sport	= type <= RDG_REC_FIRST ? RIG_SPORT : 0,
+		.dport	= dport,
+		.value	= value,
+		.total	= value,
+		.len	= len,
+		.cause	= type == RDG_REC_REFUSE ? RDG_REFUSE_NO_PORT : 0,
+	});
+}
+
+void rig_deliver_as(struct rig *rig, const struct rdg_header *hdr)
+{
+	struct rdg_wire_frame *wire = page_address(rig->arrival.page);
+	struct rig_link *link = rig->link;
+
+	KUNIT_ASSERT_NOT_NULL(rig->test, link);
+	*wire = (struct rdg_wire_frame) {
+		.flags		= hdr->flags,
+		.close		= hdr->close,
+		.credits	= cpu_to_be16(hdr->credits),
+		.seq		= cpu_to_be32(hdr->seq),
+		.ack		= cpu_to_be64(hdr->ack),
+	};
+	rdg_link_receive(&link->base, &rig->arrival);
+	rig->arrival.len = sizeof(*wire);
+	rdg_link_posted(&link->base, 1);
+}
+
+void rig_deliver(struct rig *rig, enum rdg_close close)
+{
+	bool resumes = rig->hello.epoch == rig->peer->epoch;
+	struct rdg_header hdr = rig->reply;
+
+	/* ACK_NOW keeps the ack timer out of it. */
+	hdr.flags |= RDG_FRAME_ACK_NOW;
+	hdr.close = close;
+	hdr.seq = resumes ? lower_32_bits(rig->peer->rx_next) : 0;
+	rig->reply = (struct rdg_header) { .ack = hdr.ack };
+	rig_deliver_as(rig, &hdr);
+}
+
+void rig_ack(struct rig *rig, u64 ack)
+{
+	rig->reply.ack = ack;
+	rig_deliver(rig, RDG_CLOSE_NONE);
+}
+
+void rig_grant(struct rig *rig, u16 dport, u64 limit)
+{
+	rig_record(rig, RDG_REC_GRANT, dport, limit, 0);
+	rig_deliver(rig, RDG_CLOSE_NONE);
+}

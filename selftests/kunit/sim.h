@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Simulated time. In this build the module's jiffies, timers and work items are
+ * the test's to advance and to run, in its own thread. So a test does the same
+ * every time, however slow the machine, and an hour costs no time at all.
+ */
+#ifndef _RDG_SIM_H
+#define _RDG_SIM_H
+
+#include <linux/types.h>
+
+/* Run the timer or work item that is due first. Return: false if none is due. */
+bool sim_step(void);
+/* Move the clock on to @until, or to the next timer if that comes sooner. */
+void sim_advance(unsigned long until);
+/* Move the clock on, as if the machine had been suspended. */
+void sim_skip(unsigned long delay);
+/* Whether no timer or work item is pending. */
+bool sim_is_empty(void);
+
+/*
+ * A call that would sleep runs whatever is due, and after that calls @hook until
+ * what it waits for has happened. If @hook returns false, it really sleeps.
+ */
+void sim_while_asleep(bool (*hook)(void *data), void *data);
+
+#endif /* _RDG_SIM_H */
