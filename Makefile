@@ -26,7 +26,7 @@ module_sources := $(wildcard Kbuild VERSION net include selftests/kunit)
 define kbuild
 	mkdir -p $(1)/selftests
 	$(foreach s,$(module_sources),cp -rsf $(abspath $(s)) $(1)/$(dir $(s)) &&) true
-	find $(1) -xtype l -delete
+	find $(addprefix $(1)/,$(module_sources)) -xtype l -delete
 	+$(MAKE) $(if $(V),V=$(V),-s) -C $(2) M=$(1) CONFIG_DEBUG_INFO_BTF_MODULES= $(3) modules
 endef
 
@@ -102,7 +102,6 @@ needs.coverage := $(O)/coverage/kunit/rdg.ko $(O)/coverage/releases
 
 test_kernels := $(or $(KERNEL),6.12 6.1)
 all_kernels := $(or $(KERNEL),6.12 6.1 debug siw)
-soak_kernels := $(or $(KERNEL),6.12 debug)
 shell_kernel := $(or $(KERNEL),6.12)
 
 .PHONY: test test-debug test-all test-iwarp test-install test-host soak coverage shell demo bench
@@ -130,9 +129,9 @@ test-host: selftests
 
 soak: export RESETS ?= 1000
 soak: export DATAGRAMS ?= 1000000
-soak: export FUZZ_SECONDS ?= 600
-soak: $(call needs,$(soak_kernels))
-	$(call run_tests,soak,$(soak_kernels))
+soak: $(call needs,$(shell_kernel) $(if $(KERNEL)$(SUITE),,debug))
+	$(call run_tests,soak,$(shell_kernel))
+	$(if $(KERNEL)$(SUITE),,$(call run_tests,soak,debug) --suite kunit)
 
 demo: vm-$(shell_kernel) selftests
 	$(PYTHON) selftests/demo.py $(O) $(shell_kernel)
@@ -145,8 +144,7 @@ bench: vm-$(shell_kernel)
 coverage: $(call needs,coverage)
 	rm -rf $(O)/coverage/gcov
 	$(call run_tests,all,coverage)
-	gcovr --root $(O)/coverage --filter net/rdg/ --fail-under-line 85 --print-summary \
-		--txt --html-details $(O)/coverage/gcov/index.html $(O)/coverage/gcov
+	selftests/coverage.sh $(O)/coverage
 
 shell: vm-$(shell_kernel) selftests
 	PYTHONPATH=tools $(PYTHON) -m vm --out $(O) --kernel $(shell_kernel) \

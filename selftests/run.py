@@ -62,6 +62,8 @@ def main():
     scope = "short" if args.suite and args.scope == "quick" else args.scope
     jobs = [plan.make_job(out, test, platform) for platform in args.platforms for test in tests
             if plan.is_wanted(test, platform, scope)]
+    for platform in {*args.platforms} - {"host", *(job.platform for job in jobs)}:
+        note(f"none of these tests runs on {platform}")
     for directory in {job.boot.machine.directory for job in jobs}:
         shutil.rmtree(directory / "logs", ignore_errors=True)
     run_side_by_side(plan.Queue(jobs), args.jobs, report)

@@ -54,7 +54,7 @@ def is_wanted(test: Test, platform: str, scope: str) -> bool:
         return True
     if needs.soak != (scope == "soak") or (needs.long and scope != "all"):
         return False
-    return scope in ("short", "all") or platform in needs.usual_kernels
+    return scope != "quick" or platform in needs.usual_kernels
 
 
 def make_job(out, test: Test, platform: str) -> Job:

@@ -3,6 +3,7 @@
 
 import multiprocessing
 import multiprocessing.connection
+import os
 import threading
 
 from lib import context
@@ -11,15 +12,19 @@ from .report import Outcome, Recorder
 from .runner import Runner
 
 
-def _work(number, jobs, pipe, unused):
+def _end_with_parent():
+    """The guests in turn end with this process."""
+    multiprocessing.parent_process().join()
+    os._exit(1)
+
+
+def _work(number, jobs, pipe):
     """Sends the parent notes, outcomes, and None to ask for the index of the next job."""
     def send(message):
         with sending:
             pipe.send(message)
 
-    # With the parent's ends closed here, its death ends this process at the next message.
-    for end in unused:
-        end.close()
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     sending = threading.Lock()
     context.write = send
     with Runner(f"cluster{number}", Recorder(send)) as runner:
@@ -30,11 +35,11 @@ def _work(number, jobs, pipe, unused):
 def run_side_by_side(queue, clusters, report):
     """A test's notes are held back until its result, unless no other test can come between."""
     clusters = min(clusters, len(queue.jobs))
-    workers, held = {}, {}
+    workers, held, dismissed = {}, {}, set()
     for number in range(1, clusters + 1):
         ours, theirs = multiprocessing.Pipe()
         workers[ours] = multiprocessing.get_context("fork").Process(
-            target=_work, args=(number, queue.jobs, theirs, [*workers, ours]), daemon=True)
+            target=_work, args=(number, queue.jobs, theirs), daemon=True)
         held[ours] = []
         workers[ours].start()
         theirs.close()
@@ -43,24 +48,29 @@ def run_side_by_side(queue, clusters, report):
         while held[pipe]:
             context.write(held[pipe].pop(0))
 
+    def serve(pipe):
+        message = pipe.recv()
+        if message is None:
+            index = queue.take(pipe)
+            pipe.send(index)
+            if index is None:
+                dismissed.add(pipe)
+        elif isinstance(message, Outcome):
+            release(pipe)
+            report.add(message)
+        else:
+            held[pipe].append(message)
+            if clusters == 1:
+                release(pipe)
+
     while workers:
         for pipe in multiprocessing.connection.wait(workers):
             try:
-                message = pipe.recv()
-            except EOFError:
+                serve(pipe)
+            except (EOFError, ConnectionError):
                 release(pipe)
                 worker = workers.pop(pipe)
                 worker.join()
-                if worker.exitcode:
-                    report.add(Outcome(f"a cluster's process ended with {worker.exitcode}",
+                if worker.exitcode or pipe not in dismissed:
+                    report.add(Outcome(f"a cluster's process ended with status {worker.exitcode}",
                                        False, 0))
-                continue
-            if message is None:
-                pipe.send(queue.take(pipe))
-            elif isinstance(message, Outcome):
-                release(pipe)
-                report.add(message)
-            else:
-                held[pipe].append(message)
-                if clusters == 1:
-                    release(pipe)

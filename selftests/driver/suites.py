@@ -73,6 +73,10 @@ def harness_test(out, suite, cases):
 
 def run_kunit(node, params):
     """The suites run as the module loads. Returns the output of each."""
+    # Cases choose the allocation that is to fail. These let it be any, and keep that quiet.
+    for kind in "failslab", "fail_page_alloc":
+        for name in "ignore-gfp-wait", "verbose":
+            node.write(f"/sys/kernel/debug/{kind}/{name}", 0)
     node.load(params, 120, node.machine.directory / "kunit/rdg.ko")
     suites = node.run(f"ls {KUNIT}").stdout.split()
     assert suites, "the module has no KUnit suites"
@@ -88,7 +92,7 @@ def kunit_cases(report, node):
 
 def kunit_soak(report, node):
     """Each load runs further rounds of the fuzzer, with the seeds that come next."""
-    deadline = time.monotonic() + int(os.environ["FUZZ_SECONDS"])
+    deadline = time.monotonic() + int(os.environ.get("FUZZ_SECONDS", 600))
     seed, tally = context.seed, Counter()
     while time.monotonic() < deadline:
         results = run_kunit(node, f"fuzz_seed={seed} fuzz_rounds={SOAK_ROUNDS}")["rdg_fuzz"]

@@ -138,7 +138,7 @@ void rig_cancel(struct rig *rig, u16 sport)
 
 int rig_recv(struct rig *rig, u16 port)
 {
-	struct kvec vec = { rig->payload, RIG_PAYLOAD_MAX };
+	struct kvec vec = { rig->received, RIG_PAYLOAD_MAX };
 	struct msghdr msg = {};
 
 	return kernel_recvmsg(rig->sockets[port - 1], &msg, &vec, 1, vec.iov_len, MSG_DONTWAIT);

@@ -215,7 +215,7 @@ unsigned int rig_exposures(const struct rig_link *link)
 
 struct rdg_link *rdg_verbs_create(struct rdg_net *rn, const struct rdg_peer_key *key)
 {
-	struct rig_link *link = rig_link_create(plugged, key);
+	struct rig_link *link = plugged->no_links ? NULL : rig_link_create(plugged, key);
 
 	return link ? &link->base : NULL;
 }

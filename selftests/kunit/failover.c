@@ -253,8 +253,10 @@ static void a_scout_that_fails_begins_the_wait_again(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, answer_scouts(rig, RDG_REJECT_BUSY, 2), 2);
 	KUNIT_EXPECT_EQ(test, answer_scouts(rig, RDG_REJECT_WELCOME, 9), 9);
 
-	/* So does one that gets no answer at all. */
+	/* So does one that gets no answer at all, or cannot even leave. */
 	rig_wait(rig, 4000);
+	KUNIT_ASSERT_NOT_NULL(test, rig->scout);
+	rdg_link_failed(&rig->scout->base, RDG_REASON_NO_ROUTE);
 	KUNIT_EXPECT_GE(test, answer_scouts(rig, RDG_REJECT_WELCOME, 100), 10);
 	KUNIT_EXPECT_EQ(test, rig->peer->reason, RDG_REASON_FAILBACK);
 }

@@ -176,7 +176,7 @@ bool fuzz_recv(struct fuzz *f, u16 port)
 	}
 	if (!fuzz_check(f, len == f->rx.queues[port - 1][*read].len))
 		return false;
-	fuzz_check(f, !memcmp(f->rig->payload,
+	fuzz_check(f, !memcmp(f->rig->received,
 			      fuzz_bytes(f, f->rx.queues[port - 1][*read].id, 0, len), len));
 	++*read;
 	fuzz_tally[FUZZ_RECEIVES]++;

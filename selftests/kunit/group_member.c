@@ -112,7 +112,7 @@ static void a_part_out_of_turn_spoils_only_its_datagram(struct kunit *test)
 	rig_run(gr->rig);
 	KUNIT_EXPECT_EQ(test, rig_recv(gr->rig, 1), 2000);
 	KUNIT_EXPECT_EQ(test, rig_recv(gr->rig, 1), 1000);
-	KUNIT_EXPECT_MEMEQ(test, gr->rig->payload, gr->rig->pattern, 1000);
+	KUNIT_EXPECT_MEMEQ(test, gr->rig->received, gr->rig->pattern, 1000);
 }
 
 static void a_large_datagram_is_pulled_or_else_asked_for(struct kunit *test)
@@ -237,7 +237,7 @@ static void a_socket_that_connects_elsewhere_leaves_the_sender(struct kunit *tes
 static void foreign_and_forged_packets_are_dropped(struct kunit *test)
 {
 	struct group_rig *gr = join(test);
-	struct rdg_wire_group *wire = (void *)gr->rig->payload;
+	struct rdg_wire_group *wire = (void *)gr->message;
 	struct rig *rig = gr->rig;
 
 	cast_part(gr, 10, 0, 0);
@@ -276,6 +276,45 @@ static void one_address_has_a_limited_number_of_senders(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rig_count(gr->rig, group_limit), 1);
 }
 
+static void a_poll_from_beyond_means_that_the_member_was_dropped(struct kunit *test)
+{
+	struct group_rig *gr = join(test);
+
+	poll(gr, 11, 11);
+	KUNIT_EXPECT_STREQ(test, group_sent(gr), "JOIN");
+	group_expect_event(gr, RDG_GROUP_LOST, ECONNRESET);
+}
+
+static void a_datagram_arrives_once_whichever_allocation_fails(struct kunit *test)
+{
+	struct group_rig *gr = join(test);
+	struct rig *rig = gr->rig;
+	bool struck = true;
+	u64 seq, reads;
+
+	for (seq = 10; struck; seq++) {
+		reads = rig_count(rig, rdma_reads);
+		sim_fail_nth(seq - 9);
+		cast_pull(gr, seq, RDG_GROUP_SMALL + 1, 1);
+		poll(gr, seq, seq + 1);
+		rig_run(rig);
+		if (!rig->link)
+			rig_connect(rig, rig->peer->tx_next);
+		if (rig_count(rig, rdma_reads) != reads)
+			answer_pull(gr, RDG_DENY_NONE);
+		rig_run(rig);
+		struck = sim_fail_nth(0);
+
+		post_data(gr, seq, RDG_GROUP_SMALL + 1);
+		rig_pass(rig, 100);
+		group_sent(gr);
+		KUNIT_ASSERT_EQ(test, gr->last[RDG_GROUP_ACK].seq, seq + 1);
+		KUNIT_ASSERT_EQ(test, rig_recv(rig, 1), RDG_GROUP_SMALL + 1);
+		KUNIT_ASSERT_EQ(test, rig_recv(rig, 1), -EAGAIN);
+	}
+	KUNIT_EXPECT_LT(test, rig_count(rig, group_rx_pulls), seq - 10);
+}
+
 static struct kunit_case rdg_group_member_cases[] = {
 	KUNIT_CASE(a_gap_is_asked_for_and_holds_up_what_follows),
 	KUNIT_CASE(a_part_out_of_turn_spoils_only_its_datagram),
@@ -290,6 +329,8 @@ static struct kunit_case rdg_group_member_cases[] = {
 	KUNIT_CASE(foreign_and_forged_packets_are_dropped),
 	KUNIT_CASE(a_flood_of_multicast_cannot_shut_out_its_repair),
 	KUNIT_CASE(one_address_has_a_limited_number_of_senders),
+	KUNIT_CASE(a_poll_from_beyond_means_that_the_member_was_dropped),
+	KUNIT_CASE(a_datagram_arrives_once_whichever_allocation_fails),
 	{}
 };
 

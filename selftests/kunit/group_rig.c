@@ -55,6 +55,7 @@ struct group_rig *group_rig_create(struct kunit *test)
 	struct rig *rig = test->priv;
 
 	gr->rig = rig;
+	gr->message = rig_alloc(test, RIG_FRAME_SIZE);
 	gr->stream = 1;
 	gr->ticket = 1;
 	seq_buf_init(&gr->log, rig_alloc(test, GROUP_LOG_SIZE), GROUP_LOG_SIZE);
@@ -71,7 +72,7 @@ struct group_rig *group_rig_create(struct kunit *test)
 static const u8 *group_build(struct group_rig *gr, struct rdg_group_hdr *hdr, const void *body,
 			     u32 len)
 {
-	u8 *message = gr->rig->payload;
+	u8 *message = gr->message;
 
 	hdr->group = htonl(RIG_GROUP);
 	hdr->port = RIG_GROUP_PORT;

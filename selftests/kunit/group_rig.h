@@ -24,6 +24,7 @@ struct group_rig {
 	struct rig		*rig;
 	struct seq_buf		log;
 	struct rdg_group_hdr	last[RDG_GROUP_LEAVE + 1];	/* by type */
+	u8			*message;	/* our last */
 	u64			stream;		/* for our messages, as is the next */
 	u32			ticket;
 };

@@ -225,6 +225,47 @@ static void an_orphan_over_the_limit_gives_up_at_once(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rig_count(gr->rig, sockets), 1);
 }
 
+static void a_member_is_served_whichever_allocation_fails(struct kunit *test)
+{
+	struct group_rig *gr = admit(test);
+	struct rig *rig = gr->rig;
+	bool struck = true;
+	u64 seq;
+
+	for (seq = 1; struck; seq++) {
+		sim_fail_nth(seq);
+		gr->ticket++;
+		/* A member repeats its JOIN, and the second does no harm if the first was taken. */
+		join(gr, RDG_GROUP_HEARD);
+		rig_run(rig);
+		join(gr, RDG_GROUP_HEARD);
+		rig_run(rig);
+		send(gr, RDG_GROUP_SMALL + 1, 0);
+		ack(gr, seq, RDG_GROUP_CREDIT, 0x1);
+		rig_run(rig);
+		struck = sim_fail_nth(0);
+
+		rig_pass(rig, POLL_DELAY_MS);
+		group_sent(gr);
+		KUNIT_ASSERT_EQ(test, gr->last[RDG_GROUP_POLL].ticket, gr->ticket);
+		KUNIT_ASSERT_EQ(test, gr->last[RDG_GROUP_DATA].seq, seq);
+		ack(gr, seq + 1, RDG_GROUP_CREDIT, 0);
+		rig_ack(rig, rig->peer->tx_next);
+		rig_run(rig);
+		KUNIT_ASSERT_EQ(test, rig_count(rig, group_tx_delivered), seq);
+	}
+	KUNIT_EXPECT_GT(test, seq, 4);
+}
+
+static void the_number_of_groups_has_a_limit(struct kunit *test)
+{
+	struct group_rig *gr = group_rig_create(test);
+
+	gr->rig->rn->cfg.max_groups = 0;
+	KUNIT_EXPECT_EQ(test, try_send(gr, 0, 0), -ENOBUFS);
+	KUNIT_EXPECT_EQ(test, rig_count(gr->rig, group_limit), 1);
+}
+
 static struct kunit_case rdg_group_sender_cases[] = {
 	KUNIT_CASE(small_datagrams_go_in_parts_and_large_ones_are_offered),
 	KUNIT_CASE(a_full_queue_pair_stops_a_datagram_between_its_parts),
@@ -237,6 +278,8 @@ static struct kunit_case rdg_group_sender_cases[] = {
 	KUNIT_CASE(a_closed_socket_still_repairs_and_admits_nobody),
 	KUNIT_CASE(an_orphan_gives_up_in_time),
 	KUNIT_CASE(an_orphan_over_the_limit_gives_up_at_once),
+	KUNIT_CASE(a_member_is_served_whichever_allocation_fails),
+	KUNIT_CASE(the_number_of_groups_has_a_limit),
 	{}
 };
 

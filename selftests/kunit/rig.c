@@ -103,6 +103,7 @@ static void rig_alloc_buffers(struct rig *rig)
 	rig->arrival.len = sizeof(struct rdg_wire_frame);
 	rig->flat = rig_alloc(test, RIG_FRAME_SIZE);
 	rig->payload = rig_alloc(test, RIG_PAYLOAD_MAX);
+	rig->received = rig_alloc(test, RIG_PAYLOAD_MAX);
 	rig->pattern = rig_alloc(test, RIG_PAYLOAD_MAX);
 	prandom_seed_state(&random, 1);
 	prandom_bytes_state(&random, rig->pattern, RIG_PAYLOAD_MAX);

@@ -83,6 +83,7 @@ struct rig {
 	unsigned int		room;		/* frames that the link will still take */
 	struct rdg_header	reply;		/* the ack and credits of our next frame */
 	bool			slow_release;	/* closed links are not destroyed yet */
+	bool			no_links;	/* there is no memory for one */
 	bool			no_mrs;		/* the device refuses to expose memory */
 	bool			broken;		/* the device fails whatever is posted */
 	bool			has_alternate;	/* RIG_ALT_LOCAL is an address of the node */
@@ -100,6 +101,7 @@ struct rig {
 	u8			*payload;	/* of every datagram, end to end */
 	u32			payload_len;
 
+	u8			*received;	/* by the last rig_recv() */
 	u8			*pattern;	/* what every datagram starts with */
 	u8			*flat;
 	struct rdg_arrival	arrival;	/* our next frame */
@@ -215,7 +217,7 @@ void rig_set(struct rig *rig, u16 port, int name, int value);
 int rig_sendmsg(struct rig *rig, const struct rig_send *send);
 void rig_send(struct rig *rig, u16 sport, u16 dport, u32 len);
 void rig_cancel(struct rig *rig, u16 sport);
-/* Return: the length of the next datagram, which is then in rig->payload; or -EAGAIN. */
+/* Return: the length of the next datagram, which is then in rig->received; or -EAGAIN. */
 int rig_recv(struct rig *rig, u16 port);
 /* Return: the type of the next notice, of which @size bytes are copied; or -EAGAIN. */
 int rig_notice(struct rig *rig, u16 port, void *notice, size_t size);

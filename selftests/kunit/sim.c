@@ -29,6 +29,7 @@ static struct sim_event {
 } sim_events[SIM_EVENTS];
 static unsigned int sim_count;
 
+static unsigned int sim_nth;
 static bool (*sim_hook)(void *data);
 static void *sim_hook_data;
 
@@ -74,6 +75,7 @@ bool sim_step(void)
 	if (!sim_count || time_is_after_jiffies(sim_events->at))
 		return false;
 	sim_cancel(sim_events->item);
+	swap(current->fail_nth, sim_nth);
 	if (is_timer) {
 		local_bh_disable();
 		timer->function(timer);
@@ -81,7 +83,14 @@ bool sim_step(void)
 	} else {
 		work->func(work);
 	}
+	swap(current->fail_nth, sim_nth);
 	return true;
+}
+
+bool sim_fail_nth(unsigned int nth)
+{
+	swap(nth, sim_nth);
+	return !nth;
 }
 
 void sim_advance(unsigned long until)

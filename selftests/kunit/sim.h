@@ -15,6 +15,11 @@ bool sim_step(void);
 void sim_advance(unsigned long until);
 /* Move the clock on, as if the machine had been suspended. */
 void sim_skip(unsigned long delay);
+/*
+ * Fail the @nth allocation that timers and work items make from now on, or with 0
+ * none. Return: false if the allocation that the last call chose has not come.
+ */
+bool sim_fail_nth(unsigned int nth);
 /* Whether no timer or work item is pending. */
 bool sim_is_empty(void);
 

@@ -4,12 +4,14 @@
 In all the admin suites, tests of user space and of timers leave out the slow debug kernel.
 """
 
+import errno
 import json
 import re
 import signal
 
 from admin_lib import NOBODY, VERSION, check_errors, patience, ping, query, run_all
 from lib import context, scenario, wait_until
+from netlink import Netlink
 from traffic import Traffic
 
 OBJECTS = ["peer", "socket", "dev", "acl", "stats", "monitor", "ping", "cat", "region", "perf",
@@ -94,6 +96,21 @@ def test_failures(a):
     })
     assert holder.status is None
     assert a.run(f"{NOBODY} rdg -j -b -", input="acl\npeer show 192.0.2.9\n").stdout == "[]\n[]\n"
+
+
+def test_malformed_netlink_requests(a):
+    """The command never sends these, but any program may."""
+    peer_reset, acl_set, peer_move = 2, 7, 13
+    remote, prefix_len, action = 3, 46, 47
+    host, netlink = bytes([192, 0, 2, 9]), Netlink(a)
+    rule = {remote: host, prefix_len: b"\x20", action: b"\1"}
+    for command, attrs in [(peer_reset, {}), (peer_reset, {remote: host + b"\0"}),
+                           (peer_move, {remote: host}), (acl_set, rule | {prefix_len: b"\x21"}),
+                           *((acl_set, {kind: rule[kind] for kind in rule if kind != missing})
+                             for missing in rule)]:
+        assert netlink.request(command, attrs) == errno.EINVAL, (command, attrs)
+    assert not query(a, "acl") and not netlink.request(acl_set, rule)
+    assert query(a, "acl") == [{"action": "deny", "prefix": "192.0.2.9/32"}]
 
 
 @scenario(only="stock")

@@ -7,7 +7,7 @@ import struct
 
 from admin_lib import NOBODY, query, run_all
 from lib import context, scenario, wait_until
-from sockets import AF_RDG, OVERHEAD, Sockets
+from sockets import AF_RDG, OVERHEAD, SOL_RDG, Sockets
 from traffic import Traffic
 
 GET_MR, MR_READ, MR_WRITE, MR_USE_ONCE = 7, 1, 2, 8
@@ -117,6 +117,22 @@ def test_regions(a):
         "r-- bytes 100 port 4000 leases 0"]
     assert list(query(a, "region show")[0]) == \
         "access bytes port remote leases use_once inode processes".split()
+
+
+def test_long_listings(a):
+    """Each takes several netlink buffers, so the kernel must resume within one object."""
+    count = 600
+    owner = Sockets(a)
+    sock, cookie = owner.open(a.ip, 4000), owner.buffer(8)
+    args = struct.pack("QQQI20x", cookie.address, 8, cookie.address, MR_READ)
+    owner.call("setsockopt", sock.fd, SOL_RDG, GET_MR, owner.place(args), len(args), times=count)
+    assert len(query(a, "region")) == count
+
+    senders = [owner.open("127.0.0.1") for _ in range(count // context.slow)]
+    for sender in senders:
+        sender.send(b"", ("239.1.2.3", 6000))
+    assert sorted(entry["local_port"] for entry in query(a, "group")) == \
+        sorted(sender.name[1] for sender in senders)
 
 
 def test_many_sockets(a, b):

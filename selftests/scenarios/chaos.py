@@ -146,7 +146,8 @@ def test_either_network_fails(a, b):
 @scenario(rxe=2, soak=True)
 def test_soak_on_two_networks(a, b, c):
     join_networks(a, b, c, failback_ms=2000)
-    run((a, b, c), lambda chaos: context.rng.choices([*NETWORK, Chaos.reset_both_ends], k=30))
+    run((a, b, c), lambda chaos: context.rng.choices([*NETWORK, Chaos.reset_both_ends], k=30),
+        pause_ms=15)
 
 
 @scenario(netem=True, soak=True)

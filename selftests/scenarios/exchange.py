@@ -57,6 +57,7 @@ def test_link_local_addresses(a, b):
     assert message.data == b"near" and message.source[0] == f"fe80::5054:ff:fe00:{a.number}"
     server.send(b"back", (*message.source, scope))
     assert client.recv() == b"back"
+    assert f"fe80::5054:ff:fe00:{b.number}%{scope} " in a.read("/proc/net/rdg/peers")
 
 
 def test_close_on_a_cold_connection(a, b):

@@ -4,6 +4,7 @@
 import errno
 import select
 import socket
+import struct
 
 import wire
 from admin_lib import ping, query
@@ -11,7 +12,7 @@ from group_traffic import GROUP, PORT, GroupTraffic
 from lib import (black_hole, context, crashed, scenario, total, tune, wait_for_count, wait_for_zero,
                  wait_until)
 from sockets import (ADMITTED, DELIVERED, DROPPED, GROUP_EVENTS, LEFT, LOST, PKTINFO, RECVERR,
-                     SOL_RDG, UNKNOWN, Sockets)
+                     SOL_RDG, UNKNOWN, Sockets, fails_with)
 
 TO = GROUP, PORT
 DATA_PACKETS = f"ip daddr {GROUP} meta length gt 200"
@@ -165,6 +166,30 @@ def test_a_member_is_told_of_a_silent_sender(a, b):
     assert hole.dropped
     wait_for_count("group_admitted", a, least=2)
     exchange(sender, [member], [100])
+
+
+def test_unloading_ends_an_orphan_and_tells_its_member(a, b):
+    member, sender = member_on(b, GROUP_EVENTS), sender_to(a, [b])
+    member.set(socket.SO_RCVBUF, 0, socket.SOL_SOCKET)
+    wait_until(lambda: sender.fill(8000, TO) == 0 and
+               query(a, "group")[0]["others"][0]["waits_for"] == "receiver", "the member is full")
+    name = sender.name
+    sender.owner.exit()
+    assert a.counters()["orphans"] == 1
+    a.unload()
+    assert member.notice(30)[:2] == (name, LOST)
+
+
+def test_joining_by_interface(a):
+    def join(index):
+        member.set(socket.IP_ADD_MEMBERSHIP, socket.inet_aton(GROUP) + struct.pack("4xi", index),
+                   socket.IPPROTO_IP)
+
+    member = Sockets(a).open("0.0.0.0", PORT)
+    with fails_with(errno.ENODEV):
+        join(999)
+    join(int(a.read("/sys/class/net/eth0/ifindex")))
+    assert query(a, "group")[0]["local"] == a.ip
 
 
 @scenario(only="stock")

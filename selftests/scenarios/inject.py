@@ -2,10 +2,14 @@
 """Allocations and user copies that fail."""
 
 import contextlib
+import errno
 import re
 import subprocess
 
-from lib import context, note, parallel, scenario, wait_until
+import regions as r
+from group_traffic import GROUP
+from groups import exchange, member_on, sender_to
+from lib import context, note, parallel, scenario, total, wait_for_zero, wait_until
 from traffic import Traffic
 
 DEBUGFS = "/sys/kernel/debug"
@@ -42,9 +46,14 @@ def confined(node, text, spared=range(0)):
               reject_start=0, reject_end=0)
 
 
-def sweep(node, text, arguments):
-    with confined(node, text):
-        results = node.run(f"injector {arguments}", 30).stdout
+def kernel_function(node, name):
+    start, end = node.run(f"grep -A1 ' {name}$' /proc/kallsyms").stdout.split()[::3]
+    return range(int(start, 16), int(end, 16))
+
+
+def sweep(node, text, arguments, spared=range(0)):
+    with confined(node, text, spared):
+        results = node.run(f"injector {arguments}", 120).stdout
     assert results
     for call, struck, failed in map(str.split, results.splitlines()):
         note(f"{call}: {struck} faults struck, and {failed} failed the call")
@@ -54,7 +63,8 @@ def sweep(node, text, arguments):
 # It takes minutes: each fault costs a load of the module, or a namespace.
 @scenario(only="debug", long=True, load=False)
 def test_each_fault_in_setup(a):
-    sweep(a, ALL_MODULES, a.machine.module)
+    # Under gcov the module calls this as it loads, and a fault there would lose its counts.
+    sweep(a, ALL_MODULES, a.machine.module, kernel_function(a, "__gcov_init"))
 
 
 @scenario(only="debug", leaks=True)
@@ -98,3 +108,45 @@ def test_random_faults_under_traffic(a, b):
         note(ends)
         assert "link_end_protocol" not in ends
     note(traffic.totals)
+
+
+def in_spite_of_faults(call):
+    def succeeds():
+        try:
+            call()
+        except OSError as error:
+            assert error.errno == errno.ENOMEM, error
+            return False
+        return True
+
+    wait_until(succeeds, "the call finds memory")
+
+
+@scenario(only="debug", long=True, roce_only=True)
+def test_random_faults_in_devices(a, b):
+    """Each round makes a link, memory regions and a group's queue pair anew, under a few faults."""
+    pair, member, sender = r.Pair(a, b), member_on(b), sender_to(a, [b])
+    region, local = pair.remote(20000), pair.local(20000)
+    cookie, struck = r.get_mr(pair.owner, region), 0
+    with confined(a, *code_ranges(a)), confined(b, *code_ranges(b)):
+        for number in range(100 // context.slow):
+            node, kind = context.rng.choice((a, b)), context.rng.choice(ALLOCATORS)
+            region.fill(number)
+            member.leave(GROUP)
+            wait_until(lambda: not sender.members, "the member has left")
+
+            configure(node, [kind], times=3, probability=context.rng.choice((2, 10, 30)))
+            # A fault may fail the command itself.
+            a.run(f"rdg peer reset {b.ip}", check=False)
+            in_spite_of_faults(lambda: member.join(GROUP))
+            assert pair.run(r.transfer(cookie, local)) == r.SUCCESS and local.holds(number)
+            configure(node, [kind], probability=0)
+            struck += 3 - int(node.read(f"{DEBUGFS}/{kind}/times"))
+
+            wait_until(lambda: sender.members, "the member is admitted", 30)
+            exchange(sender, [member], [100])
+    note(f"{struck} faults struck")
+    assert struck and not total("link_end_protocol", a, b)
+    for sock in pair.owner, pair.initiator, member, sender:
+        sock.close()
+    wait_for_zero("sockets", "groups", "regions", "pinned_pages", on=(a, b))

@@ -64,21 +64,29 @@ def test_groups(a, b):
 @guard
 def test_upgrade_and_downgrade(a, b):
     """Node b changes its module twice, while a runs the release and never stops sending."""
+    def change(build):
+        """Returns how many datagrams b's old module queued that no program read."""
+        traffic.flows()
+        traffic.stop(b)
+        # What a sends into this hole is certain to be in doubt when the module goes.
+        with until_counted("failed_restarted", a), black_hole(b, only="meta length > 1000") as hole:
+            wait_until(lambda: hole.dropped, "a datagram is lost")
+            traffic.quit(b)
+            unread = b.counters()["rx_datagrams"] - traffic.read_on(b)
+            build.load(b)
+        traffic.revive(b)
+        traffic.flows()
+        return unread
+
     for release in releases(a):
         parallel(release.load, (a, b))
-        with Traffic(a, b, lossy=True, ops=True) as traffic:
-            for restarts, build in enumerate((today(b), release), 1):
-                traffic.flows()
-                # With no ack getting back, some datagrams are certain to be in doubt.
-                with black_hole(a, only="meta length < 200") as hole:
-                    wait_until(lambda: hole.dropped, "acks are lost")
-                    traffic.kill(b)
-                build.load(b)
-                traffic.revive(b)
-                traffic.flows()
-                assert a.counters()["peer_restarts"] == restarts
+        with Traffic(a, b, lossy=True) as traffic:
+            unread = change(today(b)) + change(release)
         note(dict(traffic.totals))
-        assert traffic.totals["reported"] and not total("link_end_protocol", a, b)
+        # Queued is delivered, although the program may then close its socket without reading.
+        assert traffic.totals["lost with a killed process"] <= unread
+        assert traffic.totals["ECONNRESET"] == a.counters()["failed_restarted"]
+        assert not total("link_end_protocol", a, b)
 
 
 @guard

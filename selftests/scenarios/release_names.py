@@ -9,15 +9,15 @@ second must hold all of the first, and may hold more.
 import json
 import re
 import socket
-import struct
 import subprocess
 import tempfile
 
 import regions as r
-from admin_lib import JOIN, patience, run_all, start_monitor, wait_for_peer
+from admin_lib import JOIN, patience, query, run_all, start_monitor, wait_for_peer
 from admin_sysctl import SYSCTL, documented
 from groups import TO, member_on, sender_to
-from lib import scenario, tune, wait_for_count, wait_until
+from lib import scenario, total, tune, wait_for_count, wait_until
+from netlink import NLA_F_NESTED, Netlink, attributes
 from release_lib import releases, today
 from sockets import Sockets
 
@@ -31,16 +31,19 @@ def check_kept(released, current, what):
     assert not broken, f"released {what} have changed:\n" + "\n".join(broken)
 
 
-def compiler(build, *arguments):
-    headers = sorted(build.source.glob("include/uapi/linux/*.h"))
-    return ["clang", "-xc", f"-I{build.source}/include/uapi",
-            *(f"-include{header}" for header in headers), *arguments]
+def compiler(release, build, *arguments):
+    """It includes the build's copy of each of the release's headers."""
+    headers = sorted(path.name for path in release.source.glob("include/uapi/linux/*.h"))
+    uapi = build.source / "include/uapi"
+    return ["clang", "-xc", f"-I{uapi}", *(f"-include{uapi}/linux/{name}" for name in headers),
+            *arguments]
 
 
-def header_expressions(build):
-    """Each constant, structure size, field offset and field size in the build's headers."""
+def header_expressions(release):
+    """Each constant, structure size, field offset and field size in the release's headers."""
     def output(*arguments):
-        return subprocess.check_output(compiler(build, *arguments, "/dev/null"), text=True)
+        return subprocess.check_output(compiler(release, release, *arguments, "/dev/null"),
+                                       text=True)
 
     names = re.findall(r"#define (\w*RDG\w*) \S", output("-E", "-dM"))
     for item in json.loads(output("-fsyntax-only", "-Xclang", "-ast-dump=json"))["inner"]:
@@ -60,15 +63,16 @@ def header_expressions(build):
     return [name for name in names if not re.fullmatch(r"__RDG_\w+_MAX|RDG_A_MAX", name)]
 
 
-def evaluate(build, expressions, option):
+def evaluate(release, build, expressions, option):
     """A name that has gone fails the compilation, whose error says which."""
     lines = "".join(f'printf(_Generic(({text}), char *: "%s\\n", default: "%llu\\n"), '
                     f'_Generic(({text}), char *: ({text}), default: (long long)({text})));\n'
                     for text in expressions)
     with tempfile.TemporaryDirectory() as scratch:
-        built = subprocess.run(compiler(build, option, "-w", "-o", f"{scratch}/values", "-"),
-                               input=f"#include <stdio.h>\nint main(void) {{ {lines} }}",
-                               text=True, stderr=subprocess.PIPE)
+        built = subprocess.run(
+            compiler(release, build, option, "-w", "-o", f"{scratch}/values", "-"),
+            input=f"#include <stdio.h>\nint main(void) {{ {lines} }}", text=True,
+            stderr=subprocess.PIPE)
         assert not built.returncode, built.stderr
         values = subprocess.check_output(f"{scratch}/values", text=True).splitlines()
     return dict(zip(expressions, values, strict=True))
@@ -80,8 +84,8 @@ def test_headers(a):
         expressions = header_expressions(release)
         assert {"AF_RDG", "RDG_A_PEER_STATE", "sizeof(struct rdg_report)"} <= {*expressions}
         for option in "-m64", "-m32":
-            check_kept(evaluate(release, expressions, option),
-                       evaluate(today(a), expressions, option), f"constants and sizes ({option})")
+            check_kept(*(evaluate(release, build, expressions, option)
+                         for build in (release, today(a))), f"constants and sizes ({option})")
 
 
 @guard
@@ -118,7 +122,7 @@ def test_settings(a):
 
 # The keys and columns whose values differ from run to run, or with tuning.
 VARYING = {"node", "epoch", "qpn", "rtt_us", "state_ms", "tx_credits", "rx_credits", "flows",
-           "inode", "pid", "reconnects", "reason", "max_sge", "links"}
+           "inode", "pid", "reconnects", "reason", "max_sge", "links", "time"}
 # The counters whose values follow from what the programs did, whatever the timing.
 EXACT = re.compile(r"sockets|orphans|regions|pinned_pages|epochs|tx_(queued|delivered)|"
                    r"[rt]x_(datagrams|bytes)|rdma_(reads|writes|atomics)|leases_.*|"
@@ -126,11 +130,16 @@ EXACT = re.compile(r"sockets|orphans|regions|pinned_pages|epochs|tx_(queued|deli
 
 
 def flatten(value, path, exact):
-    """Yields each leaf's path with its value, or only with its type if the value may vary."""
+    """Yields each leaf's path with its value, or only with its type if the value may vary.
+
+    Words, such as a state or a role, are names too, so they count even where numbers do not.
+    """
     if isinstance(value, list):
         value = dict(enumerate(value if exact else value[:1]))
     if not isinstance(value, dict):
-        yield path, value if exact else type(value).__name__
+        is_word = isinstance(value, str) and path.rpartition("/")[2] not in VARYING and \
+            not value.isdigit()
+        yield path, value if exact or is_word else type(value).__name__
         return
     for key, inner in value.items():
         counted = path.endswith(("counters", "gauges"))
@@ -145,40 +154,20 @@ def proc_table(node, name):
             for row in rows]
 
 
-def attributes(data):
-    while data:
-        length, kind = struct.unpack_from("HH", data)
-        yield kind, data[4:length]
-        data = data[length + -length % 4:]
-
-
 def netlink_lengths(node, commands):
     """The length of each attribute that each dump holds. The command's JSON checks the values."""
-    def dump(family, command):
-        sock.send(struct.pack("IHH8xB3x", 20, family, 0x301, command))
-        while True:
-            data = bytes(room[:sock.recv_into(room)])
-            while data:
-                length, kind = struct.unpack_from("IH", data)
-                if kind != family:
-                    return
-                yield dict(attributes(data[20:length]))
-                data = data[length:]
-
     def lengths(attrs, path):
-        for kind, value in attrs.items():
-            if kind & 0x8000:
-                yield from lengths(dict(attributes(value)), f"{path}/{kind & 0x3fff}")
-            else:
+        for kind, value in attrs:
+            if kind & NLA_F_NESTED:
+                yield from lengths(attributes(value), f"{path}/{kind ^ NLA_F_NESTED}")
+            # Type 1 is padding.
+            elif kind != 1:
                 yield f"{path}/{kind}/{len(value)} bytes"
 
-    process = Sockets(node)
-    sock = process.socket(socket.AF_NETLINK, socket.SOCK_RAW, 16)
-    room = process.buffer(32768)
-    ours, = (int.from_bytes(attrs[1], "little") for attrs in dump(0x10, 3) if attrs[2] == b"rdg\0")
-    found = {name: True for command, number in commands.items() for attrs in dump(ours, number)
+    netlink = Netlink(node)
+    found = {name: True for command, number in commands.items() for attrs in netlink.dump(number)
              for name in lengths(attrs, command)}
-    process.exit()
+    netlink.process.exit()
     assert {name.partition("/")[0] for name in found} == {*commands}
     return found
 
@@ -228,28 +217,41 @@ class Scene:
             "stats"], True)
 
     def stir(self):
-        """Adds what makes the counters move: groups, and a socket that holds its sender back."""
+        """Adds what makes the counters move: a move, groups, and sockets that are held back."""
         a, b, pair = self.a, self.b, self.pair
+
+        def each_is_held_back():
+            sent = pair.owner.fill(30000, (a.ip, 4001)) + pair.initiator.fill(30000, pair.to)
+            return not sent and all(total("tx_flow_stalls", node) and total("rx_flow_stalls", node)
+                                    for node in (a, b))
+
+        a.run(f"rdg peer move {b.ip} alternate")
+        wait_for_peer(a, b.ip, state="up", path="alternate")
         member_on(a)
         member_on(b)
         sender_to(a, (a, b)).send(b"to all", TO)
         b.start("exec rdg perf server").expect("^Listening")
-        wait_until(lambda: pair.owner.fill(30000, (a.ip, 4001)) == 0 and
-                   a.counters()["rx_flow_stalls"], "the socket is full")
+        wait_until(each_is_held_back, "both sockets are full")
+        for node in a, b:
+            wait_until(lambda: any(dest["waits_for"] == "receiver" for sock in query(node, "socket")
+                                   for dest in sock["dests"]), "its sender waits")
 
     def in_motion(self, rdg):
-        """What can be compared only by name and type."""
+        """What can be compared only by name, type and word."""
         a, b = self.a, self.b
         facts = self.listings(rdg, [
             "group", "socket show port 4001", f"ping -c1 -W {patience()} {b.ip}",
-            f"perf calls -t 0.05 {b.ip}", "stats interval 0.01 count 1"], False)
+            f"perf calls -t 0.05 {b.ip}", "stats interval 0.01 count 1", f"peer show {b.ip}"],
+            False)
 
-        monitor = start_monitor(a, f"{rdg} -j monitor acl")
+        monitor = start_monitor(a, f"{rdg} -j monitor path")
         _, usage, metrics = (result.stdout for result in run_all(a, [
-            f"{rdg} acl deny 192.0.2.201", f"for word in '' $({rdg} help | grep OBJECT.*:= | "
+            f"{rdg} path add 203.0.113.0/24 via 198.51.100.0/24 && {rdg} path del 203.0.113.0/24",
+            f"for word in '' $({rdg} help | grep OBJECT.*:= | "
             f"grep -o '[a-z]\\+'); do echo $word help; done | {rdg} -b -",
             f"{rdg} stats prometheus"]))
-        facts.update(flatten(json.loads(monitor.readline()), "/monitor", False))
+        for change in "add", "delete":
+            facts.update(flatten(json.loads(monitor.readline()), f"/monitor/{change}", False))
         monitor.signal()
         for text in usage.split("Usage: ")[1:]:
             facts.update({f"rdg {text.split()[1]} takes {word}": True
@@ -281,7 +283,8 @@ def test_what_the_node_shows(a, b):
     for release in releases(a):
         names = [name for name in header_expressions(release)
                  if re.fullmatch(r"RDG_CMD_\w+_GET", name)]
-        dumps = {name: int(value) for name, value in evaluate(release, names, "-m64").items()}
+        dumps = {name: int(value)
+                 for name, value in evaluate(release, release, names, "-m64").items()}
         released, = observe(release, [release.rdg])
         with_old, with_new = observe(today(a), [release.rdg, today(a).rdg])
         check_kept(released, with_old, "facts, as the released command shows them,")

@@ -112,9 +112,34 @@ class Traffic:
             checker.signal(signal.SIGKILL)
             checker.wait(check=False)
 
+    def stop(self, node):
+        """Has a node's processes stop sending, and waits until all they sent is settled."""
+        index = self.nodes.index(node)
+        self._checkers[index].write("stop\n")
+        wait_until(lambda: self._collect() or self._ranks(index) <= self._settled,
+                   f"what {node} sent is settled", 60)
+
+    def quit(self, node):
+        """Has a stopped node's processes read what is there, and exit."""
+        checker = self._checkers[self.nodes.index(node)]
+        checker.write("quit\n")
+        checker.wait()
+
+    def read_on(self, node):
+        """How many datagrams the node's processes have read in their present life."""
+        self._collect()
+        index = self.nodes.index(node)
+        return sum(len(numbers) for (_, _, rank), stream in self._streams.items()
+                   if rank in self._ranks(index)
+                   for numbers in stream.received.get(self._lives[index], ()))
+
+    def _ranks(self, index):
+        return set(range(index * self._processes, (index + 1) * self._processes))
+
     def revive(self, node):
         index = self.nodes.index(node)
         self._read(index)
+        self._settled -= self._ranks(index)
         self._text[index] = b""
         self._lives[index] += 1
         self._start(node)

@@ -246,6 +246,8 @@ static void make_random_calls(const char *host)
 		ASSERT_EQ(sizeof(seed), getrandom(&seed, sizeof(seed), 0));
 	TH_LOG("SEED=%u", seed);
 
+	/* The work is fixed, and threads that contend take ten times as long on a busy host. */
+	alarm(5 * TEST_SECONDS * slow);
 	new_namespace();
 	for (int i = 0; i < NR_SLOTS; i++) {
 		slots[i] = unbound();
