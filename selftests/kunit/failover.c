@@ -229,14 +229,15 @@ static void the_alternate_wins_a_race(struct kunit *test)
 static void each_return_that_does_not_last_doubles_the_wait(struct kunit *test)
 {
 	struct rig *rig = join_networks(test);
-	unsigned int wait = rig->cfg.failback_ms / MSEC_PER_SEC;
+	unsigned int wait = rig->cfg.failback_ms / MSEC_PER_SEC, waited;
 	int i;
 
 	for (i = 0; i < 3; i++, wait *= 2) {
 		fail_over(rig);
 		rig_sent(rig);
 		/* The first scout goes with a heartbeat, and the others two seconds apart. */
-		KUNIT_EXPECT_TRUE(test, in_range(answer_scouts(rig, RDG_REJECT_WELCOME, 100), wait, 3));
+		waited = answer_scouts(rig, RDG_REJECT_WELCOME, 100);
+		KUNIT_EXPECT_TRUE(test, in_range(waited, wait, 3));
 		KUNIT_EXPECT_STREQ(test, rig_sent(rig), "FAILBACK");
 		rig_drop_link(rig);
 		accept_at(rig, RIG_REMOTE);

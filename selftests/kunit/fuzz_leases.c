@@ -71,7 +71,8 @@ u64 fuzz_use_region(struct fuzz *f)
 
 static bool fuzz_region_allows(const struct fuzz_region *region, const struct rdg_record *ask)
 {
-	if (!region->port || !(region->flags & ask->access) || ask->value + ask->total > region->len)
+	if (!region->port || !(region->flags & ask->access) ||
+	    ask->value + ask->total > region->len)
 		return false;
 	if (ask->access == RDG_ACCESS_ATOMIC && (region->offset + ask->value) % sizeof(u64))
 		return false;

@@ -134,7 +134,8 @@ void fuzz_rx_record(struct fuzz *f, const struct rdg_record *rec)
 	if (rec->type == RDG_REC_GRANT) {
 		if (fuzz_check(f, rec->dport && rec->dport <= FUZZ_PORTS))
 			rx->now.flows[rec->dport - 1].limit = rec->value;
-	} else if (fuzz_check(f, rec->value < rx->now.next && rx->fates[rec->value] != FUZZ_QUEUED)) {
+	} else if (fuzz_check(f, rec->value < rx->now.next &&
+				 rx->fates[rec->value] != FUZZ_QUEUED)) {
 		rx->fates[rec->value] = FUZZ_WAS_REFUSED;
 		fuzz_tally[FUZZ_REFUSALS]++;
 	}

@@ -5,8 +5,10 @@
 
 #include "fuzz.h"
 
-#define fuzz_for_each_datagram(d, f) \
-	for (d = (f)->tx.datagrams + 1; d <= (f)->tx.datagrams + (f)->tx.count; d++)
+static struct fuzz_datagram *fuzz_tx_end(struct fuzz *f)
+{
+	return &f->tx.datagrams[f->tx.count] + 1;
+}
 
 void fuzz_send(struct fuzz *f, u16 port)
 {
@@ -39,7 +41,7 @@ void fuzz_excuse(struct fuzz *f, u16 port, enum fuzz_cause cause)
 {
 	struct fuzz_datagram *d;
 
-	fuzz_for_each_datagram(d, f) {
+	for (d = &f->tx.datagrams[1]; d != fuzz_tx_end(f); d++) {
 		if (port && (d->send.sport != port || d->orphaned))
 			continue;
 		/* What has not left must wait for the next epoch. */
@@ -53,7 +55,7 @@ void fuzz_tx_orphan(struct fuzz *f, u16 port)
 {
 	struct fuzz_datagram *d;
 
-	fuzz_for_each_datagram(d, f) {
+	for (d = &f->tx.datagrams[1]; d != fuzz_tx_end(f); d++) {
 		if (d->send.sport != port || d->orphaned)
 			continue;
 		d->orphaned = true;
@@ -104,7 +106,7 @@ static void fuzz_tx_part(struct fuzz *f, struct fuzz_flow *flow, const struct rd
 		return;
 	fuzz_check(f, !memcmp(rec->payload, fuzz_bytes(f, flow->id, flow->at, rec->len), rec->len));
 	flow->at += rec->len;
-	if (!fuzz_check(f, last == (flow->at == flow->total)) || !last)
+	if (!fuzz_check(f, last ? flow->at == flow->total : flow->at < flow->total) || !last)
 		return;
 	f->tx.datagrams[flow->id].left = true;
 	fuzz_tx_number(f, RDG_REC_DATA, flow->id);
@@ -197,7 +199,8 @@ enum fuzz_verdict fuzz_grant(struct fuzz *f, struct rdg_record *rec, bool wild)
 {
 	struct fuzz_flow *flow;
 
-	*rec = (struct rdg_record) { .type = RDG_REC_GRANT, .dport = 1 + fuzz_below(f, FUZZ_PORTS) };
+	*rec = (struct rdg_record) { .type = RDG_REC_GRANT };
+	rec->dport = 1 + fuzz_below(f, FUZZ_PORTS);
 	flow = &f->tx.flows[rec->dport - 1];
 	rec->value = wild ? fuzz_below(f, SZ_1M) : flow->used + fuzz_below(f, 4 * RDG_FLOW_CREDIT);
 	flow->limit = max(flow->limit, rec->value);
@@ -306,7 +309,7 @@ void fuzz_tx_finish(struct fuzz *f)
 {
 	const struct fuzz_datagram *d;
 
-	fuzz_for_each_datagram(d, f) {
+	for (d = &f->tx.datagrams[1]; d != fuzz_tx_end(f); d++) {
 		fuzz_check(f, d->taken || d->causes);
 		fuzz_check(f, d->orphaned || (d->reported && d->has_status == !!d->send.access));
 	}

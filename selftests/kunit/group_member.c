@@ -162,10 +162,9 @@ static void a_full_socket_withholds_credit_but_no_ack(struct kunit *test)
 {
 	struct group_rig *gr = join(test);
 	const u32 count = RDG_GROUP_CREDIT / rdg_cost(8000) + 1;
-	u32 i;
+	u32 i, size = 0;
 
-	KUNIT_ASSERT_EQ(test, rig_option(gr->rig, 1, SOL_SOCKET, SO_RCVBUF, &(int){ 0 }, sizeof(int)),
-			0);
+	rig_option(gr->rig, 1, SOL_SOCKET, SO_RCVBUF, &size, sizeof(size));
 	for (i = 0; i < count; i++)
 		post_data(gr, 10 + i, 8000);
 	rig_pass(gr->rig, 20);

@@ -166,8 +166,9 @@ static bool keep_the_lease(struct rig *rig)
 static void a_close_outlasts_no_peer_that_keeps_a_lease(struct kunit *test)
 {
 	struct rig *rig = test->priv;
+	u64 cookie = region(rig, RDG_MR_READ);
 
-	KUNIT_EXPECT_STREQ(test, ask(rig, region(rig, RDG_MR_READ), RDG_ACCESS_READ, 0, 8), "LEASE");
+	KUNIT_EXPECT_STREQ(test, ask(rig, cookie, RDG_ACCESS_READ, 0, 8), "LEASE");
 	rig_meanwhile(rig, keep_the_lease);
 	rig_close(rig, 1);
 	KUNIT_EXPECT_EQ(test, rig_ended(rig, LEASE_TIMEOUT), 1);

@@ -169,7 +169,7 @@ static void either_device_may_be_unable(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, try_start(rig, 1, RDG_ACCESS_ATOMIC, 8), -EOPNOTSUPP);
 }
 
-static void only_one_kind_runs_at_a_time_for_each_socket(struct kunit *test)
+static void a_socket_runs_only_one_kind_at_a_time(struct kunit *test)
 {
 	struct rig *rig = test->priv;
 
@@ -217,7 +217,7 @@ static struct kunit_case rdg_operations_cases[] = {
 	KUNIT_CASE(an_atomic_is_asked_for_again_but_never_run_again),
 	KUNIT_CASE(a_denial_fails_the_operation_and_its_leases_go_back_unused),
 	KUNIT_CASE(either_device_may_be_unable),
-	KUNIT_CASE(only_one_kind_runs_at_a_time_for_each_socket),
+	KUNIT_CASE(a_socket_runs_only_one_kind_at_a_time),
 	KUNIT_CASE(a_cancel_waits_for_the_device),
 	KUNIT_CASE(a_lease_that_was_not_asked_for_ends_the_link),
 	{}

@@ -25,7 +25,7 @@ void rig_pass(struct rig *rig, unsigned int ms)
 {
 	unsigned long until = jiffies + msecs_to_jiffies(ms);
 
-	for (rig_run(rig); jiffies != until; rig_run(rig))
+	for (rig_run(rig); time_is_after_jiffies(until); rig_run(rig))
 		sim_advance(until);
 }
 
@@ -123,7 +123,9 @@ int rig_init(struct kunit *test)
 		.rn		= rdg_net(&init_net),
 		.links		= LIST_HEAD_INIT(rig->links),
 		.cfg		= rdg_net(&init_net)->cfg,
-		.hello		= { .version = RDG_VERSION, .frame_size = RIG_FRAME_SIZE, .node = 1 },
+		.hello		= {
+			.version = RDG_VERSION, .frame_size = RIG_FRAME_SIZE, .node = 1
+		},
 		.max_vecs	= RDG_FRAME_VECS,
 		.access		= RDG_ACCESS_ALL,
 		.ud_room	= UINT_MAX,

@@ -123,13 +123,13 @@ static inline struct rdg_peer_key rig_ends(u32 local, u32 remote)
 
 /* Register the cases in NAME_cases. Each finds a connected rig in test->priv. */
 #define RIG_SUITE(suite)				\
-	static struct kunit_suite suite = {		\
+	static struct kunit_suite suite##_suite = {	\
 		.name		= #suite,		\
 		.init		= rig_init,		\
 		.exit		= rig_exit,		\
 		.test_cases	= suite##_cases,	\
 	};						\
-	kunit_test_suite(suite)
+	kunit_test_suite(suite##_suite)
 
 int rig_init(struct kunit *test);
 void rig_exit(struct kunit *test);

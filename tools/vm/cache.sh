@@ -16,7 +16,7 @@ cached() {
 		echo "Preparing $dir"
 		rm -rf "$dir"
 		mkdir "$dir"
-		cd "$dir"
+		cd "$dir" || exit
 		"${@:2}"
 		touch .complete
 	) 9>"$dir.lock" >&2
