@@ -54,7 +54,7 @@ class Agent:
         threading.Thread(target=self._receive, daemon=True).start()
 
     def start(self, command: str, kind: Message = Message.START) -> Process:
-        process = Process(self, next(self._jobs), command)
+        process = Process(self, next(self._jobs), command.replace("\0", " "))
         self.running[process.job] = process
         self.send(kind, process.job, command.encode())
         return process
