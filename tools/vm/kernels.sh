@@ -59,7 +59,7 @@ make_custom() {
 		echo "Kconfig dropped the options above" >&2
 		return 1
 	fi
-	echo "Building a kernel, once: up to 12 minutes on two cores"
+	echo "Building a kernel, once: up to 20 minutes on two cores"
 	"${kmake[@]}" -j"$(nproc)" bzImage modules
 	# Soft-iWARP takes a lock with bottom halves on that TCP takes in softirq.
 	# Lockdep would report that, and then stop checking rdg.
