@@ -8,7 +8,8 @@ import socket
 import struct
 
 import regions as r
-from lib import black_hole, context, filter_command, scenario, tune, wait_for_count, wait_until
+from lib import (black_hole, context, filter_command, scenario, tune, wait_for_count, wait_for_zero,
+                 wait_until)
 from sockets import SOL_RDS, Sockets, fails_with
 
 AF_RDS = 21
@@ -158,11 +159,12 @@ def test_rds_info(a, b):
     sock, asker = process(a).open(a.ip, 4000), process(a, uid=1000).open()
     sock.send(b"12345", (b.ip, 0))
     sock.poll(select.POLLIN)
-    wait_until(lambda: not sock.unsettled, "the echo request is acked")
+    # Ending an idle flow takes a sequence number, which must not happen between the checks.
+    wait_for_zero("tx_flows", "rx_flows", on=(a, b))
 
     counters = {name.rstrip(b"\0"): value for name, value in info(asker, 10000, "=32sQ")}
     assert counters[b"tx_bytes"] == 5 and len(counters) == len(a.counters())
-    assert info(asker, 10001, "=QQ4s4s16sBB") == [(1, 1, ours, theirs, b"rdg" + bytes(13), 4, 0)]
+    assert info(asker, 10001, "=QQ4s4s16sBB") == [(2, 2, ours, theirs, b"rdg" + bytes(13), 4, 0)]
     assert info(asker, 10011, "=QQ16s16s16sB")[0][3] == mapped + theirs
     assert info(asker, 10005, ">8xI4s4sHHxx") == [(5 << 24, ours, theirs, 4000, 0)]
     assert (ours, 4000) in info(asker, 10006, ">4x4s4xH14x")
@@ -173,7 +175,7 @@ def test_rds_info(a, b):
     with black_hole(b):
         sock.send(b"unacked", (b.ip, 7))
         sock.send(b"unsent", ("192.0.2.99", 8))
-        assert info(asker, 10004, "=QI14x") == info(asker, 10013, "=QI38x") == [(1, 7)]
+        assert info(asker, 10004, "=QI14x") == info(asker, 10013, "=QI38x") == [(2, 7)]
         assert info(asker, 10003, "=QI14x") == [(0, 6)]
     for number in 10002, 10007, 10020:
         with fails_with(errno.ENOPROTOOPT):
