@@ -11,7 +11,7 @@ from regions import SUCCESS, Pair, atomic, free_mr, get_mr, transfer, write
 from sockets import SOL_RDS
 
 OPCODE = "@th,64,8"
-READ_OR_WRITE_DATA, ATOMIC_ANSWER = f"{OPCODE} 6-16", f"{OPCODE} 18"
+READ_OR_WRITE_DATA, ACK, ATOMIC_ANSWER = f"{OPCODE} 6-16", f"{OPCODE} 17", f"{OPCODE} 18"
 
 
 def pins(node):
@@ -114,6 +114,24 @@ def test_atomics_run_at_most_once(a, b):
         wait_for_count("link_end_timeout", a)
     assert r.statuses(pair.initiator) == [(0, SUCCESS)]
     assert (r.number(result), r.number(word)) == (2, 3) and pair.owner.drain() == 1
+
+
+@scenario(roce_only=True)
+def test_an_atomic_that_completes_without_its_result(a, b):
+    """The ack of a repeated frame names the atomic behind it, which soft-RoCE then completes."""
+    # The link must be quiet, so that the acks lost are those of the request for the lease.
+    tune(a, b, heartbeat_ms=60000)
+    pair = Pair(a, b)
+    word, result = pair.remote(8), pair.local(8)
+    add = atomic(r.FADD, get_mr(pair.owner, word), result, 1)
+    assert pair.run(add) == SUCCESS
+
+    with black_hole(a, only=ATOMIC_ANSWER) as answers, \
+            black_hole(a, only=f"{ACK} numgen inc mod 1000000 lt 3") as acks:
+        assert pair.run(add) == r.DROPPED
+    assert answers.dropped and acks.dropped and not gave_up(a)
+    assert a.counters()["failed_atomic"] == 1
+    assert pair.run(add) == SUCCESS and r.number(result) == 2
 
 
 @scenario(roce_only=True)

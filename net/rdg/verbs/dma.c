@@ -16,9 +16,9 @@ static void rdg_dma_hand_over(struct rdg_dma *dma, u32 len, bool to_cpu)
 
 	WARN_ON_ONCE(dma->cpu_owns == to_cpu || len > dma->len);
 	dma->cpu_owns = to_cpu;
-	if (to_cpu && dma->dir == DMA_FROM_DEVICE)
+	if (to_cpu && dma->dir != DMA_TO_DEVICE)
 		memcpy(cpu, device, len);
-	else if (!to_cpu && dma->dir == DMA_TO_DEVICE)
+	else if (!to_cpu && dma->dir != DMA_FROM_DEVICE)
 		memcpy(device, cpu, len);
 }
 

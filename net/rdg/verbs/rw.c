@@ -4,6 +4,8 @@
  * item posts them, in order, as their share of the send queue allows.
  */
 
+#include <linux/highmem.h>
+#include <linux/random.h>
 #include <rdma/rw.h>
 
 #include "verbs.h"
@@ -16,7 +18,10 @@ struct rdg_transfer {
 	u32			nents;
 	union {
 		struct rdma_rw_ctx	ctx;
-		struct rdg_dma		result;		/* of an atomic */
+		struct {				/* for an atomic */
+			struct rdg_dma	result;
+			u64		unwritten;	/* what @result holds at first */
+		};
 	};
 	struct scatterlist	sg[];
 };
@@ -54,6 +59,37 @@ static void rdg_transfer_free(struct rdg_qp *qp, struct rdg_transfer *t)
 	kfree(t);
 }
 
+/*
+ * If an atomic's answer is lost and an earlier frame is sent again, soft-RoCE can take
+ * that frame's ack for the answer, and report success without storing a result. So the
+ * result goes to a buffer of ours, where a random value shows whether it has come.
+ */
+static int rdg_atomic_map(struct rdg_qp *qp, struct rdg_transfer *t)
+{
+	int err = rdg_dma_alloc(&qp->dom, &t->result, sizeof(u64), DMA_BIDIRECTIONAL, GFP_KERNEL);
+
+	if (err)
+		return err;
+	t->unwritten = get_random_u64();
+	rdg_dma_for_cpu(&qp->dom, &t->result, sizeof(u64));
+	*(u64 *)page_address(t->result.page) = t->unwritten;
+	rdg_dma_for_device(&qp->dom, &t->result, sizeof(u64));
+	return 0;
+}
+
+/* Copies the result to the program's memory. Returns false if there is none. */
+static bool rdg_atomic_finish(struct rdg_qp *qp, struct rdg_transfer *t)
+{
+	const struct rdg_span *span = &t->job->span;
+	const u64 *result = page_address(t->result.page);
+
+	rdg_dma_for_cpu(&qp->dom, &t->result, sizeof(u64));
+	if (*result == t->unwritten)
+		return false;
+	memcpy_to_page(span->pages[0], span->offset, (const char *)result, sizeof(u64));
+	return true;
+}
+
 static void rdg_transfer_done(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct rdg_transfer *t = container_of(wc->wr_cqe, struct rdg_transfer, cqe);
@@ -65,8 +101,10 @@ static void rdg_transfer_done(struct ib_cq *cq, struct ib_wc *wc)
 		return;
 	}
 	job = t->job;
-	if (job->access == RDG_ACCESS_ATOMIC)
-		rdg_dma_for_cpu(&qp->dom, &t->result, sizeof(u64));
+	if (job->access == RDG_ACCESS_ATOMIC && !rdg_atomic_finish(qp, t)) {
+		rdg_link_failed(&qp->link, RDG_REASON_QP_ERROR);
+		return;
+	}
 	rdg_transfer_free(qp, t);
 	rdg_link_job_done(&qp->link, job);
 }
@@ -77,8 +115,7 @@ static int rdg_transfer_map(struct rdg_qp *qp, struct rdg_transfer *t)
 	int ret;
 
 	if (job->access == RDG_ACCESS_ATOMIC)
-		return rdg_dma_map(&qp->dom, &t->result, job->span.pages[0], job->span.offset,
-				   sizeof(u64), DMA_FROM_DEVICE);
+		return rdg_atomic_map(qp, t);
 
 	rdg_span_to_sg(t->sg, &job->span);
 	ret = rdma_rw_ctx_init(&t->ctx, qp->id->qp, qp->id->port_num, t->sg, t->nents, 0,
