@@ -2,20 +2,20 @@
 
 obj-m += rdg.o
 
-rdg-y := $(addprefix net/rdg/, \
-	main.o netns.o addr.o \
-	sock/family.o sock/bind.o sock/send.o sock/recv.o sock/notice.o \
-	sock/option.o sock/cmsg.o sock/memory.o sock/status.o sock/rds.o \
-	sock/info.o sock/group.o \
-	group/wire.o group/group.o group/post.o group/discover.o \
-	group/stream.o group/member.o group/feed.o group/order.o \
-	peer/wire.o peer/msg.o peer/port.o peer/user.o peer/dest.o \
-	peer/withdraw.o peer/flow.o peer/inflow.o peer/frame.o peer/tx.o \
-	peer/rx.o peer/echo.o peer/share.o peer/service.o \
-	peer/pin.o peer/region.o peer/op.o peer/rdma.o peer/slice.o peer/lease.o \
-	peer/peer.o peer/state.o peer/handshake.o peer/path.o peer/loop.o \
-	admin/rules.o admin/counters.o admin/netlink.o admin/netlink_rules.o \
-	admin/netlink_groups.o admin/report.o admin/proc.o admin/sysctl.o admin/trace.o)
+rdg-y := net/rdg/main.o
+rdg-y += $(addprefix net/rdg/admin/, netlink.o netlink_fill.o netlink_groups.o \
+	netlink_rules.o proc.o sysctl.o)
+rdg-y += $(addprefix net/rdg/sock/, bind.o cmsg.o family.o info.o mcast.o notice.o \
+	option.o rds.o recv.o rma.o send.o status.o)
+rdg-y += $(addprefix net/rdg/mcast/, discover.o group.o member.o message.o parse.o \
+	reorder.o rx_stream.o tx_stream.o)
+rdg-y += $(addprefix net/rdg/rma/, handler.o lease.o op.o region.o slice.o)
+rdg-y += $(addprefix net/rdg/endpoint/, echo.o endpoint.o kernel.o send.o sndbuf.o)
+rdg-y += $(addprefix net/rdg/proto/, frame.o handshake.o msg.o parse.o path.o peer.o \
+	rx.o rx_flow.o sendq.o state.o tx.o tx_flow.o)
+rdg-y += $(addprefix net/rdg/transport/loop/, loop.o)
+rdg-y += $(addprefix net/rdg/mem/, pin.o user.o)
+rdg-y += $(addprefix net/rdg/core/, addr.o counters.o netns.o rules.o trace.o)
 
 ccflags-y += -I$(src)/net/rdg -I$(src)/include -I$(src)/include/uapi
 CFLAGS_net/rdg/main.o += -DRDG_RELEASE='"$(file <$(src)/VERSION)"'
@@ -24,7 +24,8 @@ CFLAGS_net/rdg/main.o += -DRDG_RELEASE='"$(file <$(src)/VERSION)"'
 ccflags-$(CONFIG_RDG_DEBUG) += -DCONFIG_RDG_DEBUG=1
 
 ifndef CONFIG_RDG_KUNIT_TEST
-rdg-y += $(addprefix net/rdg/verbs/,device.o listen.o cm.o ring.o dma.o mr.o rw.o ud.o)
+rdg-y += $(addprefix net/rdg/transport/verbs/, cm.o device.o dma.o listen.o mr.o ring.o \
+	rw.o ud.o)
 else
 # This module is good only for its tests. They stand in for the devices, and for these symbols.
 rdg-y += $(patsubst $(src)/%.c,%.o,$(sort $(wildcard $(src)/selftests/kunit/*.c)))

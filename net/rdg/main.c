@@ -4,9 +4,9 @@
 #include <linux/module.h>
 
 #include "admin/admin.h"
-#include "netns.h"
-#include "peer/link.h"
+#include "core/netns.h"
 #include "sock/sock.h"
+#include "transport/link.h"
 
 int rdg_family __read_mostly = AF_RDG;
 module_param_named(family, rdg_family, int, 0444);

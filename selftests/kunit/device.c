@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The fake transport. It is linked in place of verbs/, and also says which addresses are local. */
 
-#include "group/ud.h"
 #include "rig.h"
+#include "transport/ud.h"
 
 #define RIG_PACKET_MAX	4096
 

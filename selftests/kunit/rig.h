@@ -21,7 +21,7 @@
 #include <kunit/test.h>
 #include <linux/seq_buf.h>
 
-#include "peer/peer.h"
+#include "proto/peer.h"
 #include "sim.h"
 
 #define RIG_SOCKETS	2	/* at ports 1 and 2 */

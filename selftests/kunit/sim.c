@@ -4,7 +4,7 @@
 #include <linux/sched.h>
 #include <linux/timer.h>
 
-#include "netns.h"
+#include "core/netns.h"
 #include "sim.h"
 
 #define SIM_EVENTS	64

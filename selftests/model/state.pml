@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The model's state, and what happens to numbered records. Names follow net/rdg/peer. */
+/* The model's state, and what happens to numbered records. Names follow net/rdg/proto. */
 
 mtype = { DOWN, CONNECTING, ACCEPTING, CONFIRMING, UP, CLOSING, LEAVING };
 mtype = { ASK, STAY, AGREED, GOODBYE };

@@ -7,8 +7,8 @@
 
 #include <linux/tracepoint.h>
 
-#include "group/group.h"
-#include "peer/peer.h"
+#include "mcast/mcast.h"
+#include "proto/peer.h"
 
 #undef RDG_TRACE_STATE
 #undef RDG_TRACE_REASON

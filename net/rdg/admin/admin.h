@@ -3,8 +3,8 @@
 #ifndef _RDG_ADMIN_H
 #define _RDG_ADMIN_H
 
-#include "addr.h"
-#include "netns.h"
+#include "core/addr.h"
+#include "core/netns.h"
 
 #define RDG_RULES_MAX	1024
 

@@ -7,7 +7,7 @@
 #include <linux/module.h>
 
 #include "netlink.h"
-#include "peer/peer.h"
+#include "proto/peer.h"
 #include "sock/sock.h"
 
 /* Room for any one peer, rule or device. */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The dump of groups: a message for each socket that has joined one, and for each that sends. */
 
-#include "group/state.h"
+#include "mcast/internal.h"
 #include "netlink.h"
 
 static int rdg_report_group(struct sk_buff *skb, const struct rdg_group *group,

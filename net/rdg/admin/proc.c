@@ -6,7 +6,7 @@
 #include <linux/seq_file_net.h>
 
 #include "admin.h"
-#include "peer/peer.h"
+#include "proto/peer.h"
 #include "sock/sock.h"
 
 #define RDG_STATE_NAME(id, name) \

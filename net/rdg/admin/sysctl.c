@@ -5,9 +5,9 @@
 #include <linux/user_namespace.h>
 
 #include "admin.h"
-#include "compat.h"
-#include "group/wire.h"
-#include "peer/wire.h"
+#include "core/compat.h"
+#include "mcast/wire.h"
+#include "proto/wire.h"
 
 #define RDG_DAY_MS	(24 * 60 * 60 * 1000)
 

@@ -4,7 +4,7 @@
  * IPv4 entries appear as mapped addresses.
  */
 
-#include "peer/peer.h"
+#include "proto/peer.h"
 #include "sock.h"
 
 /* A longer list gives ENOMEM. */

@@ -2,8 +2,8 @@
 #ifndef _RDG_SOCK_H
 #define _RDG_SOCK_H
 
-#include "group/group.h"
-#include "peer/port.h"
+#include "endpoint/endpoint.h"
+#include "mcast/mcast.h"
 
 /* Unread notices past which a send that may need another is refused. */
 #define RDG_NOTICES_MAX		4096

@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#include <linux/random.h>
+#include <linux/wait_bit.h>
+#include <net/net_namespace.h>
+#include <net/netns/generic.h>
+
+#include "admin/admin.h"
+#include "mcast/mcast.h"
+#include "netns.h"
+#include "proto/peer.h"
+#include "transport/link.h"
+
+static unsigned int rdg_net_id __read_mostly;
+
+struct rdg_net *rdg_net(const struct net *net)
+{
+	return net_generic(net, rdg_net_id);
+}
+
+/*
+ * A listener pins its namespace, so each socket holds it up. The initial
+ * namespace, which never ends, holds it from load to unload.
+ */
+int rdg_net_listen(struct rdg_net *rn)
+{
+	int err = 0;
+
+	mutex_lock(&rn->listen_lock);
+	if (!rn->listen_users)
+		err = rdg_verbs_listen(rn);
+	if (!err)
+		WRITE_ONCE(rn->listen_users, rn->listen_users + 1);
+	mutex_unlock(&rn->listen_lock);
+	return err;
+}
+
+void rdg_net_unlisten(struct rdg_net *rn)
+{
+	mutex_lock(&rn->listen_lock);
+	WRITE_ONCE(rn->listen_users, rn->listen_users - 1);
+	if (!rn->listen_users)
+		rdg_verbs_unlisten(rn);
+	mutex_unlock(&rn->listen_lock);
+}
+
+void rdg_net_put(struct rdg_net *rn)
+{
+	/* The wake-up only hashes the address, so @rn may be gone by then. */
+	if (atomic_dec_and_test(&rn->holds))
+		wake_up_var(&rn->holds);
+}
+
+static int __net_init rdg_net_init(struct net *net)
+{
+	struct rdg_net *rn = rdg_net(net);
+	int err;
+
+	rn->net = net;
+	rn->node = get_random_u64() ?: 1;
+	spin_lock_init(&rn->lock);
+	mutex_init(&rn->watch_lock);
+	mutex_init(&rn->listen_lock);
+	mutex_init(&rn->rules_lock);
+	INIT_LIST_HEAD(&rn->users);
+	INIT_LIST_HEAD(&rn->watchers);
+
+	rn->mib = alloc_percpu(struct rdg_mib);
+	if (!rn->mib)
+		return -ENOMEM;
+	err = rdg_ports_init(rn);
+	if (err)
+		goto free_mib;
+	err = rdg_peers_init(rn);
+	if (err)
+		goto exit_ports;
+	err = rdg_groups_init(rn);
+	if (err)
+		goto exit_peers;
+	err = rdg_sysctl_init(rn);
+	if (err)
+		goto exit_groups;
+	err = rdg_proc_init(rn);
+	if (err)
+		goto exit_sysctl;
+	err = net_eq(net, &init_net) ? rdg_net_listen(rn) : 0;
+	if (err)
+		goto exit_proc;
+	return 0;
+
+exit_proc:
+	rdg_proc_exit(rn);
+exit_sysctl:
+	rdg_sysctl_exit(rn);
+exit_groups:
+	rdg_groups_exit(rn);
+exit_peers:
+	rdg_peers_exit(rn);
+exit_ports:
+	rdg_ports_exit(rn);
+free_mib:
+	free_percpu(rn->mib);
+	return err;
+}
+
+/* No socket is open here: each holds the namespace and the module. */
+static void __net_exit rdg_net_exit(struct net *net)
+{
+	struct rdg_net *rn = rdg_net(net);
+
+	if (net_eq(net, &init_net))
+		rdg_net_unlisten(rn);
+	rdg_proc_exit(rn);
+	rdg_sysctl_exit(rn);
+	/* The last orphans end with the groups and peers that hold their datagrams. */
+	rdg_groups_stop(rn);
+	rdg_peers_exit(rn);
+	rdg_groups_exit(rn);
+	rdg_ports_exit(rn);
+	rdg_rules_exit(rn);
+	free_percpu(rn->mib);
+}
+
+static struct pernet_operations rdg_net_ops = {
+	.init	= rdg_net_init,
+	.exit	= rdg_net_exit,
+	.id	= &rdg_net_id,
+	.size	= sizeof(struct rdg_net),
+};
+
+int rdg_netns_register(void)
+{
+	return register_pernet_subsys(&rdg_net_ops);
+}
+
+void rdg_netns_unregister(void)
+{
+	unregister_pernet_subsys(&rdg_net_ops);
+}

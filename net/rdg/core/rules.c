@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The administrator's two tables of prefixes: who may be talked to, and which
+ * network may stand in for which. RDMA bypasses the firewall, so the first is
+ * the only gate.
+ */
+
+#include "admin/admin.h"
+#include "proto/peer.h"
+
+static bool rdg_rule_find(struct rdg_net *rn, enum rdg_table table, const struct rdg_addr *addr,
+			  struct rdg_rule *rule)
+{
+	const struct rdg_rules *rules;
+	bool found = false;
+	unsigned int i;
+
+	rcu_read_lock();
+	rules = rcu_dereference(rn->rules[table]);
+	for (i = 0; !found && rules && i < rules->count; i++) {
+		found = rdg_prefix_holds(&rules->rules[i].prefix, addr);
+		if (found)
+			*rule = rules->rules[i];
+	}
+	rcu_read_unlock();
+	return found;
+}
+
+bool rdg_acl_allows(struct rdg_net *rn, const struct rdg_addr *addr)
+{
+	struct rdg_rule rule;
+
+	return !rdg_rule_find(rn, RDG_TABLE_ACL, addr, &rule) || rule.action == RDG_ACL_ALLOW;
+}
+
+/* Return: whether a network may stand in for that of @addr. */
+bool rdg_rules_via(struct rdg_net *rn, const struct rdg_addr *addr, struct rdg_prefix *via)
+{
+	struct rdg_rule rule;
+
+	if (!rdg_rule_find(rn, RDG_TABLE_PATHS, addr, &rule))
+		return false;
+	*via = rule.via;
+	return true;
+}
+
+static int rdg_rule_cmp(const struct rdg_rule *a, const struct rdg_rule *b)
+{
+	return b->prefix.len - a->prefix.len ?: ipv6_addr_cmp(&a->prefix.ip, &b->prefix.ip);
+}
+
+/* @old with @rule in it, or without it. */
+static struct rdg_rules *rdg_rules_edit(const struct rdg_rules *old, const struct rdg_rule *rule,
+					bool add)
+{
+	unsigned int count = old ? old->count : 0, i = 0;
+	struct rdg_rules *new;
+	bool found;
+
+	new = kvmalloc(struct_size(new, rules, count + 1), GFP_KERNEL_ACCOUNT);
+	if (!new)
+		return ERR_PTR(-ENOMEM);
+
+	new->count = 0;
+	while (i < count && rdg_rule_cmp(&old->rules[i], rule) < 0)
+		new->rules[new->count++] = old->rules[i++];
+	found = i < count && !rdg_rule_cmp(&old->rules[i], rule);
+	if (add)
+		new->rules[new->count++] = *rule;
+	for (i += found; i < count; i++)
+		new->rules[new->count++] = old->rules[i];
+
+	if ((add || found) && new->count <= RDG_RULES_MAX)
+		return new;
+	kvfree(new);
+	return ERR_PTR(add ? -ENOSPC : -ENOENT);
+}
+
+/* When this returns, no link that the rules forbid carries datagrams. */
+int rdg_rules_change(struct rdg_net *rn, enum rdg_table table, const struct rdg_rule *rule,
+		     bool add)
+{
+	struct rdg_rules *old, *new;
+	struct rdg_peer *peer;
+	unsigned long id = 0;
+
+	mutex_lock(&rn->rules_lock);
+	old = rcu_dereference_protected(rn->rules[table], lockdep_is_held(&rn->rules_lock));
+	new = rdg_rules_edit(old, rule, add);
+	if (!IS_ERR(new))
+		rcu_assign_pointer(rn->rules[table], new);
+	mutex_unlock(&rn->rules_lock);
+	if (IS_ERR(new))
+		return PTR_ERR(new);
+	if (old)
+		kvfree_rcu(old, rcu);
+
+	for (; (peer = rdg_peer_lock_next(rn, &id)); id++) {
+		if (rdg_peer_enforce_rules(peer))
+			rdg_path_review(peer);
+		rdg_peer_transmit(peer);
+		rdg_peer_unlock(peer);
+	}
+	return 0;
+}
+
+void rdg_rules_exit(struct rdg_net *rn)
+{
+	int table;
+
+	for (table = 0; table < RDG_TABLES; table++)
+		kvfree(rcu_dereference_protected(rn->rules[table], true));
+}

@@ -1,0 +1,208 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The whole interface between the protocol and the sockets above it.
+ *
+ * A port is the protocol's side of a socket. It outlives the socket, as an
+ * orphan, while datagrams remain; it holds no reference to the socket, the
+ * namespace or the module.
+ */
+#ifndef _RDG_PORT_H
+#define _RDG_PORT_H
+
+#include <linux/rbtree.h>
+#include <linux/rhashtable-types.h>
+#include <linux/skbuff.h>
+#include <net/sock.h>
+
+#include "core/netns.h"
+#include "transport/link.h"
+
+/* Up to this length a datagram is held, and sent, as a copy and not as pages. */
+#define RDG_MSG_SMALL		1792U
+/* Until this many destinations hold data, each has room even in a full buffer. */
+#define RDG_RESERVED_DESTS	16
+
+struct rdg_msg;
+struct rdg_stream;
+struct rdg_user;
+
+struct rdg_port {
+	struct rdg_net		*rn;
+	struct rdg_user		*user;		/* NULL once retired, and in the kernel's ports */
+	refcount_t		ref;
+	u32			id;
+	/* Set once, before @bound. */
+	struct rdg_addr		addr;
+	u16			number;
+	bool			bound;
+	struct rhlist_head	hash;
+	struct rcu_head		rcu;
+	struct list_head	streams;	/* to groups; it grows under the socket's lock */
+
+	/* Protects the rest, and the queues and accounts of @sk. */
+	spinlock_t		lock;
+	struct sock		*sk;		/* NULL in an orphan */
+	bool			closing;	/* it takes no more input */
+	unsigned long		timeout;	/* for delivery, in jiffies, or 0 */
+	bool			orphan;
+	unsigned long		orphan_until;
+
+	struct rb_root		dests;
+	unsigned int		nr_dests;
+	struct list_head	refusing;	/* shares that refused a send, until they clear */
+	u64			tx_cost;	/* of datagrams not yet settled */
+	bool			tx_congested;	/* a destination refused the last send */
+
+	u64			rx_cost;	/* of unread datagrams */
+	u64			rx_ceiling;	/* the most that its grants could ever bring */
+	u64			rx_promised;	/* granted and not yet used */
+	unsigned int		nr_inflows;
+	struct list_head	stalled;	/* inflows that wait for room */
+
+	struct list_head	memberships;	/* also under the socket's lock */
+	unsigned int		nr_feeds;	/* senders that it hears through groups */
+	bool			feeds_stalled;	/* one of them waits for room */
+
+	struct list_head	regions;
+	unsigned int		nr_regions;
+	unsigned int		nr_pins;
+	unsigned int		nr_cancelled;	/* of those, what a cancel waits for */
+	struct list_head	idle_pins;	/* unreferenced, for @pin_work */
+	struct work_struct	pin_work;
+};
+
+/* An entry of a socket's error queue or, if its type is RDS's, of its input. */
+struct rdg_notice {
+	struct list_head	node;
+	struct rdg_addr		addr;
+	u16			port;
+	u16			type;		/* the control message's */
+	bool			confirm;	/* a report: wanted on success too */
+	struct rb_node		by_addr;	/* a peer event: in its socket's index */
+	union {
+		struct rdg_report	report;
+		struct rdg_dest_event	dest;
+		struct rdg_peer_event	peer;
+		struct rdg_group_event	group;
+		struct rds_rdma_notify	status;
+		u32			zcopy_cookie;
+	};
+};
+
+/* User memory, pinned until neither the protocol nor a device refers to it. */
+struct rdg_pin {
+	refcount_t		ref;
+	struct rdg_port		*port;		/* its close waits for us */
+	struct list_head	node;		/* in port->idle_pins */
+	struct mm_struct	*mm;		/* NULL if the pages are a msg's */
+	struct rdg_notice	*notice;	/* for the socket, once unpinned... */
+	bool			announce;	/* ...if this is set by then */
+	bool			cancelled;
+	bool			writable;
+	struct page		**pages;
+	u32			nr_pages;
+	u32			len;
+	u32			nr_spans;
+	struct rdg_span		spans[];
+};
+
+/* What a program asks of a one-sided operation. */
+struct rdg_op_args {
+	u64	cookie;
+	u64	offset;
+	u64	compare_add;
+	u64	swap_with;
+	u8	access;		/* enum rdg_access */
+	bool	swap;
+	bool	silent;
+};
+
+/* Memory that peers may use. Under its port's lock; lookups use RCU. */
+struct rdg_region {
+	u64			cookie;
+	struct rhash_head	hash;
+	struct list_head	node;
+	struct rdg_port		*port;
+	struct rdg_pin		*pin;		/* NULL once freed */
+	struct rdg_addr		peer;		/* zero if any may use it */
+	u32			flags;		/* RDG_MR_* */
+	bool			claimed;	/* for one use, and @claim is that use */
+	u64			claim;
+	struct rcu_head		rcu;
+};
+
+/* The control block of a received datagram. */
+struct rdg_skb_cb {
+	struct rdg_addr	from;
+	u16		port;
+	bool		has_cookie;	/* in the headroom */
+	struct in6_addr	to;
+	u64		node;
+};
+
+static inline struct rdg_skb_cb *rdg_skb_cb(struct sk_buff *skb)
+{
+	BUILD_BUG_ON(sizeof(struct rdg_skb_cb) > sizeof(skb->cb));
+	return (struct rdg_skb_cb *)skb->cb;
+}
+
+static inline u64 *rdg_skb_cookie(struct sk_buff *skb)
+{
+	return (u64 *)skb->head;
+}
+
+struct rdg_send {
+	struct rdg_peer_key	key;
+	u16			dport;
+	bool			notify;	/* if refused, owe a RDG_DEST_EVENT */
+	bool			more;	/* another send follows at once */
+	struct rdg_stream	*stream; /* if the destination is a group */
+	struct rdg_msg		*msg;	/* NULL only asks whether there is room */
+};
+
+static inline bool rdg_port_is_bound(const struct rdg_port *port)
+{
+	/* Pairs with rdg_port_bind(), which sets the address first. */
+	return smp_load_acquire(&port->bound);
+}
+
+struct rdg_msg *rdg_msg_from_iter(struct iov_iter *iter, u32 len, u32 headroom);
+struct rdg_msg *rdg_msg_from_pin(struct rdg_pin *pin);
+void rdg_msg_set_pin(struct rdg_msg *msg, struct rdg_pin *pin);
+int rdg_msg_set_op(struct rdg_msg *msg, const struct rdg_op_args *args);
+void rdg_msg_set_cookie(struct rdg_msg *msg, u64 cookie);
+void rdg_msg_set_report(struct rdg_msg *msg, struct rdg_notice *report);
+void rdg_msg_free(struct rdg_msg *msg);
+
+struct rdg_pin *rdg_pin_create(struct rdg_port *port, const struct rds_iovec *vecs, u32 count,
+			       bool writable);
+void rdg_pin_destroy(struct rdg_pin *pin);
+
+int rdg_region_create(struct rdg_port *port, const struct rds_iovec *vec, u32 flags,
+		      const struct rdg_addr *peer, u64 *cookie);
+bool rdg_region_exists(struct rdg_port *port, u64 cookie);
+int rdg_region_free(struct rdg_port *port, u64 cookie);
+
+int rdg_port_create(struct rdg_net *rn, struct sock *sk, kuid_t uid, struct rdg_port **result);
+int rdg_port_bind(struct rdg_port *port, const struct rdg_addr *addr, u16 number);
+int rdg_port_send(struct rdg_port *port, struct rdg_user *user, const struct rdg_send *send);
+bool rdg_port_tx_full(const struct rdg_port *port);
+void rdg_port_cancel(struct rdg_port *port, const struct rdg_addr *addr, u16 dport);
+void rdg_port_set_timeout(struct rdg_port *port, unsigned long timeout);
+void rdg_port_consume(struct rdg_port *port, struct sk_buff *skb);
+void rdg_port_shut(struct rdg_port *port);
+bool rdg_port_release(struct rdg_port *port);
+bool rdg_peer_exists(struct rdg_net *rn, const struct rdg_peer_key *key);
+int rdg_path_device(struct rdg_net *rn, const struct rdg_addr *addr, struct rdg_device_info *info);
+int rdg_peer_access(struct rdg_net *rn, const struct rdg_peer_key *key);
+
+/* Calls up to the socket, with its port's lock held. */
+bool rdg_sock_accepts(struct sock *sk, const struct rdg_addr *from, u16 port);
+void rdg_sock_enqueue(struct sock *sk, struct sk_buff *skb);
+void rdg_sock_notify(struct sock *sk, struct rdg_notice *notice);
+void rdg_sock_failed(struct sock *sk, const struct rdg_addr *to, u16 port, int error);
+/* Calls up to every socket that watches peers. It sleeps. */
+void rdg_sock_peer_event(struct rdg_net *rn, const struct rdg_peer_key *key,
+			 const struct rdg_peer_event *event);
+
+#endif /* _RDG_PORT_H */

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * What the protocol does for groups, beyond port.h. To it their messages are
+ * ordinary datagrams, from port 0 to port 0, and their pulls ordinary reads.
+ */
+#ifndef _RDG_SERVICE_H
+#define _RDG_SERVICE_H
+
+#include "sndbuf.h"
+
+/* A datagram that comes in parts. */
+struct rdg_chain {
+	struct sk_buff	*head;
+	struct sk_buff	*tail;
+};
+
+/* Where messages start from, and who pays if they need a new peer. */
+struct rdg_route {
+	struct rdg_net	*rn;
+	struct rdg_user	*user;
+	struct rdg_addr	local;
+};
+
+void rdg_chain_add(struct rdg_chain *chain, struct sk_buff *skb);
+
+struct rdg_msg *rdg_msg_alloc(u32 len, gfp_t gfp);
+struct rdg_msg *rdg_msg_clone(const struct rdg_msg *msg);
+u32 rdg_msg_len(const struct rdg_msg *msg);
+void *rdg_msg_head(struct rdg_msg *msg);
+void rdg_msg_read(const struct rdg_msg *msg, u32 offset, void *to, u32 len);
+struct sk_buff *rdg_msg_to_skb(const struct rdg_msg *msg);
+
+void rdg_port_put(struct rdg_port *port);
+bool rdg_port_has_room(struct rdg_port *port);
+bool rdg_port_deliver(struct rdg_port *port, struct sk_buff *skb);
+bool rdg_user_add_group(struct rdg_net *rn, struct rdg_user *user);
+void rdg_user_del_group(struct rdg_net *rn, struct rdg_user *user);
+
+/* These sleep. */
+int rdg_service_post(const struct rdg_route *route, const struct rdg_addr *to, struct rdg_msg *msg);
+u64 rdg_service_offer(struct rdg_net *rn, const struct rdg_msg *msg, u32 offset);
+void rdg_service_retract(struct rdg_net *rn, u64 cookie);
+int rdg_service_pull(const struct rdg_route *route, const struct rdg_addr *from, u64 cookie,
+		     const struct rdg_msg *buffer, struct rdg_notice *status);
+bool rdg_service_next_linked(const struct rdg_route *route, u64 since, unsigned long *id,
+			     struct rdg_addr *remote);
+
+/* Calls up to the groups: with a peer's lock held, with the port's, and with none. */
+int rdg_group_input(struct rdg_net *rn, const struct rdg_peer_key *key, u64 node,
+		    struct sk_buff *skb, struct rdg_msg **answer);
+void rdg_groups_resume(struct rdg_port *port);
+void rdg_group_pulled(struct rdg_notice *status);
+
+#endif /* _RDG_SERVICE_H */

@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * How senders and members find each other. A stream multicasts a beacon every
+ * second. As multicast may not arrive, both sides also tell each node to which
+ * a link is up, once for each link, and this node's other addresses.
+ */
+
+#include "internal.h"
+
+void rdg_stream_beacon(struct rdg_stream *stream)
+{
+	struct rdg_group_hdr hdr = rdg_stream_hdr(stream, RDG_GROUP_BEACON);
+	struct rdg_group *group = stream->group;
+	void *packet;
+
+	if (stream->closing || !rdg_group_mtu(group) || !rdg_group_due(group, stream->beacon_at))
+		return;
+	packet = rdg_ud_buffer(group->ud);
+	if (!packet)
+		return;
+	rdg_group_stamp(group, &hdr, packet);
+	rdg_ud_send(group->ud, RDG_GROUP_HDR);
+
+	/* A new stream's program is waiting for members, so a lost beacon is soon repeated. */
+	stream->beacon_gap = clamp(2 * stream->beacon_gap, HZ / 20UL, 1UL * RDG_GROUP_BEAT);
+	stream->beacon_at = jiffies + stream->beacon_gap;
+	rdg_group_wake_at(group, stream->beacon_at);
+}
+
+/* For @stream, or with none for the member. Return: false if it is worth trying again. */
+static bool rdg_announce_to(struct rdg_group *group, const struct rdg_stream *stream,
+			    const struct rdg_addr *to)
+{
+	struct rdg_group_hdr hdr = { .type = RDG_GROUP_SEEK };
+	int err;
+
+	if (stream && stream->closing)
+		return true;
+	if (stream)
+		hdr = rdg_stream_hdr(stream, RDG_GROUP_BEACON);
+	err = rdg_group_post(group, to, &hdr, NULL, 0);
+	return !err || err == -EPERM;
+}
+
+void rdg_group_sought(struct rdg_group *group, const struct rdg_addr *by)
+{
+	struct rdg_stream *stream;
+	struct rb_node *next;
+
+	for (next = rb_first(&group->streams); (stream = rdg_stream_of(rdg_step(&next)));) {
+		if (rdg_announce_to(group, stream, by))
+			continue;
+		stream->announced = 0;
+		group->siblings_due = true;
+	}
+}
+
+static void rdg_announce_to_peers(struct rdg_group *group, const struct rdg_stream *stream,
+				  u64 *announced)
+{
+	u64 now = atomic64_read(&group->route.rn->link_ups);
+	struct rdg_addr remote;
+	unsigned long id = 0;
+	bool told = true;
+
+	if (*announced == now)
+		return;
+	for (; rdg_service_next_linked(&group->route, *announced, &id, &remote); id++)
+		told &= rdg_announce_to(group, stream, &remote);
+	if (told)
+		*announced = now;
+}
+
+/* A group is its own sibling if it has both a member and a stream. */
+static void rdg_announce_to_siblings(struct rdg_group *group)
+{
+	struct rdg_group *other;
+	unsigned long id = 0;
+
+	group->siblings_due = false;
+	for (; (other = rdg_group_next(group->route.rn, &id)); id++) {
+		if (other->key.port == group->key.port &&
+		    !rdg_addr_cmp(&other->key.addr, &group->key.addr)) {
+			if (READ_ONCE(other->member))
+				rdg_group_sought(group, &other->key.local);
+			if (group->member && other != group &&
+			    !rdg_announce_to(group, NULL, &other->key.local))
+				group->siblings_due = true;
+		}
+		rdg_group_put(other);
+	}
+}
+
+/* The member has no feed for some sender, whose beacon over a peer will not come again unasked. */
+void rdg_group_missed(struct rdg_group *group)
+{
+	if (!group->missed)
+		group->seek_at = jiffies + rdg_cfg_jiffies(group->route.rn, group_timeout);
+	group->missed = true;
+}
+
+void rdg_group_announce(struct rdg_group *group)
+{
+	struct rdg_stream *stream;
+	struct rb_node *next;
+
+	if (group->missed && rdg_group_due(group, group->seek_at)) {
+		group->missed = false;
+		group->announced = 0;
+		group->siblings_due = true;
+	}
+	if (group->siblings_due)
+		rdg_announce_to_siblings(group);
+	if (group->member)
+		rdg_announce_to_peers(group, NULL, &group->announced);
+	for (next = rb_first(&group->streams); (stream = rdg_stream_of(rdg_step(&next)));)
+		rdg_announce_to_peers(group, stream, &stream->announced);
+}

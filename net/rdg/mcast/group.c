@@ -1,0 +1,369 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The group table, and a group's life.
+ *
+ * One work item reads the group's messages and serves its timers. That item also
+ * ends the group, once it has neither a member nor a stream.
+ */
+
+#include <linux/rhashtable.h>
+#include <linux/wait_bit.h>
+#include <trace/events/rdg.h>
+
+#include "internal.h"
+
+static const struct rhashtable_params rdg_group_params = {
+	.head_offset		= offsetof(struct rdg_group, hash),
+	.key_offset		= offsetof(struct rdg_group, key),
+	.key_len		= sizeof(struct rdg_group_key),
+	.automatic_shrinking	= true,
+};
+
+static int rdg_keyed_cmp(const void *id, const struct rb_node *node)
+{
+	u64 ours = *(const u64 *)id, theirs = rb_entry(node, struct rdg_keyed, node)->id;
+
+	return (ours > theirs) - (ours < theirs);
+}
+
+static int rdg_keyed_order(struct rb_node *a, const struct rb_node *b)
+{
+	return rdg_keyed_cmp(&rb_entry(a, struct rdg_keyed, node)->id, b);
+}
+
+struct rb_node *rdg_keyed_find(const struct rb_root *root, u64 id)
+{
+	return rb_find(&id, root, rdg_keyed_cmp);
+}
+
+/* Return: false if the id is taken. */
+bool rdg_keyed_add(struct rb_root *root, struct rdg_keyed *keyed)
+{
+	return !rb_find_add(&keyed->node, root, rdg_keyed_order);
+}
+
+static void rdg_group_free(struct kref *ref)
+{
+	struct rdg_group *group = container_of(ref, struct rdg_group, ref);
+
+	kfree_rcu(group, rcu);
+}
+
+void rdg_group_put(struct rdg_group *group)
+{
+	kref_put(&group->ref, rdg_group_free);
+}
+
+/* Have the work look at everything. */
+void rdg_group_kick(struct rdg_group *group)
+{
+	spin_lock_bh(&group->inbox_lock);
+	group->kicked = true;
+	if (!group->dead)
+		queue_work(rdg_link_wq, &group->work);
+	spin_unlock_bh(&group->inbox_lock);
+}
+
+static void rdg_group_timer(struct timer_list *timer)
+{
+	rdg_group_kick(container_of(timer, struct rdg_group, timer));
+}
+
+void rdg_group_wake_at(struct rdg_group *group, unsigned long when)
+{
+	lockdep_assert_held(&group->lock);
+	timer_reduce(&group->timer, when);
+}
+
+/* Has the time come? If not, the work will look again when it has. */
+bool rdg_group_due(struct rdg_group *group, unsigned long when)
+{
+	if (time_is_before_eq_jiffies(when))
+		return true;
+	rdg_group_wake_at(group, when);
+	return false;
+}
+
+/* No event is lost, so a socket that reads none can begin no more admissions. */
+bool rdg_group_may_tell(struct rdg_port *port)
+{
+	bool room;
+
+	spin_lock_bh(&port->lock);
+	room = port->sk && !port->closing && rdg_sock_hears_events(port->sk);
+	spin_unlock_bh(&port->lock);
+	return room;
+}
+
+void rdg_group_tell(struct rdg_group *group, struct rdg_port *port, const struct rdg_addr *addr,
+		    u16 number, enum rdg_group_change change, enum rdg_failure failure)
+{
+	struct rdg_group_event event = {
+		.port	= group->key.port,
+		.change	= change,
+		.error	= rdg_failure_errno(failure),
+	};
+
+	memcpy(event.group, &group->key.addr.ip, sizeof(event.group));
+	trace_rdg_group_change(&group->key, addr, change, event.error);
+	rdg_sock_group_event(port, addr, number, &event);
+}
+
+/* The queue pair comes and goes with its device. Meanwhile the peers carry everything. */
+static void rdg_group_mind_ud(struct rdg_group *group, bool wanted)
+{
+	bool receive = group->member;
+	struct rdg_ud *ud = group->ud;
+
+	if (ud && (!wanted || receive != group->ud_receives || rdg_ud_mtu(ud) < 0)) {
+		if (rdg_ud_mtu(ud) >= 0)
+			group->ud_retry_at = jiffies;
+		group->ud = NULL;
+		mutex_unlock(&group->lock);
+		rdg_ud_close(ud);
+		mutex_lock(&group->lock);
+	}
+	if (group->ud || !wanted || rdg_addr_is_loopback(&group->key.local) ||
+	    time_in_range_open(jiffies, group->ud_retry_at - RDG_GROUP_BEAT, group->ud_retry_at))
+		return;
+
+	mutex_unlock(&group->lock);
+	ud = rdg_ud_open(group->route.rn, group, &group->key.local, &group->key.addr, receive);
+	mutex_lock(&group->lock);
+	group->ud = ud;
+	group->ud_receives = receive;
+	group->ud_retry_at = jiffies + RDG_GROUP_BEAT;
+}
+
+static bool rdg_group_in_use(const struct rdg_group *group)
+{
+	return group->member || group->nr_streams;
+}
+
+static void rdg_group_tick(struct rdg_group *group)
+{
+	struct rdg_stream *stream;
+	struct rdg_feed *feed;
+	struct rb_node *next;
+
+	rdg_group_mind_ud(group, rdg_group_in_use(group));
+	rdg_group_announce(group);
+	for (next = rb_first(&group->feeds); (feed = rdg_feed_of(rdg_step(&next)));)
+		rdg_feed_run(feed);
+	for (next = rb_first(&group->streams); (stream = rdg_stream_of(rdg_step(&next)));) {
+		rdg_stream_beacon(stream);
+		rdg_stream_run(stream);
+	}
+	rdg_group_wake_at(group, jiffies + RDG_GROUP_BEAT);
+}
+
+static void rdg_group_unlink(struct rdg_group *group)
+{
+	struct rdg_net *rn = group->route.rn;
+
+	spin_lock_bh(&group->inbox_lock);
+	group->dead = true;
+	spin_unlock_bh(&group->inbox_lock);
+
+	spin_lock_bh(&rn->lock);
+	rhashtable_remove_fast(&rn->groups, &group->hash, rdg_group_params);
+	xa_erase(&rn->group_ids, group->id);
+	spin_unlock_bh(&rn->lock);
+
+	/* Whoever asked to join meanwhile is turned away. */
+	rdg_group_read_inbox(group);
+	rdg_group_mind_ud(group, false);
+}
+
+/* Undo rdg_group_alloc(). */
+static void rdg_group_discard(struct rdg_group *group)
+{
+	struct rdg_net *rn = group->route.rn;
+
+	rdg_user_del_group(rn, group->route.user);
+	rdg_group_put(group);
+	rdg_uncount(rn, groups);
+	/* The wake-up only hashes the address, so @rn may be gone by then. */
+	if (atomic_dec_and_test(&rn->nr_groups))
+		wake_up_var(&rn->nr_groups);
+}
+
+static void rdg_group_work(struct work_struct *work)
+{
+	struct rdg_group *group = container_of(work, struct rdg_group, work);
+	bool kicked;
+
+	spin_lock_bh(&group->inbox_lock);
+	kicked = group->kicked;
+	group->kicked = false;
+	spin_unlock_bh(&group->inbox_lock);
+
+	mutex_lock(&group->lock);
+	rdg_group_read_inbox(group);
+	if (kicked)
+		rdg_group_tick(group);
+	if (!rdg_group_in_use(group))
+		rdg_group_unlink(group);
+	mutex_unlock(&group->lock);
+	if (!group->dead)
+		return;
+
+	/* Nothing arms either of them on a dead group. */
+	timer_delete_sync(&group->timer);
+	cancel_work(&group->work);
+	rdg_group_discard(group);
+}
+
+static struct rdg_group *rdg_group_alloc(struct rdg_port *port, const struct rdg_group_key *key)
+{
+	struct rdg_group *group = kzalloc(sizeof(*group), GFP_KERNEL);
+	struct rdg_net *rn = port->rn;
+
+	if (!group)
+		return ERR_PTR(-ENOMEM);
+	if (!rdg_user_add_group(rn, port->user)) {
+		kfree(group);
+		return ERR_PTR(-ENOBUFS);
+	}
+
+	group->key = *key;
+	group->route = (struct rdg_route) { rn, port->user, key->local };
+	group->ud_retry_at = jiffies;
+	kref_init(&group->ref);
+	INIT_WORK(&group->work, rdg_group_work);
+	timer_setup(&group->timer, rdg_group_timer, 0);
+	spin_lock_init(&group->inbox_lock);
+	__skb_queue_head_init(&group->inbox);
+	mutex_init(&group->lock);
+	INIT_LIST_HEAD(&group->ready);
+	INIT_LIST_HEAD(&group->ready_feeds);
+	rdg_count(rn, groups);
+	if (atomic_inc_return(&rn->nr_groups) <= rdg_cfg(rn, max_groups))
+		return group;
+	rdg_group_discard(group);
+	return ERR_PTR(-ENOBUFS);
+}
+
+/* Return: the new group, locked; or -EEXIST, -ENOBUFS or -ENOMEM. */
+static struct rdg_group *rdg_group_create(struct rdg_port *port, const struct rdg_group_key *key)
+{
+	struct rdg_group *group = rdg_group_alloc(port, key);
+	struct rdg_net *rn = port->rn;
+	int err;
+
+	if (IS_ERR(group))
+		return group;
+	mutex_lock(&group->lock);
+	err = xa_alloc_cyclic_bh(&rn->group_ids, &group->id, NULL, xa_limit_31b,
+				 &rn->next_group_id, GFP_KERNEL);
+	if (err >= 0) {
+		spin_lock_bh(&rn->lock);
+		err = rhashtable_lookup_insert_fast(&rn->groups, &group->hash, rdg_group_params);
+		if (err)
+			xa_erase(&rn->group_ids, group->id);
+		else
+			xa_store(&rn->group_ids, group->id, group, GFP_ATOMIC);
+		spin_unlock_bh(&rn->lock);
+	}
+	if (!err)
+		return group;
+	mutex_unlock(&group->lock);
+	rdg_group_discard(group);
+	return ERR_PTR(err == -EEXIST ? err : -ENOMEM);
+}
+
+/* Under RCU. */
+struct rdg_group *rdg_group_find(struct rdg_net *rn, const struct rdg_group_key *key)
+{
+	return rhashtable_lookup(&rn->groups, key, rdg_group_params);
+}
+
+/* Return: a reference to the first group at or after @id, which is moved to it. */
+struct rdg_group *rdg_group_next(struct rdg_net *rn, unsigned long *id)
+{
+	struct rdg_group *group;
+
+	rcu_read_lock();
+	while ((group = xa_find(&rn->group_ids, id, ULONG_MAX, XA_PRESENT)) &&
+	       !kref_get_unless_zero(&group->ref))
+		++*id;
+	rcu_read_unlock();
+	return group;
+}
+
+/* Lock a group that is referenced, and drop that. A live one cannot go while it is locked. */
+static bool rdg_group_lock_live(struct rdg_group *group)
+{
+	bool live;
+
+	mutex_lock(&group->lock);
+	live = !group->dead;
+	if (!live)
+		mutex_unlock(&group->lock);
+	rdg_group_put(group);
+	return live;
+}
+
+/* Follows a change in who uses the group. If nobody does, the work soon ends it. */
+void rdg_group_unlock(struct rdg_group *group)
+{
+	rdg_group_kick(group);
+	/* The unlock may touch the mutex after the work has taken it. */
+	rcu_read_lock();
+	mutex_unlock(&group->lock);
+	rcu_read_unlock();
+}
+
+/*
+ * Find or create a group.
+ * Return: the group, locked; or -ENOBUFS or -ENOMEM.
+ */
+struct rdg_group *rdg_group_lock(struct rdg_port *port, const struct rdg_group_key *key)
+{
+	struct rdg_group *group;
+
+	do {
+		rcu_read_lock();
+		group = rdg_group_find(port->rn, key);
+		if (group && !kref_get_unless_zero(&group->ref))
+			group = NULL;
+		rcu_read_unlock();
+		if (group && rdg_group_lock_live(group))
+			return group;
+		group = rdg_group_create(port, key);
+	} while (PTR_ERR(group) == -EEXIST);
+
+	if (PTR_ERR(group) == -ENOBUFS)
+		rdg_count(port->rn, group_limit);
+	return group;
+}
+
+int rdg_groups_init(struct rdg_net *rn)
+{
+	xa_init_flags(&rn->group_ids, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
+	return rhashtable_init(&rn->groups, &rdg_group_params);
+}
+
+/* Only orphans' streams are left. Say goodbye to their members, and wait for the groups to go. */
+void rdg_groups_stop(struct rdg_net *rn)
+{
+	struct rdg_stream *stream;
+	struct rdg_group *group;
+	unsigned long id = 0;
+	struct rb_node *next;
+
+	for (; (group = rdg_group_next(rn, &id)); id++) {
+		if (!rdg_group_lock_live(group))
+			continue;
+		for (next = rb_first(&group->streams); (stream = rdg_stream_of(rdg_step(&next)));)
+			rdg_stream_abort(stream, RDG_FAIL_CANCELLED);
+		rdg_group_unlock(group);
+	}
+	wait_var_event(&rn->nr_groups, !atomic_read(&rn->nr_groups));
+}
+
+/* After the peers, which look groups up. */
+void rdg_groups_exit(struct rdg_net *rn)
+{
+	rhashtable_destroy(&rn->groups);
+}

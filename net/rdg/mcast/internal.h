@@ -1,0 +1,239 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The objects of multicast. A group is one local address's part in one group
+ * address and port. It has a stream for each socket that sends there, with the
+ * members that the stream has admitted; and, if a socket has joined, a feed for
+ * each stream that this socket hears.
+ *
+ * All of it runs in process context, under the group's mutex except where a
+ * field says otherwise. Any message may be lost, so each states totals.
+ */
+#ifndef _RDG_GROUP_STATE_H
+#define _RDG_GROUP_STATE_H
+
+#include <linux/kref.h>
+
+#include "endpoint/kernel.h"
+#include "mcast.h"
+#include "transport/ud.h"
+
+/* The period of beacons, and of whatever else is repeated until it works. */
+#define RDG_GROUP_BEAT		HZ
+
+/* A stream or a feed, in a tree by the stream's id. */
+struct rdg_keyed {
+	struct rb_node		node;
+	u64			id;
+};
+
+struct rdg_datagram {
+	struct rdg_msg		*msg;		/* as its DATA message */
+	u64			offset;		/* the cost of all before it */
+	u64			cookie;		/* if members may pull it */
+	unsigned long		stamp;		/* when it was accepted, and then sent */
+	u32			len;
+	enum rdg_failure	failure;	/* a member was dropped without it */
+	bool			reached;	/* some member has it */
+};
+
+struct rdg_member {
+	struct rdg_addr		addr;
+	u64			node;
+	u32			ticket;
+	u64			acked;
+	u64			limit;		/* of the offset at which a datagram may begin */
+	u64			pushed;		/* later datagrams were not yet considered for it */
+	bool			local;
+	bool			heard;		/* multicast reaches it */
+	bool			poll_due;
+	u32			polls;
+	u32			answered;	/* the last poll that it has seen */
+	u32			fence;		/* the first poll behind all of @served */
+	unsigned long		polled_at;
+	unsigned long		heard_at;
+	unsigned long		moved_at;	/* when @acked last did */
+	DECLARE_BITMAP(wanted, RDG_GROUP_WINDOW);	/* both from @acked on */
+	DECLARE_BITMAP(served, RDG_GROUP_WINDOW);
+};
+
+struct rdg_stream {
+	struct rdg_keyed	key;
+	struct rdg_group	*group;
+	struct rdg_port		*port;		/* referenced */
+	struct list_head	port_node;
+	struct rdg_share	share;		/* under the port's lock */
+	struct list_head	ready_node;	/* in group->ready */
+	bool			closing;	/* its socket has gone */
+
+	struct xarray		datagrams;	/* by number: settled <= sent <= next */
+	u64			settled;
+	u64			sent;
+	u64			next;
+	u64			total;		/* the cost of all below @next */
+	u32			fragment;	/* bytes of datagram @sent that have left */
+
+	struct xarray		members;	/* by address */
+	u32			nr_members;
+	u32			nr_hearing;
+	u64			limit;		/* the least of the members' */
+
+	u64			announced;	/* rn->link_ups, at its last round of the peers */
+	unsigned long		beacon_at;
+	unsigned long		beacon_gap;
+};
+
+struct rdg_feed {
+	struct rdg_keyed	key;
+	struct rdg_group	*group;
+	struct list_head	ready_node;	/* in group->ready_feeds */
+	struct rdg_addr		source;
+	u16			sport;
+	u64			node;
+	u32			ticket;
+	bool			admitted;
+
+	u64			next;
+	u64			known;		/* all below it have been sent */
+	struct xarray		held;		/* by number: an skb, or the length of a pull */
+	u32			held_cost;
+	struct rdg_chain	parts;		/* of datagram @parts_seq */
+	u64			parts_seq;
+	u32			credit;
+	u32			unacked;	/* the cost delivered since the last ack */
+
+	u32			poll;
+	bool			ack_owed;
+	unsigned long		ack_at;		/* or, until it is admitted, of the next JOIN */
+	bool			hears;		/* multicast came at @hears_at */
+	unsigned long		hears_at;
+	unsigned long		heard_at;	/* from the sender, over its peer */
+	unsigned long		timeout;
+};
+
+struct rdg_group {
+	struct rdg_group_key	key;
+	struct rdg_route	route;
+	struct rhash_head	hash;
+	struct kref		ref;		/* of its memory only */
+	u32			id;
+	struct rcu_head		rcu;
+	struct work_struct	work;
+	struct timer_list	timer;
+
+	/* Protects these, and the work from being queued once @dead. */
+	spinlock_t		inbox_lock;
+	struct sk_buff_head	inbox;
+	u32			inbox_bytes;
+	bool			kicked;
+	bool			dead;		/* written under both locks */
+
+	/* Protects the rest. */
+	struct mutex		lock;
+	struct rdg_ud		*ud;		/* only the work changes it */
+	bool			ud_receives;
+	unsigned long		ud_retry_at;
+	struct rb_root		streams;
+	u32			nr_streams;
+	struct list_head	ready;		/* streams that a message has stirred */
+
+	struct rdg_port		*member;	/* its socket outlasts this */
+	struct list_head	port_node;	/* under that port's lock */
+	struct rb_root		feeds;
+	u32			nr_feeds;
+	struct list_head	ready_feeds;
+	u32			held_cost;
+	u32			pull_bytes;
+	u64			announced;
+	bool			siblings_due;	/* other local addresses have yet to be told */
+	bool			missed;		/* a sender was let go: seek again at @seek_at */
+	unsigned long		seek_at;
+};
+
+/* A message that has come in. @skb has its body, and a handler may take it. */
+struct rdg_letter {
+	struct rdg_group_hdr	hdr;
+	struct rdg_addr		from;
+	u64			node;
+	bool			multicast;
+	struct sk_buff		*skb;
+};
+
+static inline struct rdg_stream *rdg_stream_of(struct rb_node *node)
+{
+	return rb_entry_safe(node, struct rdg_stream, key.node);
+}
+
+static inline struct rdg_feed *rdg_feed_of(struct rb_node *node)
+{
+	return rb_entry_safe(node, struct rdg_feed, key.node);
+}
+
+/* Return the node at @next and move on, so that a walk may remove it. */
+static inline struct rb_node *rdg_step(struct rb_node **next)
+{
+	struct rb_node *node = *next;
+
+	if (node)
+		*next = rb_next(node);
+	return node;
+}
+
+/* group.c */
+struct rb_node *rdg_keyed_find(const struct rb_root *root, u64 id);
+bool rdg_keyed_add(struct rb_root *root, struct rdg_keyed *keyed);
+struct rdg_group *rdg_group_lock(struct rdg_port *port, const struct rdg_group_key *key);
+void rdg_group_unlock(struct rdg_group *group);
+struct rdg_group *rdg_group_next(struct rdg_net *rn, unsigned long *id);
+struct rdg_group *rdg_group_find(struct rdg_net *rn, const struct rdg_group_key *key);
+void rdg_group_put(struct rdg_group *group);
+void rdg_group_wake_at(struct rdg_group *group, unsigned long when);
+bool rdg_group_due(struct rdg_group *group, unsigned long when);
+bool rdg_group_may_tell(struct rdg_port *port);
+void rdg_group_tell(struct rdg_group *group, struct rdg_port *port, const struct rdg_addr *addr,
+		    u16 number, enum rdg_group_change change, enum rdg_failure failure);
+
+/* post.c */
+void rdg_group_stamp(const struct rdg_group *group, struct rdg_group_hdr *hdr, void *wire);
+int rdg_group_post(struct rdg_group *group, const struct rdg_addr *to, struct rdg_group_hdr *hdr,
+		   const void *body, u32 len);
+u32 rdg_group_mtu(const struct rdg_group *group);
+void rdg_group_read_inbox(struct rdg_group *group);
+
+/* discover.c */
+void rdg_stream_beacon(struct rdg_stream *stream);
+void rdg_group_announce(struct rdg_group *group);
+void rdg_group_missed(struct rdg_group *group);
+void rdg_group_sought(struct rdg_group *group, const struct rdg_addr *by);
+
+/* stream.c */
+struct rdg_group_hdr rdg_stream_hdr(const struct rdg_stream *stream, enum rdg_group_type type);
+u64 rdg_stream_offset(struct rdg_stream *stream, u64 seq);
+void rdg_stream_run(struct rdg_stream *stream);
+void rdg_stream_abort(struct rdg_stream *stream, enum rdg_failure failure);
+
+/* member.c */
+bool rdg_member_is_direct(const struct rdg_stream *stream, const struct rdg_member *member);
+void rdg_member_input(struct rdg_group *group, const struct rdg_letter *letter);
+void rdg_member_remove(struct rdg_stream *stream, struct rdg_member *member,
+		       enum rdg_failure failure);
+void rdg_member_serve(struct rdg_stream *stream, struct rdg_member *member);
+unsigned long rdg_poll_delay(const struct rdg_stream *stream);
+
+/* feed.c */
+void rdg_feed_input(struct rdg_group *group, struct rdg_letter *letter);
+void rdg_feed_run(struct rdg_feed *feed);
+
+/* order.c */
+void rdg_feed_data(struct rdg_feed *feed, struct rdg_letter *letter);
+void rdg_feed_learn(struct rdg_feed *feed, u64 known);
+bool rdg_feed_deliver(struct rdg_feed *feed);
+u32 rdg_feed_wants(struct rdg_feed *feed, u8 *bitmap);
+void rdg_feed_forget(struct rdg_feed *feed);
+
+static inline void rdg_feed_ack_now(struct rdg_feed *feed)
+{
+	feed->ack_owed = true;
+	feed->ack_at = jiffies;
+}
+
+#endif /* _RDG_GROUP_STATE_H */

@@ -1,0 +1,277 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A member, as a stream sees it: admission, acks, repairs and the ways to go.
+ *
+ * A member says what it lacks in every ack, and is sent each datagram once over
+ * its peer. A poll travels behind those repairs; so what the member still lacks
+ * when it has seen the poll was lost, and is sent again.
+ */
+
+#include <trace/events/rdg.h>
+
+#include "internal.h"
+
+/* Must its datagrams go over its peer? */
+bool rdg_member_is_direct(const struct rdg_stream *stream, const struct rdg_member *member)
+{
+	return member->local || !member->heard || !rdg_group_mtu(stream->group);
+}
+
+static unsigned long rdg_member_index(const struct rdg_addr *addr)
+{
+	return ntohl(rdg_addr_v4(addr));
+}
+
+static void rdg_member_tell(struct rdg_stream *stream, const struct rdg_member *member,
+			    enum rdg_group_change change, enum rdg_failure failure)
+{
+	struct rdg_group *group = stream->group;
+
+	rdg_group_tell(group, stream->port, &member->addr, group->key.port, change, failure);
+}
+
+/* With a @failure it is dropped, and so is each datagram that it lacks. */
+void rdg_member_remove(struct rdg_stream *stream, struct rdg_member *member,
+		       enum rdg_failure failure)
+{
+	struct rdg_group_hdr hdr = rdg_stream_hdr(stream, RDG_GROUP_END);
+	struct rdg_net *rn = stream->port->rn;
+	struct rdg_datagram *dgram;
+	u64 seq;
+
+	for (seq = member->acked; failure && seq != stream->next; seq++) {
+		dgram = xa_load(&stream->datagrams, seq);
+		dgram->failure = dgram->failure ?: failure;
+	}
+	hdr.ticket = member->ticket;
+	hdr.flags = failure ? RDG_GROUP_BROKEN : 0;
+	rdg_group_post(stream->group, &member->addr, &hdr, NULL, 0);
+
+	xa_erase(&stream->members, rdg_member_index(&member->addr));
+	WRITE_ONCE(stream->nr_members, stream->nr_members - 1);
+	rdg_uncount(rn, group_members);
+	if (failure)
+		rdg_count(rn, group_dropped);
+	rdg_member_tell(stream, member, failure ? RDG_GROUP_DROPPED : RDG_GROUP_LEFT, failure);
+	kfree(member);
+}
+
+/* It is owed whatever has not yet left. A JOIN that cannot be taken will come again. */
+static void rdg_member_admit(struct rdg_stream *stream, const struct rdg_letter *join)
+{
+	struct rdg_net *rn = stream->port->rn;
+	struct rdg_member *member;
+
+	if (stream->nr_members >= RDG_MAX_MEMBERS) {
+		rdg_count(rn, group_limit);
+		return;
+	}
+	member = rdg_group_may_tell(stream->port) ? kmalloc(sizeof(*member), GFP_KERNEL) : NULL;
+	if (!member)
+		return;
+	*member = (struct rdg_member) {
+		.addr		= join->from,
+		.node		= join->node,
+		.ticket		= join->hdr.ticket,
+		.acked		= stream->sent,
+		.pushed		= stream->sent,
+		.limit		= rdg_stream_offset(stream, stream->sent) + RDG_GROUP_CREDIT,
+		.local		= join->node == rn->node,
+		.heard		= join->hdr.flags & RDG_GROUP_HEARD,
+		.poll_due	= true,
+		.polled_at	= jiffies,
+		.heard_at	= jiffies,
+		.moved_at	= jiffies,
+	};
+	if (xa_insert(&stream->members, rdg_member_index(&member->addr), member, GFP_KERNEL)) {
+		kfree(member);
+		return;
+	}
+	WRITE_ONCE(stream->nr_members, stream->nr_members + 1);
+	rdg_count(rn, group_members);
+	rdg_count(rn, group_admitted);
+	rdg_member_tell(stream, member, RDG_GROUP_ADMITTED, RDG_DELIVERED);
+}
+
+static void rdg_member_advance(struct rdg_stream *stream, struct rdg_member *member, u64 acked)
+{
+	u32 by = acked - member->acked;
+
+	if (!by)
+		return;
+	for (; member->acked != acked; member->acked++)
+		((struct rdg_datagram *)xa_load(&stream->datagrams, member->acked))->reached = true;
+	bitmap_shift_right(member->wanted, member->wanted, by, RDG_GROUP_WINDOW);
+	bitmap_shift_right(member->served, member->served, by, RDG_GROUP_WINDOW);
+	member->moved_at = jiffies;
+}
+
+static void rdg_member_ack(struct rdg_stream *stream, struct rdg_member *member,
+			   const struct rdg_letter *ack)
+{
+	u32 i, bits = min_t(u64, 8 * ack->skb->len, stream->sent - member->acked);
+	u8 lacks[RDG_GROUP_WINDOW / 8];
+
+	member->heard_at = jiffies;
+	member->heard = ack->hdr.flags & RDG_GROUP_HEARD;
+	member->limit = max(member->limit,
+			    rdg_stream_offset(stream, member->acked) + ack->hdr.length);
+	member->answered = ack->hdr.offset;
+	if ((s32)(member->answered - member->fence) >= 0)
+		bitmap_zero(member->served, RDG_GROUP_WINDOW);
+
+	skb_copy_bits(ack->skb, 0, lacks, ack->skb->len);
+	for (i = 0; i < bits; i++)
+		if (lacks[i / 8] & BIT(i % 8) && !test_bit(i, member->served))
+			__set_bit(i, member->wanted);
+}
+
+/* A JOIN, an ACK or a LEAVE. */
+void rdg_member_input(struct rdg_group *group, const struct rdg_letter *letter)
+{
+	const struct rdg_group_hdr *hdr = &letter->hdr;
+	struct rdg_stream *stream = rdg_stream_of(rdg_keyed_find(&group->streams, hdr->stream));
+	struct rdg_group_hdr end = {
+		.type = RDG_GROUP_END, .stream = hdr->stream, .ticket = hdr->ticket,
+	};
+	struct rdg_member *member = NULL;
+
+	if (stream) {
+		member = xa_load(&stream->members, rdg_member_index(&letter->from));
+		list_move_tail(&stream->ready_node, &group->ready);
+	}
+	if (!member || member->ticket != hdr->ticket) {
+		if (hdr->type != RDG_GROUP_JOIN)
+			return;
+		/* Whoever had that address has lost its state, without a word. */
+		if (member)
+			rdg_member_remove(stream, member, RDG_FAIL_RESTARTED);
+		if (stream && !stream->closing)
+			rdg_member_admit(stream, letter);
+		else
+			rdg_group_post(group, &letter->from, &end, NULL, 0);
+		return;
+	}
+
+	if (hdr->type != RDG_GROUP_JOIN && hdr->seq >= member->acked && hdr->seq <= stream->sent) {
+		rdg_member_advance(stream, member, hdr->seq);
+		if (hdr->type == RDG_GROUP_ACK)
+			rdg_member_ack(stream, member, letter);
+	}
+	if (hdr->type == RDG_GROUP_LEAVE)
+		rdg_member_remove(stream, member,
+				  hdr->flags & RDG_GROUP_BROKEN ? RDG_FAIL_TIMEOUT : RDG_DELIVERED);
+}
+
+/* How long an ack may take before a poll asks for it. */
+unsigned long rdg_poll_delay(const struct rdg_stream *stream)
+{
+	return 4 * rdg_cfg_jiffies(stream->port->rn, ack_delay);
+}
+
+/* Return: the oldest datagram that waits for this member, and not just for others. */
+static const struct rdg_datagram *rdg_member_holds_up(struct rdg_stream *stream,
+						      const struct rdg_member *member)
+{
+	const struct rdg_datagram *dgram = xa_load(&stream->datagrams, member->acked);
+
+	return dgram && (member->acked != stream->sent || dgram->offset >= member->limit) ? dgram :
+											   NULL;
+}
+
+static unsigned long rdg_later(unsigned long a, unsigned long b)
+{
+	return time_after(a, b) ? a : b;
+}
+
+static int rdg_member_poll(struct rdg_stream *stream, struct rdg_member *member)
+{
+	struct rdg_group_hdr hdr = rdg_stream_hdr(stream, RDG_GROUP_POLL);
+	struct rdg_group *group = stream->group;
+	unsigned long when;
+	int err;
+
+	hdr.length = rdg_cfg(group->route.rn, group_timeout_ms);
+	when = member->polled_at + msecs_to_jiffies(hdr.length) / 4;
+	/* This is how the loss of the last datagram shows. */
+	if (member->acked != stream->sent && member->answered == member->polls)
+		when = rdg_later(rdg_member_holds_up(stream, member)->stamp,
+				 rdg_later(member->polled_at, member->moved_at)) +
+		       rdg_poll_delay(stream);
+	if (!member->poll_due && !rdg_group_due(group, when))
+		return 0;
+
+	hdr.ticket = member->ticket;
+	hdr.seq = member->acked;
+	hdr.value = stream->sent;
+	hdr.offset = member->polls + 1;
+	err = rdg_group_post(group, &member->addr, &hdr, NULL, 0);
+	if (err)
+		return err;
+	member->polls++;
+	member->polled_at = jiffies;
+	member->poll_due = false;
+	rdg_group_wake_at(group, jiffies + msecs_to_jiffies(hdr.length) / 4);
+	return 0;
+}
+
+static int rdg_member_push(struct rdg_stream *stream, struct rdg_member *member)
+{
+	struct rdg_group_hdr hdr = rdg_stream_hdr(stream, RDG_GROUP_DATA);
+	bool direct = rdg_member_is_direct(stream, member);
+	struct rdg_group *group = stream->group;
+	const struct rdg_datagram *dgram;
+	unsigned int i;
+	int err;
+
+	for (i = max(member->pushed, member->acked) - member->acked;
+	     direct && member->acked + i != stream->sent; i++)
+		__assign_bit(i, member->wanted, !test_bit(i, member->served));
+	member->pushed = stream->sent;
+
+	for_each_set_bit(i, member->wanted, RDG_GROUP_WINDOW) {
+		dgram = xa_load(&stream->datagrams, member->acked + i);
+		err = rdg_service_post(&group->route, &member->addr, rdg_msg_clone(dgram->msg));
+		if (err)
+			return err;
+		hdr.seq = member->acked + i;
+		hdr.length = dgram->len;
+		trace_rdg_group_tx(&group->key, &member->addr, &hdr);
+		rdg_count_id(group->route.rn,
+			     direct ? RDG_C_group_tx_direct : RDG_C_group_tx_repairs, 1);
+		__clear_bit(i, member->wanted);
+		__set_bit(i, member->served);
+		member->fence = member->polls + 1;
+	}
+	return 0;
+}
+
+/* Has it gone silent, or held the stream up for longer than the socket will wait? */
+static bool rdg_member_is_overdue(struct rdg_stream *stream, const struct rdg_member *member)
+{
+	const struct rdg_datagram *dgram = rdg_member_holds_up(stream, member);
+	unsigned long silence = rdg_cfg_jiffies(stream->port->rn, group_timeout);
+	unsigned long patience = READ_ONCE(stream->port->timeout);
+	struct rdg_group *group = stream->group;
+
+	return rdg_group_due(group, member->heard_at + silence) ||
+	       (dgram && patience &&
+		rdg_group_due(group, rdg_later(dgram->stamp, member->moved_at) + patience));
+}
+
+/* Send the member what is due. It may be gone when this returns. */
+void rdg_member_serve(struct rdg_stream *stream, struct rdg_member *member)
+{
+	int err;
+
+	if (rdg_member_is_overdue(stream, member)) {
+		rdg_member_remove(stream, member, RDG_FAIL_TIMEOUT);
+		return;
+	}
+	/* The first poll tells the member where to begin, so it goes ahead of any data. */
+	err = rdg_member_poll(stream, member) ?: rdg_member_push(stream, member);
+	if (err == -EPERM)
+		rdg_member_remove(stream, member, RDG_FAIL_DENIED);
+	else if (err)
+		rdg_group_wake_at(stream->group, jiffies + rdg_poll_delay(stream));
+}

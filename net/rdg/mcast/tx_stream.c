@@ -1,0 +1,373 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * What one socket sends to one group. A datagram is sent once every member has
+ * given credit for it, and stays in the socket's buffer until each has acked it
+ * or gone. So the slowest member sets the pace.
+ */
+
+#include <linux/random.h>
+#include <trace/events/rdg.h>
+
+#include "internal.h"
+
+struct rdg_group_hdr rdg_stream_hdr(const struct rdg_stream *stream, enum rdg_group_type type)
+{
+	return (struct rdg_group_hdr) {
+		.type = type, .stream = stream->key.id, .sport = stream->port->number,
+	};
+}
+
+/* Return: the cost of all datagrams below @seq, which is not settled. */
+u64 rdg_stream_offset(struct rdg_stream *stream, u64 seq)
+{
+	const struct rdg_datagram *dgram = xa_load(&stream->datagrams, seq);
+
+	return dgram ? dgram->offset : stream->total;
+}
+
+/* Return: false if the queue pair has no room for the rest. */
+static bool rdg_stream_multicast(struct rdg_stream *stream, struct rdg_datagram *dgram, u32 mtu)
+{
+	bool small = dgram->len <= RDG_GROUP_SMALL;
+	struct rdg_group_hdr hdr = rdg_stream_hdr(stream, small ? RDG_GROUP_DATA : RDG_GROUP_PULL);
+	struct rdg_group *group = stream->group;
+	u32 len = 0;
+
+	/* Without a cookie, members ask for it as for a lost one. */
+	if (!small && !dgram->cookie)
+		dgram->cookie = rdg_service_offer(group->route.rn, dgram->msg, RDG_GROUP_HDR);
+	hdr.seq = stream->sent;
+	hdr.length = dgram->len;
+	hdr.value = dgram->cookie;
+
+	do {
+		void *packet = rdg_ud_buffer(group->ud);
+
+		if (!packet)
+			return false;
+		hdr.offset = stream->fragment;
+		rdg_group_stamp(group, &hdr, packet);
+		if (small) {
+			len = min(dgram->len - hdr.offset, mtu - RDG_GROUP_HDR);
+			rdg_msg_read(dgram->msg, RDG_GROUP_HDR + hdr.offset,
+				     packet + RDG_GROUP_HDR, len);
+		}
+		trace_rdg_group_tx(&group->key, &group->key.addr, &hdr);
+		rdg_ud_send(group->ud, RDG_GROUP_HDR + len);
+		stream->fragment += len;
+	} while (small && stream->fragment < dgram->len);
+	return true;
+}
+
+static void rdg_stream_transmit(struct rdg_stream *stream)
+{
+	u32 mtu = stream->nr_hearing ? rdg_group_mtu(stream->group) : 0;
+	struct rdg_datagram *dgram;
+
+	for (; (dgram = xa_load(&stream->datagrams, stream->sent)); stream->sent++) {
+		if (dgram->offset >= stream->limit ||
+		    (mtu && !rdg_stream_multicast(stream, dgram, mtu)))
+			return;
+		stream->fragment = 0;
+		dgram->stamp = jiffies;
+	}
+}
+
+/* Finish with the oldest datagram. */
+static void rdg_stream_settle(struct rdg_stream *stream)
+{
+	struct rdg_datagram *dgram = xa_erase(&stream->datagrams, stream->settled);
+	const struct rdg_group_key *key = &stream->group->key;
+	enum rdg_failure failure = dgram->failure;
+	enum rdg_fate fate = RDG_FATE_NOT_DELIVERED;
+	struct rdg_port *port = stream->port;
+
+	if (failure && stream->settled < stream->sent)
+		fate = RDG_FATE_UNKNOWN;
+	else if (dgram->reached)
+		fate = RDG_FATE_DELIVERED;
+	else
+		failure = failure ?: RDG_FAIL_NO_PORT;
+	stream->settled++;
+	rdg_count_id(port->rn, !failure ? RDG_C_group_tx_delivered :
+			       failure == RDG_FAIL_NO_PORT ? RDG_C_group_tx_unheard :
+							     RDG_C_group_tx_failed, 1);
+
+	spin_lock_bh(&port->lock);
+	rdg_msg_report(dgram->msg, port, &key->addr, key->port, failure, fate);
+	rdg_share_refund(port, &stream->share, rdg_cost(dgram->len));
+	spin_unlock_bh(&port->lock);
+
+	if (dgram->cookie)
+		rdg_service_retract(port->rn, dgram->cookie);
+	rdg_msg_free(dgram->msg);
+	kfree(dgram);
+}
+
+/* Give up every datagram, and so every member that lacks one. */
+void rdg_stream_abort(struct rdg_stream *stream, enum rdg_failure failure)
+{
+	struct rdg_member *member;
+	unsigned long addr;
+
+	xa_for_each(&stream->members, addr, member)
+		if (member->acked != stream->next)
+			rdg_member_remove(stream, member, failure);
+	while (stream->settled != stream->next)
+		rdg_stream_settle(stream);
+	stream->sent = stream->next;
+	stream->fragment = 0;
+	rdg_group_kick(stream->group);
+}
+
+static void rdg_stream_free(struct rdg_stream *stream)
+{
+	struct rdg_group *group = stream->group;
+	struct rdg_member *member;
+	unsigned long addr;
+
+	xa_for_each(&stream->members, addr, member)
+		rdg_member_remove(stream, member, RDG_DELIVERED);
+	rb_erase(&stream->key.node, &group->streams);
+	group->nr_streams--;
+	rdg_uncount(group->route.rn, group_streams);
+	rdg_port_put(stream->port);
+	kfree(stream);
+}
+
+/* Take stock of the members. Return: the first datagram that one of them lacks. */
+static u64 rdg_stream_survey(struct rdg_stream *stream)
+{
+	struct rdg_member *member;
+	u64 acked = stream->next;
+	unsigned long addr;
+
+	stream->limit = U64_MAX;
+	stream->nr_hearing = 0;
+	xa_for_each(&stream->members, addr, member) {
+		acked = min(acked, member->acked);
+		stream->limit = min(stream->limit, member->limit);
+		stream->nr_hearing += !rdg_member_is_direct(stream, member);
+	}
+	return acked;
+}
+
+/* Do all that is due. Only the group's work may call this once the stream is closing. */
+void rdg_stream_run(struct rdg_stream *stream)
+{
+	struct rdg_member *member;
+	unsigned long addr;
+	u32 before;
+	u64 acked;
+
+	lockdep_assert_held(&stream->group->lock);
+
+	list_del_init(&stream->ready_node);
+	if (stream->closing && stream->settled != stream->next &&
+	    rdg_group_due(stream->group, stream->port->orphan_until))
+		rdg_stream_abort(stream, RDG_FAIL_ORPHAN_TIMEOUT);
+
+	do {
+		before = stream->nr_members;
+		acked = rdg_stream_survey(stream);
+		rdg_stream_transmit(stream);
+		while (stream->settled != acked)
+			rdg_stream_settle(stream);
+		xa_for_each(&stream->members, addr, member)
+			rdg_member_serve(stream, member);
+	} while (stream->nr_members != before);
+
+	if (stream->closing && stream->settled == stream->next)
+		rdg_stream_free(stream);
+}
+
+static int rdg_stream_enqueue(struct rdg_stream *stream, struct rdg_msg *msg, u32 len)
+{
+	struct rdg_datagram *dgram = kzalloc(sizeof(*dgram), GFP_KERNEL_ACCOUNT);
+	struct rdg_group_hdr hdr = rdg_stream_hdr(stream, RDG_GROUP_DATA);
+	struct rdg_port *port = stream->port;
+
+	if (!dgram || xa_insert(&stream->datagrams, stream->next, dgram, GFP_KERNEL_ACCOUNT)) {
+		kfree(dgram);
+		return -ENOMEM;
+	}
+	*dgram = (struct rdg_datagram) {
+		.msg = msg, .offset = stream->total, .stamp = jiffies, .len = len,
+	};
+	hdr.seq = stream->next++;
+	hdr.length = len;
+	rdg_group_stamp(stream->group, &hdr, rdg_msg_head(msg));
+	stream->total += rdg_cost(len);
+
+	spin_lock_bh(&port->lock);
+	rdg_share_charge(port, &stream->share, rdg_cost(len));
+	spin_unlock_bh(&port->lock);
+	rdg_count(port->rn, group_tx_datagrams);
+	return 0;
+}
+
+/* As rdg_port_send(), for a msg that begins with room for RDG_GROUP_HDR. */
+int rdg_stream_send(struct rdg_stream *stream, const struct rdg_send *send)
+{
+	struct rdg_group *group = stream->group;
+	struct rdg_port *port = stream->port;
+	int err;
+
+	mutex_lock(&group->lock);
+	spin_lock_bh(&port->lock);
+	err = rdg_share_admit(port, stream->share.cost ? &stream->share : NULL, send);
+	spin_unlock_bh(&port->lock);
+	if (err || !send->msg)
+		goto unlock;
+	err = rdg_stream_enqueue(stream, send->msg, rdg_msg_len(send->msg) - RDG_GROUP_HDR);
+	if (err)
+		goto unlock;
+
+	/* While all hear the multicast, a send costs the same however many they are. */
+	if (stream->nr_members && stream->nr_hearing == stream->nr_members &&
+	    rdg_group_mtu(group)) {
+		rdg_stream_transmit(stream);
+		rdg_group_wake_at(group, jiffies + rdg_poll_delay(stream));
+	} else {
+		rdg_stream_run(stream);
+	}
+unlock:
+	mutex_unlock(&group->lock);
+	return err;
+}
+
+u32 rdg_stream_members(const struct rdg_stream *stream)
+{
+	return READ_ONCE(stream->nr_members);
+}
+
+/* The socket's streams only grow in number until it closes, so a walk needs no lock. */
+#define rdg_for_each_stream(stream, port) \
+	list_for_each_entry_lockless(stream, &(port)->streams, port_node)
+
+static bool rdg_stream_is_to(const struct rdg_stream *stream, const struct rdg_addr *addr, u16 port)
+{
+	return stream->group->key.port == port && !rdg_addr_cmp(&stream->group->key.addr, addr);
+}
+
+struct rdg_stream *rdg_stream_find(struct rdg_port *port, const struct rdg_addr *addr, u16 dport)
+{
+	struct rdg_stream *stream;
+
+	rdg_for_each_stream(stream, port)
+		if (rdg_stream_is_to(stream, addr, dport))
+			return stream;
+	return NULL;
+}
+
+static struct rdg_stream *rdg_stream_create(struct rdg_group *group, struct rdg_port *port)
+{
+	struct rdg_stream *stream;
+
+	if (group->nr_streams >= RDG_MAX_SENDERS) {
+		rdg_count(port->rn, group_limit);
+		return ERR_PTR(-ENOBUFS);
+	}
+	stream = kzalloc(sizeof(*stream), GFP_KERNEL_ACCOUNT);
+	if (!stream)
+		return ERR_PTR(-ENOMEM);
+
+	refcount_inc(&port->ref);
+	stream->port = port;
+	stream->group = group;
+	stream->beacon_at = jiffies;
+	INIT_LIST_HEAD(&stream->share.refusing);
+	INIT_LIST_HEAD(&stream->ready_node);
+	xa_init(&stream->datagrams);
+	xa_init(&stream->members);
+	do
+		stream->key.id = get_random_u64();
+	while (!rdg_keyed_add(&group->streams, &stream->key));
+	group->nr_streams++;
+	group->siblings_due = true;
+	list_add_tail_rcu(&stream->port_node, &port->streams);
+	rdg_count(port->rn, group_streams);
+	return stream;
+}
+
+/* Return: the socket's stream to the group, new or not; or -ENOBUFS or -ENOMEM. */
+struct rdg_stream *rdg_stream_open(struct rdg_port *port, const struct rdg_group_key *key)
+{
+	struct rdg_stream *stream;
+	struct rdg_group *group;
+	unsigned int count = 0;
+
+	rdg_for_each_stream(stream, port) {
+		if (rdg_stream_is_to(stream, &key->addr, key->port))
+			return stream;
+		count++;
+	}
+	if (count >= RDG_MAX_GROUPS) {
+		rdg_count(port->rn, group_limit);
+		return ERR_PTR(-ENOBUFS);
+	}
+
+	group = rdg_group_lock(port, key);
+	if (IS_ERR(group))
+		return ERR_CAST(group);
+	stream = rdg_stream_create(group, port);
+	rdg_group_unlock(group);
+	return stream;
+}
+
+/* Describe the members of all the socket's streams, while @room lasts. Return: how many it has. */
+u32 rdg_streams_list(struct rdg_port *port, struct rdg_group_member *entries, u32 room)
+{
+	struct rdg_member *member;
+	struct rdg_stream *stream;
+	unsigned long addr;
+	u32 count = 0;
+
+	rdg_for_each_stream(stream, port) {
+		const struct rdg_group_key *key = &stream->group->key;
+
+		mutex_lock(&stream->group->lock);
+		xa_for_each(&stream->members, addr, member) {
+			if (count++ >= room)
+				continue;
+			memcpy(entries->group, &key->addr.ip, sizeof(entries->group));
+			memcpy(entries->addr, &member->addr.ip, sizeof(entries->addr));
+			entries->node = member->node;
+			entries->port = key->port;
+			if (rdg_member_is_direct(stream, member))
+				entries->flags = RDG_MEMBER_DIRECT;
+			entries++;
+		}
+		mutex_unlock(&stream->group->lock);
+	}
+	return count;
+}
+
+/* Withdraw what is queued for one group, or with no @addr for all. */
+void rdg_streams_cancel(struct rdg_port *port, const struct rdg_addr *addr, u16 dport)
+{
+	struct rdg_stream *stream;
+
+	rdg_for_each_stream(stream, port) {
+		if (addr && !rdg_stream_is_to(stream, addr, dport))
+			continue;
+		mutex_lock(&stream->group->lock);
+		rdg_stream_abort(stream, RDG_FAIL_CANCELLED);
+		rdg_stream_survey(stream);
+		mutex_unlock(&stream->group->lock);
+	}
+}
+
+/* Their socket has let go. With @keep they go on as its orphan, until they are empty. */
+void rdg_streams_release(struct list_head *streams, bool keep)
+{
+	struct rdg_stream *stream, *next;
+
+	list_for_each_entry_safe(stream, next, streams, port_node) {
+		mutex_lock(&stream->group->lock);
+		stream->closing = true;
+		if (!keep)
+			rdg_stream_abort(stream, RDG_FAIL_ORPHAN_LIMIT);
+		rdg_group_unlock(stream->group);
+	}
+}

@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The messages of groups, and their parser. Documentation/protocol.md has the rules. */
+#ifndef _RDG_GROUP_WIRE_H
+#define _RDG_GROUP_WIRE_H
+
+#include "proto/wire.h"
+
+#define RDG_GROUP_MAGIC		0x5244474d	/* "RDGM" */
+/* The most credit that a member gives, and so the most datagrams that it may lack. */
+#define RDG_GROUP_CREDIT	131072U
+#define RDG_GROUP_WINDOW	(RDG_GROUP_CREDIT / RDG_DATAGRAM_OVERHEAD)
+/* Longer datagrams are not multicast, but pulled. */
+#define RDG_GROUP_SMALL		8192U
+/* The least in a multicast part that is not its datagram's last. It fits the least MTU. */
+#define RDG_GROUP_PART_MIN	200U
+/* Numbers are below this, so that none wraps. */
+#define RDG_GROUP_SEQ_MAX	0x8000000000000000ULL
+#define RDG_GROUP_TIMEOUT_MAX	600000U
+
+enum rdg_group_type {
+	/* These may be multicast... */
+	RDG_GROUP_BEACON = 1,	/* a stream exists */
+	RDG_GROUP_DATA,		/* bytes from @offset on of datagram @seq, which has @length */
+	RDG_GROUP_PULL,		/* datagram @seq has @length, and @value is its cookie */
+	/* ...and these never are. From the sender: */
+	RDG_GROUP_POLL,		/* number @offset; owed from @seq, sent below @value */
+	RDG_GROUP_END,
+	/* From a member: */
+	RDG_GROUP_SEEK,		/* asks for a beacon of each stream */
+	RDG_GROUP_JOIN,
+	RDG_GROUP_ACK,		/* all below @seq, with @length of credit, and poll @offset */
+	RDG_GROUP_LEAVE,	/* likewise, for the last time */
+};
+
+#define RDG_GROUP_HEARD		0x01	/* JOIN, ACK: the stream's multicast arrives */
+#define RDG_GROUP_BROKEN	0x02	/* END, LEAVE: datagrams that were owed may be missing */
+
+/* DATA's payload follows, or an ACK's bitmap of what is wanted from @seq on. */
+struct rdg_wire_group {
+	__be32	magic;
+	u8	type;
+	u8	flags;		/* unknown ones are ignored */
+	__be16	port;
+	__be32	group;
+	__be32	source;		/* of this message */
+	__be64	stream;
+	__be64	seq;
+	__be64	value;
+	__be32	offset;
+	__be32	length;		/* in a POLL, the sender's timeout in ms */
+	__be32	ticket;		/* tells a member's admissions apart */
+	__be16	sport;		/* the stream's socket */
+	u8	reserved[2];
+} __packed;
+
+#define RDG_GROUP_HDR		((u32)sizeof(struct rdg_wire_group))
+
+/* The same in host order, but for the addresses. */
+struct rdg_group_hdr {
+	u64	stream;
+	u64	seq;
+	u64	value;
+	__be32	group;
+	__be32	source;
+	u32	offset;
+	u32	length;
+	u32	ticket;
+	u16	port;
+	u16	sport;
+	u8	type;
+	u8	flags;
+};
+
+void rdg_group_build(struct rdg_wire_group *wire, const struct rdg_group_hdr *hdr);
+int rdg_group_parse(struct rdg_group_hdr *hdr, const struct rdg_wire_group *wire, size_t body,
+		    bool multicast);
+
+#endif /* _RDG_GROUP_WIRE_H */

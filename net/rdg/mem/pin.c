@@ -1,0 +1,258 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Pinned user memory. It has one way out, rdg_pin_unpin(), in process context.
+ * The program hears of an operation's end only from there, so by then no device
+ * can touch its buffers.
+ */
+
+#include <linux/mm.h>
+#include <linux/sched/mm.h>
+#include <linux/sched/signal.h>
+#include <linux/wait_bit.h>
+
+#include "proto/peer.h"
+
+static u32 rdg_vec_pages(const struct rds_iovec *vec)
+{
+	return DIV_ROUND_UP(offset_in_page(vec->addr) + (u32)vec->bytes, PAGE_SIZE);
+}
+
+static int rdg_pin_measure(struct rdg_pin *pin, const struct rds_iovec *vecs, u32 count, u32 *pages)
+{
+	u32 i;
+
+	for (i = 0; i < count; i++) {
+		if (vecs[i].bytes > RDG_MAX_REGION - pin->len)
+			return -EMSGSIZE;
+		if (!vecs[i].bytes || vecs[i].addr > ULONG_MAX - vecs[i].bytes)
+			return -EINVAL;
+		pin->len += vecs[i].bytes;
+		*pages += rdg_vec_pages(&vecs[i]);
+	}
+	return 0;
+}
+
+static void rdg_pin_enlist(struct rdg_pin *pin)
+{
+	struct rdg_port *port = pin->port;
+
+	spin_lock_bh(&port->lock);
+	WRITE_ONCE(port->nr_pins, port->nr_pins + 1);
+	spin_unlock_bh(&port->lock);
+}
+
+static int rdg_pin_charge(struct rdg_net *rn, u32 pages)
+{
+	u64 limit = rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT;
+
+	if (!pages || atomic64_add_return(pages, &current->mm->pinned_vm) <= limit ||
+	    capable(CAP_IPC_LOCK))
+		return 0;
+	atomic64_sub(pages, &current->mm->pinned_vm);
+	rdg_count(rn, pins_denied);
+	return limit ? -ENOMEM : -EPERM;
+}
+
+static int rdg_pin_vec(struct rdg_pin *pin, const struct rds_iovec *vec)
+{
+	unsigned int flags = FOLL_LONGTERM | (pin->writable ? FOLL_WRITE : 0);
+	u32 end = pin->nr_pages + rdg_vec_pages(vec);
+	unsigned long addr = vec->addr & PAGE_MASK;
+
+	pin->spans[pin->nr_spans++] = (struct rdg_span) {
+		.pages	= pin->pages + pin->nr_pages,
+		.offset	= offset_in_page(vec->addr),
+		.len	= vec->bytes,
+	};
+	while (pin->nr_pages < end) {
+		/* Interrupts are off while a batch is pinned. */
+		int got = pin_user_pages_fast(addr, min(end - pin->nr_pages, 512U), flags,
+					      pin->pages + pin->nr_pages);
+
+		if (got <= 0)
+			return got == -ENOMEM ? got : -EFAULT;
+		pin->nr_pages += got;
+		addr += got * PAGE_SIZE;
+		cond_resched();
+	}
+	return 0;
+}
+
+static void rdg_pin_drop_pages(struct rdg_pin *pin, u32 charged)
+{
+	unpin_user_pages_dirty_lock(pin->pages, pin->nr_pages, pin->writable);
+	kvfree(pin->pages);
+	atomic64_sub(charged, &pin->mm->pinned_vm);
+}
+
+/* Return: the caller's memory, pinned; or -EINVAL, -EMSGSIZE, -EFAULT, -EPERM or -ENOMEM. */
+struct rdg_pin *rdg_pin_create(struct rdg_port *port, const struct rds_iovec *vecs, u32 count,
+			       bool writable)
+{
+	struct rdg_pin *pin;
+	u32 i, pages = 0;
+	int err;
+
+	if (!current->mm)
+		return ERR_PTR(-EFAULT);
+	pin = kzalloc(struct_size(pin, spans, count), GFP_KERNEL_ACCOUNT);
+	if (!pin)
+		return ERR_PTR(-ENOMEM);
+	refcount_set(&pin->ref, 1);
+	pin->port = port;
+	pin->mm = current->mm;
+	pin->writable = writable;
+	err = rdg_pin_measure(pin, vecs, count, &pages) ?: rdg_pin_charge(port->rn, pages);
+	if (err)
+		goto free;
+
+	pin->pages = kvmalloc_array(pages, sizeof(*pin->pages), GFP_KERNEL_ACCOUNT);
+	err = pin->pages ? 0 : -ENOMEM;
+	for (i = 0; !err && i < count; i++)
+		err = rdg_pin_vec(pin, &vecs[i]);
+	if (err)
+		goto drop_pages;
+
+	mmgrab(pin->mm);
+	rdg_count_add(port->rn, pinned_pages, pages);
+	rdg_pin_enlist(pin);
+	return pin;
+
+drop_pages:
+	rdg_pin_drop_pages(pin, pages);
+free:
+	kfree(pin);
+	return ERR_PTR(err);
+}
+
+/* The pages of a large msg from rdg_msg_alloc(), less @offset bytes of the first. */
+struct rdg_pin *rdg_pin_msg(struct rdg_port *port, const struct rdg_msg *msg, u32 offset)
+{
+	struct page **pages = kmalloc_array(PFN_UP(msg->len), sizeof(*pages), GFP_KERNEL);
+	struct rdg_pin *pin = kzalloc(struct_size(pin, spans, 1), GFP_KERNEL);
+	const struct bio_vec *vec;
+	unsigned int i;
+
+	if (!pin || !pages) {
+		kfree(pin);
+		kfree(pages);
+		return NULL;
+	}
+	for (vec = msg->vecs; vec < msg->vecs + msg->nr_vecs; vec++) {
+		for (i = 0; i < PFN_UP(vec->bv_len); i++) {
+			get_page(vec->bv_page);
+			pages[pin->nr_pages++] = vec->bv_page + i;
+		}
+	}
+	refcount_set(&pin->ref, 1);
+	pin->port = port;
+	pin->pages = pages;
+	pin->len = msg->len - offset;
+	pin->spans[pin->nr_spans++] = (struct rdg_span) { pages, offset, pin->len };
+	rdg_pin_enlist(pin);
+	return pin;
+}
+
+static void rdg_pin_unpin(struct rdg_pin *pin)
+{
+	struct rdg_port *port = pin->port;
+
+	if (pin->mm) {
+		rdg_pin_drop_pages(pin, pin->nr_pages);
+		mmdrop(pin->mm);
+		rdg_count_add(port->rn, pinned_pages, -(s64)pin->nr_pages);
+	} else {
+		release_pages(pin->pages, pin->nr_pages);
+		kfree(pin->pages);
+		if (pin->announce)
+			rdg_group_pulled(pin->notice);
+		pin->announce = false;
+		pin->notice = NULL;
+	}
+
+	spin_lock_bh(&port->lock);
+	if (pin->announce)
+		rdg_sock_notify(port->sk, pin->notice);
+	else
+		kfree(pin->notice);
+	WRITE_ONCE(port->nr_pins, port->nr_pins - 1);
+	WRITE_ONCE(port->nr_cancelled, port->nr_cancelled - pin->cancelled);
+	spin_unlock_bh(&port->lock);
+	kfree(pin);
+}
+
+/* Wait for the other references, which nothing adds to any more, and unpin. */
+void rdg_pin_destroy(struct rdg_pin *pin)
+{
+	wait_var_event(pin, refcount_dec_if_one(&pin->ref));
+	rdg_pin_unpin(pin);
+}
+
+/* In any context but under a port's lock. */
+void rdg_pin_put(struct rdg_pin *pin)
+{
+	struct rdg_port *port = pin->port;
+
+	if (!refcount_dec_and_test(&pin->ref)) {
+		/* The wake-up only hashes the address, so @pin may be gone by then. */
+		smp_mb__after_atomic();
+		wake_up_var(pin);
+		return;
+	}
+	spin_lock_bh(&port->lock);
+	list_add_tail(&pin->node, &port->idle_pins);
+	queue_work(rdg_peer_wq, &port->pin_work);
+	spin_unlock_bh(&port->lock);
+}
+
+void rdg_pins_work(struct work_struct *work)
+{
+	struct rdg_port *port = container_of(work, struct rdg_port, pin_work);
+	struct rdg_pin *pin, *next;
+	LIST_HEAD(pins);
+
+	spin_lock_bh(&port->lock);
+	list_splice_init(&port->idle_pins, &pins);
+	spin_unlock_bh(&port->lock);
+
+	list_for_each_entry_safe(pin, next, &pins, node)
+		rdg_pin_unpin(pin);
+	/* Pairs with the barrier in wait_var_event(). */
+	smp_mb();
+	wake_up_var(&port->nr_pins);
+}
+
+void rdg_pin_cancel(struct rdg_pin *pin)
+{
+	spin_lock(&pin->port->lock);
+	pin->cancelled = true;
+	WRITE_ONCE(pin->port->nr_cancelled, pin->port->nr_cancelled + 1);
+	spin_unlock(&pin->port->lock);
+}
+
+/* After a cancel the program may reuse its buffers at once. */
+void rdg_pins_wait_cancelled(struct rdg_port *port)
+{
+	wait_var_event_killable(&port->nr_pins, !READ_ONCE(port->nr_cancelled));
+}
+
+/* For close. A dead or stubborn peer delays this until its link ends, and no longer. */
+void rdg_pins_wait(struct rdg_port *port)
+{
+	wait_var_event(&port->nr_pins, !READ_ONCE(port->nr_pins));
+	cancel_work_sync(&port->pin_work);
+}
+
+/* At most @max bytes from byte @at on, up to the end of that vector. */
+struct rdg_span rdg_pin_span(const struct rdg_pin *pin, u32 at, u32 max)
+{
+	const struct rdg_span *span = pin->spans;
+
+	for (; at >= span->len; span++)
+		at -= span->len;
+	return (struct rdg_span) {
+		.pages	= span->pages + (span->offset + at) / PAGE_SIZE,
+		.offset	= offset_in_page(span->offset + at),
+		.len	= min(span->len - at, max),
+	};
+}

@@ -1,0 +1,414 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Packing records into a frame: control records first, then the flows in turn. */
+
+#include <linux/highmem.h>
+#include <trace/events/rdg.h>
+
+#include "rma/internal.h"
+
+#define RDG_RECORD_HDR		((u32)sizeof(struct rdg_wire_record))
+#define RDG_MIXED_SHARE		8
+#define RDG_MIXED_TIME		(HZ / 10)
+
+struct rdg_builder {
+	struct rdg_peer		*peer;
+	struct rdg_frame	*frame;
+	u32			max_len;
+	u32			max_vecs;
+	u8			flags;
+};
+
+static bool rdg_ends_in_stage(const struct rdg_frame *frame)
+{
+	return frame->nr_vecs && frame->vecs[frame->nr_vecs - 1].bv_page == frame->stage;
+}
+
+/* Vectors that are still free once something has been staged. */
+static int rdg_spare_vecs(const struct rdg_builder *b)
+{
+	return (int)b->max_vecs - b->frame->nr_vecs - !rdg_ends_in_stage(b->frame);
+}
+
+static u32 rdg_stage_room(const struct rdg_builder *b)
+{
+	if (rdg_spare_vecs(b) < 0)
+		return 0;
+	return min(RDG_STAGE_SIZE - b->frame->staged, b->max_len - b->frame->len);
+}
+
+static void *rdg_stage(struct rdg_frame *frame, u32 len)
+{
+	void *at = page_address(frame->stage) + frame->staged;
+
+	if (!rdg_ends_in_stage(frame))
+		frame->vecs[frame->nr_vecs++] = (struct bio_vec) {
+			.bv_page	= frame->stage,
+			.bv_offset	= frame->staged,
+		};
+	frame->vecs[frame->nr_vecs - 1].bv_len += len;
+	frame->staged += len;
+	frame->len += len;
+	return at;
+}
+
+/* Stage a record's header and the first @staged bytes of its body, if they fit. */
+static void *rdg_put_record(struct rdg_builder *b, u8 type, u16 sport, u16 dport,
+			    u32 len, u32 staged)
+{
+	struct rdg_wire_record *rec;
+
+	if (rdg_stage_room(b) < RDG_RECORD_HDR + staged)
+		return NULL;
+	rec = rdg_stage(b->frame, RDG_RECORD_HDR + staged);
+	*rec = (struct rdg_wire_record) {
+		.type	= type,
+		.length	= cpu_to_be16(len),
+		.sport	= cpu_to_be16(sport),
+		.dport	= cpu_to_be16(dport),
+	};
+	return rec + 1;
+}
+
+/* Return: the body of a record that belongs to no flow, or NULL if it does not fit. */
+void *rdg_put_control(struct rdg_builder *b, u8 type, u32 len)
+{
+	return rdg_put_record(b, type, 0, 0, len, len);
+}
+
+static u32 rdg_cookie_size(const struct rdg_msg *msg)
+{
+	return msg->flags && !msg->flow->partial ? sizeof(struct rdg_wire_cookie) : 0;
+}
+
+/* As rdg_put_record(), for a part of @msg. The first names the sender and the cookie. */
+static void *rdg_put_part(struct rdg_builder *b, struct rdg_msg *msg, u8 type, u32 len, u32 staged)
+{
+	u16 sport = msg->flow->partial ? 0 : msg->dest->port->number;
+	u32 extra = rdg_cookie_size(msg);
+	struct rdg_wire_cookie *body;
+
+	body = rdg_put_record(b, type, sport, msg->flow->port, extra + len, extra + staged);
+	if (!body || !extra)
+		return body;
+	((struct rdg_wire_record *)body - 1)->flags = msg->flags;
+	body->cookie = cpu_to_be64(msg->cookie);
+	return body + 1;
+}
+
+static void rdg_number(struct rdg_builder *b, struct rdg_numbered *num)
+{
+	struct rdg_peer *peer = b->peer;
+
+	num->seq = peer->tx_next++;
+	list_move_tail(&num->node, &peer->unacked);
+	if (peer->tx_next - peer->tx_acked >= RDG_WINDOW / 2)
+		b->flags |= RDG_FRAME_ACK_NOW;
+}
+
+static void rdg_put_refusals(struct rdg_builder *b)
+{
+	struct rdg_refusal *refusal, *next;
+	struct rdg_wire_refuse *wire;
+
+	list_for_each_entry_safe(refusal, next, &b->peer->refusals, num.node) {
+		wire = rdg_put_control(b, RDG_REC_REFUSE, sizeof(*wire));
+		if (!wire)
+			return;
+		wire->seq = cpu_to_be64(refusal->refused);
+		wire->cause = refusal->cause;
+		rdg_number(b, &refusal->num);
+	}
+}
+
+static void rdg_put_grants(struct rdg_builder *b)
+{
+	struct rdg_wire_grant *wire;
+	struct rdg_inflow *in, *next;
+
+	list_for_each_entry_safe(in, next, &b->peer->grants, grant_node) {
+		wire = rdg_put_record(b, RDG_REC_GRANT, 0, in->number, sizeof(*wire),
+				      sizeof(*wire));
+		if (!wire)
+			return;
+		wire->limit = cpu_to_be64(in->limit);
+		list_del_init(&in->grant_node);
+	}
+}
+
+static void rdg_msg_begun(struct rdg_msg *msg)
+{
+	msg->flow->used += rdg_cost(msg->len);
+	msg->flow->opened = true;
+}
+
+/* The datagram's last byte is in the frame. The flow's next socket has its turn. */
+static void rdg_msg_framed(struct rdg_builder *b, struct rdg_msg *msg)
+{
+	struct rdg_dest *dest = msg->dest;
+	struct rdg_peer *peer = b->peer;
+
+	rdg_number(b, &msg->num);
+	if (msg->ack_now)
+		b->flags |= RDG_FRAME_ACK_NOW;
+	peer->tx_unacked_cost += rdg_cost(msg->len);
+	msg->flow->unnumbered -= rdg_cost(msg->len);
+	peer->stats.tx_datagrams++;
+	peer->stats.tx_bytes += msg->len;
+
+	msg->flow->partial = false;
+	list_move_tail(&dest->turn, &msg->flow->turns);
+	rdg_flow_set_next(dest, list_is_last(&msg->node, &dest->msgs) ?
+			  NULL : list_next_entry(msg, node));
+}
+
+static bool rdg_put_small(struct rdg_builder *b, struct rdg_msg *msg)
+{
+	void *body = rdg_put_part(b, msg, RDG_REC_DATA, msg->len, msg->len);
+
+	if (!body)
+		return false;
+	memcpy(body, msg->data, msg->len);
+	rdg_msg_begun(msg);
+	rdg_msg_framed(b, msg);
+	return true;
+}
+
+/*
+ * How much of @rest fits behind @hdr staged bytes. Pages go by reference, unless
+ * so few vectors are left that copying carries more.
+ */
+static u32 rdg_bulk_fit(const struct rdg_builder *b, const struct rdg_msg *msg,
+			struct bvec_iter rest, u32 hdr, bool *copy)
+{
+	u32 room = rdg_stage_room(b), want, by_copy, by_ref = 0;
+	int vecs = rdg_spare_vecs(b);
+
+	if (room < hdr)
+		return 0;
+	want = min(rest.bi_size, b->max_len - b->frame->len - hdr);
+	by_copy = min(want, room - hdr);
+	while (vecs-- > 0 && by_ref < want) {
+		u32 len = mp_bvec_iter_len(msg->vecs, rest);
+
+		by_ref += len;
+		bvec_iter_advance_single(msg->vecs, &rest, len);
+	}
+	by_ref = min(by_ref, want);
+	*copy = by_copy > by_ref;
+	return max(by_copy, by_ref);
+}
+
+static void rdg_put_payload(struct rdg_frame *frame, struct rdg_msg *msg, u32 len, bool copy)
+{
+	struct bvec_iter *rest = &msg->flow->rest;
+
+	if (msg->pin && !msg->op && !copy) {
+		refcount_inc(&msg->pin->ref);
+		frame->pins[frame->nr_pins++] = msg->pin;
+	}
+	while (len) {
+		struct bio_vec vec = copy ? bvec_iter_bvec(msg->vecs, *rest) :
+					    mp_bvec_iter_bvec(msg->vecs, *rest);
+
+		vec.bv_len = min(vec.bv_len, len);
+		if (copy) {
+			memcpy_from_bvec(rdg_stage(frame, vec.bv_len), &vec);
+		} else {
+			frame->vecs[frame->nr_vecs++] = vec;
+			frame->len += vec.bv_len;
+		}
+		bvec_iter_advance_single(msg->vecs, rest, vec.bv_len);
+		len -= vec.bv_len;
+	}
+}
+
+static bool rdg_put_bulk(struct rdg_builder *b, struct rdg_msg *msg)
+{
+	u32 hdr = RDG_RECORD_HDR + rdg_cookie_size(msg);
+	struct rdg_flow *flow = msg->flow;
+	struct rdg_wire_first *first;
+	bool copy = false;
+	u32 len, extra = 0;
+	u8 type;
+
+	if (!flow->partial)
+		flow->rest = (struct bvec_iter) { .bi_size = msg->len };
+
+	len = rdg_bulk_fit(b, msg, flow->rest, hdr, &copy);
+	if (len == flow->rest.bi_size) {
+		type = flow->partial ? RDG_REC_LAST : RDG_REC_DATA;
+	} else {
+		type = flow->partial ? RDG_REC_MORE : RDG_REC_FIRST;
+		if (type == RDG_REC_FIRST) {
+			extra = sizeof(*first);
+			len = rdg_bulk_fit(b, msg, flow->rest, hdr + extra, &copy);
+		}
+		if (len < RDG_FRAGMENT_MIN)
+			return false;
+	}
+
+	first = rdg_put_part(b, msg, type, extra + len, extra);
+	if (type == RDG_REC_FIRST)
+		first->total = cpu_to_be32(msg->len);
+	rdg_put_payload(b->frame, msg, len, copy);
+
+	if (!flow->partial)
+		rdg_msg_begun(msg);
+	flow->partial = true;
+	if (!flow->rest.bi_size)
+		rdg_msg_framed(b, msg);
+	return true;
+}
+
+/* One record from @flow. Return: false if it does not fit. */
+static bool rdg_put_turn(struct rdg_builder *b, struct rdg_flow *flow)
+{
+	struct rdg_msg *msg = rdg_flow_next_msg(flow);
+
+	if (flow->abort_due) {
+		if (!rdg_put_record(b, RDG_REC_ABORT, 0, flow->port, 0, 0))
+			return false;
+		flow->abort_due = false;
+	} else if (flow->end_due) {
+		if (!rdg_put_record(b, RDG_REC_END, 0, flow->port, 0, 0))
+			return false;
+		flow->end_due = false;
+		rdg_number(b, &flow->end);
+		/* New datagrams wait for this ack. */
+		b->flags |= RDG_FRAME_ACK_NOW;
+	} else {
+		if (!(rdg_msg_is_small(msg) ? rdg_put_small(b, msg) : rdg_put_bulk(b, msg)))
+			return false;
+		b->frame->has_data = true;
+		return true;
+	}
+	rdg_flow_schedule(flow);
+	return true;
+}
+
+static bool rdg_window_open(const struct rdg_peer *peer)
+{
+	return peer->tx_next - peer->tx_acked < RDG_WINDOW;
+}
+
+/* Let the flows of @queue take turns. Return: whether any had one. */
+static bool rdg_put_flows(struct rdg_builder *b, struct list_head *queue)
+{
+	struct rdg_flow *flow;
+	bool any = false;
+
+	while (!list_empty(queue) && rdg_window_open(b->peer)) {
+		flow = list_first_entry(queue, struct rdg_flow, turn);
+		if (!rdg_put_turn(b, flow))
+			break;
+		if (flow->queue == queue)
+			list_move_tail(&flow->turn, queue);
+		any = true;
+	}
+	return any;
+}
+
+/* What the device has cannot be overtaken, so give it less while small flows meet bulk. */
+static u32 rdg_inflight_limit(const struct rdg_peer *peer)
+{
+	u32 limit = rdg_cfg(peer->rn, inflight_bytes);
+
+	if (peer->ch.mixed && jiffies - peer->ch.mixed_at < RDG_MIXED_TIME)
+		return limit / RDG_MIXED_SHARE;
+	return limit;
+}
+
+bool rdg_data_ready(const struct rdg_peer *peer)
+{
+	return peer->state == RDG_PEER_UP &&
+	       (!list_empty(&peer->small) || !list_empty(&peer->bulk)) &&
+	       peer->ch.inflight_bytes < rdg_inflight_limit(peer) && rdg_window_open(peer);
+}
+
+/* Small datagrams go first, unless they left no room for large ones last time. */
+static void rdg_put_data(struct rdg_builder *b)
+{
+	struct rdg_peer *peer = b->peer;
+	struct rdg_channel *ch = &peer->ch;
+	u64 first = peer->tx_next;
+	bool served;
+
+	if (!list_empty(&peer->small) && !list_empty(&peer->bulk)) {
+		ch->mixed = true;
+		ch->mixed_at = jiffies;
+	}
+	served = ch->bulk_first && rdg_put_flows(b, &peer->bulk);
+	rdg_put_flows(b, &peer->small);
+	served |= rdg_put_flows(b, &peer->bulk);
+	ch->bulk_first = !served && !list_empty(&peer->bulk);
+	ch->crowded = peer->tx_next - first > 1;
+}
+
+/* An ack must not release a datagram whose refusal has yet to be framed. */
+static u64 rdg_ack_number(struct rdg_peer *peer)
+{
+	const struct rdg_refusal *refusal;
+
+	refusal = list_first_entry_or_null(&peer->refusals, struct rdg_refusal, num.node);
+	return refusal ? refusal->refused : peer->rx_next;
+}
+
+void rdg_build(struct rdg_peer *peer, struct rdg_frame *frame)
+{
+	struct rdg_channel *ch = &peer->ch;
+	struct rdg_builder b = {
+		.peer		= peer,
+		.frame		= frame,
+		.max_len	= ch->frame_size,
+		.max_vecs	= peer->link->max_vecs,
+		.flags		= ch->flags_due,
+	};
+	struct rdg_wire_frame *hdr;
+
+	frame->staged = 0;
+	frame->len = 0;
+	frame->nr_vecs = 0;
+	frame->has_data = false;
+	hdr = rdg_stage(frame, sizeof(*hdr));
+	hdr->seq = cpu_to_be32(lower_32_bits(peer->tx_next));
+	hdr->close = RDG_CLOSE_NONE;
+
+	/* These always fit, so a lease is back before its operation's datagram. */
+	rdg_rdma_put(peer, &b);
+	/* Until the acceptor has answered, it may not have the epoch. */
+	if (peer->state != RDG_PEER_CONFIRMING) {
+		if (peer->paths.offer_due)
+			rdg_path_put_offer(peer, &b);
+		rdg_put_refusals(&b);
+		rdg_put_grants(&b);
+	}
+	if (list_empty(&peer->refusals)) {
+		if (rdg_data_ready(peer))
+			rdg_put_data(&b);
+		hdr->close = ch->close_due;
+		ch->close_due = RDG_CLOSE_NONE;
+	}
+
+	if (--ch->tx_credits <= 1 && frame->has_data)
+		b.flags |= RDG_FRAME_STARVED;
+	if (b.flags & RDG_FRAME_PROBE)
+		ch->probe_sent = ktime_get();
+	ch->flags_due = 0;
+	ch->ack_owed = false;
+	ch->ack_due = false;
+	ch->ack_sent = rdg_ack_number(peer);
+	hdr->flags = b.flags;
+	hdr->ack = cpu_to_be64(ch->ack_sent);
+	hdr->credits = cpu_to_be16(ch->rx_owed);
+	trace_rdg_frame_tx(peer, frame->len, be32_to_cpu(hdr->seq), ch->ack_sent,
+			   ch->rx_owed, b.flags);
+	ch->rx_credits += ch->rx_owed;
+	ch->rx_owed = 0;
+}
+
+/* The device has let go of the frame. */
+void rdg_frame_done(struct rdg_frame *frame)
+{
+	while (frame->nr_pins)
+		rdg_pin_put(frame->pins[--frame->nr_pins]);
+}

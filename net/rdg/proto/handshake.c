@@ -1,0 +1,412 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Getting a link, and agreeing on the epoch that it carries.
+ *
+ * The acceptor chooses: it resumes the epoch that the request names if that is
+ * also its own, and otherwise begins a new one. A reply answers our own request,
+ * so the connector commits to it at once. A request may be stale, so the acceptor
+ * commits only when the first frame proves that the connector has.
+ *
+ * On the alternate path the addresses do not name the peer. A ticket does, and
+ * such a request can only resume.
+ */
+
+#include <linux/random.h>
+
+#include "admin/admin.h"
+#include "rma/internal.h"
+
+/* The most that an attempt's time is stretched. */
+#define RDG_PATIENCE_MAX	8UL
+/*
+ * With so many links unreleased a peer begins no other. Soft-iWARP connects
+ * synchronously, so in a black hole each attempt holds workers for minutes.
+ */
+#define RDG_LINKS_MAX		16
+#define RDG_LINKS_MAX_SCOUT	4
+
+static const struct {
+	u8 counter;	/* here, when we reject */
+	u8 reason;	/* here, when we are rejected */
+} rdg_rejects[] = {
+	[RDG_REJECT_RACE]    = { RDG_C_rejected_race,	 RDG_REASON_RACE },
+	[RDG_REJECT_BUSY]    = { RDG_C_rejected_busy,	 RDG_REASON_BUSY },
+	[RDG_REJECT_DENIED]  = { RDG_C_rejected_denied,	 RDG_REASON_DENIED_BY_PEER },
+	[RDG_REJECT_LIMIT]   = { RDG_C_rejected_limit,	 RDG_REASON_PEER_LIMIT },
+	[RDG_REJECT_VERSION] = { RDG_C_rejected_version, RDG_REASON_VERSION },
+	[RDG_REJECT_INVALID] = { RDG_C_rejected_invalid, RDG_REASON_PROTOCOL },
+	[RDG_REJECT_PATH]    = { RDG_C_rejected_path,	 RDG_REASON_PATH_REFUSED },
+	[RDG_REJECT_WELCOME] = { RDG_C_scouts_answered,	 RDG_REASON_PROTOCOL },
+};
+
+static void rdg_hello_fill(struct rdg_wire_hello *wire, const struct rdg_peer *peer,
+			   const struct rdg_link *link, const struct rdg_hello *agreed)
+{
+	struct rdg_hello hello = {
+		.version	= agreed ? agreed->version : RDG_VERSION,
+		.features	= agreed ? agreed->features : RDG_FEATURES,
+		.epoch		= agreed ? agreed->epoch : peer->epoch,
+		.frame_size	= link->frame_size,
+		.tos		= peer->key.tos,
+		.node		= peer->rn->node,
+		.scout		= link == peer->paths.scout,
+	};
+
+	if (!agreed && !hello.scout && peer->paths.in_use == RDG_PATH_ALTERNATE) {
+		hello.ticket = peer->paths.their_ticket;
+		hello.node = peer->paths.their_secret;
+	}
+	if (hello.epoch == peer->epoch)
+		hello.next = peer->rx_next;
+	rdg_hello_build(wire, &hello);
+}
+
+static void rdg_link_adopt(struct rdg_link *link, struct rdg_peer *peer)
+{
+	refcount_inc(&peer->ref);
+	atomic_inc(&peer->links);
+	link->peer = peer;
+}
+
+static void rdg_peer_attach(struct rdg_peer *peer, struct rdg_link *link,
+			    enum rdg_peer_state state)
+{
+	unsigned long timeout = rdg_cfg_jiffies(peer->rn, connect_timeout);
+	unsigned long patience = max(1UL + peer->timeouts / RDG_PATIENCE_STEP,
+				     1 + 2 * peer->setup_time / timeout);
+
+	/* The acceptor need not give up first: a new request replaces its link. */
+	if (state == RDG_PEER_ACCEPTING)
+		patience++;
+
+	rdg_link_adopt(link, peer);
+	peer->link = link;
+	peer->ch = (struct rdg_channel) {
+		.tx_credits = RDG_LINK_CREDITS,
+		.rx_credits = RDG_LINK_CREDITS,
+		.started    = jiffies,
+	};
+	peer->deadline = jiffies + min(patience, RDG_PATIENCE_MAX) * timeout;
+	rdg_peer_set_state(peer, state);
+	rdg_peer_wake_at(peer, peer->deadline);
+}
+
+void rdg_link_release(struct rdg_link *link)
+{
+	if (link->rdma)
+		rdg_rdma_release(link);
+	if (!link->peer)
+		return;
+	atomic_dec(&link->peer->links);
+	rdg_peer_put(link->peer);
+}
+
+static bool rdg_peer_begin_attempt(struct rdg_peer *peer)
+{
+	if (atomic_read(&peer->links) >= RDG_LINKS_MAX)
+		return false;
+	if (!peer->user || peer->local)
+		return true;
+	peer->user_connect = rdg_user_add_connect(peer->rn, peer->user, peer->reason);
+	return peer->user_connect;
+}
+
+void rdg_peer_connect(struct rdg_peer *peer)
+{
+	struct rdg_paths *paths = &peer->paths;
+	struct rdg_peer_key ends = peer->key;
+	struct rdg_net *rn = peer->rn;
+	struct rdg_wire_hello hello;
+	struct rdg_link *link;
+
+	lockdep_assert_held(&peer->lock);
+
+	/* Addresses move, so this is asked anew each time. */
+	peer->local = rdg_addr_is_local(rn->net, &peer->key.remote);
+	if (!rdg_peer_enforce_rules(peer))
+		return;
+
+	peer->attempt_at = jiffies;
+	if (peer->local && !rdg_addr_is_local(rn->net, &peer->key.local)) {
+		rdg_peer_link_end(peer, RDG_REASON_NO_DEVICE);
+		return;
+	}
+	if (!rdg_peer_begin_attempt(peer)) {
+		rdg_count(rn, connects_deferred);
+		rdg_peer_back_off(peer);
+		return;
+	}
+
+	rdg_path_review(peer);
+	if (!rdg_path_usable(peer))
+		paths->in_use = RDG_PATH_PREFERRED;
+	if (paths->in_use == RDG_PATH_ALTERNATE) {
+		ends.local = paths->local;
+		ends.remote = paths->remote;
+	}
+	rdg_count(rn, connects);
+	link = peer->local ? rdg_loop_create(rn, &ends) : rdg_verbs_create(rn, &ends);
+	if (!link) {
+		rdg_peer_link_end(peer, RDG_REASON_NO_MEMORY);
+		return;
+	}
+	rdg_peer_attach(peer, link, RDG_PEER_CONNECTING);
+	rdg_hello_fill(&hello, peer, link, NULL);
+	link->ops->connect(link, &hello);
+}
+
+/* Test the preferred path with a request that is always rejected. It shows no secret. */
+void rdg_peer_send_scout(struct rdg_peer *peer)
+{
+	struct rdg_wire_hello hello;
+	struct rdg_link *link;
+
+	if (atomic_read(&peer->links) >= RDG_LINKS_MAX_SCOUT)
+		return;
+	link = rdg_verbs_create(peer->rn, &peer->key);
+	if (!link)
+		return;
+	rdg_link_adopt(link, peer);
+	peer->paths.scout = link;
+	rdg_count(peer->rn, scouts_sent);
+	rdg_hello_fill(&hello, peer, link, NULL);
+	link->ops->connect(link, &hello);
+}
+
+static bool rdg_hello_resumes(const struct rdg_peer *peer, const struct rdg_hello *hello)
+{
+	return peer->epoch && hello->epoch == peer->epoch;
+}
+
+static bool rdg_hello_consistent(const struct rdg_peer *peer, const struct rdg_hello *hello)
+{
+	return !rdg_hello_resumes(peer, hello) ||
+	       (hello->node == peer->node &&
+		hello->next >= peer->tx_acked && hello->next <= peer->tx_next);
+}
+
+static void rdg_peer_commit(struct rdg_peer *peer)
+{
+	const struct rdg_hello *hello = &peer->ch.hello;
+
+	peer->ch.frame_size = min(hello->frame_size, peer->link->frame_size);
+	if (rdg_hello_resumes(peer, hello)) {
+		rdg_count(peer->rn, resumes);
+		rdg_peer_rewind(peer, hello->next);
+		return;
+	}
+
+	if (peer->node && peer->node != hello->node) {
+		rdg_count(peer->rn, peer_restarts);
+		peer->events |= RDG_PEER_RESTARTED;
+	}
+	rdg_count(peer->rn, epochs);
+	rdg_peer_forget(peer);
+	peer->node = hello->node;
+	peer->epoch = hello->epoch;
+}
+
+void rdg_peer_first_frame(struct rdg_peer *peer)
+{
+	if (peer->state == RDG_PEER_ACCEPTING)
+		rdg_peer_commit(peer);
+	rdg_peer_link_up(peer);
+}
+
+static enum rdg_reason rdg_peer_take_reply(struct rdg_peer *peer, const void *data, size_t len)
+{
+	struct rdg_hello *hello = &peer->ch.hello;
+	int err = rdg_hello_parse(hello, data, len);
+
+	if (err)
+		return err == -EPROTONOSUPPORT ? RDG_REASON_VERSION : RDG_REASON_PROTOCOL;
+	if (hello->reject)
+		return hello->reject < ARRAY_SIZE(rdg_rejects) ?
+		       rdg_rejects[hello->reject].reason : RDG_REASON_DISCONNECTED;
+	if (!hello->epoch || !rdg_hello_consistent(peer, hello) ||
+	    (peer->paths.in_use == RDG_PATH_ALTERNATE && !rdg_hello_resumes(peer, hello)))
+		return RDG_REASON_PROTOCOL;
+
+	rdg_peer_commit(peer);
+	rdg_peer_set_state(peer, RDG_PEER_CONFIRMING);
+	/* The other end is alive, so it has earned the time for one more trip. */
+	peer->deadline += rdg_cfg_jiffies(peer->rn, connect_timeout);
+	rdg_peer_probe(peer);
+	return RDG_REASON_NONE;
+}
+
+/* The answer to our request, whether it accepts or rejects. */
+void rdg_link_replied(struct rdg_link *link, const void *data, size_t len)
+{
+	struct rdg_peer *peer = link->peer;
+	enum rdg_reason reason;
+	struct rdg_hello hello;
+
+	spin_lock_bh(&peer->lock);
+	if (peer->link == link) {
+		reason = peer->state == RDG_PEER_CONNECTING ?
+			 rdg_peer_take_reply(peer, data, len) : RDG_REASON_DISCONNECTED;
+		if (reason)
+			rdg_peer_link_end(peer, reason);
+	} else if (peer->paths.scout == link) {
+		rdg_path_scouted(peer, !rdg_hello_parse(&hello, data, len) &&
+				 hello.reject == RDG_REJECT_WELCOME);
+	}
+	spin_unlock_bh(&peer->lock);
+}
+
+bool rdg_wins_race(const struct rdg_peer_key *key)
+{
+	int order = ipv6_addr_cmp(&key->local.ip, &key->remote.ip);
+
+	return order ? order < 0 : !key->mirror;
+}
+
+/* Make way for a requested link, or say why not. */
+static enum rdg_reject rdg_peer_make_way(struct rdg_peer *peer, enum rdg_path path)
+{
+	switch (peer->state) {
+	case RDG_PEER_DOWN:
+		return RDG_REJECT_NONE;
+	case RDG_PEER_CONNECTING:
+		/* Whoever tries the alternate has seen the preferred path fail. */
+		if (path < peer->paths.in_use)
+			return RDG_REJECT_RACE;
+		peer->ch.contested = path == peer->paths.in_use && rdg_wins_race(&peer->key);
+		if (peer->ch.contested)
+			return RDG_REJECT_RACE;
+		fallthrough;
+	case RDG_PEER_ACCEPTING:
+		rdg_peer_link_end(peer, RDG_REASON_RACE);
+		return RDG_REJECT_NONE;
+	case RDG_PEER_UP:
+	case RDG_PEER_CLOSING:
+		/* A request is only a claim. The link goes if it stays silent. */
+		if (!peer->ch.suspect) {
+			peer->ch.suspect = true;
+			peer->deadline = jiffies + rdg_cfg_jiffies(peer->rn, heartbeat) / 2;
+			rdg_peer_wake_at(peer, peer->deadline);
+			rdg_peer_probe(peer);
+		}
+		return RDG_REJECT_BUSY;
+	default:
+		return RDG_REJECT_BUSY;
+	}
+}
+
+static enum rdg_reject rdg_peer_accept(struct rdg_peer *peer, struct rdg_link *link, bool local,
+				       struct rdg_hello *hello, struct rdg_wire_hello *reply)
+{
+	enum rdg_path path = hello->ticket ? RDG_PATH_ALTERNATE : RDG_PATH_PREFERRED;
+	enum rdg_reject reject;
+
+	/* Under the peer's lock, so that a new rule either stops us or sees us. */
+	if (!local && !rdg_acl_allows(peer->rn, &peer->key.remote))
+		return RDG_REJECT_DENIED;
+	if (READ_ONCE(peer->rn->stopping))
+		return RDG_REJECT_BUSY;
+	reject = rdg_peer_make_way(peer, path);
+	if (reject)
+		return reject;
+	if (!rdg_hello_consistent(peer, hello))
+		return RDG_REJECT_INVALID;
+
+	if (!rdg_hello_resumes(peer, hello))
+		hello->epoch = get_random_u64() ?: 1;
+	rdg_count(peer->rn, accepts);
+	peer->local = local;
+	peer->paths.in_use = path;
+	peer->attempt_at = jiffies;
+	rdg_peer_attach(peer, link, RDG_PEER_ACCEPTING);
+	peer->ch.hello = *hello;
+	rdg_hello_fill(reply, peer, link, hello);
+	return RDG_REJECT_NONE;
+}
+
+static enum rdg_reject rdg_take_ticket(struct rdg_link *link, struct rdg_net *rn,
+				       const struct rdg_peer_key *ends, struct rdg_hello *hello,
+				       struct rdg_wire_hello *reply)
+{
+	enum rdg_reject reject = RDG_REJECT_PATH;
+	unsigned long id = hello->ticket;
+	struct rdg_peer *peer;
+
+	peer = rdg_peer_lock_next(rn, &id);
+	if (!peer)
+		return reject;
+	if (id == hello->ticket && hello->node == peer->paths.our_secret &&
+	    rdg_hello_resumes(peer, hello) && hello->tos == peer->key.tos &&
+	    rdg_path_joins(peer, &ends->local, &ends->remote)) {
+		hello->node = peer->node;
+		reject = rdg_peer_accept(peer, link, false, hello, reply);
+	}
+	if (!reject) {
+		peer->paths.local = ends->local;
+		peer->paths.remote = ends->remote;
+	}
+	rdg_peer_unlock(peer);
+	return reject;
+}
+
+static enum rdg_reject rdg_take_scout(struct rdg_net *rn, const struct rdg_peer_key *key,
+				      const struct rdg_hello *hello)
+{
+	struct rdg_peer *peer = rdg_peer_lock_key(rn, key);
+	enum rdg_reject answer = RDG_REJECT_PATH;
+
+	if (!peer)
+		return answer;
+	if (rdg_hello_resumes(peer, hello))
+		answer = rdg_path_may_return(peer) ? RDG_REJECT_WELCOME : RDG_REJECT_BUSY;
+	rdg_peer_unlock(peer);
+	return answer;
+}
+
+static enum rdg_reject rdg_take_request(struct rdg_link *link, struct rdg_net *rn,
+					struct rdg_peer_key key, const void *data, size_t len,
+					struct rdg_wire_hello *reply)
+{
+	struct rdg_hello hello;
+	enum rdg_reject reject;
+	struct rdg_peer *peer;
+	int err;
+
+	err = rdg_hello_parse(&hello, data, len);
+	if (err == -EPROTONOSUPPORT)
+		return RDG_REJECT_VERSION;
+	if (err || hello.reject)
+		return RDG_REJECT_INVALID;
+
+	if (hello.tos > rdg_cfg(rn, max_tos))
+		return RDG_REJECT_DENIED;
+	key.tos = hello.tos;
+	if (hello.scout)
+		return rdg_take_scout(rn, &key, &hello);
+	if (hello.ticket)
+		return rdg_take_ticket(link, rn, &key, &hello, reply);
+	peer = rdg_peer_lock(rn, &key, NULL);
+	if (IS_ERR(peer))
+		return PTR_ERR(peer) == -EPERM ? RDG_REJECT_DENIED : RDG_REJECT_LIMIT;
+	reject = rdg_peer_accept(peer, link, rdg_addr_is_local(rn->net, &key.remote),
+				 &hello, reply);
+	rdg_peer_unlock(peer);
+	return reject;
+}
+
+/*
+ * Offer @link, which the other end has requested, to the peer at @key. It sleeps.
+ * Return: whether the peer took it. Either way @reply is the answer to send.
+ */
+bool rdg_link_request(struct rdg_link *link, struct rdg_net *rn,
+		      const struct rdg_peer_key *key, const void *data, size_t len,
+		      struct rdg_wire_hello *reply)
+{
+	struct rdg_hello hello = { .version = RDG_VERSION };
+
+	hello.reject = rdg_take_request(link, rn, *key, data, len, reply);
+	if (!hello.reject)
+		return true;
+	rdg_count_id(rn, rdg_rejects[hello.reject].counter, 1);
+	rdg_hello_build(reply, &hello);
+	return false;
+}

@@ -1,0 +1,457 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The protocol's objects. On the sending side a peer has a flow for each
+ * destination port, a flow has a dest for each socket that sends there, and a
+ * dest has that socket's msgs. On the receiving side it has an inflow for each
+ * port. The peer's lock protects them all, except where a field says otherwise.
+ */
+#ifndef _RDG_PEER_H
+#define _RDG_PEER_H
+
+#include <linux/timer.h>
+
+#include "endpoint/kernel.h"
+
+/* So many unanswered attempts may mean that the other node is just slow. */
+#define RDG_PATIENCE_STEP	12
+
+/* A numbered record, which stays on its peer's list until it is acked. */
+struct rdg_numbered {
+	struct list_head	node;
+	u64			seq;
+	u8			type;	/* RDG_REC_DATA, _END or _REFUSE */
+};
+
+struct rdg_msg {
+	struct rdg_numbered	num;	/* on no list until wholly framed */
+	struct list_head	node;	/* in dest->msgs */
+	struct rdg_dest		*dest;	/* NULL once withdrawn */
+	struct rdg_flow		*flow;
+	struct rdg_notice	*report;
+	struct rdg_op		*op;
+	struct rdg_pin		*pin;	/* the memory of @op, or else of @vecs */
+	u64			cookie;
+	unsigned long		stamp;
+	u32			len;
+	u16			nr_vecs;
+	u8			flags;	/* RDG_DATA_* */
+	bool			ack_now;
+	union {
+		DECLARE_FLEX_ARRAY(u8, data);		/* if small */
+		DECLARE_FLEX_ARRAY(struct bio_vec, vecs);
+	};
+};
+
+/* A one-sided operation. Its msg waits until it has finished. */
+struct rdg_op {
+	struct list_head	node;		/* in dest->ops */
+	struct rdg_msg		*msg;
+	struct rdg_op_args	args;
+	u64			id;		/* the same in a replay */
+	u32			asked;		/* bytes, as are the next two */
+	u32			finished;	/* their leases are returned */
+	u32			confirmed;	/* and the owner has seen that */
+	bool			begun;		/* it may have touched memory */
+};
+
+/* What one socket has for one destination. It exists while it has msgs. */
+struct rdg_dest {
+	struct rdg_port		*port;		/* referenced */
+	struct rdg_flow		*flow;
+	struct list_head	peer_node;
+	struct list_head	turn;		/* in flow->turns, if @next may go */
+	struct list_head	msgs;
+	struct rdg_msg		*next;		/* the first without a number */
+	u32			unhurried;	/* cost since the last msg with ack_now */
+	struct list_head	ops;		/* of those msgs that have one */
+	struct rdg_op		*next_op;	/* the first with more to ask for */
+	struct list_head	op_turn;	/* in peer->op_turns, if that may ask */
+	/* Written under the port's lock too, so either lock may read them. */
+	struct rb_node		port_node;
+	struct rdg_share	share;
+};
+
+struct rdg_dest_key {
+	struct rdg_peer	*peer;
+	u16		port;
+};
+
+struct rdg_flow {
+	struct rdg_peer		*peer;
+	struct list_head	turn;
+	struct list_head	*queue;		/* the peer's list that has @turn */
+	struct list_head	turns;		/* dests with something to send */
+	u64			unnumbered;	/* cost of the msgs that have no number */
+	u64			gathered;	/* our part of peer->gathered */
+	u64			used;		/* cost of the datagrams begun */
+	u64			limit;
+	struct bvec_iter	rest;		/* of the first dest's next msg... */
+	bool			partial;	/* ...if that is begun */
+	bool			abort_due;
+	bool			opened;		/* the other end may know of it */
+	bool			end_due;
+	bool			stalled;	/* it has data and no credit */
+	u16			port;
+	unsigned int		nr_msgs;	/* withdrawn, unacked ones too */
+	unsigned long		last_used;
+	struct rdg_numbered	end;
+};
+
+struct rdg_inflow {
+	struct rdg_peer		*peer;
+	struct rdg_port		*port;		/* referenced; NULL if none is bound */
+	struct list_head	grant_node;	/* in peer->grants */
+	u64			used;
+	u64			limit;
+	u16			number;
+	/* The unfinished datagram. Without @parts it is being discarded. */
+	bool			partial;
+	u16			sport;
+	u8			flags;		/* RDG_DATA_* */
+	u64			cookie;
+	u32			total;
+	u32			missing;
+	struct rdg_chain	parts;
+	/* Under the port's lock. */
+	struct list_head	stall_node;
+	u64			promised;
+};
+
+struct rdg_refusal {
+	struct rdg_numbered	num;	/* in peer->refusals until framed */
+	u64			refused;
+	u8			cause;
+};
+
+enum rdg_reach {
+	RDG_REACH_UNKNOWN,
+	RDG_REACH_UP,
+	RDG_REACH_DOWN,
+};
+
+/* What starts afresh with each link. */
+struct rdg_channel {
+	struct rdg_hello	hello;		/* theirs, with the agreed epoch */
+	u32			frame_size;	/* the longest frame we may send */
+	u32			tx_credits;
+	u32			rx_credits;	/* the other end still holds */
+	u32			rx_owed;	/* posted, and not yet announced */
+	u32			inflight_bytes;
+	u32			inflight_data;	/* frames with datagrams */
+	u64			ack_sent;
+	unsigned long		ack_at;
+	bool			ack_owed;	/* at @ack_at, if no frame takes it sooner */
+	bool			ack_due;
+	bool			contested;	/* its request came while ours was out */
+	bool			crowded;	/* the next frame of data would likely be shared */
+	bool			bulk_first;
+	bool			mixed;		/* small flows met bulk ones at @mixed_at */
+	unsigned long		mixed_at;
+	bool			suspect;	/* no frame since a request came */
+	u8			flags_due;	/* RDG_FRAME_* */
+	u8			close_due;	/* enum rdg_close */
+	ktime_t			probe_sent;	/* 0 once answered */
+	unsigned long		started;
+	unsigned long		last_heard;
+	unsigned long		next_beat;
+};
+
+struct rdg_paths {
+	enum rdg_path		in_use;	/* of the link, or of the next attempt */
+	enum rdg_path		last_up;
+	struct rdg_addr		local;		/* the alternate's; zero if unknown */
+	struct rdg_addr		remote;
+	u64			our_secret;	/* made for the epoch's first offer */
+	u64			their_secret;
+	u32			their_ticket;
+	bool			offer_due;
+	bool			held;		/* on the alternate, by the administrator */
+	unsigned int		faults;		/* since a link was up */
+	enum rdg_reason		cause;		/* of the move that may be under way */
+	enum rdg_reason		reason;		/* of the last move */
+	u32			moves;
+	unsigned long		moved_at;
+	struct rdg_link		*scout;		/* only while the link is up */
+	unsigned long		scout_at;
+	bool			healthy;	/* the preferred path, since @healthy_at */
+	unsigned long		healthy_at;
+	unsigned int		failbacks;	/* in a row that did not last */
+};
+
+struct rdg_peer_stats {
+	u64	tx_datagrams;
+	u64	tx_bytes;
+	u64	rx_datagrams;
+	u64	rx_bytes;
+	u64	resent;
+	u32	links;
+};
+
+struct rdg_peer {
+	struct rdg_peer_key	key;
+	struct rhash_head	hash;
+	struct rdg_net		*rn;
+	refcount_t		ref;
+	atomic_t		links;		/* not yet released, scouts too */
+	u32			id;
+	struct rcu_head		rcu;
+	struct delayed_work	work;
+	struct timer_list	ack_timer;
+
+	/* Protects the rest. */
+	spinlock_t		lock;
+	bool			dead;		/* out of the tables */
+	bool			local;
+	enum rdg_peer_state	state;
+	enum rdg_reason		reason;
+	struct rdg_link		*link;		/* NULL exactly when down */
+	struct rdg_channel	ch;
+	struct rdg_paths	paths;
+	u64			node;
+	u64			epoch;
+	u32			rtt_us;
+
+	u64			tx_next;
+	u64			tx_acked;
+	struct list_head	unacked;
+	struct xarray		flows;
+	unsigned int		nr_flows;
+	struct list_head	dests;
+	struct list_head	small;		/* flows that can send, by the size... */
+	struct list_head	bulk;		/* ...of what they would send next */
+	u64			gathered;	/* what those flows have unnumbered */
+	u64			tx_cost;
+	u64			tx_unacked_cost;
+	u32			echo_cost;	/* the part of @tx_cost that is replies */
+	struct list_head	op_turns;
+	u64			next_op_id;
+	unsigned int		stale_links;	/* closed ones that may still touch memory */
+
+	u64			rx_next;
+	struct xarray		inflows;
+	struct list_head	grants;
+	struct list_head	refusals;
+	unsigned int		nr_refusals;	/* framed, unacked ones too */
+
+	bool			armed;		/* @work runs by @wake_at */
+	unsigned long		wake_at;
+	bool			expiring;	/* a datagram may expire at @expire_at */
+	unsigned long		expire_at;
+	unsigned long		state_since;
+	unsigned long		deadline;	/* of the state, or of a suspicion */
+	unsigned long		last_used;
+	unsigned long		attempt_at;
+	unsigned long		retry_at;
+	unsigned int		failures;	/* attempts in a row */
+	unsigned int		timeouts;	/* of those, the unanswered; weighted */
+	unsigned long		setup_time;	/* how long the last link took to come up */
+	bool			watch;		/* reconnect even with nothing to send */
+	struct rdg_user		*user;		/* charged until a remote node answers */
+	bool			user_connect;	/* one of @user's attempts is ours */
+	enum rdg_reach		reach;
+	u32			events;		/* RDG_PEER_*, not yet passed on */
+	u64			up_stamp;	/* rn->link_ups, when a link last came up */
+	struct rdg_peer_stats	stats;
+};
+
+static inline bool rdg_msg_is_small(const struct rdg_msg *msg)
+{
+	return msg->len <= RDG_MSG_SMALL;
+}
+
+static inline bool rdg_msg_awaits_op(const struct rdg_msg *msg)
+{
+	return msg->op && msg->op->finished < msg->pin->len;
+}
+
+static inline bool rdg_is_numbered(const struct rdg_numbered *num)
+{
+	return !list_empty(&num->node);
+}
+
+static inline bool rdg_peer_is_up(const struct rdg_peer *peer)
+{
+	return peer->state == RDG_PEER_UP || peer->state == RDG_PEER_CLOSING;
+}
+
+/* The peer's link, if it is up on a device. */
+static inline const struct rdg_link *rdg_peer_device_link(const struct rdg_peer *peer)
+{
+	return rdg_peer_is_up(peer) && peer->link->device ? peer->link : NULL;
+}
+
+static inline u32 rdg_peer_reconnects(const struct rdg_peer *peer)
+{
+	return max(peer->stats.links, 1U) - 1;
+}
+
+/*
+ * These undo the lookups that return their object locked. Sparse cannot follow a
+ * lock that depends on a result, so both halves hide it, and leave it to lockdep.
+ */
+static inline void rdg_peer_unlock(struct rdg_peer *peer)
+{
+	__acquire(&peer->lock);
+	spin_unlock_bh(&peer->lock);
+}
+
+static inline void rdg_port_unlock(struct rdg_port *port)
+{
+	__acquire(&port->lock);
+	spin_unlock_bh(&port->lock);
+}
+
+/* msg.c */
+struct rdg_msg *rdg_msg_from_skb(const struct sk_buff *skb);
+void rdg_msg_drop_pages(struct rdg_msg *msg);
+void rdg_msg_unpin(struct rdg_msg *msg, bool announce);
+
+/* pin.c */
+struct rdg_span rdg_pin_span(const struct rdg_pin *pin, u32 at, u32 max);
+struct rdg_pin *rdg_pin_msg(struct rdg_port *port, const struct rdg_msg *msg, u32 offset);
+void rdg_pin_put(struct rdg_pin *pin);
+void rdg_pins_work(struct work_struct *work);
+void rdg_pin_cancel(struct rdg_pin *pin);
+void rdg_pins_wait_cancelled(struct rdg_port *port);
+void rdg_pins_wait(struct rdg_port *port);
+
+/* region.c */
+int rdg_regions_init(struct rdg_net *rn);
+struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_record *ask);
+int rdg_region_add(struct rdg_pin *pin, u32 flags, const struct rdg_addr *peer, u64 *cookie);
+struct rdg_pin *rdg_region_take(struct rdg_port *port, u64 cookie);
+void rdg_region_used(struct rdg_peer *peer, u64 cookie);
+void rdg_regions_free(struct rdg_port *port);
+
+/* op.c */
+void rdg_op_enqueue(struct rdg_op *op);
+void rdg_op_asked(struct rdg_op *op, u32 len);
+void rdg_op_finished(struct rdg_op *op, u32 len);
+int rdg_op_status(const struct rdg_op *op, enum rdg_failure failure);
+void rdg_op_settle(struct rdg_op *op, enum rdg_failure failure);
+void rdg_ops_resume(struct rdg_peer *peer);
+
+/* user.c */
+struct rdg_user *rdg_user_get(struct rdg_net *rn, kuid_t uid);
+void rdg_user_put(struct rdg_net *rn, struct rdg_user *user);
+kuid_t rdg_user_uid(const struct rdg_user *user);
+bool rdg_user_add_peer(struct rdg_net *rn, struct rdg_user *user);
+void rdg_user_del_peer(struct rdg_net *rn, struct rdg_user *user);
+bool rdg_user_add_connect(struct rdg_net *rn, struct rdg_user *user, bool retry);
+bool rdg_user_del_connect(struct rdg_net *rn, struct rdg_user *user);
+bool rdg_user_add_orphan(struct rdg_net *rn, struct rdg_user *user, u64 cost);
+void rdg_user_del_orphan(struct rdg_net *rn, struct rdg_user *user, u64 cost);
+
+/* port.c */
+int rdg_ports_init(struct rdg_net *rn);
+void rdg_ports_exit(struct rdg_net *rn);
+struct rdg_port *rdg_port_lookup(struct rdg_net *rn, const struct rdg_addr *addr, u16 number);
+struct rdg_port *rdg_port_lock_next(struct rdg_net *rn, unsigned long *id);
+void rdg_port_retire(struct rdg_port *port);
+
+/* dest.c */
+int rdg_dest_enqueue(struct rdg_peer *peer, struct rdg_port *port, const struct rdg_send *send);
+void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate fate);
+void rdg_msg_destroy(struct rdg_msg *msg);
+struct rdg_dest *rdg_dest_find(struct rdg_port *port, const struct rdg_dest_key *key);
+struct rdg_dest *rdg_dest_next(struct rdg_port *port, struct rdg_dest_key *key);
+
+/* withdraw.c */
+void rdg_msg_set_deadline(struct rdg_msg *msg);
+bool rdg_msg_withdraw(struct rdg_msg *msg, enum rdg_failure failure);
+void rdg_dests_fail(struct rdg_peer *peer, enum rdg_failure failure);
+void rdg_dests_expire(struct rdg_peer *peer);
+void rdg_port_fail(struct rdg_port *port, enum rdg_failure failure);
+void rdg_port_cancel_pinned(struct rdg_port *port);
+void rdg_port_hurry(struct rdg_port *port);
+
+/* flow.c */
+struct rdg_flow *rdg_flow_get(struct rdg_peer *peer, u16 port);
+struct rdg_msg *rdg_flow_next_msg(struct rdg_flow *flow);
+void rdg_flow_schedule(struct rdg_flow *flow);
+void rdg_flow_set_next(struct rdg_dest *dest, struct rdg_msg *msg);
+void rdg_flow_abandon(struct rdg_flow *flow);
+void rdg_flow_grant(struct rdg_peer *peer, u16 port, u64 limit);
+void rdg_flow_reset(struct rdg_flow *flow);
+void rdg_flows_sweep(struct rdg_peer *peer);
+void rdg_flows_link_down(struct rdg_peer *peer);
+
+/* inflow.c */
+int rdg_inflow_data(struct rdg_peer *peer, const struct rdg_record *rec,
+		    struct rdg_arrival *arrival);
+int rdg_inflow_abort(struct rdg_peer *peer, u16 port);
+int rdg_inflow_end(struct rdg_peer *peer, u16 port);
+void rdg_inflows_link_down(struct rdg_peer *peer);
+void rdg_inflows_forget(struct rdg_peer *peer);
+void rdg_inflows_unstall(struct rdg_port *port);
+
+/* echo.c */
+int rdg_echo(struct rdg_peer *peer, const struct sk_buff *skb, u16 sport);
+
+/* service.c */
+int rdg_service_admit(const struct rdg_share *share, const struct rdg_msg *msg);
+int rdg_service_input(struct rdg_peer *peer, struct sk_buff *skb);
+
+/* frame.c */
+struct rdg_builder;
+void *rdg_put_control(struct rdg_builder *b, u8 type, u32 len);
+bool rdg_data_ready(const struct rdg_peer *peer);
+void rdg_build(struct rdg_peer *peer, struct rdg_frame *frame);
+
+/* tx.c */
+void rdg_peer_transmit(struct rdg_peer *peer);
+void rdg_peer_ack_timer(struct timer_list *timer);
+
+/* rx.c */
+int rdg_peer_refuse(struct rdg_peer *peer, enum rdg_refusal_cause cause);
+void rdg_peer_rewind(struct rdg_peer *peer, u64 next);
+void rdg_peer_forget(struct rdg_peer *peer);
+
+/* handshake.c */
+void rdg_peer_connect(struct rdg_peer *peer);
+void rdg_peer_first_frame(struct rdg_peer *peer);
+void rdg_peer_send_scout(struct rdg_peer *peer);
+bool rdg_wins_race(const struct rdg_peer_key *key);
+
+/* path.c */
+bool rdg_path_joins(const struct rdg_peer *peer, const struct rdg_addr *local,
+		    const struct rdg_addr *remote);
+bool rdg_path_permitted(const struct rdg_peer *peer);
+bool rdg_path_usable(const struct rdg_peer *peer);
+bool rdg_path_has_spare(const struct rdg_peer *peer);
+bool rdg_path_may_return(const struct rdg_peer *peer);
+void rdg_path_review(struct rdg_peer *peer);
+void rdg_path_put_offer(struct rdg_peer *peer, struct rdg_builder *b);
+void rdg_path_take_offer(struct rdg_peer *peer, const struct rdg_record *rec);
+void rdg_path_link_up(struct rdg_peer *peer);
+bool rdg_path_link_end(struct rdg_peer *peer, enum rdg_reason reason);
+void rdg_path_forget(struct rdg_peer *peer);
+void rdg_path_beat(struct rdg_peer *peer);
+void rdg_path_scouted(struct rdg_peer *peer, bool welcome);
+int rdg_path_move(struct rdg_peer *peer, enum rdg_path path);
+
+/* state.c */
+void rdg_peer_set_state(struct rdg_peer *peer, enum rdg_peer_state state);
+void rdg_peer_wake_at(struct rdg_peer *peer, unsigned long when);
+void rdg_peer_tick(struct rdg_peer *peer);
+void rdg_peer_back_off(struct rdg_peer *peer);
+void rdg_peer_link_up(struct rdg_peer *peer);
+void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason);
+void rdg_peer_restart_link(struct rdg_peer *peer);
+void rdg_peer_closing(struct rdg_peer *peer, enum rdg_close close);
+void rdg_peer_leave(struct rdg_peer *peer, enum rdg_close close);
+void rdg_peer_probe(struct rdg_peer *peer);
+bool rdg_peer_enforce_rules(struct rdg_peer *peer);
+bool rdg_peer_is_dormant(const struct rdg_peer *peer);
+
+/* peer.c */
+int rdg_peers_init(struct rdg_net *rn);
+void rdg_peers_exit(struct rdg_net *rn);
+struct rdg_peer *rdg_peer_lock(struct rdg_net *rn, const struct rdg_peer_key *key,
+			       struct rdg_user *user);
+struct rdg_peer *rdg_peer_lock_key(struct rdg_net *rn, const struct rdg_peer_key *key);
+struct rdg_peer *rdg_peer_lock_next(struct rdg_net *rn, unsigned long *id);
+void rdg_peer_unlink(struct rdg_peer *peer);
+void rdg_peer_put(struct rdg_peer *peer);
+
+#endif /* _RDG_PEER_H */

@@ -1,0 +1,278 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Taking frames apart, and what the other end's word does to our numbered records. */
+
+#include <trace/events/rdg.h>
+
+#include "rma/internal.h"
+
+/* An honest sender has a window unacked, and may not have acked another. */
+#define RDG_REFUSALS_MAX	(4 * RDG_WINDOW)
+
+/* Refuse the datagram that is about to take number rx_next. */
+int rdg_peer_refuse(struct rdg_peer *peer, enum rdg_refusal_cause cause)
+{
+	struct rdg_refusal *refusal;
+
+	if (peer->nr_refusals >= RDG_REFUSALS_MAX)
+		return -EPROTO;
+	refusal = kmalloc(sizeof(*refusal), GFP_ATOMIC);
+	if (!refusal)
+		return -ENOMEM;
+
+	refusal->num.type = RDG_REC_REFUSE;
+	refusal->refused = peer->rx_next;
+	refusal->cause = cause;
+	list_add_tail(&refusal->num.node, &peer->refusals);
+	peer->nr_refusals++;
+	if (cause == RDG_REFUSE_ECHO_BUSY)
+		rdg_count(peer->rn, rx_refused_echo_busy);
+	else if (cause == RDG_REFUSE_OVERRUN)
+		rdg_count(peer->rn, rx_refused_overrun);
+	else
+		rdg_count(peer->rn, rx_refused_no_port);
+	return 0;
+}
+
+static void rdg_refusal_free(struct rdg_peer *peer, struct rdg_refusal *refusal)
+{
+	list_del(&refusal->num.node);
+	peer->nr_refusals--;
+	kfree(refusal);
+}
+
+/* Finish with the oldest numbered record. */
+static void rdg_release_first(struct rdg_peer *peer, enum rdg_failure failure, enum rdg_fate fate)
+{
+	struct rdg_numbered *num = list_first_entry(&peer->unacked, struct rdg_numbered, node);
+	struct rdg_msg *msg;
+
+	peer->tx_acked++;
+	switch (num->type) {
+	case RDG_REC_DATA:
+		msg = container_of(num, struct rdg_msg, num);
+		if (msg->dest)
+			rdg_msg_settle(msg, failure, fate);
+		list_del(&num->node);
+		rdg_msg_destroy(msg);
+		break;
+	case RDG_REC_END:
+		list_del_init(&num->node);
+		rdg_flow_reset(container_of(num, struct rdg_flow, end));
+		break;
+	case RDG_REC_REFUSE:
+		rdg_refusal_free(peer, container_of(num, struct rdg_refusal, num));
+		break;
+	}
+}
+
+static int rdg_rx_ack(struct rdg_peer *peer, u64 ack)
+{
+	if (ack < peer->tx_acked || ack > peer->tx_next)
+		return -EPROTO;
+	if (ack != peer->tx_acked)
+		trace_rdg_ack(peer, peer->tx_acked, ack);
+	while (peer->tx_acked != ack)
+		rdg_release_first(peer, RDG_DELIVERED, RDG_FATE_DELIVERED);
+	return 0;
+}
+
+/* Refusals come in order, so each also acks everything before it. */
+static int rdg_rx_refuse(struct rdg_peer *peer, const struct rdg_record *rec)
+{
+	bool no_room = rec->cause == RDG_REFUSE_ECHO_BUSY || rec->cause == RDG_REFUSE_OVERRUN;
+
+	if (rec->value >= peer->tx_next || rdg_rx_ack(peer, rec->value) ||
+	    list_first_entry(&peer->unacked, struct rdg_numbered, node)->type != RDG_REC_DATA)
+		return -EPROTO;
+
+	rdg_release_first(peer, no_room ? RDG_FAIL_NO_ROOM : RDG_FAIL_NO_PORT,
+			  RDG_FATE_NOT_DELIVERED);
+	peer->rx_next++;
+	return 0;
+}
+
+static void rdg_rewind_msg(struct rdg_peer *peer, struct rdg_msg *msg)
+{
+	struct rdg_flow *flow = msg->flow;
+
+	flow->used -= rdg_cost(msg->len);
+	if (!msg->dest) {
+		rdg_msg_destroy(msg);
+		rdg_flow_schedule(flow);
+		return;
+	}
+	peer->tx_unacked_cost -= rdg_cost(msg->len);
+	flow->unnumbered += rdg_cost(msg->len);
+	peer->stats.resent++;
+	rdg_count(peer->rn, tx_resent);
+	rdg_flow_set_next(msg->dest, msg);
+}
+
+/*
+ * Records from @next on did not arrive and, with their link gone, never will.
+ * They lose their numbers and queue again as if they had never left.
+ */
+void rdg_peer_rewind(struct rdg_peer *peer, u64 next)
+{
+	struct rdg_numbered *num;
+
+	lockdep_assert_held(&peer->lock);
+
+	for (; peer->tx_next != next; peer->tx_next--) {
+		num = list_last_entry(&peer->unacked, struct rdg_numbered, node);
+		list_del_init(&num->node);
+		switch (num->type) {
+		case RDG_REC_DATA:
+			rdg_rewind_msg(peer, container_of(num, struct rdg_msg, num));
+			break;
+		case RDG_REC_END:
+			rdg_flow_schedule(container_of(num, struct rdg_flow, end));
+			break;
+		case RDG_REC_REFUSE:
+			list_add(&num->node, &peer->refusals);
+			break;
+		}
+	}
+}
+
+/*
+ * End the epoch. What has a number is in doubt for good; what has none waits for
+ * the next epoch. No datagram is unfinished, as no link is carrying any.
+ */
+void rdg_peer_forget(struct rdg_peer *peer)
+{
+	struct rdg_refusal *refusal, *next;
+	struct rdg_flow *flow;
+	unsigned long port;
+
+	lockdep_assert_held(&peer->lock);
+
+	while (!list_empty(&peer->unacked))
+		rdg_release_first(peer, RDG_FAIL_RESTARTED, RDG_FATE_UNKNOWN);
+	list_for_each_entry_safe(refusal, next, &peer->refusals, num.node)
+		rdg_refusal_free(peer, refusal);
+	xa_for_each(&peer->flows, port, flow)
+		rdg_flow_reset(flow);
+	rdg_inflows_forget(peer);
+	rdg_path_forget(peer);
+
+	peer->epoch = 0;
+	peer->tx_next = 0;
+	peer->tx_acked = 0;
+	peer->rx_next = 0;
+}
+
+static int rdg_rx_record(struct rdg_peer *peer, const struct rdg_record *rec,
+			 struct rdg_arrival *arrival)
+{
+	switch (rec->type) {
+	case RDG_REC_ABORT:
+		return rdg_inflow_abort(peer, rec->dport);
+	case RDG_REC_END:
+		return rdg_inflow_end(peer, rec->dport);
+	case RDG_REC_GRANT:
+		rdg_flow_grant(peer, rec->dport, rec->value);
+		return 0;
+	case RDG_REC_REFUSE:
+		return rdg_rx_refuse(peer, rec);
+	case RDG_REC_ASK:
+		return rdg_lease_ask(peer, rec);
+	case RDG_REC_LEASE:
+		return rdg_slice_lease(peer, rec);
+	case RDG_REC_RETURN:
+		return rdg_leases_return(peer, rec);
+	case RDG_REC_PATH:
+		rdg_path_take_offer(peer, rec);
+		return 0;
+	default:
+		return rdg_inflow_data(peer, rec, arrival);
+	}
+}
+
+static void rdg_rx_flags(struct rdg_peer *peer, u8 flags)
+{
+	struct rdg_channel *ch = &peer->ch;
+
+	if (flags & RDG_FRAME_PROBE)
+		ch->flags_due |= RDG_FRAME_PROBE_REPLY;
+
+	if (flags & RDG_FRAME_PROBE_REPLY && ch->probe_sent) {
+		u32 rtt = max_t(s64, ktime_us_delta(ktime_get(), ch->probe_sent), 1);
+
+		peer->rtt_us = peer->rtt_us ? peer->rtt_us - peer->rtt_us / 4 + rtt / 4 : rtt;
+		ch->probe_sent = 0;
+	}
+
+	if (ch->ack_sent == peer->rx_next) {
+		ch->ack_due = false;
+	} else if (!ch->ack_due && !ch->ack_owed) {
+		ch->ack_owed = true;
+		ch->ack_at = jiffies + rdg_cfg_jiffies(peer->rn, ack_delay);
+		timer_reduce(&peer->ack_timer, ch->ack_at);
+	}
+}
+
+static int rdg_rx_frame(struct rdg_peer *peer, struct rdg_arrival *arrival)
+{
+	const u8 *data = page_address(arrival->page);
+	struct rdg_channel *ch = &peer->ch;
+	struct rdg_header hdr;
+	struct rdg_record rec;
+	int at, used, err;
+
+	at = rdg_header_parse(&hdr, data, arrival->len);
+	if (at < 0 || !ch->rx_credits || ch->tx_credits + hdr.credits > RDG_LINK_CREDITS_MAX)
+		return -EPROTO;
+	trace_rdg_frame_rx(peer, arrival->len, hdr.seq, hdr.ack, hdr.credits, hdr.flags);
+	ch->rx_credits--;
+	ch->tx_credits += hdr.credits;
+	ch->last_heard = jiffies;
+	ch->suspect = false;
+	arrival->starved = hdr.flags & RDG_FRAME_STARVED;
+
+	/* Our last ack is final, so we listen only for the credit to send it. */
+	if (peer->state == RDG_PEER_LEAVING) {
+		rdg_peer_closing(peer, hdr.close);
+		return 0;
+	}
+	if (!rdg_peer_is_up(peer))
+		rdg_peer_first_frame(peer);
+	if (hdr.seq != lower_32_bits(peer->rx_next))
+		return -EPROTO;
+
+	/* Before the records, whose grants can then join this ack. */
+	ch->ack_due |= !!(hdr.flags & RDG_FRAME_ACK_NOW);
+	for (; at < arrival->len; at += used) {
+		used = rdg_record_parse(&rec, data + at, arrival->len - at);
+		err = used < 0 ? used : rdg_rx_record(peer, &rec, arrival);
+		if (err)
+			return err;
+	}
+	/* Last, so that it releases nothing that this frame refused. */
+	err = rdg_rx_ack(peer, hdr.ack);
+	if (err)
+		return err;
+
+	rdg_rx_flags(peer, hdr.flags);
+	rdg_peer_closing(peer, hdr.close);
+	return 0;
+}
+
+void rdg_link_receive(struct rdg_link *link, struct rdg_arrival *arrival)
+{
+	struct rdg_peer *peer = link->peer;
+	int err;
+
+	spin_lock_bh(&peer->lock);
+	if (peer->link == link) {
+		/* The acceptor sends nothing before it has had a frame from us. */
+		err = peer->state == RDG_PEER_CONNECTING ? -EPROTO : rdg_rx_frame(peer, arrival);
+		rdg_count(peer->rn, rx_frames);
+		/* Without memory a record is not taken, and the next link brings it again. */
+		if (err)
+			rdg_peer_link_end(peer, err == -ENOMEM ? RDG_REASON_NO_MEMORY :
+						err == -EIO ? RDG_REASON_QP_ERROR :
+							      RDG_REASON_PROTOCOL);
+	}
+	spin_unlock_bh(&peer->lock);
+}

@@ -1,0 +1,404 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A peer's states and timers, and every way in which its link ends.
+ *
+ *   DOWN -> CONNECTING -> CONFIRMING -> UP <-> CLOSING
+ *   DOWN -> ACCEPTING ----------------> UP
+ *   UP, CLOSING -> LEAVING
+ *   any -> DOWN, only through rdg_peer_link_end()
+ *
+ * No transition sleeps, so the peer's lock is the one owner of its state. All
+ * timers but the ack's share one work item, which calls rdg_peer_tick().
+ */
+
+#include <linux/random.h>
+#include <trace/events/rdg.h>
+
+#include "admin/admin.h"
+#include "rma/internal.h"
+
+/* No peer sleeps longer, so a changed sysctl reaches each in this time. */
+#define RDG_SLEEP_MAX	(10 * HZ)
+
+void rdg_peer_set_state(struct rdg_peer *peer, enum rdg_peer_state state)
+{
+	lockdep_assert_held(&peer->lock);
+
+	trace_rdg_peer_state(peer, peer->state, state, peer->reason);
+	WRITE_ONCE(peer->state, state);
+	peer->state_since = jiffies;
+	rdg_netlink_peer_event(peer);
+}
+
+void rdg_peer_wake_at(struct rdg_peer *peer, unsigned long when)
+{
+	long delay = clamp_t(long, when - jiffies, 0, RDG_SLEEP_MAX);
+
+	lockdep_assert_held(&peer->lock);
+
+	when = jiffies + delay;
+	if (peer->dead || (peer->armed && !time_before(when, peer->wake_at)))
+		return;
+	peer->armed = true;
+	peer->wake_at = when;
+	mod_delayed_work(rdg_peer_wq, &peer->work, delay);
+}
+
+/* Has the time come? If not, there will be a tick when it has. */
+static bool rdg_peer_due(struct rdg_peer *peer, unsigned long when)
+{
+	if (time_is_before_eq_jiffies(when))
+		return true;
+	rdg_peer_wake_at(peer, when);
+	return false;
+}
+
+static void rdg_peer_set_reach(struct rdg_peer *peer, enum rdg_reach reach)
+{
+	if (peer->reach != reach)
+		peer->events |= reach == RDG_REACH_UP ? RDG_PEER_CAME_UP : RDG_PEER_WENT_DOWN;
+	peer->reach = reach;
+}
+
+static void rdg_peer_end_attempt(struct rdg_peer *peer)
+{
+	/* A whole backoff from now lets another of the user's peers have the slot. */
+	if (peer->user_connect && rdg_user_del_connect(peer->rn, peer->user))
+		peer->attempt_at = jiffies;
+	peer->user_connect = false;
+}
+
+/* The wait counts from the attempt's start, so a timeout is followed at once. */
+void rdg_peer_back_off(struct rdg_peer *peer)
+{
+	u64 ms = (u64)rdg_cfg(peer->rn, backoff_min_ms) << min(peer->failures++, 16U);
+
+	ms = min_t(u64, ms, rdg_cfg(peer->rn, backoff_max_ms));
+	peer->retry_at = peer->attempt_at + msecs_to_jiffies(ms - get_random_u32_below(ms / 2 + 1));
+	rdg_peer_wake_at(peer, peer->retry_at);
+}
+
+void rdg_peer_link_up(struct rdg_peer *peer)
+{
+	rdg_peer_end_attempt(peer);
+	/* Local addresses are countless, so those stay on the user's account. */
+	if (peer->user && !peer->local) {
+		rdg_user_del_peer(peer->rn, peer->user);
+		peer->user = NULL;
+	}
+	peer->timeouts = 0;
+	peer->setup_time = jiffies - peer->ch.started;
+	peer->watch = true;
+	peer->stats.links++;
+	peer->up_stamp = atomic64_inc_return(&peer->rn->link_ups);
+	peer->ch.next_beat = jiffies + rdg_cfg_jiffies(peer->rn, heartbeat);
+	rdg_ops_resume(peer);
+	rdg_path_link_up(peer);
+	rdg_peer_set_reach(peer, RDG_REACH_UP);
+	rdg_peer_set_state(peer, RDG_PEER_UP);
+	rdg_peer_wake_at(peer, jiffies);
+}
+
+/* Does this say that the node cannot be reached, and not just that a link broke? */
+static bool rdg_reason_is_outage(enum rdg_reason reason)
+{
+	switch (reason) {
+	case RDG_REASON_SILENT:
+	case RDG_REASON_TIMEOUT:
+	case RDG_REASON_NO_ROUTE:
+	case RDG_REASON_NO_DEVICE:
+	case RDG_REASON_NO_LISTENER:
+	case RDG_REASON_GOODBYE:
+	case RDG_REASON_DENIED:
+	case RDG_REASON_DENIED_BY_PEER:
+	case RDG_REASON_PEER_LIMIT:
+	case RDG_REASON_VERSION:
+		return true;
+	default:
+		return false;
+	}
+}
+
+/* Some reasons end more than the link. */
+static void rdg_peer_end_epoch(struct rdg_peer *peer, enum rdg_reason reason)
+{
+	switch (reason) {
+	case RDG_REASON_DENIED_BY_PEER:
+		rdg_dests_fail(peer, RDG_FAIL_DENIED);
+		fallthrough;
+	case RDG_REASON_DENIED:
+	case RDG_REASON_IDLE:
+		peer->watch = false;
+		break;
+	case RDG_REASON_GOODBYE:
+		peer->watch = !list_empty(&peer->rn->watchers);
+		break;
+	default:
+		return;
+	}
+	rdg_peer_forget(peer);
+}
+
+/* End the link, or the attempt at one, or just record why there is none. */
+void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason)
+{
+	bool may_fail_over;
+
+	lockdep_assert_held(&peer->lock);
+
+	if (peer->state == RDG_PEER_LEAVING)
+		reason = peer->reason;
+	may_fail_over = rdg_path_link_end(peer, reason);
+	/* It may have agreed, or not: keep the epoch, but do not chase it. */
+	if (peer->state == RDG_PEER_CLOSING)
+		peer->watch = false;
+	/* A link that worked starts the backoff afresh, unless its end may recur. */
+	if (peer->state >= RDG_PEER_UP && reason != RDG_REASON_PROTOCOL &&
+	    reason != RDG_REASON_NO_MEMORY)
+		peer->failures = 0;
+	/* A node that was heard from is slow, and trying again as fast would only load it. */
+	if (reason == RDG_REASON_TIMEOUT)
+		peer->timeouts += peer->ch.contested || peer->state != RDG_PEER_CONNECTING ?
+				  RDG_PATIENCE_STEP : 1;
+
+	if (peer->link) {
+		rdg_rdma_link_down(peer);
+		peer->link->ops->close(peer->link);
+	}
+	peer->link = NULL;
+	peer->reason = reason;
+	rdg_count_id(peer->rn, rdg_link_end_counter(reason), 1);
+	rdg_peer_end_attempt(peer);
+	rdg_flows_link_down(peer);
+	rdg_inflows_link_down(peer);
+	rdg_peer_end_epoch(peer, reason);
+
+	if (rdg_reason_is_outage(reason) && (!may_fail_over || !peer->epoch))
+		rdg_peer_set_reach(peer, RDG_REACH_DOWN);
+	rdg_peer_set_state(peer, RDG_PEER_DOWN);
+	rdg_peer_back_off(peer);
+	rdg_peer_wake_at(peer, jiffies);
+}
+
+void rdg_link_failed(struct rdg_link *link, enum rdg_reason reason)
+{
+	struct rdg_peer *peer = link->peer;
+
+	spin_lock_bh(&peer->lock);
+	if (peer->link == link)
+		rdg_peer_link_end(peer, reason);
+	else if (peer->paths.scout == link)
+		rdg_path_scouted(peer, false);
+	spin_unlock_bh(&peer->lock);
+}
+
+/* The administrator's reset. It also cuts short any backoff. */
+void rdg_peer_restart_link(struct rdg_peer *peer)
+{
+	if (peer->link)
+		rdg_peer_link_end(peer, RDG_REASON_RESET);
+	peer->failures = 0;
+	peer->timeouts = 0;
+	peer->retry_at = jiffies;
+	rdg_peer_wake_at(peer, jiffies);
+}
+
+/* End the link for a reason that @close tells the other end, if the link is up. */
+void rdg_peer_leave(struct rdg_peer *peer, enum rdg_close close)
+{
+	static const u8 reasons[] = {
+		[RDG_CLOSE_AGREED]	= RDG_REASON_IDLE,
+		[RDG_CLOSE_GOODBYE]	= RDG_REASON_GOODBYE,
+		[RDG_CLOSE_DENIED]	= RDG_REASON_DENIED,
+		[RDG_CLOSE_MOVE]	= RDG_REASON_MOVED,
+		[RDG_CLOSE_FAILBACK]	= RDG_REASON_FAILBACK,
+	};
+	enum rdg_reason reason = reasons[close];
+
+	if (rdg_peer_is_up(peer)) {
+		/* The other end disconnects once it has our last frame. */
+		peer->reason = reason;
+		peer->ch.close_due = close;
+		peer->deadline = jiffies + min(rdg_cfg_jiffies(peer->rn, connect_timeout),
+					       1UL * HZ);
+		rdg_peer_set_state(peer, RDG_PEER_LEAVING);
+		rdg_peer_wake_at(peer, peer->deadline);
+		rdg_peer_transmit(peer);
+	} else if (peer->state != RDG_PEER_LEAVING) {
+		rdg_peer_link_end(peer, reason);
+	}
+}
+
+/* Return: whether the rules allow this peer. If not, it is being ended. */
+bool rdg_peer_enforce_rules(struct rdg_peer *peer)
+{
+	if (peer->local || rdg_acl_allows(peer->rn, &peer->key.remote))
+		return true;
+	rdg_dests_fail(peer, RDG_FAIL_DENIED);
+	if (peer->link || peer->reason != RDG_REASON_DENIED)
+		rdg_peer_leave(peer, RDG_CLOSE_DENIED);
+	rdg_peer_wake_at(peer, jiffies);
+	return false;
+}
+
+static bool rdg_peer_is_empty(const struct rdg_peer *peer)
+{
+	return !peer->nr_flows && !peer->nr_refusals && xa_empty(&peer->inflows);
+}
+
+/* What a frame's close field asks for. */
+void rdg_peer_closing(struct rdg_peer *peer, enum rdg_close close)
+{
+	switch (close) {
+	case RDG_CLOSE_NONE:
+		break;
+	case RDG_CLOSE_ASK:
+		if (peer->state == RDG_PEER_LEAVING)
+			break;
+		if (rdg_peer_is_empty(peer)) {
+			rdg_peer_leave(peer, RDG_CLOSE_AGREED);
+			break;
+		}
+		/* This replaces an ASK of our own that has not left yet. */
+		if (peer->ch.close_due == RDG_CLOSE_ASK)
+			rdg_peer_set_state(peer, RDG_PEER_UP);
+		peer->ch.close_due = RDG_CLOSE_STAY;
+		break;
+	case RDG_CLOSE_STAY:
+		if (peer->state == RDG_PEER_CLOSING)
+			rdg_peer_set_state(peer, RDG_PEER_UP);
+		break;
+	case RDG_CLOSE_AGREED:
+		rdg_peer_link_end(peer, peer->state == RDG_PEER_UP ? RDG_REASON_PROTOCOL :
+								     RDG_REASON_IDLE);
+		break;
+	case RDG_CLOSE_GOODBYE:
+		rdg_peer_link_end(peer, RDG_REASON_GOODBYE);
+		break;
+	case RDG_CLOSE_DENIED:
+		rdg_peer_link_end(peer, RDG_REASON_DENIED_BY_PEER);
+		break;
+	case RDG_CLOSE_MOVE:
+		rdg_peer_link_end(peer, RDG_REASON_MOVED);
+		break;
+	case RDG_CLOSE_FAILBACK:
+		rdg_peer_link_end(peer, RDG_REASON_FAILBACK);
+		break;
+	}
+}
+
+/* The link loses nothing, so one probe at a time is enough. */
+void rdg_peer_probe(struct rdg_peer *peer)
+{
+	if (!peer->ch.probe_sent)
+		peer->ch.flags_due |= RDG_FRAME_PROBE;
+	rdg_peer_transmit(peer);
+}
+
+static bool rdg_peer_is_idle(const struct rdg_peer *peer)
+{
+	unsigned long timeout = rdg_cfg_jiffies(peer->rn, idle_timeout);
+
+	if (rdg_net_unused(peer->rn))
+		return true;
+	/* A close forgets the alternate, which only the preferred path can teach again. */
+	return timeout && time_is_before_jiffies(peer->last_used + timeout) &&
+	       !rdg_path_has_spare(peer);
+}
+
+/* Has it no link, and no reason to want one? */
+bool rdg_peer_is_dormant(const struct rdg_peer *peer)
+{
+	return !peer->link && list_empty(&peer->dests) && (!peer->watch || rdg_peer_is_idle(peer));
+}
+
+static void rdg_peer_tick_down(struct rdg_peer *peer)
+{
+	/*
+	 * The other end may hold datagrams that only our epoch can vouch for, so
+	 * that is kept long. Without one, only the backoff is worth keeping.
+	 */
+	unsigned long until = peer->epoch ?
+		peer->state_since + rdg_cfg_jiffies(peer->rn, forget_timeout) : peer->retry_at;
+
+	if (READ_ONCE(peer->rn->stopping)) {
+		rdg_peer_unlink(peer);
+	} else if (rdg_peer_is_dormant(peer)) {
+		if (rdg_peer_due(peer, until))
+			rdg_peer_unlink(peer);
+	} else if (rdg_peer_due(peer, peer->retry_at)) {
+		rdg_peer_connect(peer);
+	}
+}
+
+/* Why a link that still answers must end, if it must. */
+static enum rdg_reason rdg_link_outlived(struct rdg_peer *peer, unsigned long patience)
+{
+	if (rdg_leases_overdue(peer, patience))
+		return RDG_REASON_LEASE_TIMEOUT;
+	/* The address may have moved to or from this node. */
+	if (peer->local != rdg_addr_is_local(peer->rn->net, &peer->key.remote))
+		return RDG_REASON_DISCONNECTED;
+	/* A stalled flow forbids an agreed close, and the link pins its namespace. */
+	if (rdg_net_unused(peer->rn) && list_empty(&peer->dests) &&
+	    time_is_before_jiffies(peer->last_used + 2 * patience))
+		return RDG_REASON_DISCONNECTED;
+	return RDG_REASON_NONE;
+}
+
+static void rdg_peer_tick_up(struct rdg_peer *peer)
+{
+	unsigned long beat = rdg_cfg_jiffies(peer->rn, heartbeat);
+	unsigned long dead = max(rdg_cfg_jiffies(peer->rn, dead_timeout), 2 * beat);
+	struct rdg_channel *ch = &peer->ch;
+	unsigned long silence = dead;
+	enum rdg_reason reason;
+
+	if (rdg_path_usable(peer)) {
+		silence = min(dead, rdg_cfg_jiffies(peer->rn, failover));
+		beat = min(beat, silence / 3);
+	}
+	if (rdg_peer_due(peer, ch->last_heard + silence) ||
+	    (ch->suspect && rdg_peer_due(peer, peer->deadline))) {
+		rdg_peer_link_end(peer, RDG_REASON_SILENT);
+		return;
+	}
+	if (time_after(ch->next_beat, jiffies + beat))
+		ch->next_beat = jiffies;
+	if (!rdg_peer_due(peer, ch->next_beat))
+		return;
+
+	reason = rdg_link_outlived(peer, dead);
+	if (reason) {
+		rdg_peer_link_end(peer, reason);
+		return;
+	}
+	ch->next_beat = jiffies + beat;
+	rdg_peer_wake_at(peer, ch->next_beat);
+	rdg_flows_sweep(peer);
+	rdg_path_beat(peer);
+	if (peer->state == RDG_PEER_UP && !ch->close_due && rdg_peer_is_empty(peer) &&
+	    rdg_peer_is_idle(peer)) {
+		ch->close_due = RDG_CLOSE_ASK;
+		rdg_peer_set_state(peer, RDG_PEER_CLOSING);
+	}
+	rdg_peer_probe(peer);
+}
+
+void rdg_peer_tick(struct rdg_peer *peer)
+{
+	lockdep_assert_held(&peer->lock);
+
+	peer->armed = false;
+	if (peer->expiring && rdg_peer_due(peer, peer->expire_at)) {
+		rdg_dests_expire(peer);
+		rdg_peer_transmit(peer);
+	}
+
+	if (!peer->link)
+		rdg_peer_tick_down(peer);
+	else if (rdg_peer_is_up(peer))
+		rdg_peer_tick_up(peer);
+	else if (rdg_peer_due(peer, peer->deadline))
+		rdg_peer_link_end(peer, RDG_REASON_TIMEOUT);
+}

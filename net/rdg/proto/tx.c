@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Deciding when to send a frame.
+ *
+ * An idle link sends at once. While frames are in flight datagrams gather, and
+ * the next completion sends them together; no timer ever holds one back.
+ */
+
+#include "rma/internal.h"
+
+/*
+ * With this many frames of data in flight, only a full frame may follow. A lone
+ * reply must not wait for the completion of the last, which may come late.
+ */
+static u32 rdg_gather_depth(const struct rdg_channel *ch)
+{
+	return ch->crowded ? 1 : 2;
+}
+
+static bool rdg_frame_due(const struct rdg_peer *peer)
+{
+	const struct rdg_channel *ch = &peer->ch;
+
+	switch (peer->state) {
+	case RDG_PEER_CONFIRMING:
+		return ch->flags_due;
+	case RDG_PEER_LEAVING:
+		return ch->close_due;
+	case RDG_PEER_UP:
+	case RDG_PEER_CLOSING:
+		break;
+	default:
+		return false;
+	}
+
+	if (rdg_data_ready(peer) &&
+	    (ch->inflight_data < rdg_gather_depth(ch) || peer->gathered >= ch->frame_size))
+		return true;
+	/* For fewer, a reply and such a frame would draw another, and two ends never rest. */
+	if (ch->rx_owed >= 3 && ch->rx_owed >= ch->rx_credits)
+		return true;
+	if (rdg_rdma_due(peer) || peer->paths.offer_due)
+		return true;
+	return ch->flags_due || ch->close_due || (ch->ack_due && ch->ack_sent != peer->rx_next) ||
+	       !list_empty(&peer->refusals) || !list_empty(&peer->grants);
+}
+
+/* Send whatever is due. The link may have ended when this returns. */
+void rdg_peer_transmit(struct rdg_peer *peer)
+{
+	struct rdg_channel *ch = &peer->ch;
+	struct rdg_frame *frame;
+	enum rdg_reason reason;
+
+	lockdep_assert_held(&peer->lock);
+
+	if (!list_empty(&peer->op_turns) && rdg_peer_is_up(peer) && !rdg_rdma_get(peer))
+		rdg_peer_link_end(peer, RDG_REASON_NO_MEMORY);
+
+	while (rdg_frame_due(peer)) {
+		/* The last credit is kept for a frame that returns some. */
+		if (ch->tx_credits <= !ch->rx_owed)
+			return;
+		frame = peer->link->ops->get_frame(peer->link);
+		if (!frame)
+			return;
+
+		rdg_build(peer, frame);
+		ch->inflight_bytes += frame->len;
+		ch->inflight_data += frame->has_data;
+		rdg_count(peer->rn, tx_frames);
+		if (!frame->has_data)
+			rdg_count(peer->rn, tx_frames_control);
+		else if (ch->tx_credits == 1)
+			rdg_count(peer->rn, tx_link_stalls);
+
+		reason = peer->link->ops->send(peer->link, frame);
+		if (reason)
+			rdg_peer_link_end(peer, reason);
+	}
+}
+
+void rdg_link_sent(struct rdg_link *link, u32 len, bool has_data)
+{
+	struct rdg_peer *peer = link->peer;
+
+	spin_lock_bh(&peer->lock);
+	if (peer->link == link) {
+		peer->ch.inflight_bytes -= len;
+		peer->ch.inflight_data -= has_data;
+		rdg_peer_transmit(peer);
+	}
+	spin_unlock_bh(&peer->lock);
+}
+
+/* Follows each rdg_link_receive(), and sends whatever that frame called for. */
+void rdg_link_posted(struct rdg_link *link, unsigned int buffers)
+{
+	struct rdg_peer *peer = link->peer;
+
+	spin_lock_bh(&peer->lock);
+	if (peer->link == link) {
+		peer->ch.rx_owed += buffers;
+		rdg_peer_transmit(peer);
+	}
+	spin_unlock_bh(&peer->lock);
+}
+
+/* It is not moved for each ack that a frame takes along, so it may be early. */
+void rdg_peer_ack_timer(struct timer_list *timer)
+{
+	struct rdg_peer *peer = container_of(timer, struct rdg_peer, ack_timer);
+
+	spin_lock(&peer->lock);
+	if (peer->link && peer->ch.ack_owed) {
+		if (time_is_after_jiffies(peer->ch.ack_at))
+			mod_timer(timer, peer->ch.ack_at);
+		else
+			peer->ch.ack_due = true;
+		rdg_peer_transmit(peer);
+	}
+	spin_unlock(&peer->lock);
+}

@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The owner's half of rdma.h. */
+
+#include "internal.h"
+
+static struct rdg_lease *rdg_lease(struct rdg_rdma *rdma, u32 number)
+{
+	return &rdma->leases[number % RDG_LEASES];
+}
+
+int rdg_lease_ask(struct rdg_peer *peer, const struct rdg_record *rec)
+{
+	struct rdg_rdma *rdma = rdg_rdma_get(peer);
+	struct rdg_link *link = peer->link;
+	struct rdg_lease *lease;
+
+	if (!rdma)
+		return -ENOMEM;
+	if (rdma->taken - rdma->back >= RDG_SLICES)
+		return -EPROTO;
+	if (rdma->taken == rdma->freed)
+		rdma->progress = jiffies;
+	peer->last_used = jiffies;
+
+	lease = rdg_lease(rdma, rdma->taken);
+	*lease = (struct rdg_lease) {
+		.job.slot	= rdma->taken++ % RDG_LEASES,
+		.job.access	= rec->access,
+		.job.exposure	= true,
+	};
+	if (link->access & rec->access)
+		lease->pin = rdg_region_lease(peer, rec);
+	if (!lease->pin) {
+		lease->denial = link->access & rec->access ? RDG_DENY_COOKIE : RDG_DENY_DEVICE;
+		lease->ready = true;
+		rdg_count(peer->rn, leases_denied);
+		return 0;
+	}
+
+	rdg_count(peer->rn, leases_granted);
+	lease->job.span = rdg_pin_span(lease->pin, rec->value, rec->slice);
+	link->ops->expose(link, &lease->job);
+	return 0;
+}
+
+/* An answer lets the other end ask again, so it waits until that ask would find a slot. */
+bool rdg_leases_due(const struct rdg_peer *peer)
+{
+	struct rdg_rdma *rdma = peer->link->rdma;
+
+	return rdma->answered != rdma->taken && rdg_lease(rdma, rdma->answered)->ready &&
+	       rdma->answered - rdma->freed < RDG_SLICES;
+}
+
+void rdg_leases_put(struct rdg_peer *peer, struct rdg_builder *b)
+{
+	struct rdg_rdma *rdma = peer->link->rdma;
+
+	while (rdg_leases_due(peer)) {
+		struct rdg_wire_lease *wire = rdg_put_control(b, RDG_REC_LEASE, sizeof(*wire));
+		const struct rdg_lease *lease = rdg_lease(rdma, rdma->answered++);
+
+		wire->addr = cpu_to_be64(lease->job.addr);
+		wire->rkey = cpu_to_be32(lease->job.rkey);
+		wire->denial = lease->denial;
+	}
+}
+
+static void rdg_leases_reap(struct rdg_rdma *rdma)
+{
+	while (rdma->freed != rdma->back && !rdg_lease(rdma, rdma->freed)->pin)
+		rdma->freed++;
+}
+
+int rdg_leases_return(struct rdg_peer *peer, const struct rdg_record *rec)
+{
+	struct rdg_link *link = peer->link;
+	struct rdg_rdma *rdma = link->rdma;
+	unsigned int i;
+
+	if (!rdma || rec->value > rdma->answered - rdma->back)
+		return -EPROTO;
+	rdma->progress = jiffies;
+	for (i = 0; i < rec->value; i++) {
+		struct rdg_lease *lease = rdg_lease(rdma, rdma->back++);
+
+		lease->job.used = !(rec->unused & BIT(i));
+		if (lease->pin && link->ops->conceal(link, &lease->job))
+			return -EIO;
+	}
+	rdg_leases_reap(rdma);
+	return 0;
+}
+
+void rdg_lease_event(struct rdg_peer *peer, struct rdg_lease *lease, bool done)
+{
+	lease->ready = true;
+	if (lease->job.refused) {
+		lease->denial = RDG_DENY_DEVICE;
+		rdg_count(peer->rn, leases_denied);
+	} else if (!done) {
+		return;
+	}
+	rdg_pin_put(lease->pin);
+	lease->pin = NULL;
+	rdg_leases_reap(peer->link->rdma);
+}
+
+/* A free waits for its leases, so a peer that sits on one must lose its link. */
+bool rdg_leases_overdue(const struct rdg_peer *peer, unsigned long patience)
+{
+	const struct rdg_rdma *rdma = peer->link->rdma;
+
+	return rdma && rdma->taken != rdma->freed &&
+	       time_is_before_jiffies(rdma->progress + patience);
+}

@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * One-sided operations, from sendmsg to their status.
+ *
+ * Sockets take turns, a slice each. One socket's operations to one destination
+ * overlap only if they are of the same kind: a write that is replayed can then
+ * undo no later atomic, and no read needs a fence.
+ */
+
+#include "internal.h"
+
+static struct rdg_op *rdg_op_after(struct rdg_dest *dest, struct rdg_op *op)
+{
+	return list_is_last(&op->node, &dest->ops) ? NULL : list_next_entry(op, node);
+}
+
+static void rdg_ops_schedule(struct rdg_dest *dest, struct rdg_op *next)
+{
+	struct rdg_peer *peer = dest->flow->peer;
+
+	lockdep_assert_held(&peer->lock);
+
+	dest->next_op = next;
+	if (!next ||
+	    next->args.access != list_first_entry(&dest->ops, struct rdg_op, node)->args.access)
+		list_del_init(&dest->op_turn);
+	else if (list_empty(&dest->op_turn))
+		list_add_tail(&dest->op_turn, &peer->op_turns);
+}
+
+void rdg_op_enqueue(struct rdg_op *op)
+{
+	struct rdg_dest *dest = op->msg->dest;
+
+	op->id = dest->flow->peer->next_op_id++;
+	list_add_tail(&op->node, &dest->ops);
+	rdg_ops_schedule(dest, dest->next_op ?: op);
+	rdg_count_id(dest->port->rn,
+		     op->args.access == RDG_ACCESS_READ ? RDG_C_rdma_reads :
+		     op->args.access == RDG_ACCESS_WRITE ? RDG_C_rdma_writes :
+							   RDG_C_rdma_atomics, 1);
+}
+
+void rdg_op_asked(struct rdg_op *op, u32 len)
+{
+	struct rdg_dest *dest = op->msg->dest;
+
+	op->asked += len;
+	list_del_init(&dest->op_turn);
+	rdg_ops_schedule(dest, op->asked < op->msg->pin->len ? op : rdg_op_after(dest, op));
+}
+
+void rdg_op_finished(struct rdg_op *op, u32 len)
+{
+	struct rdg_msg *msg = op->msg;
+
+	op->finished += len;
+	msg->flow->peer->last_used = jiffies;
+	if (msg->dest->next == msg)
+		rdg_flow_set_next(msg->dest, msg);
+}
+
+int rdg_op_status(const struct rdg_op *op, enum rdg_failure failure)
+{
+	/* A refused datagram too has arrived, and so has the data before it. */
+	if (!failure || failure == RDG_FAIL_NO_PORT || failure == RDG_FAIL_NO_ROOM)
+		return RDS_RDMA_SUCCESS;
+	if (failure == RDG_FAIL_COOKIE)
+		return RDS_RDMA_REMOTE_ERROR;
+	if (op->args.access == RDG_ACCESS_ATOMIC && op->begun)
+		return op->finished ? RDS_RDMA_SUCCESS : RDS_RDMA_DROPPED;
+	if (failure == RDG_FAIL_CANCELLED)
+		return RDS_RDMA_CANCELED;
+	return op->begun ? RDS_RDMA_DROPPED : RDS_RDMA_OTHER_ERROR;
+}
+
+/* Free @op. Its status goes to the socket once the device has let go. */
+void rdg_op_settle(struct rdg_op *op, enum rdg_failure failure)
+{
+	struct rdg_dest *dest = op->msg->dest;
+	struct rdg_op *next = dest->next_op == op ? rdg_op_after(dest, op) : dest->next_op;
+	struct rdg_notice *notice = op->msg->pin->notice;
+	int status = rdg_op_status(op, failure);
+
+	list_del(&op->node);
+	rdg_ops_schedule(dest, next);
+	rdg_slices_forget(dest->flow->peer, op);
+	if (notice)
+		notice->status.status = status;
+	rdg_msg_unpin(op->msg, notice && (status || notice->confirm));
+}
+
+/*
+ * A transfer is good only as far as the owner confirmed; and those behind it begin
+ * anew, as it may overwrite them. Not even a read's completion is trusted: when its
+ * queue pair fails midway, soft-RoCE may complete it as a success.
+ */
+static void rdg_dest_resume_ops(struct rdg_dest *dest)
+{
+	struct rdg_op *op, *next = NULL;
+
+	list_for_each_entry(op, &dest->ops, node) {
+		if (rdg_is_numbered(&op->msg->num))
+			continue;
+		if (op->args.access != RDG_ACCESS_ATOMIC) {
+			op->confirmed = next ? 0 : op->confirmed;
+			op->finished = op->confirmed;
+		}
+		if (op->begun && op->asked > op->finished)
+			rdg_count(dest->port->rn, rdma_replayed);
+		op->asked = op->finished;
+		if (!next && rdg_msg_awaits_op(op->msg))
+			next = op;
+	}
+	rdg_ops_schedule(dest, next);
+	rdg_flow_set_next(dest, dest->next);
+}
+
+/* A link has come up, and what did not arrive over the last has lost its number. */
+void rdg_ops_resume(struct rdg_peer *peer)
+{
+	struct rdg_dest *dest;
+
+	list_for_each_entry(dest, &peer->dests, peer_node)
+		if (!list_empty(&dest->ops))
+			rdg_dest_resume_ops(dest);
+}

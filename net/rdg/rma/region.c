@@ -1,0 +1,220 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Memory that a program has offered to peers. A region is only pinned pages and
+ * a random cookie: no device knows of it until a peer takes a lease on a part.
+ */
+
+#include <linux/random.h>
+#include <linux/rhashtable.h>
+
+#include "proto/peer.h"
+
+#define RDG_REGIONS_MAX		65536
+
+static const struct rhashtable_params rdg_region_params = {
+	.head_offset		= offsetof(struct rdg_region, hash),
+	.key_offset		= offsetof(struct rdg_region, cookie),
+	.key_len		= sizeof_field(struct rdg_region, cookie),
+	.automatic_shrinking	= true,
+};
+
+int rdg_regions_init(struct rdg_net *rn)
+{
+	return rhashtable_init(&rn->regions, &rdg_region_params);
+}
+
+static int rdg_region_publish(struct rdg_region *region, u64 *cookie)
+{
+	struct rdg_port *port = region->port;
+	int err = -ENOBUFS;
+
+	spin_lock_bh(&port->lock);
+	while (port->nr_regions < RDG_REGIONS_MAX) {
+		region->cookie = get_random_u64() ?: 1;
+		err = rhashtable_lookup_insert_fast(&port->rn->regions, &region->hash,
+						    rdg_region_params);
+		if (err != -EEXIST)
+			break;
+	}
+	if (!err) {
+		list_add_tail(&region->node, &port->regions);
+		port->nr_regions++;
+		rdg_count(port->rn, regions);
+		*cookie = region->cookie;
+	}
+	spin_unlock_bh(&port->lock);
+	return !err || err == -ENOBUFS ? err : -ENOMEM;
+}
+
+/* On success the region has the caller's reference to @pin. */
+int rdg_region_add(struct rdg_pin *pin, u32 flags, const struct rdg_addr *peer, u64 *cookie)
+{
+	struct rdg_region *region = kmalloc(sizeof(*region), GFP_KERNEL_ACCOUNT);
+	int err;
+
+	if (!region)
+		return -ENOMEM;
+	*region = (struct rdg_region) {
+		.port = pin->port, .pin = pin, .peer = *peer, .flags = flags,
+	};
+	err = rdg_region_publish(region, cookie);
+	if (err)
+		kfree(region);
+	return err;
+}
+
+/* Return: 0, -ENOBUFS, or an error of rdg_pin_create(). */
+int rdg_region_create(struct rdg_port *port, const struct rds_iovec *vec, u32 flags,
+		      const struct rdg_addr *peer, u64 *cookie)
+{
+	struct rdg_pin *pin = rdg_pin_create(port, vec, 1, flags & (RDG_MR_WRITE | RDG_MR_ATOMIC));
+	int err;
+
+	if (IS_ERR(pin))
+		return PTR_ERR(pin);
+	err = rdg_region_add(pin, flags, peer, cookie);
+	if (err)
+		rdg_pin_destroy(pin);
+	return err;
+}
+
+/* Return: the live region, with its port locked; or NULL. */
+static struct rdg_region *rdg_region_lock(struct rdg_net *rn, u64 cookie)
+{
+	struct rdg_region *region;
+
+	rcu_read_lock();
+	region = rhashtable_lookup(&rn->regions, &cookie, rdg_region_params);
+	if (region) {
+		spin_lock_bh(&region->port->lock);
+		__release(&region->port->lock);
+		if (!region->pin) {
+			rdg_port_unlock(region->port);
+			region = NULL;
+		}
+	}
+	rcu_read_unlock();
+	return region;
+}
+
+/* No lease is granted after this. Return: the region's reference to its pin. */
+static struct rdg_pin *rdg_region_remove(struct rdg_region *region)
+{
+	struct rdg_port *port = region->port;
+	struct rdg_pin *pin = region->pin;
+
+	lockdep_assert_held(&port->lock);
+
+	rhashtable_remove_fast(&port->rn->regions, &region->hash, rdg_region_params);
+	list_del(&region->node);
+	port->nr_regions--;
+	rdg_uncount(port->rn, regions);
+	region->pin = NULL;
+	kfree_rcu(region, rcu);
+	return pin;
+}
+
+bool rdg_region_exists(struct rdg_port *port, u64 cookie)
+{
+	struct rdg_region *region = rdg_region_lock(port->rn, cookie);
+	bool ours = region && region->port == port;
+
+	if (region)
+		rdg_port_unlock(region->port);
+	return ours;
+}
+
+/* Remove a region of @port's. Return: its reference to its pin, or NULL. */
+struct rdg_pin *rdg_region_take(struct rdg_port *port, u64 cookie)
+{
+	struct rdg_region *region = rdg_region_lock(port->rn, cookie);
+	struct rdg_port *owner;
+	struct rdg_pin *pin;
+
+	if (!region)
+		return NULL;
+	owner = region->port;
+	pin = owner == port ? rdg_region_remove(region) : NULL;
+	rdg_port_unlock(owner);
+	return pin;
+}
+
+/* When this returns 0, no peer can reach the memory. */
+int rdg_region_free(struct rdg_port *port, u64 cookie)
+{
+	struct rdg_pin *pin = rdg_region_take(port, cookie);
+
+	if (!pin)
+		return -EINVAL;
+	rdg_pin_destroy(pin);
+	return 0;
+}
+
+/* For close, which then waits for all the pins at once. */
+void rdg_regions_free(struct rdg_port *port)
+{
+	struct rdg_region *region;
+	struct rdg_pin *pin;
+
+	for (;;) {
+		spin_lock_bh(&port->lock);
+		region = list_first_entry_or_null(&port->regions, struct rdg_region, node);
+		pin = region ? rdg_region_remove(region) : NULL;
+		spin_unlock_bh(&port->lock);
+		if (!pin)
+			return;
+		rdg_pin_put(pin);
+		cond_resched();
+	}
+}
+
+static bool rdg_region_serves(const struct rdg_region *region, const struct rdg_peer *peer)
+{
+	return ipv6_addr_any(&region->peer.ip) || !rdg_addr_cmp(&region->peer, &peer->key.remote);
+}
+
+/* The whole rest of the operation must fit, so that a bad one touches nothing. */
+static bool rdg_region_allows(const struct rdg_region *region, const struct rdg_record *ask)
+{
+	const struct rdg_span *span = region->pin->spans;
+
+	return region->flags & ask->access && (!region->claimed || region->claim == ask->op) &&
+	       ask->value <= span->len && ask->total <= span->len - ask->value &&
+	       (ask->access != RDG_ACCESS_ATOMIC ||
+		IS_ALIGNED(span->offset + ask->value, sizeof(u64)));
+}
+
+/* Return: a reference to the region's pin, if @peer may have what it asks for. */
+struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_record *ask)
+{
+	struct rdg_region *region = rdg_region_lock(peer->rn, ask->cookie);
+	struct rdg_pin *pin = NULL;
+
+	if (!region)
+		return NULL;
+	if (rdg_region_serves(region, peer) && rdg_region_allows(region, ask)) {
+		region->claimed = region->flags & RDG_MR_USE_ONCE;
+		region->claim = ask->op;
+		pin = region->pin;
+		refcount_inc(&pin->ref);
+	}
+	rdg_port_unlock(region->port);
+	return pin;
+}
+
+/* An operation's record has come, so it will never be replayed. */
+void rdg_region_used(struct rdg_peer *peer, u64 cookie)
+{
+	struct rdg_region *region = rdg_region_lock(peer->rn, cookie);
+	struct rdg_pin *pin = NULL;
+	struct rdg_port *port;
+
+	if (!region)
+		return;
+	port = region->port;
+	if (region->claimed && rdg_region_serves(region, peer))
+		pin = rdg_region_remove(region);
+	rdg_port_unlock(port);
+	if (pin)
+		rdg_pin_put(pin);
+}

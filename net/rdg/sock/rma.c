@@ -1,0 +1,288 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Calls that name the program's memory: regions, one-sided operations and zero-copy. */
+
+#include "core/compat.h"
+#include "sock.h"
+
+static int rdg_get_region(struct rdg_sock *rs, const struct rds_iovec *vec, u32 flags,
+			  const struct rdg_addr *peer, u64 cookie_addr, u64 *cookie)
+{
+	int err = rdg_region_create(rs->port, vec, flags, peer, cookie);
+
+	if (err || !cookie_addr ||
+	    !copy_to_user(u64_to_user_ptr(cookie_addr), cookie, sizeof(*cookie)))
+		return err;
+	rdg_region_free(rs->port, *cookie);
+	*cookie = 0;
+	return -EFAULT;
+}
+
+/* RDS programs pass flags that say nothing about access, and expect all of it. */
+static int rdg_get_rds_region(struct rdg_sock *rs, const struct rds_get_mr_args *args,
+			      const struct rdg_addr *peer, u64 *cookie)
+{
+	u32 flags = RDG_ACCESS_ALL | (args->flags & RDS_RDMA_USE_ONCE ? RDG_MR_USE_ONCE : 0);
+
+	return rdg_get_region(rs, &args->vec, flags, peer, args->cookie_addr, cookie);
+}
+
+static int rdg_copy_exact(void *args, size_t size, sockptr_t value, unsigned int len)
+{
+	if (len != size)
+		return -EINVAL;
+	return copy_from_sockptr(args, value, size) ? -EFAULT : 0;
+}
+
+static int rdg_rds_get_mr(struct rdg_sock *rs, sockptr_t value, unsigned int len)
+{
+	struct rds_get_mr_args args;
+	struct rdg_addr any = {};
+	u64 cookie;
+
+	return rdg_copy_exact(&args, sizeof(args), value, len) ?:
+	       rdg_get_rds_region(rs, &args, &any, &cookie);
+}
+
+static int rdg_rds_get_mr_for_dest(struct rdg_sock *rs, sockptr_t value, unsigned int len)
+{
+	struct rds_get_mr_for_dest_args args;
+	struct rdg_addr peer;
+	u64 cookie;
+	u16 port;
+
+	return rdg_copy_exact(&args, sizeof(args), value, len) ?:
+	       rdg_addr_from_sockaddr(&peer, &port, &args.dest_addr, sizeof(args.dest_addr)) ?:
+	       rdg_addr_is_any(&peer) ? -EINVAL :
+	       rdg_get_rds_region(rs, &(struct rds_get_mr_args) {
+					  args.vec, args.cookie_addr, args.flags }, &peer, &cookie);
+}
+
+static int rdg_rds_free_mr(struct rdg_sock *rs, sockptr_t value, unsigned int len)
+{
+	struct rds_free_mr_args args;
+	int err = rdg_copy_exact(&args, sizeof(args), value, len);
+
+	/* Cookie 0 asks for a flush, and every free has been one. */
+	return err || !args.cookie ? err : rdg_region_free(rs->port, args.cookie);
+}
+
+static int rdg_get_mr(struct rdg_sock *rs, sockptr_t value, unsigned int len)
+{
+	struct rdg_get_mr args;
+	struct rdg_addr peer;
+	bool scoped;
+	u64 cookie;
+	int err;
+
+	err = rdg_copy_growing(&args, sizeof(args), value, len);
+	if (err)
+		return err;
+
+	memcpy(&peer.ip, args.peer, sizeof(peer.ip));
+	peer.scope = args.scope_id;
+	scoped = ipv6_addr_type(&peer.ip) & IPV6_ADDR_LINKLOCAL;
+	if (args.flags & ~(RDG_ACCESS_ALL | RDG_MR_USE_ONCE) || !(args.flags & RDG_ACCESS_ALL) ||
+	    !args.cookie_addr || scoped != !!peer.scope)
+		return -EINVAL;
+	return rdg_get_region(rs, &(struct rds_iovec) { args.addr, args.length }, args.flags,
+			      &peer, args.cookie_addr, &cookie);
+}
+
+int rdg_region_option(struct rdg_sock *rs, int level, int name, sockptr_t value, unsigned int len)
+{
+	if (level == SOL_RDG && name == RDG_GET_MR)
+		return rdg_get_mr(rs, value, len);
+	if (level != SOL_RDS)
+		return -ENOPROTOOPT;
+
+	switch (name) {
+	case RDS_GET_MR:
+		return rdg_rds_get_mr(rs, value, len);
+	case RDS_GET_MR_FOR_DEST:
+		return rdg_rds_get_mr_for_dest(rs, value, len);
+	case RDS_FREE_MR:
+		return rdg_rds_free_mr(rs, value, len);
+	default:
+		return -ENOPROTOOPT;
+	}
+}
+
+/* RDMA_MAP or RDMA_DEST. If the send fails, the caller frees control->mapped. */
+int rdg_attach_region(struct rdg_sock *rs, struct rdg_msg *msg, struct rdg_control *control)
+{
+	const void *data = CMSG_DATA(control->region);
+	struct rdg_addr any = {};
+	u64 cookie;
+	int err;
+
+	if (control->region->cmsg_type == RDS_CMSG_RDMA_MAP) {
+		err = rdg_get_rds_region(rs, data, &any, &control->mapped);
+		cookie = control->mapped;
+	} else {
+		memcpy(&cookie, data, sizeof(cookie));
+		err = rdg_region_exists(rs->port, cookie) ? 0 : -EINVAL;
+	}
+	rdg_msg_set_cookie(msg, cookie);
+	return err;
+}
+
+/* An operation in one form, whichever control message it came in. */
+struct rdg_request {
+	struct rdg_op_args	args;
+	struct rdg_pin		*pin;
+	u64			flags;
+	u64			token;
+};
+
+static int rdg_request_transfer(struct rdg_sock *rs, struct rdg_request *request,
+				const struct rds_rdma_args *rds)
+{
+	bool write = rds->flags & RDS_RDMA_READWRITE;
+	struct rds_iovec *vecs;
+
+	if (!rds->nr_local || rds->remote_vec.addr > U64_MAX - RDG_MAX_REGION)
+		return -EINVAL;
+	if (rds->nr_local > RDG_MAX_VECTORS)
+		return -EMSGSIZE;
+	vecs = memdup_user(u64_to_user_ptr(rds->local_vec_addr), rds->nr_local * sizeof(*vecs));
+	if (IS_ERR(vecs))
+		return PTR_ERR(vecs);
+
+	*request = (struct rdg_request) {
+		.args.cookie	= rds->cookie,
+		.args.offset	= rds->remote_vec.addr,
+		.args.access	= write ? RDG_ACCESS_WRITE : RDG_ACCESS_READ,
+		.pin		= rdg_pin_create(rs->port, vecs, rds->nr_local, !write),
+		.flags		= rds->flags,
+		.token		= rds->user_token,
+	};
+	kfree(vecs);
+	if (IS_ERR(request->pin))
+		return PTR_ERR(request->pin);
+	if (request->pin->len <= rds->remote_vec.bytes)
+		return 0;
+	rdg_pin_destroy(request->pin);
+	return -EINVAL;
+}
+
+static int rdg_request_atomic(struct rdg_sock *rs, struct rdg_request *request,
+			      const struct cmsghdr *cmsg)
+{
+	bool swap = cmsg->cmsg_type == RDS_CMSG_ATOMIC_CSWP;
+	const struct rds_atomic_args *rds = CMSG_DATA(cmsg);
+	struct rdg_short_atomic op;
+
+	memcpy(&op, CMSG_DATA(cmsg), sizeof(op));
+	if (cmsg->cmsg_len != CMSG_LEN(sizeof(op))) {
+		op.swap_add = swap ? rds->cswp.swap : rds->fadd.add;
+		op.compare = rds->cswp.compare;
+		op.flags = rds->flags;
+		op.user_token = rds->user_token;
+	}
+	if (!IS_ALIGNED(op.local_addr, sizeof(u64)))
+		return -EFAULT;
+
+	*request = (struct rdg_request) {
+		.args.cookie	  = op.cookie,
+		.args.offset	  = op.remote_addr,
+		.args.access	  = RDG_ACCESS_ATOMIC,
+		.args.swap	  = swap,
+		.args.compare_add = swap ? op.compare : op.swap_add,
+		.args.swap_with	  = swap ? op.swap_add : 0,
+		.pin = rdg_pin_create(rs->port, &(struct rds_iovec) { op.local_addr, sizeof(u64) },
+				      1, true),
+		.flags		  = op.flags,
+		.token		  = op.user_token,
+	};
+	return PTR_ERR_OR_ZERO(request->pin);
+}
+
+static int rdg_reserve_status(struct rdg_pin *pin, u16 type)
+{
+	pin->notice = kzalloc(sizeof(*pin->notice), GFP_KERNEL_ACCOUNT);
+	if (!pin->notice)
+		return -ENOMEM;
+	pin->notice->type = type;
+	return 0;
+}
+
+/* What this attaches goes with the msg, also if it fails. */
+int rdg_attach_op(struct rdg_sock *rs, struct rdg_send *send, const struct cmsghdr *cmsg)
+{
+	struct rdg_request request;
+	int access, err;
+
+	err = cmsg->cmsg_type == RDS_CMSG_RDMA_ARGS ?
+	      rdg_request_transfer(rs, &request, CMSG_DATA(cmsg)) :
+	      rdg_request_atomic(rs, &request, cmsg);
+	if (err)
+		return err;
+	rdg_msg_set_pin(send->msg, request.pin);
+
+	if (request.flags & RDS_RDMA_NOTIFY_ME || rdg_option(rs, RDG_OPT_RDMA_ERRORS)) {
+		err = rdg_reserve_status(request.pin, RDS_CMSG_RDMA_STATUS);
+		if (err)
+			return err;
+		request.pin->notice->confirm = request.flags & RDS_RDMA_NOTIFY_ME;
+		request.pin->notice->status.user_token = request.token;
+	}
+	request.args.silent = request.flags & RDS_RDMA_SILENT;
+	err = rdg_msg_set_op(send->msg, &request.args) ?: rdg_choose_source(rs, &send->key);
+	if (err)
+		return err;
+
+	/* A device that is away may come back; its link then decides. */
+	access = rdg_peer_access(rs->port->rn, &send->key);
+	return access < 0 || access & request.args.access ? 0 : -EOPNOTSUPP;
+}
+
+/* Pin all of @iter, and leave it as it was. */
+static struct rdg_pin *rdg_pin_iter(struct rdg_port *port, struct iov_iter iter)
+{
+	struct rds_iovec *vecs;
+	struct rdg_pin *pin;
+	u32 count = 0;
+
+	if (!user_backed_iter(&iter))
+		return ERR_PTR(-EINVAL);
+	vecs = kmalloc_array(iter_is_ubuf(&iter) ? 1 : iter.nr_segs, sizeof(*vecs), GFP_KERNEL);
+	if (!vecs)
+		return ERR_PTR(-ENOMEM);
+
+	/* Each advance also skips the empty vectors that follow. */
+	for (iov_iter_advance(&iter, 0); iov_iter_count(&iter); count++) {
+		vecs[count].addr = (__force uintptr_t)iter_iov_addr(&iter);
+		vecs[count].bytes = iov_iter_single_seg_count(&iter);
+		iov_iter_advance(&iter, vecs[count].bytes);
+	}
+	pin = rdg_pin_create(port, vecs, count, false);
+	kfree(vecs);
+	return pin;
+}
+
+/* As rdg_msg_from_iter(). A small datagram is cheaper copied, and pins no page. */
+struct rdg_msg *rdg_msg_zerocopy(struct rdg_sock *rs, struct iov_iter *iter,
+				 const struct cmsghdr *cmsg)
+{
+	u32 len = iov_iter_count(iter);
+	bool small = len <= RDG_MSG_SMALL;
+	struct rdg_msg *msg;
+	struct rdg_pin *pin;
+	int err;
+
+	pin = small ? rdg_pin_create(rs->port, NULL, 0, false) : rdg_pin_iter(rs->port, *iter);
+	if (IS_ERR(pin))
+		return ERR_CAST(pin);
+	err = rdg_reserve_status(pin, RDS_CMSG_ZCOPY_COMPLETION);
+	msg = err ? ERR_PTR(err) : small ? rdg_msg_from_iter(iter, len, 0) : rdg_msg_from_pin(pin);
+	if (IS_ERR(msg)) {
+		rdg_pin_destroy(pin);
+		return msg;
+	}
+
+	if (!small)
+		iov_iter_advance(iter, len);
+	memcpy(&pin->notice->zcopy_cookie, CMSG_DATA(cmsg), sizeof(u32));
+	rdg_msg_set_pin(msg, pin);
+	return msg;
+}
