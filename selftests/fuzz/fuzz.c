@@ -32,7 +32,7 @@ static void check_hello_round_trip(const struct rdg_hello *hello)
 	assert(again.next == hello->next && again.features == hello->features);
 	assert(again.frame_size == hello->frame_size && again.version == hello->version);
 	assert(again.reject == hello->reject && again.tos == hello->tos);
-	assert(again.ticket == hello->ticket && again.scout == hello->scout);
+	assert(again.ticket == hello->ticket && again.path_probe == hello->path_probe);
 	assert(rdg_hello_parse(&again, &wire, sizeof(wire) - 1) == -EPROTO);
 }
 
@@ -60,7 +60,7 @@ static void check_hello(const u8 *data, size_t len)
 	put(put(bytes, hello.frame_size, 4), hello.tos, 1);
 	assert(!memcmp(bytes, data + 12, 5));
 	put(bytes, hello.ticket, 4);
-	assert(!memcmp(bytes, data + 20, 4) && hello.scout == (data[17] & 1));
+	assert(!memcmp(bytes, data + 20, 4) && hello.path_probe == (data[17] & 1));
 	put(put(put(bytes, hello.node, 8), hello.epoch, 8), hello.next, 8);
 	assert(!memcmp(bytes, data + 24, 24));
 }
@@ -70,7 +70,7 @@ static u8 *check_portless(u8 *at, const struct rdg_record *rec)
 	assert(!rec->dport);
 
 	switch (rec->type) {
-	case RDG_REC_ASK:
+	case RDG_REC_LEASE_REQ:
 		assert(rec->slice && rec->slice <= RDG_SLICE_MAX && rec->slice <= rec->total);
 		assert(rec->access == RDG_ACCESS_READ || rec->access == RDG_ACCESS_WRITE ||
 		       (rec->access == RDG_ACCESS_ATOMIC && rec->slice == 8 && rec->total == 8));
@@ -105,7 +105,7 @@ static u8 *check_body(u8 *at, const struct rdg_record *rec)
 		return at;
 	case RDG_REC_FIRST:
 		assert(rec->len >= RDG_FRAGMENT_MIN);
-		assert(rec->len < rec->total && rec->total <= RDG_MAX_DATAGRAM + RDG_SERVICE_EXTRA);
+		assert(rec->len < rec->total && rec->total <= RDG_MAX_DATAGRAM + RDG_PORT0_EXTRA);
 		assert(rec->total <= RDG_MAX_DATAGRAM || (!rec->sport && !rec->dport));
 		return put(at, rec->total, 4);
 	case RDG_REC_MORE:
@@ -194,7 +194,7 @@ static void check_group(const u8 *data, size_t len, bool multicast)
 	at = put(put(put(put(bytes, RDG_GROUP_MAGIC, 4), hdr.type, 1), hdr.flags, 1), hdr.port, 2);
 	at = put(put(at, be32toh(hdr.group), 4), be32toh(hdr.source), 4);
 	at = put(put(put(at, hdr.stream, 8), hdr.seq, 8), hdr.value, 8);
-	put(put(put(put(at, hdr.offset, 4), hdr.length, 4), hdr.ticket, 4), hdr.sport, 2);
+	put(put(put(put(at, hdr.offset, 4), hdr.length, 4), hdr.join_id, 4), hdr.sport, 2);
 	rdg_group_build(&again, &hdr);
 	assert(!memcmp(bytes, data, sizeof(bytes)) && !memcmp(&again, data, sizeof(bytes)));
 }

@@ -45,19 +45,19 @@ static void rig_link_connect(struct rdg_link *base, const struct rdg_wire_hello 
 
 	WARN_ON(rdg_hello_parse(&link->request, hello, sizeof(*hello)));
 	link->unanswered = true;
-	if (link->request.scout)
-		plugged->scout = link;
+	if (link->request.path_probe)
+		plugged->probe = link;
 	else
 		rig_link_adopt(plugged, link);
 }
 
-static struct rdg_frame *rig_link_get_frame(struct rdg_link *base)
+static struct rdg_tx_frame *rig_link_get_frame(struct rdg_link *base)
 {
 	return plugged->room ? &plugged->frame : NULL;
 }
 
 /* A frame that breaks the link's limits ends it, which no test expects. */
-static enum rdg_reason rig_link_send(struct rdg_link *base, struct rdg_frame *frame)
+static enum rdg_reason rig_link_send(struct rdg_link *base, struct rdg_tx_frame *frame)
 {
 	struct rig_link *link = rig_link_of(base);
 	struct rig *rig = plugged;
@@ -82,7 +82,7 @@ static void rig_link_queue(struct rdg_link *base, struct rdg_job *job)
 	list_add_tail(&job->node, &rig_link_of(base)->jobs);
 }
 
-static enum rdg_reason rig_link_conceal(struct rdg_link *base, struct rdg_job *job)
+static enum rdg_reason rig_link_invalidate(struct rdg_link *base, struct rdg_job *job)
 {
 	if (plugged->broken)
 		return RDG_REASON_QP_ERROR;
@@ -97,17 +97,17 @@ static void rig_link_close(struct rdg_link *base)
 	link->closed = true;
 	if (plugged->link == link)
 		plugged->link = NULL;
-	if (plugged->scout == link)
-		plugged->scout = NULL;
+	if (plugged->probe == link)
+		plugged->probe = NULL;
 }
 
 static const struct rdg_link_ops rig_link_ops = {
 	.connect	= rig_link_connect,
 	.get_frame	= rig_link_get_frame,
 	.send		= rig_link_send,
-	.expose		= rig_link_queue,
+	.reg		= rig_link_queue,
 	.transfer	= rig_link_queue,
-	.conceal	= rig_link_conceal,
+	.invalidate	= rig_link_invalidate,
 	.close		= rig_link_close,
 };
 
@@ -169,7 +169,7 @@ void rig_flush(struct rig *rig)
 	} while (link->inflight_data);
 }
 
-/* A lease comes twice, to be exposed and concealed. A transfer is first posted, and then done. */
+/* A lease comes twice, to be exposed and invalidated. A transfer is first posted, and then done. */
 bool rig_do_job(struct rig *rig)
 {
 	struct rig_link *link = rig->link;
@@ -178,10 +178,10 @@ bool rig_do_job(struct rig *rig)
 	job = link ? list_first_entry_or_null(&link->jobs, struct rdg_job, node) : NULL;
 	if (!job)
 		return false;
-	if (job->exposure ? link->exposed[job->slot] : job->priv) {
+	if (job->is_lease ? link->leased_jobs[job->slot] : job->priv) {
 		list_del(&job->node);
-		if (job->exposure)
-			link->exposed[job->slot] = NULL;
+		if (job->is_lease)
+			link->leased_jobs[job->slot] = NULL;
 		rdg_link_job_done(&link->base, job);
 		return true;
 	}
@@ -189,10 +189,10 @@ bool rig_do_job(struct rig *rig)
 	if (rig->hooks && rig->hooks->job)
 		rig->hooks->job(rig, job);
 	job->priv = link;
-	if (job->exposure) {
+	if (job->is_lease) {
 		list_del(&job->node);
 		job->refused = rig->no_mrs;
-		link->exposed[job->slot] = job->refused ? NULL : job;
+		link->leased_jobs[job->slot] = job->refused ? NULL : job;
 	}
 	rdg_link_job_posted(&link->base, job, false);
 	return true;
@@ -209,7 +209,7 @@ unsigned int rig_exposures(const struct rig_link *link)
 	unsigned int slot, count = 0;
 
 	for (slot = 0; slot < RDG_LEASES; slot++)
-		count += !!link->exposed[slot];
+		count += !!link->leased_jobs[slot];
 	return count;
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Two paths. The peer has the lower address, so it is the one that sends scouts. */
+/* Two paths. The peer has the lower address, so it is the one that sends path probes. */
 
 #include "admin/admin.h"
 #include "rig.h"
@@ -94,24 +94,24 @@ static int knock_rightly(struct rig *rig)
 				      RIG_ALT_REMOTE);
 }
 
-static int send_scout(struct rig *rig, u64 epoch)
+static int send_path_probe(struct rig *rig, u64 epoch)
 {
 	struct rdg_hello hello = rig->hello;
 
-	hello.scout = true;
+	hello.path_probe = true;
 	hello.epoch = epoch;
 	return rig_knock(rig, rig_ends(RIG_LOCAL, RIG_REMOTE), &hello);
 }
 
-/* Answer each scout in this way. Return: the seconds until the peer leaves, or @most. */
-static unsigned int answer_scouts(struct rig *rig, enum rdg_reject answer, unsigned int most)
+/* Answer each path probe in this way. Return: the seconds until the peer leaves, or @most. */
+static unsigned int answer_path_probes(struct rig *rig, enum rdg_reject answer, unsigned int most)
 {
 	unsigned long start = jiffies;
 
 	while (rig->peer->state == RDG_PEER_UP && time_is_after_jiffies(start + most * HZ)) {
 		rig_wait(rig, 100);
-		if (rig->scout)
-			rig_answer(rig->scout, &(struct rdg_hello) { .reject = answer });
+		if (rig->probe)
+			rig_answer(rig->probe, &(struct rdg_hello) { .reject = answer });
 	}
 	return (jiffies - start) / HZ;
 }
@@ -235,8 +235,8 @@ static void each_return_that_does_not_last_doubles_the_wait(struct kunit *test)
 	for (i = 0; i < 3; i++, wait *= 2) {
 		fail_over(rig);
 		rig_sent(rig);
-		/* The first scout goes with a heartbeat, and the others two seconds apart. */
-		waited = answer_scouts(rig, RDG_REJECT_WELCOME, 100);
+		/* The first path probe goes with a heartbeat, and the others two seconds apart. */
+		waited = answer_path_probes(rig, RDG_REJECT_WELCOME, 100);
 		KUNIT_EXPECT_TRUE(test, in_range(waited, wait, 3));
 		KUNIT_EXPECT_STREQ(test, rig_sent(rig), "FAILBACK");
 		rig_drop_link(rig);
@@ -245,29 +245,29 @@ static void each_return_that_does_not_last_doubles_the_wait(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rig_ended(rig, FAILBACK), 3);
 }
 
-static void a_scout_that_fails_begins_the_wait_again(struct kunit *test)
+static void a_path_probe_that_fails_begins_the_wait_again(struct kunit *test)
 {
 	struct rig *rig = join_networks(test);
 
 	fail_over(rig);
-	KUNIT_EXPECT_EQ(test, answer_scouts(rig, RDG_REJECT_WELCOME, 9), 9);
-	KUNIT_EXPECT_EQ(test, answer_scouts(rig, RDG_REJECT_BUSY, 2), 2);
-	KUNIT_EXPECT_EQ(test, answer_scouts(rig, RDG_REJECT_WELCOME, 9), 9);
+	KUNIT_EXPECT_EQ(test, answer_path_probes(rig, RDG_REJECT_WELCOME, 9), 9);
+	KUNIT_EXPECT_EQ(test, answer_path_probes(rig, RDG_REJECT_BUSY, 2), 2);
+	KUNIT_EXPECT_EQ(test, answer_path_probes(rig, RDG_REJECT_WELCOME, 9), 9);
 
 	/* So does one that gets no answer at all, or cannot even leave. */
 	rig_wait(rig, 4000);
-	KUNIT_ASSERT_NOT_NULL(test, rig->scout);
-	rdg_link_failed(&rig->scout->base, RDG_REASON_NO_ROUTE);
-	KUNIT_EXPECT_GE(test, answer_scouts(rig, RDG_REJECT_WELCOME, 100), 10);
+	KUNIT_ASSERT_NOT_NULL(test, rig->probe);
+	rdg_link_failed(&rig->probe->base, RDG_REASON_NO_ROUTE);
+	KUNIT_EXPECT_GE(test, answer_path_probes(rig, RDG_REJECT_WELCOME, 100), 10);
 	KUNIT_EXPECT_EQ(test, rig->peer->reason, RDG_REASON_FAILBACK);
 }
 
-static void a_held_peer_sends_no_scout_and_welcomes_none(struct kunit *test)
+static void a_held_peer_sends_no_path_probe_and_welcomes_none(struct kunit *test)
 {
 	struct rig *rig = join_networks(test);
 
-	KUNIT_EXPECT_EQ(test, send_scout(rig, rig->hello.epoch ^ 1), RDG_REJECT_PATH);
-	KUNIT_EXPECT_EQ(test, send_scout(rig, rig->hello.epoch), RDG_REJECT_WELCOME);
+	KUNIT_EXPECT_EQ(test, send_path_probe(rig, rig->hello.epoch ^ 1), RDG_REJECT_PATH);
+	KUNIT_EXPECT_EQ(test, send_path_probe(rig, rig->hello.epoch), RDG_REJECT_WELCOME);
 	KUNIT_EXPECT_EQ(test, move(rig, RDG_PATH_ALTERNATE), 0);
 	KUNIT_EXPECT_STREQ(test, rig_sent(rig), "MOVE");
 	KUNIT_EXPECT_EQ(test, move(rig, RDG_PATH_PREFERRED), -EBUSY);
@@ -276,7 +276,7 @@ static void a_held_peer_sends_no_scout_and_welcomes_none(struct kunit *test)
 
 	rig_wait(rig, 2 * rig->cfg.failback_ms);
 	KUNIT_EXPECT_EQ(test, rig_count(rig, scouts_sent), 0);
-	KUNIT_EXPECT_EQ(test, send_scout(rig, rig->hello.epoch), RDG_REJECT_BUSY);
+	KUNIT_EXPECT_EQ(test, send_path_probe(rig, rig->hello.epoch), RDG_REJECT_BUSY);
 	KUNIT_EXPECT_EQ(test, rig->peer->state, RDG_PEER_UP);
 }
 
@@ -322,8 +322,8 @@ static struct kunit_case rdg_failover_cases[] = {
 	KUNIT_CASE(a_request_on_the_alternate_must_be_right_in_every_part),
 	KUNIT_CASE(the_alternate_wins_a_race),
 	KUNIT_CASE(each_return_that_does_not_last_doubles_the_wait),
-	KUNIT_CASE(a_scout_that_fails_begins_the_wait_again),
-	KUNIT_CASE(a_held_peer_sends_no_scout_and_welcomes_none),
+	KUNIT_CASE(a_path_probe_that_fails_begins_the_wait_again),
+	KUNIT_CASE(a_held_peer_sends_no_path_probe_and_welcomes_none),
 	KUNIT_CASE(the_peer_leaves_an_alternate_whose_address_has_gone),
 	KUNIT_CASE(an_offer_over_the_alternate_changes_no_address),
 	KUNIT_CASE(a_peer_with_a_spare_path_is_not_closed_when_idle),

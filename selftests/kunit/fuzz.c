@@ -37,7 +37,7 @@ static void fuzz_on_record(struct rig *rig, const struct rdg_record *rec)
 		fuzz_rx_record(f, rec);
 	if (rec->type <= RDG_REC_END || rec->type == RDG_REC_REFUSE)
 		fuzz_tx_record(f, rec);
-	if (rec->type >= RDG_REC_ASK && fuzz_check(f, rec->type <= RDG_REC_RETURN))
+	if (rec->type >= RDG_REC_LEASE_REQ && fuzz_check(f, rec->type <= RDG_REC_RETURN))
 		fuzz_lease_record(f, rec);
 }
 
@@ -313,7 +313,7 @@ static void fuzz_close(struct fuzz *f, u16 port)
 	fuzz_forget_regions(f, port);
 	f->rx.read[port - 1] = f->rx.now.queued[port - 1];
 	rig_close(f->rig, port);
-	fuzz_check_concealed(f, port, 0);
+	fuzz_check_invalidated(f, port, 0);
 }
 
 static void fuzz_call(struct fuzz *f, u16 port)

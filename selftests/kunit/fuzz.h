@@ -199,7 +199,7 @@ bool fuzz_recv(struct fuzz *f, u16 port);
 /* fuzz_leases.c */
 void fuzz_toggle_region(struct fuzz *f, u16 port);
 void fuzz_forget_regions(struct fuzz *f, u16 port);
-void fuzz_check_concealed(struct fuzz *f, u16 port, u64 cookie);
+void fuzz_check_invalidated(struct fuzz *f, u16 port, u64 cookie);
 u64 fuzz_use_region(struct fuzz *f);
 enum fuzz_verdict fuzz_ask(struct fuzz *f, struct rdg_record *rec, bool wild);
 enum fuzz_verdict fuzz_return(struct fuzz *f, struct rdg_record *rec, bool wild);

@@ -14,7 +14,7 @@ static struct fuzz_region *fuzz_any_region(struct fuzz *f)
 }
 
 /* No device may still hold memory of the socket at @port, or of the region with @cookie. */
-void fuzz_check_concealed(struct fuzz *f, u16 port, u64 cookie)
+void fuzz_check_invalidated(struct fuzz *f, u16 port, u64 cookie)
 {
 	const struct rig_link *link;
 	const struct rdg_job *job;
@@ -22,7 +22,7 @@ void fuzz_check_concealed(struct fuzz *f, u16 port, u64 cookie)
 
 	list_for_each_entry(link, &f->rig->links, node) {
 		for (slot = 0; slot < RDG_LEASES; slot++) {
-			job = link->exposed[slot];
+			job = link->leased_jobs[slot];
 			fuzz_check(f, !job || (job->rkey != port && job->addr != cookie));
 		}
 	}
@@ -37,7 +37,7 @@ void fuzz_toggle_region(struct fuzz *f, u16 port)
 	if (owner) {
 		region->port = 0;
 		fuzz_check(f, !rig_free(f->rig, owner, region->cookie));
-		fuzz_check_concealed(f, 0, region->cookie);
+		fuzz_check_invalidated(f, 0, region->cookie);
 		return;
 	}
 	region->offset = FUZZ_REGIONS_AT + 4 * fuzz_below(f, SZ_16K);
@@ -87,7 +87,7 @@ enum fuzz_verdict fuzz_ask(struct fuzz *f, struct rdg_record *rec, bool wild)
 
 	if (full && !wild)
 		return fuzz_return(f, rec, wild);
-	*rec = (struct rdg_record) { .type = RDG_REC_ASK, .cookie = region->cookie };
+	*rec = (struct rdg_record) { .type = RDG_REC_LEASE_REQ, .cookie = region->cookie };
 	rec->op = 1 + fuzz_below(f, 2);
 	rec->access = BIT(fuzz_below(f, 3));
 	rec->value = 4 * fuzz_below(f, region->len / 8 + 1);
@@ -156,7 +156,7 @@ void fuzz_lease_record(struct fuzz *f, const struct rdg_record *rec)
 {
 	struct fuzz_leases *l = &f->leases;
 
-	if (rec->type == RDG_REC_ASK) {
+	if (rec->type == RDG_REC_LEASE_REQ) {
 		if (fuzz_check(f, l->taken - l->back < RDG_SLICES) &&
 		    fuzz_check(f, rec->cookie && rec->cookie <= f->tx.count))
 			l->theirs[l->taken++ % RDG_SLICES] = *rec;
@@ -184,7 +184,7 @@ static void fuzz_expose(struct fuzz *f, struct rdg_job *job)
 	ask = &l->ours[l->exposed++].rec;
 	fuzz_check(f, job->access == ask->access);
 	fuzz_check(f, rig_span_is(f->rig, &job->span, region->offset + ask->value, ask->slice));
-	/* These are the device's to choose, and fuzz_check_concealed() looks for them. */
+	/* These are the device's to choose, and fuzz_check_invalidated() looks for them. */
 	job->addr = region->cookie;
 	job->rkey = region->port;
 	fuzz_tally[FUZZ_EXPOSURES]++;
@@ -209,7 +209,7 @@ static void fuzz_transfer(struct fuzz *f, const struct rdg_job *job)
 
 void fuzz_job(struct rig *rig, struct rdg_job *job)
 {
-	if (job->exposure)
+	if (job->is_lease)
 		fuzz_expose(rig->priv, job);
 	else
 		fuzz_transfer(rig->priv, job);

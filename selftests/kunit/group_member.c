@@ -65,7 +65,7 @@ static struct group_rig *ask_to_join(struct kunit *test)
 	KUNIT_ASSERT_STREQ(test, group_sent(gr), "SEEK");
 	beacon(gr);
 	KUNIT_ASSERT_STREQ(test, group_sent(gr), "JOIN");
-	gr->ticket = gr->last[RDG_GROUP_JOIN].ticket;
+	gr->join_id = gr->last[RDG_GROUP_JOIN].join_id;
 	return gr;
 }
 
@@ -202,7 +202,7 @@ static void a_sender_that_sends_only_beacons_is_lost(struct kunit *test)
 	}
 	KUNIT_EXPECT_STREQ(test, group_sent(gr), "JOIN");
 	group_expect_event(gr, RDG_GROUP_LOST, ETIMEDOUT);
-	KUNIT_EXPECT_NE(test, gr->last[RDG_GROUP_JOIN].ticket, gr->ticket);
+	KUNIT_EXPECT_NE(test, gr->last[RDG_GROUP_JOIN].join_id, gr->join_id);
 }
 
 static void an_unanswered_join_is_taken_back_and_sought_again(struct kunit *test)

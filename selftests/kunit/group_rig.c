@@ -57,7 +57,7 @@ struct group_rig *group_rig_create(struct kunit *test)
 	gr->rig = rig;
 	gr->message = rig_alloc(test, RIG_FRAME_SIZE);
 	gr->stream = 1;
-	gr->ticket = 1;
+	gr->join_id = 1;
 	seq_buf_init(&gr->log, rig_alloc(test, GROUP_LOG_SIZE), GROUP_LOG_SIZE);
 	rig->priv = gr;
 	rig->hooks = &group_hooks;
@@ -79,7 +79,7 @@ static const u8 *group_build(struct group_rig *gr, struct rdg_group_hdr *hdr, co
 	hdr->source = htonl(RIG_REMOTE);
 	hdr->sport = hdr->type < RDG_GROUP_SEEK ? RIG_SPORT : 0;
 	hdr->stream = gr->stream;
-	hdr->ticket = gr->ticket;
+	hdr->join_id = gr->join_id;
 	rdg_group_build((void *)message, hdr);
 	memcpy(message + RDG_GROUP_HDR, body ?: gr->rig->pattern, len);
 	return message;

@@ -26,7 +26,7 @@ struct group_rig {
 	struct rdg_group_hdr	last[RDG_GROUP_LEAVE + 1];	/* by type */
 	u8			*message;	/* our last */
 	u64			stream;		/* for our messages, as is the next */
-	u32			ticket;
+	u32			join_id;
 };
 
 struct group_rig *group_rig_create(struct kunit *test);

@@ -159,7 +159,7 @@ static void a_new_ticket_replaces_the_admission(struct kunit *test)
 	send(gr, 0, 1);
 	join(gr, RDG_GROUP_HEARD);
 	KUNIT_EXPECT_STREQ(test, group_sent(gr), "*DATA1");
-	gr->ticket++;
+	gr->join_id++;
 	join(gr, 0);
 	KUNIT_EXPECT_STREQ(test, group_sent(gr), "END! POLL2-2");
 	group_expect_event(gr, RDG_GROUP_DROPPED, ECONNRESET);
@@ -234,7 +234,7 @@ static void a_member_is_served_whichever_allocation_fails(struct kunit *test)
 
 	for (seq = 1; struck; seq++) {
 		sim_fail_nth(seq);
-		gr->ticket++;
+		gr->join_id++;
 		/* A member repeats its JOIN, and the second does no harm if the first was taken. */
 		join(gr, RDG_GROUP_HEARD);
 		rig_run(rig);
@@ -247,7 +247,7 @@ static void a_member_is_served_whichever_allocation_fails(struct kunit *test)
 
 		rig_pass(rig, POLL_DELAY_MS);
 		group_sent(gr);
-		KUNIT_ASSERT_EQ(test, gr->last[RDG_GROUP_POLL].ticket, gr->ticket);
+		KUNIT_ASSERT_EQ(test, gr->last[RDG_GROUP_POLL].join_id, gr->join_id);
 		KUNIT_ASSERT_EQ(test, gr->last[RDG_GROUP_DATA].seq, seq);
 		ack(gr, seq + 1, RDG_GROUP_CREDIT, 0);
 		rig_ack(rig, rig->peer->tx_next);

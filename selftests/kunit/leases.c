@@ -14,7 +14,7 @@ static u64 region(struct rig *rig, u32 flags)
 static void put_ask(struct rig *rig, u64 cookie, u8 access, u64 offset, u32 len)
 {
 	rig_put(rig, &(struct rdg_record) {
-		.type = RDG_REC_ASK, .cookie = cookie, .access = access, .value = offset,
+		.type = RDG_REC_LEASE_REQ, .cookie = cookie, .access = access, .value = offset,
 		.slice = len, .total = len,
 	});
 }
@@ -50,9 +50,9 @@ static void a_lease_exposes_the_bytes_asked_for_until_it_is_back(struct kunit *t
 	KUNIT_EXPECT_STREQ(test, rig_sent(rig), "LEASE");
 
 	KUNIT_ASSERT_EQ(test, rig_exposures(rig->link), 1);
-	KUNIT_EXPECT_TRUE(test, rig_span_is(rig, &rig->link->exposed[0]->span, REGION_AT + 5000,
+	KUNIT_EXPECT_TRUE(test, rig_span_is(rig, &rig->link->leased_jobs[0]->span, REGION_AT + 5000,
 					    9000));
-	KUNIT_EXPECT_EQ(test, rig->link->exposed[0]->access, RDG_ACCESS_READ);
+	KUNIT_EXPECT_EQ(test, rig->link->leased_jobs[0]->access, RDG_ACCESS_READ);
 	give_back(rig, 1);
 	rig_do_jobs(rig);
 	KUNIT_EXPECT_EQ(test, rig_exposures(rig->link), 0);
@@ -72,7 +72,7 @@ static void what_a_region_does_not_allow_is_denied(struct kunit *test)
 	put_ask(rig, cookie, RDG_ACCESS_ATOMIC, 4, 8);
 	/* This slice would fit, but not the rest of its operation. */
 	rig_put(rig, &(struct rdg_record) {
-		.type = RDG_REC_ASK, .cookie = cookie, .access = RDG_ACCESS_READ, .slice = 1,
+		.type = RDG_REC_LEASE_REQ, .cookie = cookie, .access = RDG_ACCESS_READ, .slice = 1,
 		.total = REGION_LEN + 1,
 	});
 	KUNIT_EXPECT_STREQ(test, answers(rig), "DENY1 DENY1 DENY1 DENY1 DENY1 DENY1 DENY1");
@@ -108,7 +108,7 @@ static void a_use_once_region_serves_one_operation_and_its_replay(struct kunit *
 {
 	struct rig *rig = test->priv;
 	struct rdg_record rec = {
-		.type = RDG_REC_ASK, .cookie = region(rig, RDG_MR_READ | RDG_MR_USE_ONCE),
+		.type = RDG_REC_LEASE_REQ, .cookie = region(rig, RDG_MR_READ | RDG_MR_USE_ONCE),
 		.access = RDG_ACCESS_READ, .slice = 8, .total = 8, .op = 7,
 	};
 

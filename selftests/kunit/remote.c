@@ -12,7 +12,7 @@ static void rig_log_lease_record(struct seq_buf *log, const struct rdg_record *r
 		[RDG_ACCESS_ATOMIC] = "ATOMIC",
 	};
 
-	if (rec->type == RDG_REC_ASK)
+	if (rec->type == RDG_REC_LEASE_REQ)
 		seq_buf_printf(log, " %s%llu+%u", accesses[rec->access], rec->value, rec->slice);
 	else if (rec->type == RDG_REC_RETURN && rec->unused)
 		seq_buf_printf(log, " RETURN%llu/%x", rec->value, rec->unused);
@@ -31,7 +31,7 @@ static void rig_log_record(struct rig *rig, const struct rdg_record *rec)
 		rig->offer = *rec;
 		return;
 	}
-	if (rec->type >= RDG_REC_ASK) {
+	if (rec->type >= RDG_REC_LEASE_REQ) {
 		rig_log_lease_record(&rig->log, rec);
 		return;
 	}
@@ -150,12 +150,12 @@ static size_t rig_put_fields(void *body, const struct rdg_record *rec)
 			cpu_to_be64(rec->value), rec->cause
 		};
 		return sizeof(struct rdg_wire_refuse);
-	case RDG_REC_ASK:
-		*(struct rdg_wire_ask *)body = (struct rdg_wire_ask) {
+	case RDG_REC_LEASE_REQ:
+		*(struct rdg_wire_lease_req *)body = (struct rdg_wire_lease_req) {
 			cpu_to_be64(rec->cookie), cpu_to_be64(rec->op), cpu_to_be64(rec->value),
 			cpu_to_be32(rec->slice), cpu_to_be32(rec->total), rec->access
 		};
-		return sizeof(struct rdg_wire_ask);
+		return sizeof(struct rdg_wire_lease_req);
 	case RDG_REC_LEASE:
 		*(struct rdg_wire_lease *)body = (struct rdg_wire_lease) {
 			cpu_to_be64(rec->value), cpu_to_be32(rec->rkey), rec->cause
@@ -178,7 +178,7 @@ static size_t rig_put_fields(void *body, const struct rdg_record *rec)
 
 void rig_put(struct rig *rig, const struct rdg_record *rec)
 {
-	struct rdg_wire_record *wire = page_address(rig->arrival.page) + rig->arrival.len;
+	struct rdg_wire_record *wire = page_address(rig->rx.page) + rig->rx.len;
 	u8 *body = (u8 *)(wire + 1), *end = body;
 
 	if (rec->flags) {
@@ -196,7 +196,7 @@ void rig_put(struct rig *rig, const struct rdg_record *rec)
 		.sport	= cpu_to_be16(rec->sport),
 		.dport	= cpu_to_be16(rec->dport),
 	};
-	rig->arrival.len += end - (u8 *)wire;
+	rig->rx.len += end - (u8 *)wire;
 }
 
 void rig_record(struct rig *rig, u8 type, u16 dport, u64 value, u32 len)
@@ -214,7 +214,7 @@ void rig_record(struct rig *rig, u8 type, u16 dport, u64 value, u32 len)
 
 void rig_deliver_as(struct rig *rig, const struct rdg_header *hdr)
 {
-	struct rdg_wire_frame *wire = page_address(rig->arrival.page);
+	struct rdg_wire_frame *wire = page_address(rig->rx.page);
 	struct rig_link *link = rig->link;
 
 	KUNIT_ASSERT_NOT_NULL(rig->test, link);
@@ -225,8 +225,8 @@ void rig_deliver_as(struct rig *rig, const struct rdg_header *hdr)
 		.seq		= cpu_to_be32(hdr->seq),
 		.ack		= cpu_to_be64(hdr->ack),
 	};
-	rdg_link_receive(&link->base, &rig->arrival);
-	rig->arrival.len = sizeof(*wire);
+	rdg_link_receive(&link->base, &rig->rx);
+	rig->rx.len = sizeof(*wire);
 	rdg_link_posted(&link->base, 1);
 }
 

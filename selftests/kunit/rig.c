@@ -99,8 +99,8 @@ static void rig_alloc_buffers(struct rig *rig)
 	struct rnd_state random;
 
 	rig->frame.stage = rig_alloc_page(test, RDG_STAGE_SIZE);
-	rig->arrival.page = rig_alloc_page(test, RIG_FRAME_SIZE);
-	rig->arrival.len = sizeof(struct rdg_wire_frame);
+	rig->rx.page = rig_alloc_page(test, RIG_FRAME_SIZE);
+	rig->rx.len = sizeof(struct rdg_wire_frame);
 	rig->flat = rig_alloc(test, RIG_FRAME_SIZE);
 	rig->payload = rig_alloc(test, RIG_PAYLOAD_MAX);
 	rig->received = rig_alloc(test, RIG_PAYLOAD_MAX);

@@ -9,7 +9,7 @@
  *   D1>7, F1>7		DATA or FIRST, from port 1 to port 7
  *   M7, L7, A7, E7, G7	MORE, LAST, ABORT, END or GRANT for port 7
  *   R3			REFUSE of number 3
- *   READ0+8, ...	an ASK record: the access, the offset and the length
+ *   READ0+8, ...	a LEASE_REQ: the access, the offset and the length
  *   LEASE, DENY1	a LEASE that grants, or one with denial 1
  *   RETURN2, RETURN2/1	RETURN of two, and the same with bit 0 of unused set
  *   PATH, NOPATH	an offer of an alternate address, or its withdrawal
@@ -49,7 +49,7 @@ struct rig_link {
 	u32			inflight_bytes;
 	u32			inflight_data;
 	struct list_head	jobs;
-	struct rdg_job		*exposed[RDG_LEASES];
+	struct rdg_job		*leased_jobs[RDG_LEASES];
 };
 
 /* For a test that wants more than the log. All but the last may have the peer's lock held. */
@@ -69,7 +69,7 @@ struct rig {
 	struct socket		*sockets[RIG_SOCKETS];
 	struct list_head	links;
 	struct rig_link		*link;		/* the peer's link or attempt, or NULL */
-	struct rig_link		*scout;
+	struct rig_link		*probe;
 	struct rdg_ud		*ud;
 	u64			counters[RDG_C_MAX];	/* when the test began */
 	struct rdg_config	cfg;			/* likewise */
@@ -92,7 +92,7 @@ struct rig {
 	unsigned int		errors;		/* links that it expects to end in an error */
 
 	/* What the peer has sent. */
-	struct rdg_frame	frame;
+	struct rdg_tx_frame	frame;
 	struct rdg_header	last;
 	struct rdg_record	offer;		/* its last PATH */
 	struct rdg_hello	answer;		/* to our last request */
@@ -104,7 +104,7 @@ struct rig {
 	u8			*received;	/* by the last rig_recv() */
 	u8			*pattern;	/* what every datagram starts with */
 	u8			*flat;
-	struct rdg_arrival	arrival;	/* our next frame */
+	struct rdg_rx_frame	rx;	/* our next frame */
 	unsigned long		user;		/* a page for arguments, then RIG_MEMORY */
 	bool			(*meanwhile)(struct rig *rig);
 };

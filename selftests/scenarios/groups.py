@@ -252,15 +252,15 @@ def test_a_sender_that_breaks_the_rules(a, b):
                 return letter, data[wire.LETTER.size:]
 
     def poll(number, first, sent):
-        post(wire.POLL, seq=first, value=sent, offset=number, length=600000, ticket=ticket)
+        post(wire.POLL, seq=first, value=sent, offset=number, length=600000, join_id=join_id)
 
     # No such stream, and then no such group.
     for port in PORT, PORT + 1:
-        post(wire.JOIN, port=port, ticket=5)
-        expect(wire.FINISH, port=port, ticket=5, stream=99, sport=0, source=socket.inet_aton(b.ip))
+        post(wire.JOIN, port=port, join_id=5)
+        expect(wire.FINISH, port=port, join_id=5, stream=99, sport=0, source=socket.inet_aton(b.ip))
 
     post(wire.BEACON)
-    ticket = expect(wire.JOIN, stream=99)[0].ticket
+    join_id = expect(wire.JOIN, stream=99)[0].join_id
     poll(1, 10, 10)
     expect(wire.ACK, seq=10, offset=1, length=131072)
     for number in 12, 12, 9, 10 + 512, 1 << 62:
@@ -283,12 +283,12 @@ def test_a_sender_that_breaks_the_rules(a, b):
     assert [member.recv() for _ in range(3)] == [b"\x0a", b"\x0b", b"late"]
     poll(3, 20, 20)
     assert member.notice() == ((a.ip, 77), LOST, errno.ECONNRESET)
-    old, ticket = ticket, expect(wire.JOIN)[0].ticket
-    assert ticket != old
+    old, join_id = join_id, expect(wire.JOIN)[0].join_id
+    assert join_id != old
 
     # What a restarted sender answers to a JOIN that was still on its way.
     poll(4, 20, 20)
     expect(wire.ACK, seq=20, offset=4)
-    post(wire.FINISH, ticket=ticket, sport=0)
+    post(wire.FINISH, join_id=join_id, sport=0)
     assert member.notice() == ((a.ip, 77), LOST, errno.ECONNRESET)
     assert not b.counters()["link_end_protocol"]

@@ -29,7 +29,7 @@ Hello = namedtuple("Hello", "magic length version min_version reject features fr
                    "flags ticket node epoch next",
                    defaults=(b"RDG!", 48, 1, 1, 0, 0, 4096, *[0] * 6))
 Letter = namedtuple("Letter", "magic type flags port group source stream seq value offset length "
-                    "ticket sport", defaults=(b"RDGM", *[0] * 12))
+                    "join_id sport", defaults=(b"RDGM", *[0] * 12))
 Offer = namedtuple("Offer", "secret ticket address")
 Datagram = namedtuple("Datagram", "sport dport data")
 

@@ -9,7 +9,7 @@
 #define RDG_RULES_MAX	1024
 
 struct rdg_peer;
-struct rdg_port;
+struct rdg_endpoint;
 struct rdg_region;
 struct sk_buff;
 
@@ -43,9 +43,9 @@ void rdg_netlink_peer_event(struct rdg_peer *peer);
 /* report.c */
 int rdg_put_addr(struct sk_buff *skb, int type, const struct in6_addr *ip);
 int rdg_put_u64(struct sk_buff *skb, int type, u64 value);
-int rdg_report_peer(struct sk_buff *skb, const struct rdg_peer *peer);
-int rdg_report_port(struct sk_buff *skb, struct rdg_port *port, struct user_namespace *ns);
-int rdg_report_region(struct sk_buff *skb, const struct rdg_region *region);
+int rdg_fill_peer(struct sk_buff *skb, const struct rdg_peer *peer);
+int rdg_fill_endpoint(struct sk_buff *skb, struct rdg_endpoint *ep, struct user_namespace *ns);
+int rdg_fill_region(struct sk_buff *skb, const struct rdg_region *region);
 
 /* proc.c */
 int rdg_proc_init(struct rdg_net *rn);

@@ -91,9 +91,9 @@ void rdg_event(struct net *net, u8 cmd, gfp_t gfp,
 		genlmsg_multicast_netns(&rdg_genl, net, skb, 0, 0, gfp);
 }
 
-static int rdg_fill_peer(struct sk_buff *skb, const void *peer)
+static int rdg_fill_peer_event(struct sk_buff *skb, const void *peer)
 {
-	return rdg_report_peer(skb, peer);
+	return rdg_fill_peer(skb, peer);
 }
 
 void rdg_netlink_peer_event(struct rdg_peer *peer)
@@ -105,7 +105,7 @@ void rdg_netlink_peer_event(struct rdg_peer *peer)
 	rcu_read_lock();
 	/* Pairs with rdg_netlink_register(). A dying namespace loses its netlink socket. */
 	if (smp_load_acquire(&rdg_genl_ready) && check_net(net))
-		rdg_event(net, RDG_CMD_PEER_GET, GFP_ATOMIC, rdg_fill_peer, peer);
+		rdg_event(net, RDG_CMD_PEER_GET, GFP_ATOMIC, rdg_fill_peer_event, peer);
 	rcu_read_unlock();
 }
 
@@ -120,7 +120,7 @@ static int rdg_peer_dump(struct sk_buff *skb, struct netlink_callback *cb)
 	for (; (peer = rdg_peer_lock_next(rn, id)); ++*id) {
 		if (!peer->key.mirror) {
 			hdr = rdg_dump_put(skb, cb, RDG_CMD_PEER_GET);
-			err = rdg_msg_end(skb, hdr, hdr && rdg_report_peer(skb, peer));
+			err = rdg_msg_end(skb, hdr, hdr && rdg_fill_peer(skb, peer));
 		}
 		rdg_peer_unlock(peer);
 		if (err)
@@ -188,14 +188,14 @@ static int rdg_sock_dump(struct sk_buff *skb, struct netlink_callback *cb)
 	struct user_namespace *ns = sk_user_ns(NETLINK_CB(cb->skb).sk);
 	struct rdg_net *rn = rdg_net(sock_net(cb->skb->sk));
 	unsigned long *id = rdg_dump_id(cb);
-	struct rdg_port *port;
+	struct rdg_endpoint *ep;
 	int err = 0;
 	void *hdr;
 
-	for (; (port = rdg_port_lock_next(rn, id)); ++*id) {
+	for (; (ep = rdg_endpoint_lock_next(rn, id)); ++*id) {
 		hdr = rdg_dump_put(skb, cb, RDG_CMD_SOCK_GET);
-		err = rdg_msg_end(skb, hdr, hdr && rdg_report_port(skb, port, ns));
-		rdg_port_unlock(port);
+		err = rdg_msg_end(skb, hdr, hdr && rdg_fill_endpoint(skb, ep, ns));
+		rdg_endpoint_unlock(ep);
 		if (err)
 			break;
 	}
@@ -215,23 +215,23 @@ static int rdg_region_dump(struct sk_buff *skb, struct netlink_callback *cb)
 	struct rdg_net *rn = rdg_net(sock_net(cb->skb->sk));
 	unsigned long *id = rdg_dump_id(cb);
 	const struct rdg_region *region;
-	struct rdg_port *port;
+	struct rdg_endpoint *ep;
 	int err = 0;
 	void *hdr;
 
-	for (; (port = rdg_port_lock_next(rn, id)); ++*id, cb->args[1] = 0) {
+	for (; (ep = rdg_endpoint_lock_next(rn, id)); ++*id, cb->args[1] = 0) {
 		long skip = cb->args[1];
 
-		list_for_each_entry(region, &port->regions, node) {
+		list_for_each_entry(region, &ep->regions, node) {
 			if (skip-- > 0)
 				continue;
 			hdr = rdg_dump_put(skb, cb, RDG_CMD_REGION_GET);
-			err = rdg_msg_end(skb, hdr, hdr && rdg_report_region(skb, region));
+			err = rdg_msg_end(skb, hdr, hdr && rdg_fill_region(skb, region));
 			if (err)
 				break;
 			cb->args[1]++;
 		}
-		rdg_port_unlock(port);
+		rdg_endpoint_unlock(ep);
 		if (err)
 			break;
 	}

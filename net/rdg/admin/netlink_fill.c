@@ -8,7 +8,7 @@
 #include "sock/sock.h"
 
 /* Bounds the time for which one socket's report holds its lock. */
-#define RDG_REPORT_SCAN		1024
+#define RDG_FILL_SCAN		1024
 
 int rdg_put_addr(struct sk_buff *skb, int type, const struct in6_addr *ip)
 {
@@ -26,18 +26,18 @@ static int rdg_put_scope(struct sk_buff *skb, u32 scope)
 	return scope && nla_put_u32(skb, RDG_A_IFINDEX, scope);
 }
 
-static int rdg_report_link(struct sk_buff *skb, const struct rdg_peer *peer)
+static int rdg_fill_link(struct sk_buff *skb, const struct rdg_peer *peer)
 {
 	const struct rdg_link *link = rdg_peer_device_link(peer);
 	bool up = rdg_peer_is_up(peer);
 
 	return (link && (nla_put_string(skb, RDG_A_DEV_NAME, link->device) ||
 			 nla_put_u32(skb, RDG_A_PEER_QPN, link->qpn))) ||
-	       nla_put_u32(skb, RDG_A_PEER_TX_CREDITS, up ? peer->ch.tx_credits : 0) ||
-	       nla_put_u32(skb, RDG_A_PEER_RX_CREDITS, up ? peer->ch.rx_credits : 0);
+	       nla_put_u32(skb, RDG_A_PEER_TX_CREDITS, up ? peer->ls.tx_credits : 0) ||
+	       nla_put_u32(skb, RDG_A_PEER_RX_CREDITS, up ? peer->ls.rx_credits : 0);
 }
 
-static int rdg_report_paths(struct sk_buff *skb, const struct rdg_peer *peer)
+static int rdg_fill_paths(struct sk_buff *skb, const struct rdg_peer *peer)
 {
 	const struct rdg_paths *paths = &peer->paths;
 	bool alternate = rdg_path_permitted(peer);
@@ -51,7 +51,7 @@ static int rdg_report_paths(struct sk_buff *skb, const struct rdg_peer *peer)
 			       rdg_put_addr(skb, RDG_A_PEER_ALT_REMOTE, &paths->remote.ip))));
 }
 
-int rdg_report_peer(struct sk_buff *skb, const struct rdg_peer *peer)
+int rdg_fill_peer(struct sk_buff *skb, const struct rdg_peer *peer)
 {
 	const struct rdg_peer_stats *stats = &peer->stats;
 
@@ -70,7 +70,7 @@ int rdg_report_peer(struct sk_buff *skb, const struct rdg_peer *peer)
 	       (peer->node && rdg_put_u64(skb, RDG_A_PEER_NODE, peer->node)) ||
 	       (peer->epoch && rdg_put_u64(skb, RDG_A_PEER_EPOCH, peer->epoch)) ||
 	       (peer->rtt_us && nla_put_u32(skb, RDG_A_PEER_RTT_US, peer->rtt_us)) ||
-	       rdg_report_link(skb, peer) || rdg_report_paths(skb, peer) ||
+	       rdg_fill_link(skb, peer) || rdg_fill_paths(skb, peer) ||
 	       rdg_put_u64(skb, RDG_A_SEND_BYTES, peer->tx_cost) ||
 	       rdg_put_u64(skb, RDG_A_PEER_UNACKED_BYTES, peer->tx_unacked_cost) ||
 	       nla_put_u32(skb, RDG_A_PEER_FLOWS, peer->nr_flows) ||
@@ -82,24 +82,24 @@ int rdg_report_peer(struct sk_buff *skb, const struct rdg_peer *peer)
 	       rdg_put_u64(skb, RDG_A_PEER_RESENT, stats->resent);
 }
 
-/* A dest keeps its flow and peer, but their lock is not held: this is a glimpse. */
-static enum rdg_dest_wait rdg_dest_wait(const struct rdg_dest *dest)
+/* A send queue keeps its flow and peer, but their lock is not held: this is a glimpse. */
+static enum rdg_dest_wait rdg_dest_wait(const struct rdg_sendq *sendq)
 {
-	if (READ_ONCE(dest->flow->peer->state) != RDG_PEER_UP)
+	if (READ_ONCE(sendq->flow->peer->state) != RDG_PEER_UP)
 		return RDG_WAIT_LINK;
-	return READ_ONCE(dest->flow->stalled) ? RDG_WAIT_RECEIVER : RDG_WAIT_NONE;
+	return READ_ONCE(sendq->flow->stalled) ? RDG_WAIT_RECEIVER : RDG_WAIT_NONE;
 }
 
-/* Add the dests that wait, or those that do not, while @room lasts. */
-static int rdg_report_dests(struct sk_buff *skb, struct rdg_port *port, bool waiting, int *room)
+/* Add the send queues that wait, or those that do not, while @room lasts. */
+static int rdg_fill_dests(struct sk_buff *skb, struct rdg_endpoint *ep, bool waiting, int *room)
 {
-	struct rb_node *node = rb_first(&port->dests);
-	int scan = RDG_REPORT_SCAN;
+	struct rb_node *node = rb_first(&ep->sendqs);
+	int scan = RDG_FILL_SCAN;
 
 	for (; node && *room && scan--; node = rb_next(node)) {
-		struct rdg_dest *dest = rb_entry(node, struct rdg_dest, port_node);
-		const struct rdg_addr *remote = &dest->flow->peer->key.remote;
-		enum rdg_dest_wait wait = rdg_dest_wait(dest);
+		struct rdg_sendq *sendq = rb_entry(node, struct rdg_sendq, ep_node);
+		const struct rdg_addr *remote = &sendq->flow->peer->key.remote;
+		enum rdg_dest_wait wait = rdg_dest_wait(sendq);
 		struct nlattr *nest;
 
 		if (!!wait != waiting)
@@ -107,8 +107,8 @@ static int rdg_report_dests(struct sk_buff *skb, struct rdg_port *port, bool wai
 		nest = nla_nest_start(skb, RDG_A_SOCK_DEST);
 		if (!nest || rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &remote->ip) ||
 		    rdg_put_scope(skb, remote->scope) ||
-		    nla_put_u16(skb, RDG_A_REMOTE_PORT, dest->flow->port) ||
-		    rdg_put_u64(skb, RDG_A_SEND_BYTES, dest->share.cost) ||
+		    nla_put_u16(skb, RDG_A_REMOTE_PORT, sendq->flow->port) ||
+		    rdg_put_u64(skb, RDG_A_SEND_BYTES, sendq->account.cost) ||
 		    nla_put_u8(skb, RDG_A_DEST_WAIT, wait))
 			return -EMSGSIZE;
 		nla_nest_end(skb, nest);
@@ -117,25 +117,25 @@ static int rdg_report_dests(struct sk_buff *skb, struct rdg_port *port, bool wai
 	return 0;
 }
 
-static int rdg_report_stalls(struct sk_buff *skb, struct rdg_port *port)
+static int rdg_fill_stalls(struct sk_buff *skb, struct rdg_endpoint *ep)
 {
-	struct rdg_inflow *in;
+	struct rdg_rx_flow *flow;
 	struct nlattr *nest;
 	u32 count = 0;
 
-	list_for_each_entry(in, &port->stalled, stall_node) {
+	list_for_each_entry(flow, &ep->stalled, stall_node) {
 		if (++count > RDG_NL_MAX_NESTS)
 			continue;
 		nest = nla_nest_start(skb, RDG_A_SOCK_STALL);
-		if (!nest || rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &in->peer->key.remote.ip) ||
-		    rdg_put_scope(skb, in->peer->key.remote.scope))
+		if (!nest || rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &flow->peer->key.remote.ip) ||
+		    rdg_put_scope(skb, flow->peer->key.remote.scope))
 			return -EMSGSIZE;
 		nla_nest_end(skb, nest);
 	}
 	return nla_put_u32(skb, RDG_A_SOCK_STALLS, count);
 }
 
-static int rdg_report_sock(struct sk_buff *skb, const struct rdg_sock *rs)
+static int rdg_fill_sock(struct sk_buff *skb, const struct rdg_sock *rs)
 {
 	return rdg_put_u64(skb, RDG_A_SOCK_INODE, rdg_sock_inode(rs)) ||
 	       nla_put_u32(skb, RDG_A_SOCK_SNDBUF, READ_ONCE(rs->sk.sk_sndbuf)) ||
@@ -144,35 +144,35 @@ static int rdg_report_sock(struct sk_buff *skb, const struct rdg_sock *rs)
 				  nla_put_u16(skb, RDG_A_REMOTE_PORT, rs->remote_port)));
 }
 
-int rdg_report_port(struct sk_buff *skb, struct rdg_port *port, struct user_namespace *ns)
+int rdg_fill_endpoint(struct sk_buff *skb, struct rdg_endpoint *ep, struct user_namespace *ns)
 {
 	int room = RDG_NL_MAX_NESTS;
 
-	lockdep_assert_held(&port->lock);
+	lockdep_assert_held(&ep->lock);
 
-	return (rdg_port_is_bound(port) && (rdg_put_addr(skb, RDG_A_LOCAL_ADDR, &port->addr.ip) ||
-					    rdg_put_scope(skb, port->addr.scope) ||
-					    nla_put_u16(skb, RDG_A_LOCAL_PORT, port->number))) ||
-	       (port->sk ? rdg_report_sock(skb, rdg_sk(port->sk)) :
+	return (rdg_endpoint_is_bound(ep) && (rdg_put_addr(skb, RDG_A_LOCAL_ADDR, &ep->addr.ip) ||
+					    rdg_put_scope(skb, ep->addr.scope) ||
+					    nla_put_u16(skb, RDG_A_LOCAL_PORT, ep->port))) ||
+	       (ep->sk ? rdg_fill_sock(skb, rdg_sk(ep->sk)) :
 			   nla_put_flag(skb, RDG_A_SOCK_ORPHAN)) ||
-	       nla_put_u32(skb, RDG_A_SOCK_UID, from_kuid_munged(ns, rdg_user_uid(port->user))) ||
-	       rdg_put_u64(skb, RDG_A_SOCK_RECV_BYTES, port->rx_cost) ||
-	       rdg_put_u64(skb, RDG_A_SEND_BYTES, port->tx_cost) ||
-	       nla_put_u32(skb, RDG_A_SOCK_DESTS, port->nr_dests) ||
-	       rdg_report_dests(skb, port, true, &room) ||
-	       rdg_report_dests(skb, port, false, &room) ||
-	       rdg_report_stalls(skb, port);
+	       nla_put_u32(skb, RDG_A_SOCK_UID, from_kuid_munged(ns, rdg_user_uid(ep->user))) ||
+	       rdg_put_u64(skb, RDG_A_SOCK_RECV_BYTES, ep->rx_cost) ||
+	       rdg_put_u64(skb, RDG_A_SEND_BYTES, ep->tx_cost) ||
+	       nla_put_u32(skb, RDG_A_SOCK_DESTS, ep->nr_dests) ||
+	       rdg_fill_dests(skb, ep, true, &room) ||
+	       rdg_fill_dests(skb, ep, false, &room) ||
+	       rdg_fill_stalls(skb, ep);
 }
 
 /* The cookie is the program's secret, and is left out. */
-int rdg_report_region(struct sk_buff *skb, const struct rdg_region *region)
+int rdg_fill_region(struct sk_buff *skb, const struct rdg_region *region)
 {
-	const struct rdg_port *port = region->port;
+	const struct rdg_endpoint *ep = region->ep;
 
-	lockdep_assert_held(&port->lock);
+	lockdep_assert_held(&ep->lock);
 
-	return rdg_put_u64(skb, RDG_A_SOCK_INODE, rdg_sock_inode(rdg_sk(port->sk))) ||
-	       (rdg_port_is_bound(port) && nla_put_u16(skb, RDG_A_LOCAL_PORT, port->number)) ||
+	return rdg_put_u64(skb, RDG_A_SOCK_INODE, rdg_sock_inode(rdg_sk(ep->sk))) ||
+	       (rdg_endpoint_is_bound(ep) && nla_put_u16(skb, RDG_A_LOCAL_PORT, ep->port)) ||
 	       (!ipv6_addr_any(&region->peer.ip) &&
 		(rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &region->peer.ip) ||
 		 rdg_put_scope(skb, region->peer.scope))) ||

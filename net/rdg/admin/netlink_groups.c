@@ -4,19 +4,19 @@
 #include "mcast/internal.h"
 #include "netlink.h"
 
-static int rdg_report_group(struct sk_buff *skb, const struct rdg_group *group,
-			    const struct rdg_port *port, enum rdg_group_role role, u32 others)
+static int rdg_fill_group(struct sk_buff *skb, const struct rdg_group *group,
+			    const struct rdg_endpoint *ep, enum rdg_group_role role, u32 others)
 {
 	return rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &group->key.addr.ip) ||
 	       nla_put_u16(skb, RDG_A_REMOTE_PORT, group->key.port) ||
 	       rdg_put_addr(skb, RDG_A_LOCAL_ADDR, &group->key.local.ip) ||
-	       nla_put_u16(skb, RDG_A_LOCAL_PORT, port->number) ||
+	       nla_put_u16(skb, RDG_A_LOCAL_PORT, ep->port) ||
 	       nla_put_u8(skb, RDG_A_GROUP_ROLE, role) ||
 	       nla_put_u32(skb, RDG_A_GROUP_OTHERS, others) ||
 	       (rdg_group_mtu(group) && nla_put_flag(skb, RDG_A_GROUP_MULTICAST));
 }
 
-static int rdg_report_other(struct sk_buff *skb, const struct rdg_addr *addr, u16 port, u32 lag,
+static int rdg_fill_other(struct sk_buff *skb, const struct rdg_addr *addr, u16 port, u32 lag,
 			    bool multicast, enum rdg_dest_wait wait)
 {
 	struct nlattr *nest = nla_nest_start(skb, RDG_A_GROUP_OTHER);
@@ -30,20 +30,20 @@ static int rdg_report_other(struct sk_buff *skb, const struct rdg_addr *addr, u1
 	return 0;
 }
 
-static int rdg_report_membership(struct sk_buff *skb, struct rdg_group *group)
+static int rdg_fill_membership(struct sk_buff *skb, struct rdg_group *group)
 {
 	int room = RDG_NL_MAX_NESTS;
-	struct rdg_feed *feed;
+	struct rdg_rx_stream *rxs;
 	struct rb_node *next;
 
-	if (rdg_report_group(skb, group, group->member, RDG_ROLE_MEMBER, group->nr_feeds))
+	if (rdg_fill_group(skb, group, group->member, RDG_ROLE_MEMBER, group->nr_rx_streams))
 		return -EMSGSIZE;
-	for (next = rb_first(&group->feeds); (feed = rdg_feed_of(rdg_step(&next)));)
+	for (next = rb_first(&group->rx_streams); (rxs = rdg_rx_stream_of(rdg_step(&next)));)
 		if (room-- > 0 &&
-		    rdg_report_other(skb, &feed->source, feed->sport,
-				     feed->admitted ? feed->known - feed->next : 0, feed->hears,
-				     !feed->admitted ? RDG_WAIT_ADMISSION :
-				     feed->credit ? RDG_WAIT_NONE : RDG_WAIT_RECEIVER))
+		    rdg_fill_other(skb, &rxs->source, rxs->sport,
+				     rxs->admitted ? rxs->known - rxs->next : 0, rxs->hears,
+				     !rxs->admitted ? RDG_WAIT_ADMISSION :
+				     rxs->credit ? RDG_WAIT_NONE : RDG_WAIT_RECEIVER))
 			return -EMSGSIZE;
 	return 0;
 }
@@ -54,7 +54,7 @@ static bool rdg_member_is_full(const struct rdg_member *member, u64 offset)
 }
 
 /* Add the members that give no credit, or the others, while @room lasts. */
-static int rdg_report_members(struct sk_buff *skb, struct rdg_stream *stream, bool full, int *room)
+static int rdg_fill_members(struct sk_buff *skb, struct rdg_stream *stream, bool full, int *room)
 {
 	u64 offset = rdg_stream_offset(stream, stream->sent);
 	struct rdg_member *member;
@@ -62,7 +62,7 @@ static int rdg_report_members(struct sk_buff *skb, struct rdg_stream *stream, bo
 
 	xa_for_each(&stream->members, addr, member)
 		if (full == rdg_member_is_full(member, offset) && (*room)-- > 0 &&
-		    rdg_report_other(skb, &member->addr, stream->group->key.port,
+		    rdg_fill_other(skb, &member->addr, stream->group->key.port,
 				     stream->next - member->acked,
 				     !rdg_member_is_direct(stream, member),
 				     full ? RDG_WAIT_RECEIVER : RDG_WAIT_NONE))
@@ -70,17 +70,17 @@ static int rdg_report_members(struct sk_buff *skb, struct rdg_stream *stream, bo
 	return 0;
 }
 
-static int rdg_report_stream(struct sk_buff *skb, struct rdg_stream *stream)
+static int rdg_fill_stream(struct sk_buff *skb, struct rdg_stream *stream)
 {
 	int room = RDG_NL_MAX_NESTS;
 
-	return rdg_report_group(skb, stream->group, stream->port, RDG_ROLE_SENDER,
+	return rdg_fill_group(skb, stream->group, stream->ep, RDG_ROLE_SENDER,
 				stream->nr_members) ||
 	       rdg_put_u64(skb, RDG_A_SEND_BYTES,
 			   stream->total - rdg_stream_offset(stream, stream->settled)) ||
 	       (stream->closing && nla_put_flag(skb, RDG_A_SOCK_ORPHAN)) ||
-	       rdg_report_members(skb, stream, true, &room) ||
-	       rdg_report_members(skb, stream, false, &room);
+	       rdg_fill_members(skb, stream, true, &room) ||
+	       rdg_fill_members(skb, stream, false, &room);
 }
 
 /* Position 1 counts the group's messages that are done, with the first for its member. */
@@ -94,7 +94,7 @@ static int rdg_group_dump_one(struct sk_buff *skb, struct netlink_callback *cb,
 
 	if (!cb->args[1] && group->member) {
 		hdr = rdg_dump_put(skb, cb, RDG_CMD_GROUP_GET);
-		if (rdg_msg_end(skb, hdr, hdr && rdg_report_membership(skb, group)))
+		if (rdg_msg_end(skb, hdr, hdr && rdg_fill_membership(skb, group)))
 			return -EMSGSIZE;
 	}
 	cb->args[1] = cb->args[1] ?: at;
@@ -102,7 +102,7 @@ static int rdg_group_dump_one(struct sk_buff *skb, struct netlink_callback *cb,
 		if (at++ < cb->args[1])
 			continue;
 		hdr = rdg_dump_put(skb, cb, RDG_CMD_GROUP_GET);
-		if (rdg_msg_end(skb, hdr, hdr && rdg_report_stream(skb, stream)))
+		if (rdg_msg_end(skb, hdr, hdr && rdg_fill_stream(skb, stream)))
 			return -EMSGSIZE;
 		cb->args[1] = at;
 	}

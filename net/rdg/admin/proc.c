@@ -91,22 +91,22 @@ static const struct seq_operations rdg_peers_ops = {
 static void *rdg_sockets_start(struct seq_file *seq, loff_t *pos)
 {
 	unsigned long id = *pos - 1;
-	struct rdg_port *port;
+	struct rdg_endpoint *ep;
 
 	if (!*pos)
 		return SEQ_START_TOKEN;
-	port = rdg_port_lock_next(rdg_net(seq_file_net(seq)), &id);
-	if (port)
+	ep = rdg_endpoint_lock_next(rdg_net(seq_file_net(seq)), &id);
+	if (ep)
 		*pos = id + 1;
-	return port;
+	return ep;
 }
 
 static void rdg_sockets_stop(struct seq_file *seq, void *v)
 {
-	struct rdg_port *port = v;
+	struct rdg_endpoint *ep = v;
 
 	if (v && v != SEQ_START_TOKEN)
-		rdg_port_unlock(port);
+		rdg_endpoint_unlock(ep);
 }
 
 static void *rdg_sockets_next(struct seq_file *seq, void *v, loff_t *pos)
@@ -118,7 +118,7 @@ static void *rdg_sockets_next(struct seq_file *seq, void *v, loff_t *pos)
 
 static int rdg_sockets_show(struct seq_file *seq, void *v)
 {
-	const struct rdg_port *port = v;
+	const struct rdg_endpoint *ep = v;
 	const struct rdg_sock *rs;
 	bool bound, connected;
 
@@ -127,15 +127,15 @@ static int rdg_sockets_show(struct seq_file *seq, void *v)
 		return 0;
 	}
 
-	rs = port->sk ? rdg_sk(port->sk) : NULL;
-	bound = rdg_port_is_bound(port);
+	rs = ep->sk ? rdg_sk(ep->sk) : NULL;
+	bound = rdg_endpoint_is_bound(ep);
 	connected = rs && rs->connected;
-	rdg_seq_addr(seq, bound ? &port->addr : NULL);
-	seq_printf(seq, "%5u ", bound ? port->number : 0);
+	rdg_seq_addr(seq, bound ? &ep->addr : NULL);
+	seq_printf(seq, "%5u ", bound ? ep->port : 0);
 	rdg_seq_addr(seq, connected ? &rs->remote : NULL);
 	seq_printf(seq, "%5u %10llu %10llu %5u %10lu %s\n",
-		   connected ? rs->remote_port : 0, port->rx_cost, port->tx_cost,
-		   from_kuid_munged(seq_user_ns(seq), rdg_user_uid(port->user)),
+		   connected ? rs->remote_port : 0, ep->rx_cost, ep->tx_cost,
+		   from_kuid_munged(seq_user_ns(seq), rdg_user_uid(ep->user)),
 		   rs ? rdg_sock_inode(rs) : 0, rs ? "open" : "orphan");
 	return 0;
 }

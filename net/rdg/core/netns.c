@@ -68,7 +68,7 @@ static int __net_init rdg_net_init(struct net *net)
 	rn->mib = alloc_percpu(struct rdg_mib);
 	if (!rn->mib)
 		return -ENOMEM;
-	err = rdg_ports_init(rn);
+	err = rdg_endpoints_init(rn);
 	if (err)
 		goto free_mib;
 	err = rdg_peers_init(rn);
@@ -97,7 +97,7 @@ exit_groups:
 exit_peers:
 	rdg_peers_exit(rn);
 exit_ports:
-	rdg_ports_exit(rn);
+	rdg_endpoints_exit(rn);
 free_mib:
 	free_percpu(rn->mib);
 	return err;
@@ -116,7 +116,7 @@ static void __net_exit rdg_net_exit(struct net *net)
 	rdg_groups_stop(rn);
 	rdg_peers_exit(rn);
 	rdg_groups_exit(rn);
-	rdg_ports_exit(rn);
+	rdg_endpoints_exit(rn);
 	rdg_rules_exit(rn);
 	free_percpu(rn->mib);
 }

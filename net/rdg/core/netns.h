@@ -49,11 +49,11 @@ enum rdg_table {
 };
 
 /* The kernel's own ports. All have number 0. */
-enum rdg_own_port {
+enum rdg_own_endpoint {
 	RDG_OWN_ECHO,
 	RDG_OWN_GROUPS,
 	RDG_OWN_PULLS,		/* apart, as an operation holds up the datagrams behind it */
-	RDG_OWN_PORTS
+	RDG_OWN_ENDPOINTS
 };
 
 struct rdg_net {
@@ -61,7 +61,7 @@ struct rdg_net {
 	u64			node;
 	struct rdg_config	cfg;
 	struct rdg_mib __percpu	*mib;
-	struct rdg_port		*own[RDG_OWN_PORTS];
+	struct rdg_endpoint		*own[RDG_OWN_ENDPOINTS];
 	struct ctl_table_header	*sysctl;
 	atomic_t		holds;		/* peers; exit waits for them */
 	atomic_t		nr_groups;	/* likewise */
@@ -70,9 +70,9 @@ struct rdg_net {
 	/* Changes to the tables below; lookups use RCU. */
 	spinlock_t		lock;
 	bool			stopping;
-	struct rhltable		ports;		/* bound ones, by number */
-	struct xarray		port_ids;	/* all of them, for dumps */
-	u32			next_port_id;
+	struct rhltable		endpoints;		/* bound ones, by number */
+	struct xarray		endpoint_ids;	/* all of them, for dumps */
+	u32			next_endpoint_id;
 	struct rhashtable	peers;
 	struct xarray		peer_ids;
 	u32			next_peer_id;

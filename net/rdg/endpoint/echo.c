@@ -15,7 +15,7 @@ int rdg_echo(struct rdg_peer *peer, const struct sk_buff *skb, u16 sport)
 	send.msg = rdg_msg_from_skb(skb);
 	if (!send.msg)
 		return RDG_REFUSE_ECHO_BUSY;
-	if (rdg_dest_enqueue(peer, peer->rn->own[RDG_OWN_ECHO], &send)) {
+	if (rdg_sendq_enqueue(peer, peer->rn->own[RDG_OWN_ECHO], &send)) {
 		rdg_msg_free(send.msg);
 		return RDG_REFUSE_ECHO_BUSY;
 	}

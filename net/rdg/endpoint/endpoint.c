@@ -12,120 +12,120 @@
 /* Groups ask again for what is lost, so a dead node's messages can go. */
 #define RDG_SERVICE_TIMEOUT	(30 * HZ)
 
-static const struct rhashtable_params rdg_port_params = {
-	.head_offset		= offsetof(struct rdg_port, hash),
-	.key_offset		= offsetof(struct rdg_port, number),
-	.key_len		= sizeof_field(struct rdg_port, number),
+static const struct rhashtable_params rdg_endpoint_params = {
+	.head_offset		= offsetof(struct rdg_endpoint, hash),
+	.key_offset		= offsetof(struct rdg_endpoint, port),
+	.key_len		= sizeof_field(struct rdg_endpoint, port),
 	.automatic_shrinking	= true,
 };
 
-static struct rdg_port *rdg_port_alloc(struct rdg_net *rn)
+static struct rdg_endpoint *rdg_endpoint_alloc(struct rdg_net *rn)
 {
-	struct rdg_port *port = kzalloc(sizeof(*port), GFP_KERNEL_ACCOUNT);
+	struct rdg_endpoint *ep = kzalloc(sizeof(*ep), GFP_KERNEL_ACCOUNT);
 
-	if (!port)
+	if (!ep)
 		return NULL;
-	port->rn = rn;
-	refcount_set(&port->ref, 1);
-	spin_lock_init(&port->lock);
-	INIT_LIST_HEAD(&port->refusing);
-	INIT_LIST_HEAD(&port->stalled);
-	INIT_LIST_HEAD(&port->memberships);
-	INIT_LIST_HEAD(&port->streams);
-	INIT_LIST_HEAD(&port->regions);
-	INIT_LIST_HEAD(&port->idle_pins);
-	INIT_WORK(&port->pin_work, rdg_pins_work);
-	return port;
+	ep->rn = rn;
+	refcount_set(&ep->ref, 1);
+	spin_lock_init(&ep->lock);
+	INIT_LIST_HEAD(&ep->refusing);
+	INIT_LIST_HEAD(&ep->stalled);
+	INIT_LIST_HEAD(&ep->memberships);
+	INIT_LIST_HEAD(&ep->streams);
+	INIT_LIST_HEAD(&ep->regions);
+	INIT_LIST_HEAD(&ep->idle_pins);
+	INIT_WORK(&ep->pin_work, rdg_pins_work);
+	return ep;
 }
 
-void rdg_port_put(struct rdg_port *port)
+void rdg_endpoint_put(struct rdg_endpoint *ep)
 {
-	if (refcount_dec_and_test(&port->ref))
-		kfree_rcu(port, rcu);
+	if (refcount_dec_and_test(&ep->ref))
+		kfree_rcu(ep, rcu);
 }
 
 /* @result is set before a dump can find the port, and through it the socket. */
-int rdg_port_create(struct rdg_net *rn, struct sock *sk, kuid_t uid, struct rdg_port **result)
+int rdg_endpoint_create(struct rdg_net *rn, struct sock *sk, kuid_t uid, struct rdg_endpoint **result)
 {
-	struct rdg_port *port = rdg_port_alloc(rn);
+	struct rdg_endpoint *ep = rdg_endpoint_alloc(rn);
 
-	if (!port)
+	if (!ep)
 		return -ENOMEM;
-	*result = port;
-	port->sk = sk;
-	port->user = rdg_user_get(rn, uid);
-	if (!port->user)
+	*result = ep;
+	ep->sk = sk;
+	ep->user = rdg_user_get(rn, uid);
+	if (!ep->user)
 		goto free;
-	if (xa_alloc_cyclic_bh(&rn->port_ids, &port->id, port, xa_limit_31b,
-			       &rn->next_port_id, GFP_KERNEL) < 0)
+	if (xa_alloc_cyclic_bh(&rn->endpoint_ids, &ep->id, ep, xa_limit_31b,
+			       &rn->next_endpoint_id, GFP_KERNEL) < 0)
 		goto put_user;
 	rdg_count(rn, sockets);
 	return 0;
 
 put_user:
-	rdg_user_put(rn, port->user);
+	rdg_user_put(rn, ep->user);
 free:
-	kfree(port);
+	kfree(ep);
 	return -ENOMEM;
 }
 
 /* The port whose binding overlaps @addr. Under RCU. */
-static struct rdg_port *rdg_port_find(struct rdg_net *rn, const struct rdg_addr *addr,
-				      u16 number)
+static struct rdg_endpoint *rdg_endpoint_find(struct rdg_net *rn, const struct rdg_addr *addr,
+				      u16 port)
 {
-	struct rhlist_head *list = rhltable_lookup(&rn->ports, &number, rdg_port_params);
+	struct rhlist_head *list = rhltable_lookup(&rn->endpoints, &port, rdg_endpoint_params);
 	struct rhlist_head *pos;
-	struct rdg_port *port;
+	struct rdg_endpoint *ep;
 
-	rhl_for_each_entry_rcu(port, pos, list, hash)
-		if (rdg_addr_covers(&port->addr, addr) || rdg_addr_covers(addr, &port->addr))
-			return port;
+	rhl_for_each_entry_rcu(ep, pos, list, hash)
+		if (rdg_addr_covers(&ep->addr, addr) || rdg_addr_covers(addr, &ep->addr))
+			return ep;
 	return NULL;
 }
 
-struct rdg_port *rdg_port_lookup(struct rdg_net *rn, const struct rdg_addr *addr, u16 number)
+struct rdg_endpoint *rdg_endpoint_lookup(struct rdg_net *rn, const struct rdg_addr *addr, u16 port)
 {
-	struct rdg_port *port;
+	struct rdg_endpoint *ep;
 
 	rcu_read_lock();
-	port = rdg_port_find(rn, addr, number);
-	if (port && !refcount_inc_not_zero(&port->ref))
-		port = NULL;
+	ep = rdg_endpoint_find(rn, addr, port);
+	if (ep && !refcount_inc_not_zero(&ep->ref))
+		ep = NULL;
 	rcu_read_unlock();
-	return port;
+	return ep;
 }
 
 /*
  * Lock the first port at or after @id, which is moved to it. One that has not
  * retired cannot go while its lock is held.
  */
-struct rdg_port *rdg_port_lock_next(struct rdg_net *rn, unsigned long *id)
+struct rdg_endpoint *rdg_endpoint_lock_next(struct rdg_net *rn, unsigned long *id)
 {
-	struct rdg_port *port;
+	struct rdg_endpoint *ep;
 
 	cond_resched();
 	rcu_read_lock();
-	for (; (port = xa_find(&rn->port_ids, id, ULONG_MAX, XA_PRESENT)); ++*id) {
-		spin_lock_bh(&port->lock);
-		__release(&port->lock);
-		if (port->user)
+	for (; (ep = xa_find(&rn->endpoint_ids, id, ULONG_MAX, XA_PRESENT)); ++*id) {
+		spin_lock_bh(&ep->lock);
+		__release(&ep->lock);
+		if (ep->user)
 			break;
-		rdg_port_unlock(port);
+		rdg_endpoint_unlock(ep);
 	}
 	rcu_read_unlock();
-	return port;
+	return ep;
 }
 
-static int rdg_port_claim(struct rdg_port *port, u16 number)
+static int rdg_endpoint_claim(struct rdg_endpoint *ep, u16 port)
 {
-	struct rdg_net *rn = port->rn;
+	struct rdg_net *rn = ep->rn;
 	int err = -EADDRINUSE;
 
 	rcu_read_lock();
 	spin_lock_bh(&rn->lock);
-	if (!rdg_port_find(rn, &port->addr, number)) {
-		port->number = number;
-		err = rhltable_insert(&rn->ports, &port->hash, rdg_port_params) ? -ENOMEM : 0;
+	if (!rdg_endpoint_find(rn, &ep->addr, port)) {
+		ep->port = port;
+		err = rhltable_insert(&rn->endpoints, &ep->hash, rdg_endpoint_params) ? -ENOMEM : 0;
 	}
 	spin_unlock_bh(&rn->lock);
 	rcu_read_unlock();
@@ -133,75 +133,75 @@ static int rdg_port_claim(struct rdg_port *port, u16 number)
 }
 
 /* The socket's lock keeps two binds apart. Number 0 picks a free one. */
-int rdg_port_bind(struct rdg_port *port, const struct rdg_addr *addr, u16 number)
+int rdg_endpoint_bind(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 port)
 {
-	u32 tries = number ? 1 : RDG_EPHEMERAL_COUNT;
+	u32 tries = port ? 1 : RDG_EPHEMERAL_COUNT;
 	u32 next = get_random_u32();
 	int err;
 
-	port->addr = *addr;
+	ep->addr = *addr;
 	do {
-		err = rdg_port_claim(port, number ?:
+		err = rdg_endpoint_claim(ep, port ?:
 				     RDG_EPHEMERAL_FIRST + next++ % RDG_EPHEMERAL_COUNT);
 		cond_resched();
 	} while (err == -EADDRINUSE && --tries);
 
-	/* Pairs with rdg_port_is_bound(). */
-	smp_store_release(&port->bound, !err);
+	/* Pairs with rdg_endpoint_is_bound(). */
+	smp_store_release(&ep->bound, !err);
 	return err;
 }
 
 /* The socket has finished with a datagram that it was given. */
-void rdg_port_consume(struct rdg_port *port, struct sk_buff *skb)
+void rdg_endpoint_consume(struct rdg_endpoint *ep, struct sk_buff *skb)
 {
 	bool stalled;
 
-	spin_lock_bh(&port->lock);
-	port->rx_cost -= rdg_cost(skb->len);
-	sk_mem_uncharge(port->sk, skb->truesize);
-	stalled = !list_empty(&port->stalled) || port->feeds_stalled;
-	spin_unlock_bh(&port->lock);
+	spin_lock_bh(&ep->lock);
+	ep->rx_cost -= rdg_cost(skb->len);
+	sk_mem_uncharge(ep->sk, skb->truesize);
+	stalled = !list_empty(&ep->stalled) || ep->feeds_stalled;
+	spin_unlock_bh(&ep->lock);
 
 	consume_skb(skb);
 	if (stalled)
-		rdg_inflows_unstall(port);
+		rdg_rx_flows_unstall(ep);
 }
 
-void rdg_port_set_timeout(struct rdg_port *port, unsigned long timeout)
+void rdg_endpoint_set_timeout(struct rdg_endpoint *ep, unsigned long timeout)
 {
-	spin_lock_bh(&port->lock);
-	WRITE_ONCE(port->timeout, timeout);
-	spin_unlock_bh(&port->lock);
-	rdg_port_hurry(port);
+	spin_lock_bh(&ep->lock);
+	WRITE_ONCE(ep->timeout, timeout);
+	spin_unlock_bh(&ep->lock);
+	rdg_endpoint_request_acks(ep);
 }
 
 /* The first half of a close: refuse input, and ask for the outstanding acks. */
-void rdg_port_shut(struct rdg_port *port)
+void rdg_endpoint_shut(struct rdg_endpoint *ep)
 {
-	spin_lock_bh(&port->lock);
-	WRITE_ONCE(port->closing, true);
-	spin_unlock_bh(&port->lock);
-	rdg_regions_free(port);
-	rdg_inflows_unstall(port);
-	rdg_port_hurry(port);
+	spin_lock_bh(&ep->lock);
+	WRITE_ONCE(ep->closing, true);
+	spin_unlock_bh(&ep->lock);
+	rdg_regions_free(ep);
+	rdg_rx_flows_unstall(ep);
+	rdg_endpoint_request_acks(ep);
 }
 
 /* Give up the number. The port has no socket, and nothing left to send. */
-void rdg_port_retire(struct rdg_port *port)
+void rdg_endpoint_retire(struct rdg_endpoint *ep)
 {
-	struct rdg_net *rn = port->rn;
+	struct rdg_net *rn = ep->rn;
 
-	lockdep_assert_held(&port->lock);
+	lockdep_assert_held(&ep->lock);
 
-	if (port->bound) {
+	if (ep->bound) {
 		spin_lock(&rn->lock);
-		rhltable_remove(&rn->ports, &port->hash, rdg_port_params);
+		rhltable_remove(&rn->endpoints, &ep->hash, rdg_endpoint_params);
 		spin_unlock(&rn->lock);
 	}
-	xa_erase(&rn->port_ids, port->id);
-	rdg_user_put(rn, port->user);
-	port->user = NULL;
-	if (port->orphan)
+	xa_erase(&rn->endpoint_ids, ep->id);
+	rdg_user_put(rn, ep->user);
+	ep->user = NULL;
+	if (ep->orphan)
 		rdg_uncount(rn, orphans);
 	rdg_uncount(rn, sockets);
 }
@@ -210,58 +210,58 @@ void rdg_port_retire(struct rdg_port *port)
  * The second half: the socket lets go, and the host takes over what is unsent.
  * Return: false if it has no room for that.
  */
-bool rdg_port_release(struct rdg_port *port)
+bool rdg_endpoint_release(struct rdg_endpoint *ep)
 {
-	struct rdg_net *rn = port->rn;
+	struct rdg_net *rn = ep->rn;
 	bool within_limit = true;
 
-	if (READ_ONCE(port->nr_pins))
-		rdg_port_cancel_pinned(port);
-	rdg_pins_wait(port);
+	if (READ_ONCE(ep->nr_pins))
+		rdg_endpoint_cancel_pinned(ep);
+	rdg_pins_wait(ep);
 
-	spin_lock_bh(&port->lock);
-	port->sk = NULL;
-	if (port->nr_dests) {
-		port->orphan = true;
-		port->orphan_until = jiffies + rdg_cfg_jiffies(rn, orphan_timeout);
-		within_limit = rdg_user_add_orphan(rn, port->user, port->tx_cost);
+	spin_lock_bh(&ep->lock);
+	ep->sk = NULL;
+	if (ep->nr_dests) {
+		ep->orphan = true;
+		ep->orphan_until = jiffies + rdg_cfg_jiffies(rn, orphan_timeout);
+		within_limit = rdg_user_add_orphan(rn, ep->user, ep->tx_cost);
 		rdg_count(rn, orphans);
 	} else {
-		rdg_port_retire(port);
+		rdg_endpoint_retire(ep);
 	}
-	spin_unlock_bh(&port->lock);
+	spin_unlock_bh(&ep->lock);
 
 	if (within_limit)
-		rdg_port_hurry(port);
+		rdg_endpoint_request_acks(ep);
 	else
-		rdg_port_fail(port, RDG_FAIL_ORPHAN_LIMIT);
-	rdg_port_put(port);
+		rdg_endpoint_fail(ep, RDG_FAIL_ORPHAN_LIMIT);
+	rdg_endpoint_put(ep);
 	return within_limit;
 }
 
-static void rdg_ports_put_own(struct rdg_net *rn)
+static void rdg_endpoints_put_own(struct rdg_net *rn)
 {
 	int i;
 
-	for (i = 0; i < RDG_OWN_PORTS && rn->own[i]; i++) {
+	for (i = 0; i < RDG_OWN_ENDPOINTS && rn->own[i]; i++) {
 		rdg_pins_wait(rn->own[i]);
-		rdg_port_put(rn->own[i]);
+		rdg_endpoint_put(rn->own[i]);
 	}
 }
 
-int rdg_ports_init(struct rdg_net *rn)
+int rdg_endpoints_init(struct rdg_net *rn)
 {
 	int i, err = -ENOMEM;
 
-	xa_init_flags(&rn->port_ids, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
-	for (i = 0; i < RDG_OWN_PORTS; i++) {
-		rn->own[i] = rdg_port_alloc(rn);
+	xa_init_flags(&rn->endpoint_ids, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
+	for (i = 0; i < RDG_OWN_ENDPOINTS; i++) {
+		rn->own[i] = rdg_endpoint_alloc(rn);
 		if (!rn->own[i])
 			goto put_own;
 		rn->own[i]->timeout = i == RDG_OWN_ECHO ? RDG_ECHO_TIMEOUT : RDG_SERVICE_TIMEOUT;
 	}
 
-	err = rhltable_init(&rn->ports, &rdg_port_params);
+	err = rhltable_init(&rn->endpoints, &rdg_endpoint_params);
 	if (err)
 		goto put_own;
 	err = rdg_regions_init(rn);
@@ -270,16 +270,16 @@ int rdg_ports_init(struct rdg_net *rn)
 	return 0;
 
 destroy_ports:
-	rhltable_destroy(&rn->ports);
+	rhltable_destroy(&rn->endpoints);
 put_own:
-	rdg_ports_put_own(rn);
+	rdg_endpoints_put_own(rn);
 	return err;
 }
 
-void rdg_ports_exit(struct rdg_net *rn)
+void rdg_endpoints_exit(struct rdg_net *rn)
 {
-	rdg_ports_put_own(rn);
-	WARN_ON_ONCE(!xa_empty(&rn->port_ids) || !list_empty(&rn->users));
+	rdg_endpoints_put_own(rn);
+	WARN_ON_ONCE(!xa_empty(&rn->endpoint_ids) || !list_empty(&rn->users));
 	rhashtable_destroy(&rn->regions);
-	rhltable_destroy(&rn->ports);
+	rhltable_destroy(&rn->endpoints);
 }

@@ -26,14 +26,14 @@ struct rdg_msg;
 struct rdg_stream;
 struct rdg_user;
 
-struct rdg_port {
+struct rdg_endpoint {
 	struct rdg_net		*rn;
 	struct rdg_user		*user;		/* NULL once retired, and in the kernel's ports */
 	refcount_t		ref;
 	u32			id;
 	/* Set once, before @bound. */
 	struct rdg_addr		addr;
-	u16			number;
+	u16			port;
 	bool			bound;
 	struct rhlist_head	hash;
 	struct rcu_head		rcu;
@@ -47,7 +47,7 @@ struct rdg_port {
 	bool			orphan;
 	unsigned long		orphan_until;
 
-	struct rb_root		dests;
+	struct rb_root		sendqs;
 	unsigned int		nr_dests;
 	struct list_head	refusing;	/* shares that refused a send, until they clear */
 	u64			tx_cost;	/* of datagrams not yet settled */
@@ -56,11 +56,11 @@ struct rdg_port {
 	u64			rx_cost;	/* of unread datagrams */
 	u64			rx_ceiling;	/* the most that its grants could ever bring */
 	u64			rx_promised;	/* granted and not yet used */
-	unsigned int		nr_inflows;
-	struct list_head	stalled;	/* inflows that wait for room */
+	unsigned int		nr_flows;
+	struct list_head	stalled;	/* rx flows that wait for room */
 
 	struct list_head	memberships;	/* also under the socket's lock */
-	unsigned int		nr_feeds;	/* senders that it hears through groups */
+	unsigned int		nr_rx_streams;	/* senders that it hears through groups */
 	bool			feeds_stalled;	/* one of them waits for room */
 
 	struct list_head	regions;
@@ -92,7 +92,7 @@ struct rdg_notice {
 /* User memory, pinned until neither the protocol nor a device refers to it. */
 struct rdg_pin {
 	refcount_t		ref;
-	struct rdg_port		*port;		/* its close waits for us */
+	struct rdg_endpoint		*ep;		/* its close waits for us */
 	struct list_head	node;		/* in port->idle_pins */
 	struct mm_struct	*mm;		/* NULL if the pages are a msg's */
 	struct rdg_notice	*notice;	/* for the socket, once unpinned... */
@@ -117,12 +117,12 @@ struct rdg_op_args {
 	bool	silent;
 };
 
-/* Memory that peers may use. Under its port's lock; lookups use RCU. */
+/* Memory that peers may use. Under its endpoint's lock; lookups use RCU. */
 struct rdg_region {
 	u64			cookie;
 	struct rhash_head	hash;
 	struct list_head	node;
-	struct rdg_port		*port;
+	struct rdg_endpoint		*ep;
 	struct rdg_pin		*pin;		/* NULL once freed */
 	struct rdg_addr		peer;		/* zero if any may use it */
 	u32			flags;		/* RDG_MR_* */
@@ -160,10 +160,10 @@ struct rdg_send {
 	struct rdg_msg		*msg;	/* NULL only asks whether there is room */
 };
 
-static inline bool rdg_port_is_bound(const struct rdg_port *port)
+static inline bool rdg_endpoint_is_bound(const struct rdg_endpoint *ep)
 {
-	/* Pairs with rdg_port_bind(), which sets the address first. */
-	return smp_load_acquire(&port->bound);
+	/* Pairs with rdg_endpoint_bind(), which sets the address first. */
+	return smp_load_acquire(&ep->bound);
 }
 
 struct rdg_msg *rdg_msg_from_iter(struct iov_iter *iter, u32 len, u32 headroom);
@@ -174,29 +174,29 @@ void rdg_msg_set_cookie(struct rdg_msg *msg, u64 cookie);
 void rdg_msg_set_report(struct rdg_msg *msg, struct rdg_notice *report);
 void rdg_msg_free(struct rdg_msg *msg);
 
-struct rdg_pin *rdg_pin_create(struct rdg_port *port, const struct rds_iovec *vecs, u32 count,
+struct rdg_pin *rdg_pin_create(struct rdg_endpoint *ep, const struct rds_iovec *vecs, u32 count,
 			       bool writable);
 void rdg_pin_destroy(struct rdg_pin *pin);
 
-int rdg_region_create(struct rdg_port *port, const struct rds_iovec *vec, u32 flags,
+int rdg_region_create(struct rdg_endpoint *ep, const struct rds_iovec *vec, u32 flags,
 		      const struct rdg_addr *peer, u64 *cookie);
-bool rdg_region_exists(struct rdg_port *port, u64 cookie);
-int rdg_region_free(struct rdg_port *port, u64 cookie);
+bool rdg_region_exists(struct rdg_endpoint *ep, u64 cookie);
+int rdg_region_free(struct rdg_endpoint *ep, u64 cookie);
 
-int rdg_port_create(struct rdg_net *rn, struct sock *sk, kuid_t uid, struct rdg_port **result);
-int rdg_port_bind(struct rdg_port *port, const struct rdg_addr *addr, u16 number);
-int rdg_port_send(struct rdg_port *port, struct rdg_user *user, const struct rdg_send *send);
-bool rdg_port_tx_full(const struct rdg_port *port);
-void rdg_port_cancel(struct rdg_port *port, const struct rdg_addr *addr, u16 dport);
-void rdg_port_set_timeout(struct rdg_port *port, unsigned long timeout);
-void rdg_port_consume(struct rdg_port *port, struct sk_buff *skb);
-void rdg_port_shut(struct rdg_port *port);
-bool rdg_port_release(struct rdg_port *port);
+int rdg_endpoint_create(struct rdg_net *rn, struct sock *sk, kuid_t uid, struct rdg_endpoint **result);
+int rdg_endpoint_bind(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 port);
+int rdg_endpoint_send(struct rdg_endpoint *ep, struct rdg_user *user, const struct rdg_send *send);
+bool rdg_sndbuf_is_full(const struct rdg_endpoint *ep);
+void rdg_endpoint_cancel(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 dport);
+void rdg_endpoint_set_timeout(struct rdg_endpoint *ep, unsigned long timeout);
+void rdg_endpoint_consume(struct rdg_endpoint *ep, struct sk_buff *skb);
+void rdg_endpoint_shut(struct rdg_endpoint *ep);
+bool rdg_endpoint_release(struct rdg_endpoint *ep);
 bool rdg_peer_exists(struct rdg_net *rn, const struct rdg_peer_key *key);
 int rdg_path_device(struct rdg_net *rn, const struct rdg_addr *addr, struct rdg_device_info *info);
 int rdg_peer_access(struct rdg_net *rn, const struct rdg_peer_key *key);
 
-/* Calls up to the socket, with its port's lock held. */
+/* Calls up to the socket, with its endpoint's lock held. */
 bool rdg_sock_accepts(struct sock *sk, const struct rdg_addr *from, u16 port);
 void rdg_sock_enqueue(struct sock *sk, struct sk_buff *skb);
 void rdg_sock_notify(struct sock *sk, struct rdg_notice *notice);

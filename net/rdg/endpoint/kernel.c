@@ -8,11 +8,11 @@
 #define RDG_SERVICE_SHORT	128
 
 /* There is no limit for the whole port, which dead nodes could fill. */
-int rdg_service_admit(const struct rdg_share *share, const struct rdg_msg *msg)
+int rdg_service_admit(const struct rdg_dest_account *account, const struct rdg_msg *msg)
 {
 	u32 limit = RDG_SERVICE_BACKLOG << (msg->len <= RDG_SERVICE_SHORT);
 
-	return share && share->cost >= limit ? -EBUSY : 0;
+	return account && account->cost >= limit ? -EBUSY : 0;
 }
 
 /* It takes @skb over. Return: 0, or the enum rdg_refusal_cause. */
@@ -21,20 +21,20 @@ int rdg_service_input(struct rdg_peer *peer, struct sk_buff *skb)
 	struct rdg_send send = {};
 	int cause = rdg_group_input(peer->rn, &peer->key, peer->node, skb, &send.msg);
 
-	if (send.msg && rdg_dest_enqueue(peer, peer->rn->own[RDG_OWN_GROUPS], &send))
+	if (send.msg && rdg_sendq_enqueue(peer, peer->rn->own[RDG_OWN_GROUPS], &send))
 		rdg_msg_free(send.msg);
 	return cause;
 }
 
-static int rdg_service_send(const struct rdg_route *route, enum rdg_own_port port,
+static int rdg_service_send(const struct rdg_route *route, enum rdg_own_endpoint port,
 			    const struct rdg_addr *to, struct rdg_msg *msg)
 {
 	struct rdg_send send = { .key.local = route->local, .key.remote = *to, .msg = msg };
 
-	return rdg_port_send(route->rn->own[port], route->user, &send);
+	return rdg_endpoint_send(route->rn->own[port], route->user, &send);
 }
 
-/* It takes @msg over, which may be NULL. Return: as rdg_port_send(). */
+/* It takes @msg over, which may be NULL. Return: as rdg_endpoint_send(). */
 int rdg_service_post(const struct rdg_route *route, const struct rdg_addr *to, struct rdg_msg *msg)
 {
 	int err = msg ? rdg_service_send(route, RDG_OWN_GROUPS, to, msg) : -ENOMEM;

@@ -9,7 +9,7 @@
 #include "sndbuf.h"
 
 /* A datagram that comes in parts. */
-struct rdg_chain {
+struct rdg_skb_chain {
 	struct sk_buff	*head;
 	struct sk_buff	*tail;
 };
@@ -21,7 +21,7 @@ struct rdg_route {
 	struct rdg_addr	local;
 };
 
-void rdg_chain_add(struct rdg_chain *chain, struct sk_buff *skb);
+void rdg_skb_chain_add(struct rdg_skb_chain *chain, struct sk_buff *skb);
 
 struct rdg_msg *rdg_msg_alloc(u32 len, gfp_t gfp);
 struct rdg_msg *rdg_msg_clone(const struct rdg_msg *msg);
@@ -30,9 +30,9 @@ void *rdg_msg_head(struct rdg_msg *msg);
 void rdg_msg_read(const struct rdg_msg *msg, u32 offset, void *to, u32 len);
 struct sk_buff *rdg_msg_to_skb(const struct rdg_msg *msg);
 
-void rdg_port_put(struct rdg_port *port);
-bool rdg_port_has_room(struct rdg_port *port);
-bool rdg_port_deliver(struct rdg_port *port, struct sk_buff *skb);
+void rdg_endpoint_put(struct rdg_endpoint *ep);
+bool rdg_endpoint_has_room(struct rdg_endpoint *ep);
+bool rdg_endpoint_deliver(struct rdg_endpoint *ep, struct sk_buff *skb);
 bool rdg_user_add_group(struct rdg_net *rn, struct rdg_user *user);
 void rdg_user_del_group(struct rdg_net *rn, struct rdg_user *user);
 
@@ -48,7 +48,7 @@ bool rdg_service_next_linked(const struct rdg_route *route, u64 since, unsigned 
 /* Calls up to the groups: with a peer's lock held, with the port's, and with none. */
 int rdg_group_input(struct rdg_net *rn, const struct rdg_peer_key *key, u64 node,
 		    struct sk_buff *skb, struct rdg_msg **answer);
-void rdg_groups_resume(struct rdg_port *port);
+void rdg_groups_resume(struct rdg_endpoint *ep);
 void rdg_group_pulled(struct rdg_notice *status);
 
 #endif /* _RDG_SERVICE_H */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A dest: how a datagram joins it, and how each one ends. */
+/* A send queue: how a datagram joins it, and how each one ends. */
 
 #include <trace/events/rdg.h>
 
@@ -26,48 +26,48 @@ static const struct {
 	[RDG_FAIL_ATOMIC]	  = { ECONNABORTED, RDG_C_failed_atomic },
 };
 
-static struct rdg_dest *rdg_dest_of(const struct rb_node *node)
+static struct rdg_sendq *rdg_sendq_of(const struct rb_node *node)
 {
-	return rb_entry_safe(node, struct rdg_dest, port_node);
+	return rb_entry_safe(node, struct rdg_sendq, ep_node);
 }
 
-static struct rdg_dest_key rdg_dest_key(const struct rdg_dest *dest)
+static struct rdg_sendq_key rdg_sendq_key(const struct rdg_sendq *sendq)
 {
-	return (struct rdg_dest_key) { dest->flow->peer, dest->flow->port };
+	return (struct rdg_sendq_key) { sendq->flow->peer, sendq->flow->port };
 }
 
-static int rdg_dest_cmp(const void *data, const struct rb_node *node)
+static int rdg_sendq_cmp(const void *data, const struct rb_node *node)
 {
-	struct rdg_dest_key other = rdg_dest_key(rdg_dest_of(node));
-	const struct rdg_dest_key *key = data;
+	struct rdg_sendq_key other = rdg_sendq_key(rdg_sendq_of(node));
+	const struct rdg_sendq_key *key = data;
 
 	if (key->peer != other.peer)
 		return key->peer < other.peer ? -1 : 1;
 	return key->port - other.port;
 }
 
-static bool rdg_dest_less(struct rb_node *a, const struct rb_node *b)
+static bool rdg_sendq_less(struct rb_node *a, const struct rb_node *b)
 {
-	struct rdg_dest_key key = rdg_dest_key(rdg_dest_of(a));
+	struct rdg_sendq_key key = rdg_sendq_key(rdg_sendq_of(a));
 
-	return rdg_dest_cmp(&key, b) < 0;
+	return rdg_sendq_cmp(&key, b) < 0;
 }
 
-struct rdg_dest *rdg_dest_find(struct rdg_port *port, const struct rdg_dest_key *key)
+struct rdg_sendq *rdg_sendq_find(struct rdg_endpoint *ep, const struct rdg_sendq_key *key)
 {
-	lockdep_assert_held(&port->lock);
-	return rdg_dest_of(rb_find(key, &port->dests, rdg_dest_cmp));
+	lockdep_assert_held(&ep->lock);
+	return rdg_sendq_of(rb_find(key, &ep->sendqs, rdg_sendq_cmp));
 }
 
-/* The first dest after @key, which is moved to it. */
-struct rdg_dest *rdg_dest_next(struct rdg_port *port, struct rdg_dest_key *key)
+/* The first send queue after @key, which is moved to it. */
+struct rdg_sendq *rdg_sendq_next(struct rdg_endpoint *ep, struct rdg_sendq_key *key)
 {
-	struct rb_node *node = port->dests.rb_node, *best = NULL;
+	struct rb_node *node = ep->sendqs.rb_node, *best = NULL;
 
-	lockdep_assert_held(&port->lock);
+	lockdep_assert_held(&ep->lock);
 
 	while (node) {
-		if (rdg_dest_cmp(key, node) < 0) {
+		if (rdg_sendq_cmp(key, node) < 0) {
 			best = node;
 			node = node->rb_left;
 		} else {
@@ -75,91 +75,91 @@ struct rdg_dest *rdg_dest_next(struct rdg_port *port, struct rdg_dest_key *key)
 		}
 	}
 	if (best)
-		*key = rdg_dest_key(rdg_dest_of(best));
-	return rdg_dest_of(best);
+		*key = rdg_sendq_key(rdg_sendq_of(best));
+	return rdg_sendq_of(best);
 }
 
-static struct rdg_dest *rdg_dest_create(struct rdg_peer *peer, struct rdg_port *port, u16 dport)
+static struct rdg_sendq *rdg_sendq_create(struct rdg_peer *peer, struct rdg_endpoint *ep, u16 dport)
 {
-	struct rdg_flow *flow = rdg_flow_get(peer, dport);
-	struct rdg_dest *dest;
+	struct rdg_tx_flow *flow = rdg_tx_flow_get(peer, dport);
+	struct rdg_sendq *sendq;
 
-	dest = flow ? kzalloc(sizeof(*dest), GFP_ATOMIC | __GFP_ACCOUNT) : NULL;
-	if (!dest)
+	sendq = flow ? kzalloc(sizeof(*sendq), GFP_ATOMIC | __GFP_ACCOUNT) : NULL;
+	if (!sendq)
 		return NULL;
 
-	refcount_inc(&port->ref);
-	dest->port = port;
-	dest->flow = flow;
-	INIT_LIST_HEAD(&dest->turn);
-	INIT_LIST_HEAD(&dest->msgs);
-	INIT_LIST_HEAD(&dest->share.refusing);
-	INIT_LIST_HEAD(&dest->ops);
-	INIT_LIST_HEAD(&dest->op_turn);
-	list_add_tail(&dest->peer_node, &peer->dests);
-	rb_add(&dest->port_node, &port->dests, rdg_dest_less);
-	return dest;
+	refcount_inc(&ep->ref);
+	sendq->ep = ep;
+	sendq->flow = flow;
+	INIT_LIST_HEAD(&sendq->turn);
+	INIT_LIST_HEAD(&sendq->msgs);
+	INIT_LIST_HEAD(&sendq->account.refusing);
+	INIT_LIST_HEAD(&sendq->ops);
+	INIT_LIST_HEAD(&sendq->op_turn);
+	list_add_tail(&sendq->peer_node, &peer->sendqs);
+	rb_add(&sendq->ep_node, &ep->sendqs, rdg_sendq_less);
+	return sendq;
 }
 
-static int rdg_dest_admit(struct rdg_peer *peer, struct rdg_port *port, struct rdg_share *share,
+static int rdg_sendq_admit(struct rdg_peer *peer, struct rdg_endpoint *ep, struct rdg_dest_account *account,
 			  const struct rdg_send *send)
 {
-	if (port->user)
-		return rdg_share_admit(port, share, send);
-	if (port != peer->rn->own[RDG_OWN_ECHO])
-		return rdg_service_admit(share, send->msg);
+	if (ep->user)
+		return rdg_sndbuf_admit(ep, account, send);
+	if (ep != peer->rn->own[RDG_OWN_ECHO])
+		return rdg_service_admit(account, send->msg);
 	/* Requesters that never read must not silence other peers' pings. */
 	if (peer->echo_cost + rdg_cost(send->msg->len) <= RDG_ECHO_RESERVE)
 		return 0;
-	return rdg_share_admit(port, share, send);
+	return rdg_sndbuf_admit(ep, account, send);
 }
 
-static int rdg_dest_add(struct rdg_peer *peer, struct rdg_port *port, struct rdg_dest *dest,
+static int rdg_sendq_add(struct rdg_peer *peer, struct rdg_endpoint *ep, struct rdg_sendq *sendq,
 			const struct rdg_send *send)
 {
 	struct rdg_msg *msg = send->msg;
 	u32 cost = rdg_cost(msg->len);
 
-	dest = dest ?: rdg_dest_create(peer, port, send->dport);
-	if (!dest)
+	sendq = sendq ?: rdg_sendq_create(peer, ep, send->dport);
+	if (!sendq)
 		return -ENOMEM;
 
-	msg->dest = dest;
-	msg->flow = dest->flow;
+	msg->sendq = sendq;
+	msg->flow = sendq->flow;
 	msg->stamp = jiffies;
-	list_add_tail(&msg->node, &dest->msgs);
-	rdg_share_charge(port, &dest->share, cost);
-	dest->flow->nr_msgs++;
-	dest->flow->unnumbered += cost;
+	list_add_tail(&msg->node, &sendq->msgs);
+	rdg_sndbuf_charge(ep, &sendq->account, cost);
+	sendq->flow->nr_msgs++;
+	sendq->flow->unnumbered += cost;
 	peer->tx_cost += cost;
-	peer->echo_cost += port == peer->rn->own[RDG_OWN_ECHO] ? cost : 0;
+	peer->echo_cost += ep == peer->rn->own[RDG_OWN_ECHO] ? cost : 0;
 	/* Whoever is about to wait for this ack should not wait for a timer too. */
-	dest->unhurried += cost;
-	msg->ack_now = dest->unhurried >= rdg_share_limit(port) / 2 || msg->pin ||
+	sendq->cost_since_ack_now += cost;
+	msg->ack_now = sendq->cost_since_ack_now >= rdg_sndbuf_dest_limit(ep) / 2 || msg->pin ||
 		       (msg->report && msg->report->confirm);
 	if (msg->ack_now)
-		dest->unhurried = 0;
+		sendq->cost_since_ack_now = 0;
 
 	rdg_msg_set_deadline(msg);
 	return 0;
 }
 
-/* Return: 0, and then the peer owns the msg; or an error of rdg_share_admit(). */
-int rdg_dest_enqueue(struct rdg_peer *peer, struct rdg_port *port, const struct rdg_send *send)
+/* Return: 0, and then the peer owns the msg; or an error of rdg_sndbuf_admit(). */
+int rdg_sendq_enqueue(struct rdg_peer *peer, struct rdg_endpoint *ep, const struct rdg_send *send)
 {
-	struct rdg_dest_key key = { peer, send->dport };
+	struct rdg_sendq_key key = { peer, send->dport };
 	struct rdg_msg *msg = send->msg;
-	struct rdg_dest *dest;
+	struct rdg_sendq *sendq;
 	int err;
 
 	lockdep_assert_held(&peer->lock);
 
-	spin_lock(&port->lock);
-	dest = rdg_dest_find(port, &key);
-	err = rdg_dest_admit(peer, port, dest ? &dest->share : NULL, send);
+	spin_lock(&ep->lock);
+	sendq = rdg_sendq_find(ep, &key);
+	err = rdg_sendq_admit(peer, ep, sendq ? &sendq->account : NULL, send);
 	if (!err && msg)
-		err = rdg_dest_add(peer, port, dest, send);
-	spin_unlock(&port->lock);
+		err = rdg_sendq_add(peer, ep, sendq, send);
+	spin_unlock(&ep->lock);
 	if (err || !msg)
 		return err;
 
@@ -167,7 +167,7 @@ int rdg_dest_enqueue(struct rdg_peer *peer, struct rdg_port *port, const struct 
 		rdg_op_enqueue(msg->op);
 	else if (msg->pin && msg->nr_vecs)
 		rdg_count(peer->rn, tx_zerocopy);
-	rdg_flow_set_next(msg->dest, msg->dest->next ?: msg);
+	rdg_tx_flow_set_next(msg->sendq, msg->sendq->next ?: msg);
 	peer->last_used = msg->stamp;
 	rdg_count(peer->rn, tx_queued);
 	rdg_count(peer->rn, tx_datagrams);
@@ -175,23 +175,23 @@ int rdg_dest_enqueue(struct rdg_peer *peer, struct rdg_port *port, const struct 
 	return 0;
 }
 
-/* As rdg_dest_enqueue(), but it finds the peer, or makes it for @user; also -EPERM and -ENOBUFS. */
-int rdg_port_send(struct rdg_port *port, struct rdg_user *user, const struct rdg_send *send)
+/* As rdg_sendq_enqueue(), but it finds the peer, or makes it for @user; also -EPERM and -ENOBUFS. */
+int rdg_endpoint_send(struct rdg_endpoint *ep, struct rdg_user *user, const struct rdg_send *send)
 {
-	struct rdg_peer *peer = rdg_peer_lock(port->rn, &send->key, user);
+	struct rdg_peer *peer = rdg_peer_lock(ep->rn, &send->key, user);
 	int err;
 
 	if (IS_ERR(peer))
 		return PTR_ERR(peer);
 
 	/* A link that is up has passed the rules, and a new rule ends it. */
-	if (!rdg_peer_is_up(peer) && !peer->local && !rdg_acl_allows(port->rn, &send->key.remote))
+	if (!rdg_peer_is_up(peer) && !peer->local && !rdg_acl_allows(ep->rn, &send->key.remote))
 		err = -EPERM;
 	else
-		err = rdg_dest_enqueue(peer, port, send);
+		err = rdg_sendq_enqueue(peer, ep, send);
 
 	if (!err && send->msg) {
-		peer->ch.crowded |= send->more;
+		peer->ls.batching |= send->more;
 		if (peer->link)
 			rdg_peer_transmit(peer);
 		else
@@ -207,15 +207,15 @@ int rdg_failure_errno(enum rdg_failure failure)
 }
 
 /* Tell the socket, if there is one and it wants to know. */
-void rdg_msg_report(struct rdg_msg *msg, struct rdg_port *port, const struct rdg_addr *to,
+void rdg_msg_report(struct rdg_msg *msg, struct rdg_endpoint *ep, const struct rdg_addr *to,
 		    u16 dport, enum rdg_failure failure, enum rdg_fate fate)
 {
 	bool has_status = msg->op && msg->pin->notice && rdg_op_status(msg->op, failure);
 	int error = rdg_failures[failure].error;
 	struct rdg_notice *notice = msg->report;
-	struct sock *sk = port->sk;
+	struct sock *sk = ep->sk;
 
-	lockdep_assert_held(&port->lock);
+	lockdep_assert_held(&ep->lock);
 
 	if (!sk)
 		return;
@@ -231,15 +231,15 @@ void rdg_msg_report(struct rdg_msg *msg, struct rdg_port *port, const struct rdg
 }
 
 /*
- * The one way out of a socket's send buffer. It frees the dest with its last
+ * The one way out of a socket's send buffer. It frees the send queue with its last
  * msg, but leaves the msg itself, which may still have a number.
  */
 void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate fate)
 {
 	struct rdg_peer *peer = msg->flow->peer;
 	int error = rdg_failures[failure].error;
-	struct rdg_dest *dest = msg->dest;
-	struct rdg_port *port = dest->port;
+	struct rdg_sendq *sendq = msg->sendq;
+	struct rdg_endpoint *ep = sendq->ep;
 	u32 cost = rdg_cost(msg->len);
 	struct rdg_net *rn = peer->rn;
 	bool last;
@@ -254,30 +254,30 @@ void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate
 		trace_rdg_datagram_failed(peer, msg->flow->port, msg->len, error, fate);
 
 	list_del(&msg->node);
-	last = list_empty(&dest->msgs);
+	last = list_empty(&sendq->msgs);
 	peer->tx_cost -= cost;
-	peer->echo_cost -= port == rn->own[RDG_OWN_ECHO] ? cost : 0;
+	peer->echo_cost -= ep == rn->own[RDG_OWN_ECHO] ? cost : 0;
 	if (rdg_is_numbered(&msg->num))
 		peer->tx_unacked_cost -= cost;
 	else
 		msg->flow->unnumbered -= cost;
 
-	spin_lock(&port->lock);
+	spin_lock(&ep->lock);
 	if (last)
-		rb_erase(&dest->port_node, &port->dests);
-	rdg_msg_report(msg, port, &peer->key.remote, msg->flow->port, failure, fate);
-	rdg_share_refund(port, &dest->share, cost);
-	spin_unlock(&port->lock);
+		rb_erase(&sendq->ep_node, &ep->sendqs);
+	rdg_msg_report(msg, ep, &peer->key.remote, msg->flow->port, failure, fate);
+	rdg_sndbuf_uncharge(ep, &sendq->account, cost);
+	spin_unlock(&ep->lock);
 
 	if (msg->op)
 		rdg_op_settle(msg->op, failure);
 	else if (msg->pin)
 		rdg_msg_unpin(msg, true);
-	msg->dest = NULL;
+	msg->sendq = NULL;
 	if (last) {
-		list_del(&dest->peer_node);
-		rdg_port_put(port);
-		kfree(dest);
+		list_del(&sendq->peer_node);
+		rdg_endpoint_put(ep);
+		kfree(sendq);
 	}
 }
 

@@ -12,109 +12,109 @@
 
 #define RDG_ECHO_SNDBUF		SZ_1M
 
-static u32 rdg_port_sndbuf(const struct rdg_port *port)
+static u32 rdg_sndbuf_size(const struct rdg_endpoint *ep)
 {
-	return port->sk ? READ_ONCE(port->sk->sk_sndbuf) : RDG_ECHO_SNDBUF;
+	return ep->sk ? READ_ONCE(ep->sk->sk_sndbuf) : RDG_ECHO_SNDBUF;
 }
 
-bool rdg_port_tx_full(const struct rdg_port *port)
+bool rdg_sndbuf_is_full(const struct rdg_endpoint *ep)
 {
-	lockdep_assert_held(&port->lock);
+	lockdep_assert_held(&ep->lock);
 
-	return port->nr_dests >= RDG_RESERVED_DESTS && port->tx_cost >= rdg_port_sndbuf(port);
+	return ep->nr_dests >= RDG_RESERVED_DESTS && ep->tx_cost >= rdg_sndbuf_size(ep);
 }
 
-u32 rdg_share_limit(const struct rdg_port *port)
+u32 rdg_sndbuf_dest_limit(const struct rdg_endpoint *ep)
 {
-	u32 sndbuf = rdg_port_sndbuf(port);
+	u32 sndbuf = rdg_sndbuf_size(ep);
 
-	return port->tx_cost < sndbuf ? sndbuf / 4 * 3 : sndbuf / RDG_RESERVED_DESTS;
+	return ep->tx_cost < sndbuf ? sndbuf / 4 * 3 : sndbuf / RDG_RESERVED_DESTS;
 }
 
 /*
- * @share is NULL if the destination has none yet.
+ * @account is NULL if the destination has none yet.
  * Return: 0; -EAGAIN if the socket is full, -EBUSY if the destination is; or -ENOMEM.
  */
-int rdg_share_admit(struct rdg_port *port, struct rdg_share *share, const struct rdg_send *send)
+int rdg_sndbuf_admit(struct rdg_endpoint *ep, struct rdg_dest_account *account, const struct rdg_send *send)
 {
-	if (rdg_port_tx_full(port))
+	if (rdg_sndbuf_is_full(ep))
 		return -EAGAIN;
-	if (!share || share->cost < rdg_share_limit(port))
+	if (!account || account->cost < rdg_sndbuf_dest_limit(ep))
 		return 0;
 
-	if (send->notify && !share->cleared) {
-		share->cleared = kzalloc(sizeof(*share->cleared), GFP_ATOMIC);
-		if (!share->cleared)
+	if (send->notify && !account->cleared) {
+		account->cleared = kzalloc(sizeof(*account->cleared), GFP_ATOMIC);
+		if (!account->cleared)
 			return -ENOMEM;
-		share->cleared->type = RDG_DEST_EVENT;
-		share->cleared->addr = send->key.remote;
-		share->cleared->port = send->dport;
+		account->cleared->type = RDG_DEST_EVENT;
+		account->cleared->addr = send->key.remote;
+		account->cleared->port = send->dport;
 	}
-	list_move_tail(&share->refusing, &port->refusing);
-	port->tx_congested = true;
+	list_move_tail(&account->refusing, &ep->refusing);
+	ep->tx_congested = true;
 	return -EBUSY;
 }
 
-void rdg_share_charge(struct rdg_port *port, struct rdg_share *share, u32 cost)
+void rdg_sndbuf_charge(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost)
 {
-	lockdep_assert_held(&port->lock);
+	lockdep_assert_held(&ep->lock);
 
-	port->nr_dests += !share->cost;
-	share->cost += cost;
-	port->tx_cost += cost;
-	if (port->tx_congested) {
-		port->tx_congested = false;
-		if (port->sk)
-			port->sk->sk_write_space(port->sk);
+	ep->nr_dests += !account->cost;
+	account->cost += cost;
+	ep->tx_cost += cost;
+	if (ep->tx_congested) {
+		ep->tx_congested = false;
+		if (ep->sk)
+			ep->sk->sk_write_space(ep->sk);
 	}
 }
 
 /* Return: whether a sender that waits for this destination should try again. */
-static bool rdg_share_relieve(struct rdg_port *port, struct rdg_share *share, u32 level)
+static bool rdg_dest_relieve(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 level)
 {
-	if (list_empty(&share->refusing) || share->cost > level)
+	if (list_empty(&account->refusing) || account->cost > level)
 		return false;
 
-	list_del_init(&share->refusing);
-	port->tx_congested = false;
-	if (share->cleared && port->sk)
-		rdg_sock_notify(port->sk, share->cleared);
+	list_del_init(&account->refusing);
+	ep->tx_congested = false;
+	if (account->cleared && ep->sk)
+		rdg_sock_notify(ep->sk, account->cleared);
 	else
-		kfree(share->cleared);
-	share->cleared = NULL;
+		kfree(account->cleared);
+	account->cleared = NULL;
 	return true;
 }
 
 /* Likewise, for all that @settled, which had @cost, has made room for. */
-static bool rdg_port_relieve(struct rdg_port *port, struct rdg_share *settled, u32 cost)
+static bool rdg_sndbuf_relieve(struct rdg_endpoint *ep, struct rdg_dest_account *settled, u32 cost)
 {
-	u32 sndbuf = rdg_port_sndbuf(port), limit = rdg_share_limit(port);
-	bool any = rdg_share_relieve(port, settled, limit / 2);
-	struct rdg_share *share, *next;
+	u32 sndbuf = rdg_sndbuf_size(ep), limit = rdg_sndbuf_dest_limit(ep);
+	bool any = rdg_dest_relieve(ep, settled, limit / 2);
+	struct rdg_dest_account *account, *next;
 
 	/* When the buffer stops being full, every destination's limit rises. */
-	if (port->tx_cost < sndbuf && port->tx_cost + cost >= sndbuf)
-		list_for_each_entry_safe(share, next, &port->refusing, refusing)
-			any |= rdg_share_relieve(port, share, limit - 1);
+	if (ep->tx_cost < sndbuf && ep->tx_cost + cost >= sndbuf)
+		list_for_each_entry_safe(account, next, &ep->refusing, refusing)
+			any |= rdg_dest_relieve(ep, account, limit - 1);
 	return any;
 }
 
 /* An orphan retires with its last datagram. */
-void rdg_share_refund(struct rdg_port *port, struct rdg_share *share, u32 cost)
+void rdg_sndbuf_uncharge(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost)
 {
-	bool was_full = rdg_port_tx_full(port), wake;
+	bool was_full = rdg_sndbuf_is_full(ep), wake;
 
-	share->cost -= cost;
-	port->tx_cost -= cost;
-	port->nr_dests -= !share->cost;
-	wake = rdg_port_relieve(port, share, cost) || (was_full && !rdg_port_tx_full(port)) ||
-	       (port->closing && !port->nr_dests);
+	account->cost -= cost;
+	ep->tx_cost -= cost;
+	ep->nr_dests -= !account->cost;
+	wake = rdg_sndbuf_relieve(ep, account, cost) || (was_full && !rdg_sndbuf_is_full(ep)) ||
+	       (ep->closing && !ep->nr_dests);
 
-	if (port->sk && wake)
-		port->sk->sk_write_space(port->sk);
-	if (port->orphan) {
-		rdg_user_del_orphan(port->rn, port->user, cost);
-		if (!port->nr_dests)
-			rdg_port_retire(port);
+	if (ep->sk && wake)
+		ep->sk->sk_write_space(ep->sk);
+	if (ep->orphan) {
+		rdg_user_del_orphan(ep->rn, ep->user, cost);
+		if (!ep->nr_dests)
+			rdg_endpoint_retire(ep);
 	}
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A socket's send buffer, which its destinations share. All of it is under the port's lock. */
+/* A socket's send buffer, which its destinations share. All of it is under the endpoint's lock. */
 #ifndef _RDG_SHARE_H
 #define _RDG_SHARE_H
 
@@ -22,18 +22,18 @@ enum rdg_failure {
 };
 
 /* What one destination, a socket or a group, holds of the buffer. */
-struct rdg_share {
+struct rdg_dest_account {
 	u64			cost;
 	struct list_head	refusing;	/* in port->refusing */
 	struct rdg_notice	*cleared;	/* for when it stops refusing */
 };
 
-u32 rdg_share_limit(const struct rdg_port *port);
-int rdg_share_admit(struct rdg_port *port, struct rdg_share *share, const struct rdg_send *send);
-void rdg_share_charge(struct rdg_port *port, struct rdg_share *share, u32 cost);
-void rdg_share_refund(struct rdg_port *port, struct rdg_share *share, u32 cost);
+u32 rdg_sndbuf_dest_limit(const struct rdg_endpoint *ep);
+int rdg_sndbuf_admit(struct rdg_endpoint *ep, struct rdg_dest_account *account, const struct rdg_send *send);
+void rdg_sndbuf_charge(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost);
+void rdg_sndbuf_uncharge(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost);
 int rdg_failure_errno(enum rdg_failure failure);
-void rdg_msg_report(struct rdg_msg *msg, struct rdg_port *port, const struct rdg_addr *to,
+void rdg_msg_report(struct rdg_msg *msg, struct rdg_endpoint *ep, const struct rdg_addr *to,
 		    u16 dport, enum rdg_failure failure, enum rdg_fate fate);
 
 #endif /* _RDG_SHARE_H */

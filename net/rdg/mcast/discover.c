@@ -18,11 +18,11 @@ void rdg_stream_beacon(struct rdg_stream *stream)
 	packet = rdg_ud_buffer(group->ud);
 	if (!packet)
 		return;
-	rdg_group_stamp(group, &hdr, packet);
+	rdg_group_put_header(group, &hdr, packet);
 	rdg_ud_send(group->ud, RDG_GROUP_HDR);
 
 	/* A new stream's program is waiting for members, so a lost beacon is soon repeated. */
-	stream->beacon_gap = clamp(2 * stream->beacon_gap, HZ / 20UL, 1UL * RDG_GROUP_BEAT);
+	stream->beacon_gap = clamp(2 * stream->beacon_gap, HZ / 20UL, 1UL * RDG_GROUP_PERIOD);
 	stream->beacon_at = jiffies + stream->beacon_gap;
 	rdg_group_wake_at(group, stream->beacon_at);
 }
@@ -38,11 +38,11 @@ static bool rdg_announce_to(struct rdg_group *group, const struct rdg_stream *st
 		return true;
 	if (stream)
 		hdr = rdg_stream_hdr(stream, RDG_GROUP_BEACON);
-	err = rdg_group_post(group, to, &hdr, NULL, 0);
+	err = rdg_group_send(group, to, &hdr, NULL, 0);
 	return !err || err == -EPERM;
 }
 
-void rdg_group_sought(struct rdg_group *group, const struct rdg_addr *by)
+void rdg_group_answer_seek(struct rdg_group *group, const struct rdg_addr *by)
 {
 	struct rdg_stream *stream;
 	struct rb_node *next;
@@ -82,7 +82,7 @@ static void rdg_announce_to_siblings(struct rdg_group *group)
 		if (other->key.port == group->key.port &&
 		    !rdg_addr_cmp(&other->key.addr, &group->key.addr)) {
 			if (READ_ONCE(other->member))
-				rdg_group_sought(group, &other->key.local);
+				rdg_group_answer_seek(group, &other->key.local);
 			if (group->member && other != group &&
 			    !rdg_announce_to(group, NULL, &other->key.local))
 				group->siblings_due = true;
@@ -91,7 +91,7 @@ static void rdg_announce_to_siblings(struct rdg_group *group)
 	}
 }
 
-/* The member has no feed for some sender, whose beacon over a peer will not come again unasked. */
+/* The member has no rx stream for some sender, whose beacon over a peer will not come again unasked. */
 void rdg_group_missed(struct rdg_group *group)
 {
 	if (!group->missed)

@@ -57,11 +57,11 @@ void rdg_group_put(struct rdg_group *group)
 /* Have the work look at everything. */
 void rdg_group_kick(struct rdg_group *group)
 {
-	spin_lock_bh(&group->inbox_lock);
+	spin_lock_bh(&group->backlog_lock);
 	group->kicked = true;
 	if (!group->dead)
 		queue_work(rdg_link_wq, &group->work);
-	spin_unlock_bh(&group->inbox_lock);
+	spin_unlock_bh(&group->backlog_lock);
 }
 
 static void rdg_group_timer(struct timer_list *timer)
@@ -85,18 +85,18 @@ bool rdg_group_due(struct rdg_group *group, unsigned long when)
 }
 
 /* No event is lost, so a socket that reads none can begin no more admissions. */
-bool rdg_group_may_tell(struct rdg_port *port)
+bool rdg_group_may_tell(struct rdg_endpoint *ep)
 {
 	bool room;
 
-	spin_lock_bh(&port->lock);
-	room = port->sk && !port->closing && rdg_sock_hears_events(port->sk);
-	spin_unlock_bh(&port->lock);
+	spin_lock_bh(&ep->lock);
+	room = ep->sk && !ep->closing && rdg_sock_hears_events(ep->sk);
+	spin_unlock_bh(&ep->lock);
 	return room;
 }
 
-void rdg_group_tell(struct rdg_group *group, struct rdg_port *port, const struct rdg_addr *addr,
-		    u16 number, enum rdg_group_change change, enum rdg_failure failure)
+void rdg_group_notify(struct rdg_group *group, struct rdg_endpoint *ep, const struct rdg_addr *addr,
+		    u16 port, enum rdg_group_change change, enum rdg_failure failure)
 {
 	struct rdg_group_event event = {
 		.port	= group->key.port,
@@ -106,11 +106,11 @@ void rdg_group_tell(struct rdg_group *group, struct rdg_port *port, const struct
 
 	memcpy(event.group, &group->key.addr.ip, sizeof(event.group));
 	trace_rdg_group_change(&group->key, addr, change, event.error);
-	rdg_sock_group_event(port, addr, number, &event);
+	rdg_sock_group_event(ep, addr, port, &event);
 }
 
 /* The queue pair comes and goes with its device. Meanwhile the peers carry everything. */
-static void rdg_group_mind_ud(struct rdg_group *group, bool wanted)
+static void rdg_group_update_ud(struct rdg_group *group, bool wanted)
 {
 	bool receive = group->member;
 	struct rdg_ud *ud = group->ud;
@@ -124,7 +124,7 @@ static void rdg_group_mind_ud(struct rdg_group *group, bool wanted)
 		mutex_lock(&group->lock);
 	}
 	if (group->ud || !wanted || rdg_addr_is_loopback(&group->key.local) ||
-	    time_in_range_open(jiffies, group->ud_retry_at - RDG_GROUP_BEAT, group->ud_retry_at))
+	    time_in_range_open(jiffies, group->ud_retry_at - RDG_GROUP_PERIOD, group->ud_retry_at))
 		return;
 
 	mutex_unlock(&group->lock);
@@ -132,7 +132,7 @@ static void rdg_group_mind_ud(struct rdg_group *group, bool wanted)
 	mutex_lock(&group->lock);
 	group->ud = ud;
 	group->ud_receives = receive;
-	group->ud_retry_at = jiffies + RDG_GROUP_BEAT;
+	group->ud_retry_at = jiffies + RDG_GROUP_PERIOD;
 }
 
 static bool rdg_group_in_use(const struct rdg_group *group)
@@ -143,27 +143,27 @@ static bool rdg_group_in_use(const struct rdg_group *group)
 static void rdg_group_tick(struct rdg_group *group)
 {
 	struct rdg_stream *stream;
-	struct rdg_feed *feed;
+	struct rdg_rx_stream *rxs;
 	struct rb_node *next;
 
-	rdg_group_mind_ud(group, rdg_group_in_use(group));
+	rdg_group_update_ud(group, rdg_group_in_use(group));
 	rdg_group_announce(group);
-	for (next = rb_first(&group->feeds); (feed = rdg_feed_of(rdg_step(&next)));)
-		rdg_feed_run(feed);
+	for (next = rb_first(&group->rx_streams); (rxs = rdg_rx_stream_of(rdg_step(&next)));)
+		rdg_rx_stream_run(rxs);
 	for (next = rb_first(&group->streams); (stream = rdg_stream_of(rdg_step(&next)));) {
 		rdg_stream_beacon(stream);
 		rdg_stream_run(stream);
 	}
-	rdg_group_wake_at(group, jiffies + RDG_GROUP_BEAT);
+	rdg_group_wake_at(group, jiffies + RDG_GROUP_PERIOD);
 }
 
 static void rdg_group_unlink(struct rdg_group *group)
 {
 	struct rdg_net *rn = group->route.rn;
 
-	spin_lock_bh(&group->inbox_lock);
+	spin_lock_bh(&group->backlog_lock);
 	group->dead = true;
-	spin_unlock_bh(&group->inbox_lock);
+	spin_unlock_bh(&group->backlog_lock);
 
 	spin_lock_bh(&rn->lock);
 	rhashtable_remove_fast(&rn->groups, &group->hash, rdg_group_params);
@@ -171,8 +171,8 @@ static void rdg_group_unlink(struct rdg_group *group)
 	spin_unlock_bh(&rn->lock);
 
 	/* Whoever asked to join meanwhile is turned away. */
-	rdg_group_read_inbox(group);
-	rdg_group_mind_ud(group, false);
+	rdg_group_run_backlog(group);
+	rdg_group_update_ud(group, false);
 }
 
 /* Undo rdg_group_alloc(). */
@@ -193,13 +193,13 @@ static void rdg_group_work(struct work_struct *work)
 	struct rdg_group *group = container_of(work, struct rdg_group, work);
 	bool kicked;
 
-	spin_lock_bh(&group->inbox_lock);
+	spin_lock_bh(&group->backlog_lock);
 	kicked = group->kicked;
 	group->kicked = false;
-	spin_unlock_bh(&group->inbox_lock);
+	spin_unlock_bh(&group->backlog_lock);
 
 	mutex_lock(&group->lock);
-	rdg_group_read_inbox(group);
+	rdg_group_run_backlog(group);
 	if (kicked)
 		rdg_group_tick(group);
 	if (!rdg_group_in_use(group))
@@ -214,29 +214,29 @@ static void rdg_group_work(struct work_struct *work)
 	rdg_group_discard(group);
 }
 
-static struct rdg_group *rdg_group_alloc(struct rdg_port *port, const struct rdg_group_key *key)
+static struct rdg_group *rdg_group_alloc(struct rdg_endpoint *ep, const struct rdg_group_key *key)
 {
 	struct rdg_group *group = kzalloc(sizeof(*group), GFP_KERNEL);
-	struct rdg_net *rn = port->rn;
+	struct rdg_net *rn = ep->rn;
 
 	if (!group)
 		return ERR_PTR(-ENOMEM);
-	if (!rdg_user_add_group(rn, port->user)) {
+	if (!rdg_user_add_group(rn, ep->user)) {
 		kfree(group);
 		return ERR_PTR(-ENOBUFS);
 	}
 
 	group->key = *key;
-	group->route = (struct rdg_route) { rn, port->user, key->local };
+	group->route = (struct rdg_route) { rn, ep->user, key->local };
 	group->ud_retry_at = jiffies;
 	kref_init(&group->ref);
 	INIT_WORK(&group->work, rdg_group_work);
 	timer_setup(&group->timer, rdg_group_timer, 0);
-	spin_lock_init(&group->inbox_lock);
-	__skb_queue_head_init(&group->inbox);
+	spin_lock_init(&group->backlog_lock);
+	__skb_queue_head_init(&group->backlog);
 	mutex_init(&group->lock);
 	INIT_LIST_HEAD(&group->ready);
-	INIT_LIST_HEAD(&group->ready_feeds);
+	INIT_LIST_HEAD(&group->ready_rx);
 	rdg_count(rn, groups);
 	if (atomic_inc_return(&rn->nr_groups) <= rdg_cfg(rn, max_groups))
 		return group;
@@ -245,10 +245,10 @@ static struct rdg_group *rdg_group_alloc(struct rdg_port *port, const struct rdg
 }
 
 /* Return: the new group, locked; or -EEXIST, -ENOBUFS or -ENOMEM. */
-static struct rdg_group *rdg_group_create(struct rdg_port *port, const struct rdg_group_key *key)
+static struct rdg_group *rdg_group_create(struct rdg_endpoint *ep, const struct rdg_group_key *key)
 {
-	struct rdg_group *group = rdg_group_alloc(port, key);
-	struct rdg_net *rn = port->rn;
+	struct rdg_group *group = rdg_group_alloc(ep, key);
+	struct rdg_net *rn = ep->rn;
 	int err;
 
 	if (IS_ERR(group))
@@ -318,23 +318,23 @@ void rdg_group_unlock(struct rdg_group *group)
  * Find or create a group.
  * Return: the group, locked; or -ENOBUFS or -ENOMEM.
  */
-struct rdg_group *rdg_group_lock(struct rdg_port *port, const struct rdg_group_key *key)
+struct rdg_group *rdg_group_lock(struct rdg_endpoint *ep, const struct rdg_group_key *key)
 {
 	struct rdg_group *group;
 
 	do {
 		rcu_read_lock();
-		group = rdg_group_find(port->rn, key);
+		group = rdg_group_find(ep->rn, key);
 		if (group && !kref_get_unless_zero(&group->ref))
 			group = NULL;
 		rcu_read_unlock();
 		if (group && rdg_group_lock_live(group))
 			return group;
-		group = rdg_group_create(port, key);
+		group = rdg_group_create(ep, key);
 	} while (PTR_ERR(group) == -EEXIST);
 
 	if (PTR_ERR(group) == -ENOBUFS)
-		rdg_count(port->rn, group_limit);
+		rdg_count(ep->rn, group_limit);
 	return group;
 }
 

@@ -2,7 +2,7 @@
 /*
  * The objects of multicast. A group is one local address's part in one group
  * address and port. It has a stream for each socket that sends there, with the
- * members that the stream has admitted; and, if a socket has joined, a feed for
+ * members that the stream has admitted; and, if a socket has joined, an rx stream for
  * each stream that this socket hears.
  *
  * All of it runs in process context, under the group's mutex except where a
@@ -18,9 +18,9 @@
 #include "transport/ud.h"
 
 /* The period of beacons, and of whatever else is repeated until it works. */
-#define RDG_GROUP_BEAT		HZ
+#define RDG_GROUP_PERIOD		HZ
 
-/* A stream or a feed, in a tree by the stream's id. */
+/* A stream or an rx stream, in a tree by the stream's id. */
 struct rdg_keyed {
 	struct rb_node		node;
 	u64			id;
@@ -39,7 +39,7 @@ struct rdg_datagram {
 struct rdg_member {
 	struct rdg_addr		addr;
 	u64			node;
-	u32			ticket;
+	u32			join_id;
 	u64			acked;
 	u64			limit;		/* of the offset at which a datagram may begin */
 	u64			pushed;		/* later datagrams were not yet considered for it */
@@ -59,9 +59,9 @@ struct rdg_member {
 struct rdg_stream {
 	struct rdg_keyed	key;
 	struct rdg_group	*group;
-	struct rdg_port		*port;		/* referenced */
-	struct list_head	port_node;
-	struct rdg_share	share;		/* under the port's lock */
+	struct rdg_endpoint		*ep;		/* referenced */
+	struct list_head	ep_node;
+	struct rdg_dest_account	account;		/* under the endpoint's lock */
 	struct list_head	ready_node;	/* in group->ready */
 	bool			closing;	/* its socket has gone */
 
@@ -82,21 +82,21 @@ struct rdg_stream {
 	unsigned long		beacon_gap;
 };
 
-struct rdg_feed {
+struct rdg_rx_stream {
 	struct rdg_keyed	key;
 	struct rdg_group	*group;
-	struct list_head	ready_node;	/* in group->ready_feeds */
+	struct list_head	ready_node;	/* in group->ready_rx */
 	struct rdg_addr		source;
 	u16			sport;
 	u64			node;
-	u32			ticket;
+	u32			join_id;
 	bool			admitted;
 
 	u64			next;
 	u64			known;		/* all below it have been sent */
 	struct xarray		held;		/* by number: an skb, or the length of a pull */
 	u32			held_cost;
-	struct rdg_chain	parts;		/* of datagram @parts_seq */
+	struct rdg_skb_chain	parts;		/* of datagram @parts_seq */
 	u64			parts_seq;
 	u32			credit;
 	u32			unacked;	/* the cost delivered since the last ack */
@@ -121,9 +121,9 @@ struct rdg_group {
 	struct timer_list	timer;
 
 	/* Protects these, and the work from being queued once @dead. */
-	spinlock_t		inbox_lock;
-	struct sk_buff_head	inbox;
-	u32			inbox_bytes;
+	spinlock_t		backlog_lock;
+	struct sk_buff_head	backlog;
+	u32			backlog_bytes;
 	bool			kicked;
 	bool			dead;		/* written under both locks */
 
@@ -136,11 +136,11 @@ struct rdg_group {
 	u32			nr_streams;
 	struct list_head	ready;		/* streams that a message has stirred */
 
-	struct rdg_port		*member;	/* its socket outlasts this */
-	struct list_head	port_node;	/* under that port's lock */
-	struct rb_root		feeds;
-	u32			nr_feeds;
-	struct list_head	ready_feeds;
+	struct rdg_endpoint		*member;	/* its socket outlasts this */
+	struct list_head	ep_node;	/* under that endpoint's lock */
+	struct rb_root		rx_streams;
+	u32			nr_rx_streams;
+	struct list_head	ready_rx;
 	u32			held_cost;
 	u32			pull_bytes;
 	u64			announced;
@@ -150,7 +150,7 @@ struct rdg_group {
 };
 
 /* A message that has come in. @skb has its body, and a handler may take it. */
-struct rdg_letter {
+struct rdg_group_msg {
 	struct rdg_group_hdr	hdr;
 	struct rdg_addr		from;
 	u64			node;
@@ -163,9 +163,9 @@ static inline struct rdg_stream *rdg_stream_of(struct rb_node *node)
 	return rb_entry_safe(node, struct rdg_stream, key.node);
 }
 
-static inline struct rdg_feed *rdg_feed_of(struct rb_node *node)
+static inline struct rdg_rx_stream *rdg_rx_stream_of(struct rb_node *node)
 {
-	return rb_entry_safe(node, struct rdg_feed, key.node);
+	return rb_entry_safe(node, struct rdg_rx_stream, key.node);
 }
 
 /* Return the node at @next and move on, so that a walk may remove it. */
@@ -181,29 +181,29 @@ static inline struct rb_node *rdg_step(struct rb_node **next)
 /* group.c */
 struct rb_node *rdg_keyed_find(const struct rb_root *root, u64 id);
 bool rdg_keyed_add(struct rb_root *root, struct rdg_keyed *keyed);
-struct rdg_group *rdg_group_lock(struct rdg_port *port, const struct rdg_group_key *key);
+struct rdg_group *rdg_group_lock(struct rdg_endpoint *ep, const struct rdg_group_key *key);
 void rdg_group_unlock(struct rdg_group *group);
 struct rdg_group *rdg_group_next(struct rdg_net *rn, unsigned long *id);
 struct rdg_group *rdg_group_find(struct rdg_net *rn, const struct rdg_group_key *key);
 void rdg_group_put(struct rdg_group *group);
 void rdg_group_wake_at(struct rdg_group *group, unsigned long when);
 bool rdg_group_due(struct rdg_group *group, unsigned long when);
-bool rdg_group_may_tell(struct rdg_port *port);
-void rdg_group_tell(struct rdg_group *group, struct rdg_port *port, const struct rdg_addr *addr,
-		    u16 number, enum rdg_group_change change, enum rdg_failure failure);
+bool rdg_group_may_tell(struct rdg_endpoint *ep);
+void rdg_group_notify(struct rdg_group *group, struct rdg_endpoint *ep, const struct rdg_addr *addr,
+		    u16 port, enum rdg_group_change change, enum rdg_failure failure);
 
 /* post.c */
-void rdg_group_stamp(const struct rdg_group *group, struct rdg_group_hdr *hdr, void *wire);
-int rdg_group_post(struct rdg_group *group, const struct rdg_addr *to, struct rdg_group_hdr *hdr,
+void rdg_group_put_header(const struct rdg_group *group, struct rdg_group_hdr *hdr, void *wire);
+int rdg_group_send(struct rdg_group *group, const struct rdg_addr *to, struct rdg_group_hdr *hdr,
 		   const void *body, u32 len);
 u32 rdg_group_mtu(const struct rdg_group *group);
-void rdg_group_read_inbox(struct rdg_group *group);
+void rdg_group_run_backlog(struct rdg_group *group);
 
 /* discover.c */
 void rdg_stream_beacon(struct rdg_stream *stream);
 void rdg_group_announce(struct rdg_group *group);
 void rdg_group_missed(struct rdg_group *group);
-void rdg_group_sought(struct rdg_group *group, const struct rdg_addr *by);
+void rdg_group_answer_seek(struct rdg_group *group, const struct rdg_addr *by);
 
 /* stream.c */
 struct rdg_group_hdr rdg_stream_hdr(const struct rdg_stream *stream, enum rdg_group_type type);
@@ -213,27 +213,27 @@ void rdg_stream_abort(struct rdg_stream *stream, enum rdg_failure failure);
 
 /* member.c */
 bool rdg_member_is_direct(const struct rdg_stream *stream, const struct rdg_member *member);
-void rdg_member_input(struct rdg_group *group, const struct rdg_letter *letter);
+void rdg_member_input(struct rdg_group *group, const struct rdg_group_msg *gmsg);
 void rdg_member_remove(struct rdg_stream *stream, struct rdg_member *member,
 		       enum rdg_failure failure);
 void rdg_member_serve(struct rdg_stream *stream, struct rdg_member *member);
 unsigned long rdg_poll_delay(const struct rdg_stream *stream);
 
-/* feed.c */
-void rdg_feed_input(struct rdg_group *group, struct rdg_letter *letter);
-void rdg_feed_run(struct rdg_feed *feed);
+/* rx stream.c */
+void rdg_rx_stream_input(struct rdg_group *group, struct rdg_group_msg *gmsg);
+void rdg_rx_stream_run(struct rdg_rx_stream *rxs);
 
 /* order.c */
-void rdg_feed_data(struct rdg_feed *feed, struct rdg_letter *letter);
-void rdg_feed_learn(struct rdg_feed *feed, u64 known);
-bool rdg_feed_deliver(struct rdg_feed *feed);
-u32 rdg_feed_wants(struct rdg_feed *feed, u8 *bitmap);
-void rdg_feed_forget(struct rdg_feed *feed);
+void rdg_rx_stream_data(struct rdg_rx_stream *rxs, struct rdg_group_msg *gmsg);
+void rdg_rx_stream_learn(struct rdg_rx_stream *rxs, u64 known);
+bool rdg_rx_stream_deliver(struct rdg_rx_stream *rxs);
+u32 rdg_rx_stream_wants(struct rdg_rx_stream *rxs, u8 *bitmap);
+void rdg_rx_stream_forget(struct rdg_rx_stream *rxs);
 
-static inline void rdg_feed_ack_now(struct rdg_feed *feed)
+static inline void rdg_rx_stream_ack_now(struct rdg_rx_stream *rxs)
 {
-	feed->ack_owed = true;
-	feed->ack_at = jiffies;
+	rxs->ack_owed = true;
+	rxs->ack_at = jiffies;
 }
 
 #endif /* _RDG_GROUP_STATE_H */

@@ -22,12 +22,12 @@ static unsigned long rdg_member_index(const struct rdg_addr *addr)
 	return ntohl(rdg_addr_v4(addr));
 }
 
-static void rdg_member_tell(struct rdg_stream *stream, const struct rdg_member *member,
+static void rdg_member_notify(struct rdg_stream *stream, const struct rdg_member *member,
 			    enum rdg_group_change change, enum rdg_failure failure)
 {
 	struct rdg_group *group = stream->group;
 
-	rdg_group_tell(group, stream->port, &member->addr, group->key.port, change, failure);
+	rdg_group_notify(group, stream->ep, &member->addr, group->key.port, change, failure);
 }
 
 /* With a @failure it is dropped, and so is each datagram that it lacks. */
@@ -35,7 +35,7 @@ void rdg_member_remove(struct rdg_stream *stream, struct rdg_member *member,
 		       enum rdg_failure failure)
 {
 	struct rdg_group_hdr hdr = rdg_stream_hdr(stream, RDG_GROUP_END);
-	struct rdg_net *rn = stream->port->rn;
+	struct rdg_net *rn = stream->ep->rn;
 	struct rdg_datagram *dgram;
 	u64 seq;
 
@@ -43,36 +43,36 @@ void rdg_member_remove(struct rdg_stream *stream, struct rdg_member *member,
 		dgram = xa_load(&stream->datagrams, seq);
 		dgram->failure = dgram->failure ?: failure;
 	}
-	hdr.ticket = member->ticket;
+	hdr.join_id = member->join_id;
 	hdr.flags = failure ? RDG_GROUP_BROKEN : 0;
-	rdg_group_post(stream->group, &member->addr, &hdr, NULL, 0);
+	rdg_group_send(stream->group, &member->addr, &hdr, NULL, 0);
 
 	xa_erase(&stream->members, rdg_member_index(&member->addr));
 	WRITE_ONCE(stream->nr_members, stream->nr_members - 1);
 	rdg_uncount(rn, group_members);
 	if (failure)
 		rdg_count(rn, group_dropped);
-	rdg_member_tell(stream, member, failure ? RDG_GROUP_DROPPED : RDG_GROUP_LEFT, failure);
+	rdg_member_notify(stream, member, failure ? RDG_GROUP_DROPPED : RDG_GROUP_LEFT, failure);
 	kfree(member);
 }
 
 /* It is owed whatever has not yet left. A JOIN that cannot be taken will come again. */
-static void rdg_member_admit(struct rdg_stream *stream, const struct rdg_letter *join)
+static void rdg_member_admit(struct rdg_stream *stream, const struct rdg_group_msg *join)
 {
-	struct rdg_net *rn = stream->port->rn;
+	struct rdg_net *rn = stream->ep->rn;
 	struct rdg_member *member;
 
 	if (stream->nr_members >= RDG_MAX_MEMBERS) {
 		rdg_count(rn, group_limit);
 		return;
 	}
-	member = rdg_group_may_tell(stream->port) ? kmalloc(sizeof(*member), GFP_KERNEL) : NULL;
+	member = rdg_group_may_tell(stream->ep) ? kmalloc(sizeof(*member), GFP_KERNEL) : NULL;
 	if (!member)
 		return;
 	*member = (struct rdg_member) {
 		.addr		= join->from,
 		.node		= join->node,
-		.ticket		= join->hdr.ticket,
+		.join_id		= join->hdr.join_id,
 		.acked		= stream->sent,
 		.pushed		= stream->sent,
 		.limit		= rdg_stream_offset(stream, stream->sent) + RDG_GROUP_CREDIT,
@@ -90,7 +90,7 @@ static void rdg_member_admit(struct rdg_stream *stream, const struct rdg_letter 
 	WRITE_ONCE(stream->nr_members, stream->nr_members + 1);
 	rdg_count(rn, group_members);
 	rdg_count(rn, group_admitted);
-	rdg_member_tell(stream, member, RDG_GROUP_ADMITTED, RDG_DELIVERED);
+	rdg_member_notify(stream, member, RDG_GROUP_ADMITTED, RDG_DELIVERED);
 }
 
 static void rdg_member_advance(struct rdg_stream *stream, struct rdg_member *member, u64 acked)
@@ -107,7 +107,7 @@ static void rdg_member_advance(struct rdg_stream *stream, struct rdg_member *mem
 }
 
 static void rdg_member_ack(struct rdg_stream *stream, struct rdg_member *member,
-			   const struct rdg_letter *ack)
+			   const struct rdg_group_msg *ack)
 {
 	u32 i, bits = min_t(u64, 8 * ack->skb->len, stream->sent - member->acked);
 	u8 lacks[RDG_GROUP_WINDOW / 8];
@@ -127,36 +127,36 @@ static void rdg_member_ack(struct rdg_stream *stream, struct rdg_member *member,
 }
 
 /* A JOIN, an ACK or a LEAVE. */
-void rdg_member_input(struct rdg_group *group, const struct rdg_letter *letter)
+void rdg_member_input(struct rdg_group *group, const struct rdg_group_msg *gmsg)
 {
-	const struct rdg_group_hdr *hdr = &letter->hdr;
+	const struct rdg_group_hdr *hdr = &gmsg->hdr;
 	struct rdg_stream *stream = rdg_stream_of(rdg_keyed_find(&group->streams, hdr->stream));
 	struct rdg_group_hdr end = {
-		.type = RDG_GROUP_END, .stream = hdr->stream, .ticket = hdr->ticket,
+		.type = RDG_GROUP_END, .stream = hdr->stream, .join_id = hdr->join_id,
 	};
 	struct rdg_member *member = NULL;
 
 	if (stream) {
-		member = xa_load(&stream->members, rdg_member_index(&letter->from));
+		member = xa_load(&stream->members, rdg_member_index(&gmsg->from));
 		list_move_tail(&stream->ready_node, &group->ready);
 	}
-	if (!member || member->ticket != hdr->ticket) {
+	if (!member || member->join_id != hdr->join_id) {
 		if (hdr->type != RDG_GROUP_JOIN)
 			return;
 		/* Whoever had that address has lost its state, without a word. */
 		if (member)
 			rdg_member_remove(stream, member, RDG_FAIL_RESTARTED);
 		if (stream && !stream->closing)
-			rdg_member_admit(stream, letter);
+			rdg_member_admit(stream, gmsg);
 		else
-			rdg_group_post(group, &letter->from, &end, NULL, 0);
+			rdg_group_send(group, &gmsg->from, &end, NULL, 0);
 		return;
 	}
 
 	if (hdr->type != RDG_GROUP_JOIN && hdr->seq >= member->acked && hdr->seq <= stream->sent) {
 		rdg_member_advance(stream, member, hdr->seq);
 		if (hdr->type == RDG_GROUP_ACK)
-			rdg_member_ack(stream, member, letter);
+			rdg_member_ack(stream, member, gmsg);
 	}
 	if (hdr->type == RDG_GROUP_LEAVE)
 		rdg_member_remove(stream, member,
@@ -166,7 +166,7 @@ void rdg_member_input(struct rdg_group *group, const struct rdg_letter *letter)
 /* How long an ack may take before a poll asks for it. */
 unsigned long rdg_poll_delay(const struct rdg_stream *stream)
 {
-	return 4 * rdg_cfg_jiffies(stream->port->rn, ack_delay);
+	return 4 * rdg_cfg_jiffies(stream->ep->rn, ack_delay);
 }
 
 /* Return: the oldest datagram that waits for this member, and not just for others. */
@@ -201,11 +201,11 @@ static int rdg_member_poll(struct rdg_stream *stream, struct rdg_member *member)
 	if (!member->poll_due && !rdg_group_due(group, when))
 		return 0;
 
-	hdr.ticket = member->ticket;
+	hdr.join_id = member->join_id;
 	hdr.seq = member->acked;
 	hdr.value = stream->sent;
 	hdr.offset = member->polls + 1;
-	err = rdg_group_post(group, &member->addr, &hdr, NULL, 0);
+	err = rdg_group_send(group, &member->addr, &hdr, NULL, 0);
 	if (err)
 		return err;
 	member->polls++;
@@ -250,8 +250,8 @@ static int rdg_member_push(struct rdg_stream *stream, struct rdg_member *member)
 static bool rdg_member_is_overdue(struct rdg_stream *stream, const struct rdg_member *member)
 {
 	const struct rdg_datagram *dgram = rdg_member_holds_up(stream, member);
-	unsigned long silence = rdg_cfg_jiffies(stream->port->rn, group_timeout);
-	unsigned long patience = READ_ONCE(stream->port->timeout);
+	unsigned long silence = rdg_cfg_jiffies(stream->ep->rn, group_timeout);
+	unsigned long patience = READ_ONCE(stream->ep->timeout);
 	struct rdg_group *group = stream->group;
 
 	return rdg_group_due(group, member->heard_at + silence) ||

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Messages on their way out and in. Those that come in wait in the inbox for the group's work. */
+/* Messages on their way out and in. Those that come in wait in the backlog for the group's work. */
 
 #include <trace/events/rdg.h>
 
@@ -7,20 +7,20 @@
 #include "internal.h"
 
 /* Multicast may fill a quarter of this, so that it cannot shut out its own repair. */
-#define RDG_INBOX_MAX	SZ_16M
+#define RDG_BACKLOG_MAX	SZ_16M
 
-struct rdg_inbox_cb {
+struct rdg_backlog_cb {
 	u64	node;
 	bool	multicast;
 };
 
-static struct rdg_inbox_cb *rdg_inbox_cb(struct sk_buff *skb)
+static struct rdg_backlog_cb *rdg_backlog_cb(struct sk_buff *skb)
 {
-	return (struct rdg_inbox_cb *)skb->cb;
+	return (struct rdg_backlog_cb *)skb->cb;
 }
 
 /* Complete @hdr, and write it out. */
-void rdg_group_stamp(const struct rdg_group *group, struct rdg_group_hdr *hdr, void *wire)
+void rdg_group_put_header(const struct rdg_group *group, struct rdg_group_hdr *hdr, void *wire)
 {
 	hdr->group = rdg_addr_v4(&group->key.addr);
 	hdr->port = group->key.port;
@@ -29,13 +29,13 @@ void rdg_group_stamp(const struct rdg_group *group, struct rdg_group_hdr *hdr, v
 }
 
 /* Send a short message over a peer. Return: as rdg_service_post(). */
-int rdg_group_post(struct rdg_group *group, const struct rdg_addr *to, struct rdg_group_hdr *hdr,
+int rdg_group_send(struct rdg_group *group, const struct rdg_addr *to, struct rdg_group_hdr *hdr,
 		   const void *body, u32 len)
 {
 	struct rdg_msg *msg = rdg_msg_alloc(RDG_GROUP_HDR + len, GFP_KERNEL);
 
 	if (msg) {
-		rdg_group_stamp(group, hdr, rdg_msg_head(msg));
+		rdg_group_put_header(group, hdr, rdg_msg_head(msg));
 		if (len)
 			memcpy(rdg_msg_head(msg) + RDG_GROUP_HDR, body, len);
 		trace_rdg_group_tx(&group->key, to, hdr);
@@ -50,39 +50,39 @@ u32 rdg_group_mtu(const struct rdg_group *group)
 	return group->ud ? max(rdg_ud_mtu(group->ud), 0) : 0;
 }
 
-static int rdg_letter_parse(struct rdg_letter *letter, const void *data, u32 len, bool multicast)
+static int rdg_group_msg_parse(struct rdg_group_msg *gmsg, const void *data, u32 len, bool multicast)
 {
 	if (len < RDG_GROUP_HDR ||
-	    rdg_group_parse(&letter->hdr, data, len - RDG_GROUP_HDR, multicast))
+	    rdg_group_parse(&gmsg->hdr, data, len - RDG_GROUP_HDR, multicast))
 		return -EPROTO;
-	letter->from = rdg_addr_from_v4(letter->hdr.source);
-	letter->multicast = multicast;
+	gmsg->from = rdg_addr_from_v4(gmsg->hdr.source);
+	gmsg->multicast = multicast;
 	return 0;
 }
 
 /* It takes @skb over, which may be NULL. */
-static bool rdg_inbox_add(struct rdg_group *group, struct sk_buff *skb, u64 node, bool multicast)
+static bool rdg_backlog_add(struct rdg_group *group, struct sk_buff *skb, u64 node, bool multicast)
 {
 	bool taken;
 
-	spin_lock_bh(&group->inbox_lock);
-	taken = skb && !group->dead && group->inbox_bytes < RDG_INBOX_MAX / (multicast ? 4 : 1);
+	spin_lock_bh(&group->backlog_lock);
+	taken = skb && !group->dead && group->backlog_bytes < RDG_BACKLOG_MAX / (multicast ? 4 : 1);
 	if (taken) {
-		*rdg_inbox_cb(skb) = (struct rdg_inbox_cb) { node, multicast };
-		__skb_queue_tail(&group->inbox, skb);
-		group->inbox_bytes += skb->truesize;
+		*rdg_backlog_cb(skb) = (struct rdg_backlog_cb) { node, multicast };
+		__skb_queue_tail(&group->backlog, skb);
+		group->backlog_bytes += skb->truesize;
 		queue_work(rdg_link_wq, &group->work);
 	} else if (!group->dead) {
 		rdg_count(group->route.rn, group_rx_overflow);
 	}
-	spin_unlock_bh(&group->inbox_lock);
+	spin_unlock_bh(&group->backlog_lock);
 	if (!taken)
 		kfree_skb(skb);
 	return taken;
 }
 
 /* The stream went with its group. Unanswered, the member would go on asking. */
-static struct rdg_msg *rdg_join_turn_away(const struct rdg_group_hdr *join, __be32 local)
+static struct rdg_msg *rdg_join_reject(const struct rdg_group_hdr *join, __be32 local)
 {
 	struct rdg_msg *msg = rdg_msg_alloc(RDG_GROUP_HDR, GFP_ATOMIC | __GFP_NOWARN);
 	struct rdg_group_hdr end = *join;
@@ -101,7 +101,7 @@ int rdg_group_input(struct rdg_net *rn, const struct rdg_peer_key *key, u64 node
 		    struct sk_buff *skb, struct rdg_msg **answer)
 {
 	struct rdg_group_key which = { .local = key->local };
-	struct rdg_letter letter;
+	struct rdg_group_msg gmsg;
 	struct rdg_group *group;
 	bool taken = false, live;
 
@@ -109,19 +109,19 @@ int rdg_group_input(struct rdg_net *rn, const struct rdg_peer_key *key, u64 node
 		kfree_skb(skb);
 		return RDG_REFUSE_OVERRUN;
 	}
-	if (rdg_letter_parse(&letter, skb->data, skb->len, false) ||
-	    rdg_addr_cmp(&letter.from, &key->remote)) {
+	if (rdg_group_msg_parse(&gmsg, skb->data, skb->len, false) ||
+	    rdg_addr_cmp(&gmsg.from, &key->remote)) {
 		rdg_count(rn, group_rx_invalid);
 		kfree_skb(skb);
 		return RDG_REFUSE_NO_PORT;
 	}
 
-	which.addr = rdg_addr_from_v4(letter.hdr.group);
-	which.port = letter.hdr.port;
+	which.addr = rdg_addr_from_v4(gmsg.hdr.group);
+	which.port = gmsg.hdr.port;
 	rcu_read_lock();
 	group = rdg_group_find(rn, &which);
 	if (group)
-		taken = rdg_inbox_add(group, skb, node, false);
+		taken = rdg_backlog_add(group, skb, node, false);
 	else
 		consume_skb(skb);
 	live = group && !READ_ONCE(group->dead);
@@ -132,27 +132,27 @@ int rdg_group_input(struct rdg_net *rn, const struct rdg_peer_key *key, u64 node
 		return RDG_REFUSE_OVERRUN;
 
 	/* Discovery asks every node, so having no such group is no fault. */
-	if (letter.hdr.type == RDG_GROUP_JOIN)
-		*answer = rdg_join_turn_away(&letter.hdr, rdg_addr_v4(&key->local));
+	if (gmsg.hdr.type == RDG_GROUP_JOIN)
+		*answer = rdg_join_reject(&gmsg.hdr, rdg_addr_v4(&key->local));
 	return 0;
 }
 
 void rdg_group_heard(struct rdg_group *group, __be32 source, const void *data, u32 len)
 {
 	struct rdg_net *rn = group->route.rn;
-	struct rdg_letter letter;
+	struct rdg_group_msg gmsg;
 	struct sk_buff *skb;
 
-	if (rdg_letter_parse(&letter, data, len, true) || (source && source != letter.hdr.source)) {
+	if (rdg_group_msg_parse(&gmsg, data, len, true) || (source && source != gmsg.hdr.source)) {
 		rdg_count(rn, group_rx_invalid);
 		return;
 	}
 	/* Every port of the address comes here, and so may our own packets. */
-	if (letter.hdr.port != group->key.port ||
-	    letter.hdr.group != rdg_addr_v4(&group->key.addr) ||
-	    !rdg_addr_cmp(&letter.from, &group->key.local))
+	if (gmsg.hdr.port != group->key.port ||
+	    gmsg.hdr.group != rdg_addr_v4(&group->key.addr) ||
+	    !rdg_addr_cmp(&gmsg.from, &group->key.local))
 		return;
-	if (!rdg_acl_allows(rn, &letter.from)) {
+	if (!rdg_acl_allows(rn, &gmsg.from)) {
 		rdg_count(rn, group_rx_denied);
 		return;
 	}
@@ -161,48 +161,48 @@ void rdg_group_heard(struct rdg_group *group, __be32 source, const void *data, u
 	skb = alloc_skb(len, GFP_ATOMIC | __GFP_NOWARN);
 	if (skb)
 		skb_put_data(skb, data, len);
-	rdg_inbox_add(group, skb, 0, true);
+	rdg_backlog_add(group, skb, 0, true);
 }
 
-static void rdg_letter_dispatch(struct rdg_group *group, struct rdg_letter *letter)
+static void rdg_group_dispatch(struct rdg_group *group, struct rdg_group_msg *gmsg)
 {
-	trace_rdg_group_rx(&group->key, &letter->from, &letter->hdr);
-	if (letter->hdr.type < RDG_GROUP_SEEK)
-		rdg_feed_input(group, letter);
-	else if (letter->hdr.type == RDG_GROUP_SEEK)
-		rdg_group_sought(group, &letter->from);
+	trace_rdg_group_rx(&group->key, &gmsg->from, &gmsg->hdr);
+	if (gmsg->hdr.type < RDG_GROUP_SEEK)
+		rdg_rx_stream_input(group, gmsg);
+	else if (gmsg->hdr.type == RDG_GROUP_SEEK)
+		rdg_group_answer_seek(group, &gmsg->from);
 	else
-		rdg_member_input(group, letter);
+		rdg_member_input(group, gmsg);
 }
 
 /* Answers wait for the end of the batch, where one serves for many. */
-void rdg_group_read_inbox(struct rdg_group *group)
+void rdg_group_run_backlog(struct rdg_group *group)
 {
 	struct sk_buff_head batch;
-	struct rdg_letter letter;
+	struct rdg_group_msg gmsg;
 	u32 bytes;
 
 	__skb_queue_head_init(&batch);
-	spin_lock_bh(&group->inbox_lock);
-	skb_queue_splice_init(&group->inbox, &batch);
-	bytes = group->inbox_bytes;
-	spin_unlock_bh(&group->inbox_lock);
+	spin_lock_bh(&group->backlog_lock);
+	skb_queue_splice_init(&group->backlog, &batch);
+	bytes = group->backlog_bytes;
+	spin_unlock_bh(&group->backlog_lock);
 
-	while ((letter.skb = __skb_dequeue(&batch))) {
-		rdg_letter_parse(&letter, letter.skb->data, letter.skb->len,
-				 rdg_inbox_cb(letter.skb)->multicast);
-		letter.node = rdg_inbox_cb(letter.skb)->node;
-		__skb_pull(letter.skb, RDG_GROUP_HDR);
-		rdg_letter_dispatch(group, &letter);
-		consume_skb(letter.skb);
+	while ((gmsg.skb = __skb_dequeue(&batch))) {
+		rdg_group_msg_parse(&gmsg, gmsg.skb->data, gmsg.skb->len,
+				 rdg_backlog_cb(gmsg.skb)->multicast);
+		gmsg.node = rdg_backlog_cb(gmsg.skb)->node;
+		__skb_pull(gmsg.skb, RDG_GROUP_HDR);
+		rdg_group_dispatch(group, &gmsg);
+		consume_skb(gmsg.skb);
 		cond_resched();
 	}
-	spin_lock_bh(&group->inbox_lock);
-	group->inbox_bytes -= bytes;
-	spin_unlock_bh(&group->inbox_lock);
+	spin_lock_bh(&group->backlog_lock);
+	group->backlog_bytes -= bytes;
+	spin_unlock_bh(&group->backlog_lock);
 
-	while (!list_empty(&group->ready_feeds))
-		rdg_feed_run(list_first_entry(&group->ready_feeds, struct rdg_feed, ready_node));
+	while (!list_empty(&group->ready_rx))
+		rdg_rx_stream_run(list_first_entry(&group->ready_rx, struct rdg_rx_stream, ready_node));
 	while (!list_empty(&group->ready))
 		rdg_stream_run(list_first_entry(&group->ready, struct rdg_stream, ready_node));
 }

@@ -7,7 +7,7 @@
 
 #include "wire.h"
 
-static_assert(RDG_GROUP_HDR == 56 && RDG_GROUP_HDR <= RDG_SERVICE_EXTRA);
+static_assert(RDG_GROUP_HDR == 56 && RDG_GROUP_HDR <= RDG_PORT0_EXTRA);
 
 void rdg_group_build(struct rdg_wire_group *wire, const struct rdg_group_hdr *hdr)
 {
@@ -23,7 +23,7 @@ void rdg_group_build(struct rdg_wire_group *wire, const struct rdg_group_hdr *hd
 		.value	= cpu_to_be64(hdr->value),
 		.offset	= cpu_to_be32(hdr->offset),
 		.length	= cpu_to_be32(hdr->length),
-		.ticket	= cpu_to_be32(hdr->ticket),
+		.join_id	= cpu_to_be32(hdr->join_id),
 		.sport	= cpu_to_be16(hdr->sport),
 	};
 }
@@ -72,7 +72,7 @@ int rdg_group_parse(struct rdg_group_hdr *hdr, const struct rdg_wire_group *wire
 		.value	= be64_to_cpu(wire->value),
 		.offset	= be32_to_cpu(wire->offset),
 		.length	= be32_to_cpu(wire->length),
-		.ticket	= be32_to_cpu(wire->ticket),
+		.join_id	= be32_to_cpu(wire->join_id),
 		.sport	= be16_to_cpu(wire->sport),
 	};
 	return be32_to_cpu(wire->magic) == RDG_GROUP_MAGIC && hdr->seq < RDG_GROUP_SEQ_MAX &&

@@ -1,21 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Putting a feed's datagrams together and in order, whichever way each one comes. */
+/* Putting an rx stream's datagrams together and in order, whichever way each one comes. */
 
 #include "internal.h"
 
-/* What credit allows a feed to hold; and what a group may hold, and be pulling, at once. */
+/* What credit allows an rx stream to hold; and what a group may hold, and be pulling, at once. */
 #define RDG_HELD_MAX	(RDG_GROUP_CREDIT + rdg_cost(RDG_MAX_DATAGRAM))
 #define RDG_ALL_HELD_MAX SZ_16M
 #define RDG_PULLS_MAX	SZ_16M
 
-/* It may outlast its feed, so it names that and does not point to it. */
+/* It may outlast its rx stream, so it names that and does not point to it. */
 struct rdg_pull {
 	struct rdg_notice	status;
 	struct rdg_group	*group;		/* referenced */
 	struct rdg_msg		*buffer;
 	u64			stream;
 	u64			seq;
-	u32			ticket;
+	u32			join_id;
 };
 
 static u32 rdg_held_cost(void *entry)
@@ -23,69 +23,69 @@ static u32 rdg_held_cost(void *entry)
 	return rdg_cost(xa_is_value(entry) ? xa_to_value(entry) : ((struct sk_buff *)entry)->len);
 }
 
-static void rdg_feed_charge(struct rdg_feed *feed, s32 cost)
+static void rdg_rx_stream_charge(struct rdg_rx_stream *rxs, s32 cost)
 {
-	feed->held_cost += cost;
-	feed->group->held_cost += cost;
+	rxs->held_cost += cost;
+	rxs->group->held_cost += cost;
 }
 
-static void *rdg_feed_take(struct rdg_feed *feed, u64 seq)
+static void *rdg_rx_stream_take(struct rdg_rx_stream *rxs, u64 seq)
 {
-	void *entry = xa_erase(&feed->held, seq);
+	void *entry = xa_erase(&rxs->held, seq);
 
 	if (entry)
-		rdg_feed_charge(feed, -rdg_held_cost(entry));
+		rdg_rx_stream_charge(rxs, -rdg_held_cost(entry));
 	return entry;
 }
 
 /* A pull's place may be taken by the datagram itself. What is not held is asked for again. */
-static bool rdg_feed_hold(struct rdg_feed *feed, u64 seq, void *entry)
+static bool rdg_rx_stream_hold(struct rdg_rx_stream *rxs, u64 seq, void *entry)
 {
 	/* It goes to the socket with this batch, so it is never refused for others' sake. */
-	bool due = seq == feed->next && feed->credit && !xa_is_value(entry);
+	bool due = seq == rxs->next && rxs->credit && !xa_is_value(entry);
 
-	rdg_feed_take(feed, seq);
-	if (feed->held_cost + rdg_held_cost(entry) > RDG_HELD_MAX ||
-	    (!due && feed->group->held_cost >= RDG_ALL_HELD_MAX) ||
-	    xa_insert(&feed->held, seq, entry, GFP_KERNEL))
+	rdg_rx_stream_take(rxs, seq);
+	if (rxs->held_cost + rdg_held_cost(entry) > RDG_HELD_MAX ||
+	    (!due && rxs->group->held_cost >= RDG_ALL_HELD_MAX) ||
+	    xa_insert(&rxs->held, seq, entry, GFP_KERNEL))
 		return false;
-	rdg_feed_charge(feed, rdg_held_cost(entry));
+	rdg_rx_stream_charge(rxs, rdg_held_cost(entry));
 	return true;
 }
 
 /* All below @known have been sent. Any that is news to us is missing. */
-void rdg_feed_learn(struct rdg_feed *feed, u64 known)
+void rdg_rx_stream_learn(struct rdg_rx_stream *rxs, u64 known)
 {
-	known = min(known, feed->next + RDG_GROUP_WINDOW);
-	if (known <= feed->known)
+	known = min(known, rxs->next + RDG_GROUP_WINDOW);
+	if (known <= rxs->known)
 		return;
-	feed->known = known;
-	rdg_feed_ack_now(feed);
+	rxs->known = known;
+	rdg_rx_stream_ack_now(rxs);
 }
 
-static void rdg_feed_drop_parts(struct rdg_feed *feed)
+static void rdg_rx_stream_drop_parts(struct rdg_rx_stream *rxs)
 {
-	consume_skb(feed->parts.head);
-	feed->parts.head = NULL;
+	consume_skb(rxs->parts.head);
+	rxs->parts.head = NULL;
 }
 
 /* Parts leave back to back, so one out of turn spoils its datagram. Return: a whole one. */
-static struct sk_buff *rdg_feed_assemble(struct rdg_feed *feed, struct rdg_letter *part)
+static struct sk_buff *rdg_rx_stream_assemble(struct rdg_rx_stream *rxs, struct rdg_group_msg *part)
 {
 	const struct rdg_group_hdr *hdr = &part->hdr;
 	struct sk_buff *skb = part->skb;
 
 	if (skb->len != hdr->length) {
 		if (!hdr->offset)
-			rdg_feed_drop_parts(feed);
-		else if (!feed->parts.head || feed->parts_seq != hdr->seq ||
-			 feed->parts.head->len != hdr->offset)
+			rdg_rx_stream_drop_parts(rxs);
+		else if (!rxs->parts.head || rxs->parts_seq != hdr->seq ||
+			 rxs->parts.head->len != hdr->offset)
 			return NULL;
-		feed->parts_seq = hdr->seq;
-		rdg_chain_add(&feed->parts, skb);
-		skb = feed->parts.head->len == hdr->length ? feed->parts.head : NULL;
+		rxs->parts_seq = hdr->seq;
+		rdg_skb_chain_add(&rxs->parts, skb);
+		skb = rxs->parts.head->len == hdr->length ? rxs->parts.head : NULL;
 		if (skb)
-			feed->parts.head = NULL;
+			rxs->parts.head = NULL;
 	}
 	part->skb = NULL;
 	return skb;
@@ -99,9 +99,9 @@ static void rdg_pull_free(struct rdg_pull *pull)
 	kfree(pull);
 }
 
-static bool rdg_feed_pull(struct rdg_feed *feed, const struct rdg_group_hdr *hdr)
+static bool rdg_rx_stream_pull(struct rdg_rx_stream *rxs, const struct rdg_group_hdr *hdr)
 {
-	struct rdg_group *group = feed->group;
+	struct rdg_group *group = rxs->group;
 	struct rdg_pull *pull;
 
 	if (!hdr->value || group->pull_bytes >= RDG_PULLS_MAX)
@@ -111,19 +111,19 @@ static bool rdg_feed_pull(struct rdg_feed *feed, const struct rdg_group_hdr *hdr
 		return false;
 	kref_get(&group->ref);
 	pull->group = group;
-	pull->stream = feed->key.id;
-	pull->ticket = feed->ticket;
+	pull->stream = rxs->key.id;
+	pull->join_id = rxs->join_id;
 	pull->seq = hdr->seq;
 	/* Nothing proves that the other end has written every byte. */
 	pull->buffer = rdg_msg_alloc(hdr->length, GFP_KERNEL | __GFP_ZERO | __GFP_NOWARN);
 
-	if (pull->buffer && rdg_feed_hold(feed, hdr->seq, xa_mk_value(hdr->length))) {
-		if (!rdg_service_pull(&group->route, &feed->source, hdr->value, pull->buffer,
+	if (pull->buffer && rdg_rx_stream_hold(rxs, hdr->seq, xa_mk_value(hdr->length))) {
+		if (!rdg_service_pull(&group->route, &rxs->source, hdr->value, pull->buffer,
 				      &pull->status)) {
 			group->pull_bytes += hdr->length;
 			return true;
 		}
-		rdg_feed_take(feed, hdr->seq);
+		rdg_rx_stream_take(rxs, hdr->seq);
 	}
 	rdg_pull_free(pull);
 	return false;
@@ -134,90 +134,90 @@ void rdg_group_pulled(struct rdg_notice *status)
 {
 	struct rdg_pull *pull = container_of(status, struct rdg_pull, status);
 	struct rdg_group *group = pull->group;
-	struct rdg_feed *feed;
+	struct rdg_rx_stream *rxs;
 	struct sk_buff *skb;
 
 	mutex_lock(&group->lock);
 	group->pull_bytes -= rdg_msg_len(pull->buffer);
-	feed = rdg_feed_of(rdg_keyed_find(&group->feeds, pull->stream));
-	if (feed && feed->ticket == pull->ticket && xa_is_value(xa_load(&feed->held, pull->seq))) {
-		rdg_feed_take(feed, pull->seq);
+	rxs = rdg_rx_stream_of(rdg_keyed_find(&group->rx_streams, pull->stream));
+	if (rxs && rxs->join_id == pull->join_id && xa_is_value(xa_load(&rxs->held, pull->seq))) {
+		rdg_rx_stream_take(rxs, pull->seq);
 		skb = status->status.status ? NULL : rdg_msg_to_skb(pull->buffer);
-		if (skb && rdg_feed_hold(feed, pull->seq, skb)) {
+		if (skb && rdg_rx_stream_hold(rxs, pull->seq, skb)) {
 			rdg_count(group->route.rn, group_rx_pulls);
 		} else {
 			kfree_skb(skb);
-			rdg_feed_ack_now(feed);
+			rdg_rx_stream_ack_now(rxs);
 		}
-		rdg_feed_run(feed);
+		rdg_rx_stream_run(rxs);
 	}
 	mutex_unlock(&group->lock);
 	rdg_pull_free(pull);
 }
 
 /* A DATA or a PULL. */
-void rdg_feed_data(struct rdg_feed *feed, struct rdg_letter *letter)
+void rdg_rx_stream_data(struct rdg_rx_stream *rxs, struct rdg_group_msg *gmsg)
 {
-	const struct rdg_group_hdr *hdr = &letter->hdr;
+	const struct rdg_group_hdr *hdr = &gmsg->hdr;
 	struct sk_buff *skb;
 	void *entry;
 
 	/* This also catches those that are delivered already. */
-	if (hdr->seq - feed->next >= RDG_GROUP_WINDOW)
+	if (hdr->seq - rxs->next >= RDG_GROUP_WINDOW)
 		return;
-	rdg_feed_learn(feed, hdr->seq);
-	entry = xa_load(&feed->held, hdr->seq);
+	rdg_rx_stream_learn(rxs, hdr->seq);
+	entry = xa_load(&rxs->held, hdr->seq);
 	if (entry && (!xa_is_value(entry) || hdr->type == RDG_GROUP_PULL))
 		return;
 
 	if (hdr->type == RDG_GROUP_PULL) {
-		if (!rdg_feed_pull(feed, hdr))
-			rdg_feed_ack_now(feed);
+		if (!rdg_rx_stream_pull(rxs, hdr))
+			rdg_rx_stream_ack_now(rxs);
 	} else {
-		skb = rdg_feed_assemble(feed, letter);
+		skb = rdg_rx_stream_assemble(rxs, gmsg);
 		if (!skb)
 			return;
-		if (!rdg_feed_hold(feed, hdr->seq, skb))
+		if (!rdg_rx_stream_hold(rxs, hdr->seq, skb))
 			kfree_skb(skb);
 	}
-	feed->known = max(feed->known, hdr->seq + 1);
+	rxs->known = max(rxs->known, hdr->seq + 1);
 }
 
 /* Queue what is next in order, and has credit. Return: false if the socket will not have it. */
-bool rdg_feed_deliver(struct rdg_feed *feed)
+bool rdg_rx_stream_deliver(struct rdg_rx_stream *rxs)
 {
-	struct rdg_group *group = feed->group;
+	struct rdg_group *group = rxs->group;
 	struct sk_buff *skb;
 	u32 cost;
 
-	while (feed->credit && (skb = xa_load(&feed->held, feed->next)) && !xa_is_value(skb)) {
-		cost = rdg_held_cost(rdg_feed_take(feed, feed->next));
+	while (rxs->credit && (skb = xa_load(&rxs->held, rxs->next)) && !xa_is_value(skb)) {
+		cost = rdg_held_cost(rdg_rx_stream_take(rxs, rxs->next));
 		*rdg_skb_cb(skb) = (struct rdg_skb_cb) {
-			.from	= feed->source,
-			.port	= feed->sport,
+			.from	= rxs->source,
+			.port	= rxs->sport,
 			.to	= group->key.addr.ip,
-			.node	= feed->node,
+			.node	= rxs->node,
 		};
-		if (!rdg_port_deliver(group->member, skb)) {
+		if (!rdg_endpoint_deliver(group->member, skb)) {
 			kfree_skb(skb);
 			return false;
 		}
-		feed->next++;
-		feed->credit -= min(cost, feed->credit);
-		feed->unacked += cost;
+		rxs->next++;
+		rxs->credit -= min(cost, rxs->credit);
+		rxs->unacked += cost;
 		rdg_count(group->route.rn, group_rx_datagrams);
 	}
 	return true;
 }
 
 /* Set a bit for each missing datagram, from the next on. Return: the bytes used. */
-u32 rdg_feed_wants(struct rdg_feed *feed, u8 *bitmap)
+u32 rdg_rx_stream_wants(struct rdg_rx_stream *rxs, u8 *bitmap)
 {
 	u32 i, len = 0;
 
 	memset(bitmap, 0, RDG_GROUP_WINDOW / 8);
-	for (i = 0; i < RDG_GROUP_WINDOW && feed->next + i < feed->known; i++) {
-		if (xa_load(&feed->held, feed->next + i))
+	for (i = 0; i < RDG_GROUP_WINDOW && rxs->next + i < rxs->known; i++) {
+		if (xa_load(&rxs->held, rxs->next + i))
 			continue;
 		bitmap[i / 8] |= BIT(i % 8);
 		len = i / 8 + 1;
@@ -225,15 +225,15 @@ u32 rdg_feed_wants(struct rdg_feed *feed, u8 *bitmap)
 	return len;
 }
 
-void rdg_feed_forget(struct rdg_feed *feed)
+void rdg_rx_stream_forget(struct rdg_rx_stream *rxs)
 {
 	unsigned long seq;
 	void *entry;
 
-	xa_for_each(&feed->held, seq, entry)
+	xa_for_each(&rxs->held, seq, entry)
 		if (!xa_is_value(entry))
 			consume_skb(entry);
-	xa_destroy(&feed->held);
-	rdg_feed_charge(feed, -feed->held_cost);
-	rdg_feed_drop_parts(feed);
+	xa_destroy(&rxs->held);
+	rdg_rx_stream_charge(rxs, -rxs->held_cost);
+	rdg_rx_stream_drop_parts(rxs);
 }

@@ -10,320 +10,320 @@
 #include "internal.h"
 
 /* Multicast is taken to have stopped when three beacons in a row are missing. */
-#define RDG_HEARING_TIME	(7 * RDG_GROUP_BEAT / 2)
-#define RDG_FEEDS_MAX		(4 * RDG_MAX_SENDERS)
+#define RDG_HEARING_TIME	(7 * RDG_GROUP_PERIOD / 2)
+#define RDG_RX_STREAMS_MAX		(4 * RDG_MAX_SENDERS)
 
-static int rdg_feed_post(struct rdg_feed *feed, enum rdg_group_type type, u8 flags)
+static int rdg_rx_stream_send(struct rdg_rx_stream *rxs, enum rdg_group_type type, u8 flags)
 {
 	struct rdg_group_hdr hdr = {
 		.type	= type,
-		.flags	= flags | (feed->hears ? RDG_GROUP_HEARD : 0),
-		.stream	= feed->key.id,
-		.ticket	= feed->ticket,
-		.seq	= feed->next,
-		.offset	= feed->poll,
-		.length	= feed->credit,
+		.flags	= flags | (rxs->hears ? RDG_GROUP_HEARD : 0),
+		.stream	= rxs->key.id,
+		.join_id	= rxs->join_id,
+		.seq	= rxs->next,
+		.offset	= rxs->poll,
+		.length	= rxs->credit,
 	};
 	u8 lacks[RDG_GROUP_WINDOW / 8];
 
-	return rdg_group_post(feed->group, &feed->source, &hdr, lacks,
-			      type == RDG_GROUP_ACK ? rdg_feed_wants(feed, lacks) : 0);
+	return rdg_group_send(rxs->group, &rxs->source, &hdr, lacks,
+			      type == RDG_GROUP_ACK ? rdg_rx_stream_wants(rxs, lacks) : 0);
 }
 
 /* Start asking for a new admission. */
-static void rdg_feed_begin(struct rdg_feed *feed)
+static void rdg_rx_stream_begin(struct rdg_rx_stream *rxs)
 {
-	rdg_feed_forget(feed);
-	feed->ticket = get_random_u32();
-	feed->admitted = false;
-	feed->next = 0;
-	feed->heard_at = jiffies;
-	feed->timeout = rdg_cfg_jiffies(feed->group->route.rn, group_timeout);
-	rdg_feed_ack_now(feed);
+	rdg_rx_stream_forget(rxs);
+	rxs->join_id = get_random_u32();
+	rxs->admitted = false;
+	rxs->next = 0;
+	rxs->heard_at = jiffies;
+	rxs->timeout = rdg_cfg_jiffies(rxs->group->route.rn, group_timeout);
+	rdg_rx_stream_ack_now(rxs);
 }
 
-static void rdg_feed_count(struct rdg_group *group, int change)
+static void rdg_rx_stream_count(struct rdg_group *group, int change)
 {
-	group->nr_feeds += change;
+	group->nr_rx_streams += change;
 	rdg_count_add(group->route.rn, group_feeds, change);
 	spin_lock_bh(&group->member->lock);
-	group->member->nr_feeds += change;
+	group->member->nr_rx_streams += change;
 	spin_unlock_bh(&group->member->lock);
 }
 
-static bool rdg_feed_is_welcome(struct rdg_port *port, const struct rdg_letter *letter)
+static bool rdg_rx_stream_is_welcome(struct rdg_endpoint *ep, const struct rdg_group_msg *gmsg)
 {
 	bool welcome;
 
-	spin_lock_bh(&port->lock);
-	welcome = rdg_sock_accepts(port->sk, &letter->from, letter->hdr.sport);
-	spin_unlock_bh(&port->lock);
+	spin_lock_bh(&ep->lock);
+	welcome = rdg_sock_accepts(ep->sk, &gmsg->from, gmsg->hdr.sport);
+	spin_unlock_bh(&ep->lock);
 	return welcome;
 }
 
 /* No one address may take all the room. */
-static bool rdg_feed_fits(struct rdg_group *group, const struct rdg_addr *source)
+static bool rdg_rx_stream_fits(struct rdg_group *group, const struct rdg_addr *source)
 {
-	struct rdg_feed *feed;
+	struct rdg_rx_stream *rxs;
 	struct rb_node *next;
 	u32 count = 0;
 
-	if (group->nr_feeds < RDG_MAX_SENDERS)
+	if (group->nr_rx_streams < RDG_MAX_SENDERS)
 		return true;
-	for (next = rb_first(&group->feeds); (feed = rdg_feed_of(rdg_step(&next)));)
-		count += !rdg_addr_cmp(&feed->source, source);
-	if (count < RDG_MAX_SENDERS && group->nr_feeds < RDG_FEEDS_MAX)
+	for (next = rb_first(&group->rx_streams); (rxs = rdg_rx_stream_of(rdg_step(&next)));)
+		count += !rdg_addr_cmp(&rxs->source, source);
+	if (count < RDG_MAX_SENDERS && group->nr_rx_streams < RDG_RX_STREAMS_MAX)
 		return true;
 	rdg_count(group->route.rn, group_limit);
 	return false;
 }
 
-static struct rdg_feed *rdg_feed_create(struct rdg_group *group, const struct rdg_letter *letter)
+static struct rdg_rx_stream *rdg_rx_stream_create(struct rdg_group *group, const struct rdg_group_msg *gmsg)
 {
-	struct rdg_feed *feed = NULL;
+	struct rdg_rx_stream *rxs = NULL;
 
 	if (!group->member)
 		return NULL;
-	if (rdg_feed_is_welcome(group->member, letter) && rdg_feed_fits(group, &letter->from))
-		feed = kzalloc(sizeof(*feed), GFP_KERNEL);
-	if (!feed) {
+	if (rdg_rx_stream_is_welcome(group->member, gmsg) && rdg_rx_stream_fits(group, &gmsg->from))
+		rxs = kzalloc(sizeof(*rxs), GFP_KERNEL);
+	if (!rxs) {
 		rdg_group_missed(group);
 		return NULL;
 	}
 
-	feed->key.id = letter->hdr.stream;
-	feed->group = group;
-	feed->source = letter->from;
-	feed->sport = letter->hdr.sport;
-	INIT_LIST_HEAD(&feed->ready_node);
-	xa_init(&feed->held);
-	rdg_feed_begin(feed);
-	rdg_keyed_add(&group->feeds, &feed->key);
-	rdg_feed_count(group, 1);
-	return feed;
+	rxs->key.id = gmsg->hdr.stream;
+	rxs->group = group;
+	rxs->source = gmsg->from;
+	rxs->sport = gmsg->hdr.sport;
+	INIT_LIST_HEAD(&rxs->ready_node);
+	xa_init(&rxs->held);
+	rdg_rx_stream_begin(rxs);
+	rdg_keyed_add(&group->rx_streams, &rxs->key);
+	rdg_rx_stream_count(group, 1);
+	return rxs;
 }
 
-static void rdg_feed_free(struct rdg_feed *feed)
+static void rdg_rx_stream_free(struct rdg_rx_stream *rxs)
 {
-	rdg_feed_forget(feed);
-	list_del(&feed->ready_node);
-	rb_erase(&feed->key.node, &feed->group->feeds);
-	rdg_feed_count(feed->group, -1);
-	kfree(feed);
+	rdg_rx_stream_forget(rxs);
+	list_del(&rxs->ready_node);
+	rb_erase(&rxs->key.node, &rxs->group->rx_streams);
+	rdg_rx_stream_count(rxs->group, -1);
+	kfree(rxs);
 }
 
-static void rdg_feed_leave(struct rdg_feed *feed, u8 flags)
+static void rdg_rx_stream_leave(struct rdg_rx_stream *rxs, u8 flags)
 {
-	rdg_feed_post(feed, RDG_GROUP_LEAVE, flags);
-	rdg_group_missed(feed->group);
-	rdg_feed_free(feed);
+	rdg_rx_stream_send(rxs, RDG_GROUP_LEAVE, flags);
+	rdg_group_missed(rxs->group);
+	rdg_rx_stream_free(rxs);
 }
 
 /* Datagrams may be missing from here to the next admission. */
-static void rdg_feed_break(struct rdg_feed *feed, enum rdg_failure failure)
+static void rdg_rx_stream_break(struct rdg_rx_stream *rxs, enum rdg_failure failure)
 {
-	struct rdg_group *group = feed->group;
+	struct rdg_group *group = rxs->group;
 
 	rdg_count(group->route.rn, group_lost);
-	rdg_group_tell(group, group->member, &feed->source, feed->sport, RDG_GROUP_LOST, failure);
-	rdg_feed_begin(feed);
+	rdg_group_notify(group, group->member, &rxs->source, rxs->sport, RDG_GROUP_LOST, failure);
+	rdg_rx_stream_begin(rxs);
 }
 
-static void rdg_feed_polled(struct rdg_feed *feed, const struct rdg_letter *poll)
+static void rdg_rx_stream_polled(struct rdg_rx_stream *rxs, const struct rdg_group_msg *poll)
 {
 	const struct rdg_group_hdr *hdr = &poll->hdr;
 
-	if (!feed->admitted) {
-		feed->admitted = true;
-		feed->node = poll->node;
-		feed->next = hdr->seq;
-		feed->known = hdr->seq;
-		feed->credit = RDG_GROUP_CREDIT;
-	} else if (hdr->seq > feed->next) {
+	if (!rxs->admitted) {
+		rxs->admitted = true;
+		rxs->node = poll->node;
+		rxs->next = hdr->seq;
+		rxs->known = hdr->seq;
+		rxs->credit = RDG_GROUP_CREDIT;
+	} else if (hdr->seq > rxs->next) {
 		/* It has dropped us, and then taken an old JOIN for a new one. */
-		rdg_feed_break(feed, RDG_FAIL_RESTARTED);
+		rdg_rx_stream_break(rxs, RDG_FAIL_RESTARTED);
 		return;
 	}
-	feed->poll = hdr->offset;
-	feed->timeout = msecs_to_jiffies(hdr->length);
-	rdg_feed_learn(feed, hdr->value);
-	rdg_feed_ack_now(feed);
+	rxs->poll = hdr->offset;
+	rxs->timeout = msecs_to_jiffies(hdr->length);
+	rdg_rx_stream_learn(rxs, hdr->value);
+	rdg_rx_stream_ack_now(rxs);
 }
 
-static void rdg_feed_ended(struct rdg_feed *feed, const struct rdg_group_hdr *end)
+static void rdg_rx_stream_ended(struct rdg_rx_stream *rxs, const struct rdg_group_hdr *end)
 {
 	/* With no port it answers a repeated JOIN, and knows nothing of our admission. */
-	if (end->flags & RDG_GROUP_BROKEN || (feed->admitted && !end->sport))
-		rdg_feed_break(feed, RDG_FAIL_RESTARTED);
+	if (end->flags & RDG_GROUP_BROKEN || (rxs->admitted && !end->sport))
+		rdg_rx_stream_break(rxs, RDG_FAIL_RESTARTED);
 	else
-		rdg_feed_free(feed);
+		rdg_rx_stream_free(rxs);
 }
 
 /* Anything that a sender sends. */
-void rdg_feed_input(struct rdg_group *group, struct rdg_letter *letter)
+void rdg_rx_stream_input(struct rdg_group *group, struct rdg_group_msg *gmsg)
 {
-	const struct rdg_group_hdr *hdr = &letter->hdr;
-	struct rdg_feed *feed = rdg_feed_of(rdg_keyed_find(&group->feeds, hdr->stream));
+	const struct rdg_group_hdr *hdr = &gmsg->hdr;
+	struct rdg_rx_stream *rxs = rdg_rx_stream_of(rdg_keyed_find(&group->rx_streams, hdr->stream));
 	bool control = hdr->type == RDG_GROUP_POLL || hdr->type == RDG_GROUP_END;
 
-	if (!feed && hdr->type == RDG_GROUP_BEACON)
-		feed = rdg_feed_create(group, letter);
-	if (!feed || rdg_addr_cmp(&feed->source, &letter->from) ||
-	    (control && hdr->ticket != feed->ticket))
+	if (!rxs && hdr->type == RDG_GROUP_BEACON)
+		rxs = rdg_rx_stream_create(group, gmsg);
+	if (!rxs || rdg_addr_cmp(&rxs->source, &gmsg->from) ||
+	    (control && hdr->join_id != rxs->join_id))
 		return;
 
-	list_move_tail(&feed->ready_node, &group->ready_feeds);
-	if (letter->multicast) {
-		if (!feed->hears && feed->admitted)
-			rdg_feed_ack_now(feed);
-		feed->hears = true;
-		feed->hears_at = jiffies;
+	list_move_tail(&rxs->ready_node, &group->ready_rx);
+	if (gmsg->multicast) {
+		if (!rxs->hears && rxs->admitted)
+			rdg_rx_stream_ack_now(rxs);
+		rxs->hears = true;
+		rxs->hears_at = jiffies;
 	}
 	/* A sender that has dropped us still sends beacons. */
-	if (!feed->admitted || (!letter->multicast && hdr->type != RDG_GROUP_BEACON))
-		feed->heard_at = jiffies;
+	if (!rxs->admitted || (!gmsg->multicast && hdr->type != RDG_GROUP_BEACON))
+		rxs->heard_at = jiffies;
 
 	if (hdr->type == RDG_GROUP_POLL)
-		rdg_feed_polled(feed, letter);
+		rdg_rx_stream_polled(rxs, gmsg);
 	else if (hdr->type == RDG_GROUP_END)
-		rdg_feed_ended(feed, hdr);
-	else if (hdr->type != RDG_GROUP_BEACON && feed->admitted)
-		rdg_feed_data(feed, letter);
+		rdg_rx_stream_ended(rxs, hdr);
+	else if (hdr->type != RDG_GROUP_BEACON && rxs->admitted)
+		rdg_rx_stream_data(rxs, gmsg);
 }
 
 /* An admission comes with credit, so a full socket waits. */
-static void rdg_feed_ask(struct rdg_feed *feed)
+static void rdg_rx_stream_join(struct rdg_rx_stream *rxs)
 {
-	struct rdg_group *group = feed->group;
+	struct rdg_group *group = rxs->group;
 
-	if (!rdg_port_has_room(group->member) || !rdg_group_may_tell(group->member)) {
-		feed->heard_at = jiffies;
-		feed->ack_at = jiffies;
-	} else if (rdg_group_due(group, feed->ack_at)) {
-		rdg_feed_post(feed, RDG_GROUP_JOIN, 0);
-		feed->ack_at = jiffies + RDG_GROUP_BEAT;
+	if (!rdg_endpoint_has_room(group->member) || !rdg_group_may_tell(group->member)) {
+		rxs->heard_at = jiffies;
+		rxs->ack_at = jiffies;
+	} else if (rdg_group_due(group, rxs->ack_at)) {
+		rdg_rx_stream_send(rxs, RDG_GROUP_JOIN, 0);
+		rxs->ack_at = jiffies + RDG_GROUP_PERIOD;
 	}
 }
 
-static void rdg_feed_ack(struct rdg_feed *feed)
+static void rdg_rx_stream_ack(struct rdg_rx_stream *rxs)
 {
-	struct rdg_group *group = feed->group;
+	struct rdg_group *group = rxs->group;
 	unsigned long delay = rdg_cfg_jiffies(group->route.rn, ack_delay);
 
-	if (feed->unacked && !feed->ack_owed) {
-		feed->ack_owed = true;
-		feed->ack_at = jiffies + delay;
+	if (rxs->unacked && !rxs->ack_owed) {
+		rxs->ack_owed = true;
+		rxs->ack_at = jiffies + delay;
 	}
-	if (feed->credit <= RDG_GROUP_CREDIT / 2 && rdg_port_has_room(group->member))
-		rdg_feed_ack_now(feed);
-	if (!feed->ack_owed || !rdg_group_due(group, feed->ack_at))
+	if (rxs->credit <= RDG_GROUP_CREDIT / 2 && rdg_endpoint_has_room(group->member))
+		rdg_rx_stream_ack_now(rxs);
+	if (!rxs->ack_owed || !rdg_group_due(group, rxs->ack_at))
 		return;
 
-	if (rdg_port_has_room(group->member))
-		feed->credit = RDG_GROUP_CREDIT;
-	feed->unacked = 0;
-	feed->ack_owed = rdg_feed_post(feed, RDG_GROUP_ACK, 0);
-	if (feed->ack_owed) {
-		feed->ack_at = jiffies + 4 * delay;
-		rdg_group_wake_at(group, feed->ack_at);
+	if (rdg_endpoint_has_room(group->member))
+		rxs->credit = RDG_GROUP_CREDIT;
+	rxs->unacked = 0;
+	rxs->ack_owed = rdg_rx_stream_send(rxs, RDG_GROUP_ACK, 0);
+	if (rxs->ack_owed) {
+		rxs->ack_at = jiffies + 4 * delay;
+		rdg_group_wake_at(group, rxs->ack_at);
 	}
 }
 
-/* Do all that is due. The feed may be gone when this returns. */
-void rdg_feed_run(struct rdg_feed *feed)
+/* Do all that is due. The rx stream may be gone when this returns. */
+void rdg_rx_stream_run(struct rdg_rx_stream *rxs)
 {
-	struct rdg_group *group = feed->group;
+	struct rdg_group *group = rxs->group;
 
 	lockdep_assert_held(&group->lock);
 
-	list_del_init(&feed->ready_node);
-	if (feed->hears && time_is_before_jiffies(feed->hears_at + RDG_HEARING_TIME)) {
-		feed->hears = false;
-		rdg_feed_ack_now(feed);
+	list_del_init(&rxs->ready_node);
+	if (rxs->hears && time_is_before_jiffies(rxs->hears_at + RDG_HEARING_TIME)) {
+		rxs->hears = false;
+		rdg_rx_stream_ack_now(rxs);
 	}
 	/* The sender should be the first to give up, as it can tell us. */
-	if (time_is_before_jiffies(feed->heard_at + 2 * feed->timeout)) {
-		if (!feed->admitted) {
+	if (time_is_before_jiffies(rxs->heard_at + 2 * rxs->timeout)) {
+		if (!rxs->admitted) {
 			/* It may have admitted us all the same. */
-			rdg_feed_leave(feed, RDG_GROUP_BROKEN);
+			rdg_rx_stream_leave(rxs, RDG_GROUP_BROKEN);
 			return;
 		}
-		rdg_feed_break(feed, RDG_FAIL_TIMEOUT);
+		rdg_rx_stream_break(rxs, RDG_FAIL_TIMEOUT);
 	}
 
-	if (!feed->admitted)
-		rdg_feed_ask(feed);
-	else if (rdg_feed_deliver(feed))
-		rdg_feed_ack(feed);
+	if (!rxs->admitted)
+		rdg_rx_stream_join(rxs);
+	else if (rdg_rx_stream_deliver(rxs))
+		rdg_rx_stream_ack(rxs);
 	else
-		rdg_feed_leave(feed, 0);
+		rdg_rx_stream_leave(rxs, 0);
 }
 
 /* The socket has room again. */
-void rdg_groups_resume(struct rdg_port *port)
+void rdg_groups_resume(struct rdg_endpoint *ep)
 {
 	struct rdg_group *group;
 
-	lockdep_assert_held(&port->lock);
+	lockdep_assert_held(&ep->lock);
 
-	list_for_each_entry(group, &port->memberships, port_node)
+	list_for_each_entry(group, &ep->memberships, ep_node)
 		rdg_group_kick(group);
 }
 
 /* Return: 0, -EADDRINUSE, -ENOBUFS or -ENOMEM. */
-int rdg_group_join(struct rdg_port *port, const struct rdg_group_key *key)
+int rdg_group_join(struct rdg_endpoint *ep, const struct rdg_group_key *key)
 {
 	struct rdg_group *group;
 	unsigned int count = 0;
 
-	list_for_each_entry(group, &port->memberships, port_node) {
+	list_for_each_entry(group, &ep->memberships, ep_node) {
 		if (!memcmp(&group->key, key, sizeof(*key)))
 			return -EADDRINUSE;
 		count++;
 	}
 	if (count >= RDG_MAX_GROUPS) {
-		rdg_count(port->rn, group_limit);
+		rdg_count(ep->rn, group_limit);
 		return -ENOBUFS;
 	}
 
 	/* No other socket can have this address and port, so the group has no member. */
-	group = rdg_group_lock(port, key);
+	group = rdg_group_lock(ep, key);
 	if (IS_ERR(group))
 		return PTR_ERR(group);
-	WRITE_ONCE(group->member, port);
+	WRITE_ONCE(group->member, ep);
 	group->announced = 0;
 	group->siblings_due = true;
-	spin_lock_bh(&port->lock);
-	list_add_tail(&group->port_node, &port->memberships);
-	spin_unlock_bh(&port->lock);
+	spin_lock_bh(&ep->lock);
+	list_add_tail(&group->ep_node, &ep->memberships);
+	spin_unlock_bh(&ep->lock);
 	rdg_group_unlock(group);
 	return 0;
 }
 
 static void rdg_group_leave(struct rdg_group *group)
 {
-	struct rdg_port *port = group->member;
-	struct rdg_feed *feed;
+	struct rdg_endpoint *ep = group->member;
+	struct rdg_rx_stream *rxs;
 	struct rb_node *next;
 
 	mutex_lock(&group->lock);
-	for (next = rb_first(&group->feeds); (feed = rdg_feed_of(rdg_step(&next)));)
-		rdg_feed_leave(feed, 0);
-	spin_lock_bh(&port->lock);
-	list_del(&group->port_node);
-	spin_unlock_bh(&port->lock);
+	for (next = rb_first(&group->rx_streams); (rxs = rdg_rx_stream_of(rdg_step(&next)));)
+		rdg_rx_stream_leave(rxs, 0);
+	spin_lock_bh(&ep->lock);
+	list_del(&group->ep_node);
+	spin_unlock_bh(&ep->lock);
 	WRITE_ONCE(group->member, NULL);
 	rdg_group_unlock(group);
 }
 
 /* Either address may be NULL, to match all. Return: whether any membership did. */
-bool rdg_groups_leave(struct rdg_port *port, const struct rdg_addr *addr,
+bool rdg_groups_leave(struct rdg_endpoint *ep, const struct rdg_addr *addr,
 		      const struct rdg_addr *local)
 {
 	struct rdg_group *group, *next;
 	bool found = false;
 
-	list_for_each_entry_safe(group, next, &port->memberships, port_node) {
+	list_for_each_entry_safe(group, next, &ep->memberships, ep_node) {
 		if ((addr && rdg_addr_cmp(addr, &group->key.addr)) ||
 		    (local && rdg_addr_cmp(local, &group->key.local)))
 			continue;

@@ -13,7 +13,7 @@
 struct rdg_group_hdr rdg_stream_hdr(const struct rdg_stream *stream, enum rdg_group_type type)
 {
 	return (struct rdg_group_hdr) {
-		.type = type, .stream = stream->key.id, .sport = stream->port->number,
+		.type = type, .stream = stream->key.id, .sport = stream->ep->port,
 	};
 }
 
@@ -46,7 +46,7 @@ static bool rdg_stream_multicast(struct rdg_stream *stream, struct rdg_datagram 
 		if (!packet)
 			return false;
 		hdr.offset = stream->fragment;
-		rdg_group_stamp(group, &hdr, packet);
+		rdg_group_put_header(group, &hdr, packet);
 		if (small) {
 			len = min(dgram->len - hdr.offset, mtu - RDG_GROUP_HDR);
 			rdg_msg_read(dgram->msg, RDG_GROUP_HDR + hdr.offset,
@@ -80,7 +80,7 @@ static void rdg_stream_settle(struct rdg_stream *stream)
 	const struct rdg_group_key *key = &stream->group->key;
 	enum rdg_failure failure = dgram->failure;
 	enum rdg_fate fate = RDG_FATE_NOT_DELIVERED;
-	struct rdg_port *port = stream->port;
+	struct rdg_endpoint *ep = stream->ep;
 
 	if (failure && stream->settled < stream->sent)
 		fate = RDG_FATE_UNKNOWN;
@@ -89,17 +89,17 @@ static void rdg_stream_settle(struct rdg_stream *stream)
 	else
 		failure = failure ?: RDG_FAIL_NO_PORT;
 	stream->settled++;
-	rdg_count_id(port->rn, !failure ? RDG_C_group_tx_delivered :
+	rdg_count_id(ep->rn, !failure ? RDG_C_group_tx_delivered :
 			       failure == RDG_FAIL_NO_PORT ? RDG_C_group_tx_unheard :
 							     RDG_C_group_tx_failed, 1);
 
-	spin_lock_bh(&port->lock);
-	rdg_msg_report(dgram->msg, port, &key->addr, key->port, failure, fate);
-	rdg_share_refund(port, &stream->share, rdg_cost(dgram->len));
-	spin_unlock_bh(&port->lock);
+	spin_lock_bh(&ep->lock);
+	rdg_msg_report(dgram->msg, ep, &key->addr, key->port, failure, fate);
+	rdg_sndbuf_uncharge(ep, &stream->account, rdg_cost(dgram->len));
+	spin_unlock_bh(&ep->lock);
 
 	if (dgram->cookie)
-		rdg_service_retract(port->rn, dgram->cookie);
+		rdg_service_retract(ep->rn, dgram->cookie);
 	rdg_msg_free(dgram->msg);
 	kfree(dgram);
 }
@@ -131,12 +131,12 @@ static void rdg_stream_free(struct rdg_stream *stream)
 	rb_erase(&stream->key.node, &group->streams);
 	group->nr_streams--;
 	rdg_uncount(group->route.rn, group_streams);
-	rdg_port_put(stream->port);
+	rdg_endpoint_put(stream->ep);
 	kfree(stream);
 }
 
 /* Take stock of the members. Return: the first datagram that one of them lacks. */
-static u64 rdg_stream_survey(struct rdg_stream *stream)
+static u64 rdg_stream_scan_members(struct rdg_stream *stream)
 {
 	struct rdg_member *member;
 	u64 acked = stream->next;
@@ -164,12 +164,12 @@ void rdg_stream_run(struct rdg_stream *stream)
 
 	list_del_init(&stream->ready_node);
 	if (stream->closing && stream->settled != stream->next &&
-	    rdg_group_due(stream->group, stream->port->orphan_until))
+	    rdg_group_due(stream->group, stream->ep->orphan_until))
 		rdg_stream_abort(stream, RDG_FAIL_ORPHAN_TIMEOUT);
 
 	do {
 		before = stream->nr_members;
-		acked = rdg_stream_survey(stream);
+		acked = rdg_stream_scan_members(stream);
 		rdg_stream_transmit(stream);
 		while (stream->settled != acked)
 			rdg_stream_settle(stream);
@@ -185,7 +185,7 @@ static int rdg_stream_enqueue(struct rdg_stream *stream, struct rdg_msg *msg, u3
 {
 	struct rdg_datagram *dgram = kzalloc(sizeof(*dgram), GFP_KERNEL_ACCOUNT);
 	struct rdg_group_hdr hdr = rdg_stream_hdr(stream, RDG_GROUP_DATA);
-	struct rdg_port *port = stream->port;
+	struct rdg_endpoint *ep = stream->ep;
 
 	if (!dgram || xa_insert(&stream->datagrams, stream->next, dgram, GFP_KERNEL_ACCOUNT)) {
 		kfree(dgram);
@@ -196,27 +196,27 @@ static int rdg_stream_enqueue(struct rdg_stream *stream, struct rdg_msg *msg, u3
 	};
 	hdr.seq = stream->next++;
 	hdr.length = len;
-	rdg_group_stamp(stream->group, &hdr, rdg_msg_head(msg));
+	rdg_group_put_header(stream->group, &hdr, rdg_msg_head(msg));
 	stream->total += rdg_cost(len);
 
-	spin_lock_bh(&port->lock);
-	rdg_share_charge(port, &stream->share, rdg_cost(len));
-	spin_unlock_bh(&port->lock);
-	rdg_count(port->rn, group_tx_datagrams);
+	spin_lock_bh(&ep->lock);
+	rdg_sndbuf_charge(ep, &stream->account, rdg_cost(len));
+	spin_unlock_bh(&ep->lock);
+	rdg_count(ep->rn, group_tx_datagrams);
 	return 0;
 }
 
-/* As rdg_port_send(), for a msg that begins with room for RDG_GROUP_HDR. */
+/* As rdg_endpoint_send(), for a msg that begins with room for RDG_GROUP_HDR. */
 int rdg_stream_send(struct rdg_stream *stream, const struct rdg_send *send)
 {
 	struct rdg_group *group = stream->group;
-	struct rdg_port *port = stream->port;
+	struct rdg_endpoint *ep = stream->ep;
 	int err;
 
 	mutex_lock(&group->lock);
-	spin_lock_bh(&port->lock);
-	err = rdg_share_admit(port, stream->share.cost ? &stream->share : NULL, send);
-	spin_unlock_bh(&port->lock);
+	spin_lock_bh(&ep->lock);
+	err = rdg_sndbuf_admit(ep, stream->account.cost ? &stream->account : NULL, send);
+	spin_unlock_bh(&ep->lock);
 	if (err || !send->msg)
 		goto unlock;
 	err = rdg_stream_enqueue(stream, send->msg, rdg_msg_len(send->msg) - RDG_GROUP_HDR);
@@ -243,40 +243,40 @@ u32 rdg_stream_members(const struct rdg_stream *stream)
 
 /* The socket's streams only grow in number until it closes, so a walk needs no lock. */
 #define rdg_for_each_stream(stream, port) \
-	list_for_each_entry_lockless(stream, &(port)->streams, port_node)
+	list_for_each_entry_lockless(stream, &(port)->streams, ep_node)
 
 static bool rdg_stream_is_to(const struct rdg_stream *stream, const struct rdg_addr *addr, u16 port)
 {
 	return stream->group->key.port == port && !rdg_addr_cmp(&stream->group->key.addr, addr);
 }
 
-struct rdg_stream *rdg_stream_find(struct rdg_port *port, const struct rdg_addr *addr, u16 dport)
+struct rdg_stream *rdg_stream_find(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 dport)
 {
 	struct rdg_stream *stream;
 
-	rdg_for_each_stream(stream, port)
+	rdg_for_each_stream(stream, ep)
 		if (rdg_stream_is_to(stream, addr, dport))
 			return stream;
 	return NULL;
 }
 
-static struct rdg_stream *rdg_stream_create(struct rdg_group *group, struct rdg_port *port)
+static struct rdg_stream *rdg_stream_create(struct rdg_group *group, struct rdg_endpoint *ep)
 {
 	struct rdg_stream *stream;
 
 	if (group->nr_streams >= RDG_MAX_SENDERS) {
-		rdg_count(port->rn, group_limit);
+		rdg_count(ep->rn, group_limit);
 		return ERR_PTR(-ENOBUFS);
 	}
 	stream = kzalloc(sizeof(*stream), GFP_KERNEL_ACCOUNT);
 	if (!stream)
 		return ERR_PTR(-ENOMEM);
 
-	refcount_inc(&port->ref);
-	stream->port = port;
+	refcount_inc(&ep->ref);
+	stream->ep = ep;
 	stream->group = group;
 	stream->beacon_at = jiffies;
-	INIT_LIST_HEAD(&stream->share.refusing);
+	INIT_LIST_HEAD(&stream->account.refusing);
 	INIT_LIST_HEAD(&stream->ready_node);
 	xa_init(&stream->datagrams);
 	xa_init(&stream->members);
@@ -285,45 +285,45 @@ static struct rdg_stream *rdg_stream_create(struct rdg_group *group, struct rdg_
 	while (!rdg_keyed_add(&group->streams, &stream->key));
 	group->nr_streams++;
 	group->siblings_due = true;
-	list_add_tail_rcu(&stream->port_node, &port->streams);
-	rdg_count(port->rn, group_streams);
+	list_add_tail_rcu(&stream->ep_node, &ep->streams);
+	rdg_count(ep->rn, group_streams);
 	return stream;
 }
 
 /* Return: the socket's stream to the group, new or not; or -ENOBUFS or -ENOMEM. */
-struct rdg_stream *rdg_stream_open(struct rdg_port *port, const struct rdg_group_key *key)
+struct rdg_stream *rdg_stream_open(struct rdg_endpoint *ep, const struct rdg_group_key *key)
 {
 	struct rdg_stream *stream;
 	struct rdg_group *group;
 	unsigned int count = 0;
 
-	rdg_for_each_stream(stream, port) {
+	rdg_for_each_stream(stream, ep) {
 		if (rdg_stream_is_to(stream, &key->addr, key->port))
 			return stream;
 		count++;
 	}
 	if (count >= RDG_MAX_GROUPS) {
-		rdg_count(port->rn, group_limit);
+		rdg_count(ep->rn, group_limit);
 		return ERR_PTR(-ENOBUFS);
 	}
 
-	group = rdg_group_lock(port, key);
+	group = rdg_group_lock(ep, key);
 	if (IS_ERR(group))
 		return ERR_CAST(group);
-	stream = rdg_stream_create(group, port);
+	stream = rdg_stream_create(group, ep);
 	rdg_group_unlock(group);
 	return stream;
 }
 
 /* Describe the members of all the socket's streams, while @room lasts. Return: how many it has. */
-u32 rdg_streams_list(struct rdg_port *port, struct rdg_group_member *entries, u32 room)
+u32 rdg_streams_list(struct rdg_endpoint *ep, struct rdg_group_member *entries, u32 room)
 {
 	struct rdg_member *member;
 	struct rdg_stream *stream;
 	unsigned long addr;
 	u32 count = 0;
 
-	rdg_for_each_stream(stream, port) {
+	rdg_for_each_stream(stream, ep) {
 		const struct rdg_group_key *key = &stream->group->key;
 
 		mutex_lock(&stream->group->lock);
@@ -344,16 +344,16 @@ u32 rdg_streams_list(struct rdg_port *port, struct rdg_group_member *entries, u3
 }
 
 /* Withdraw what is queued for one group, or with no @addr for all. */
-void rdg_streams_cancel(struct rdg_port *port, const struct rdg_addr *addr, u16 dport)
+void rdg_streams_cancel(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 dport)
 {
 	struct rdg_stream *stream;
 
-	rdg_for_each_stream(stream, port) {
+	rdg_for_each_stream(stream, ep) {
 		if (addr && !rdg_stream_is_to(stream, addr, dport))
 			continue;
 		mutex_lock(&stream->group->lock);
 		rdg_stream_abort(stream, RDG_FAIL_CANCELLED);
-		rdg_stream_survey(stream);
+		rdg_stream_scan_members(stream);
 		mutex_unlock(&stream->group->lock);
 	}
 }
@@ -363,7 +363,7 @@ void rdg_streams_release(struct list_head *streams, bool keep)
 {
 	struct rdg_stream *stream, *next;
 
-	list_for_each_entry_safe(stream, next, streams, port_node) {
+	list_for_each_entry_safe(stream, next, streams, ep_node) {
 		mutex_lock(&stream->group->lock);
 		stream->closing = true;
 		if (!keep)

@@ -48,7 +48,7 @@ struct rdg_wire_group {
 	__be64	value;
 	__be32	offset;
 	__be32	length;		/* in a POLL, the sender's timeout in ms */
-	__be32	ticket;		/* tells a member's admissions apart */
+	__be32	join_id;		/* tells a member's admissions apart */
 	__be16	sport;		/* the stream's socket */
 	u8	reserved[2];
 } __packed;
@@ -64,7 +64,7 @@ struct rdg_group_hdr {
 	__be32	source;
 	u32	offset;
 	u32	length;
-	u32	ticket;
+	u32	join_id;
 	u16	port;
 	u16	sport;
 	u8	type;

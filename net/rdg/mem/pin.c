@@ -34,11 +34,11 @@ static int rdg_pin_measure(struct rdg_pin *pin, const struct rds_iovec *vecs, u3
 
 static void rdg_pin_enlist(struct rdg_pin *pin)
 {
-	struct rdg_port *port = pin->port;
+	struct rdg_endpoint *ep = pin->ep;
 
-	spin_lock_bh(&port->lock);
-	WRITE_ONCE(port->nr_pins, port->nr_pins + 1);
-	spin_unlock_bh(&port->lock);
+	spin_lock_bh(&ep->lock);
+	WRITE_ONCE(ep->nr_pins, ep->nr_pins + 1);
+	spin_unlock_bh(&ep->lock);
 }
 
 static int rdg_pin_charge(struct rdg_net *rn, u32 pages)
@@ -86,7 +86,7 @@ static void rdg_pin_drop_pages(struct rdg_pin *pin, u32 charged)
 }
 
 /* Return: the caller's memory, pinned; or -EINVAL, -EMSGSIZE, -EFAULT, -EPERM or -ENOMEM. */
-struct rdg_pin *rdg_pin_create(struct rdg_port *port, const struct rds_iovec *vecs, u32 count,
+struct rdg_pin *rdg_pin_create(struct rdg_endpoint *ep, const struct rds_iovec *vecs, u32 count,
 			       bool writable)
 {
 	struct rdg_pin *pin;
@@ -99,10 +99,10 @@ struct rdg_pin *rdg_pin_create(struct rdg_port *port, const struct rds_iovec *ve
 	if (!pin)
 		return ERR_PTR(-ENOMEM);
 	refcount_set(&pin->ref, 1);
-	pin->port = port;
+	pin->ep = ep;
 	pin->mm = current->mm;
 	pin->writable = writable;
-	err = rdg_pin_measure(pin, vecs, count, &pages) ?: rdg_pin_charge(port->rn, pages);
+	err = rdg_pin_measure(pin, vecs, count, &pages) ?: rdg_pin_charge(ep->rn, pages);
 	if (err)
 		goto free;
 
@@ -114,7 +114,7 @@ struct rdg_pin *rdg_pin_create(struct rdg_port *port, const struct rds_iovec *ve
 		goto drop_pages;
 
 	mmgrab(pin->mm);
-	rdg_count_add(port->rn, pinned_pages, pages);
+	rdg_count_add(ep->rn, pinned_pages, pages);
 	rdg_pin_enlist(pin);
 	return pin;
 
@@ -126,7 +126,7 @@ free:
 }
 
 /* The pages of a large msg from rdg_msg_alloc(), less @offset bytes of the first. */
-struct rdg_pin *rdg_pin_msg(struct rdg_port *port, const struct rdg_msg *msg, u32 offset)
+struct rdg_pin *rdg_pin_msg(struct rdg_endpoint *ep, const struct rdg_msg *msg, u32 offset)
 {
 	struct page **pages = kmalloc_array(PFN_UP(msg->len), sizeof(*pages), GFP_KERNEL);
 	struct rdg_pin *pin = kzalloc(struct_size(pin, spans, 1), GFP_KERNEL);
@@ -145,7 +145,7 @@ struct rdg_pin *rdg_pin_msg(struct rdg_port *port, const struct rdg_msg *msg, u3
 		}
 	}
 	refcount_set(&pin->ref, 1);
-	pin->port = port;
+	pin->ep = ep;
 	pin->pages = pages;
 	pin->len = msg->len - offset;
 	pin->spans[pin->nr_spans++] = (struct rdg_span) { pages, offset, pin->len };
@@ -155,12 +155,12 @@ struct rdg_pin *rdg_pin_msg(struct rdg_port *port, const struct rdg_msg *msg, u3
 
 static void rdg_pin_unpin(struct rdg_pin *pin)
 {
-	struct rdg_port *port = pin->port;
+	struct rdg_endpoint *ep = pin->ep;
 
 	if (pin->mm) {
 		rdg_pin_drop_pages(pin, pin->nr_pages);
 		mmdrop(pin->mm);
-		rdg_count_add(port->rn, pinned_pages, -(s64)pin->nr_pages);
+		rdg_count_add(ep->rn, pinned_pages, -(s64)pin->nr_pages);
 	} else {
 		release_pages(pin->pages, pin->nr_pages);
 		kfree(pin->pages);
@@ -170,14 +170,14 @@ static void rdg_pin_unpin(struct rdg_pin *pin)
 		pin->notice = NULL;
 	}
 
-	spin_lock_bh(&port->lock);
+	spin_lock_bh(&ep->lock);
 	if (pin->announce)
-		rdg_sock_notify(port->sk, pin->notice);
+		rdg_sock_notify(ep->sk, pin->notice);
 	else
 		kfree(pin->notice);
-	WRITE_ONCE(port->nr_pins, port->nr_pins - 1);
-	WRITE_ONCE(port->nr_cancelled, port->nr_cancelled - pin->cancelled);
-	spin_unlock_bh(&port->lock);
+	WRITE_ONCE(ep->nr_pins, ep->nr_pins - 1);
+	WRITE_ONCE(ep->nr_cancelled, ep->nr_cancelled - pin->cancelled);
+	spin_unlock_bh(&ep->lock);
 	kfree(pin);
 }
 
@@ -188,10 +188,10 @@ void rdg_pin_destroy(struct rdg_pin *pin)
 	rdg_pin_unpin(pin);
 }
 
-/* In any context but under a port's lock. */
+/* In any context but under an endpoint's lock. */
 void rdg_pin_put(struct rdg_pin *pin)
 {
-	struct rdg_port *port = pin->port;
+	struct rdg_endpoint *ep = pin->ep;
 
 	if (!refcount_dec_and_test(&pin->ref)) {
 		/* The wake-up only hashes the address, so @pin may be gone by then. */
@@ -199,48 +199,48 @@ void rdg_pin_put(struct rdg_pin *pin)
 		wake_up_var(pin);
 		return;
 	}
-	spin_lock_bh(&port->lock);
-	list_add_tail(&pin->node, &port->idle_pins);
-	queue_work(rdg_peer_wq, &port->pin_work);
-	spin_unlock_bh(&port->lock);
+	spin_lock_bh(&ep->lock);
+	list_add_tail(&pin->node, &ep->idle_pins);
+	queue_work(rdg_peer_wq, &ep->pin_work);
+	spin_unlock_bh(&ep->lock);
 }
 
 void rdg_pins_work(struct work_struct *work)
 {
-	struct rdg_port *port = container_of(work, struct rdg_port, pin_work);
+	struct rdg_endpoint *ep = container_of(work, struct rdg_endpoint, pin_work);
 	struct rdg_pin *pin, *next;
 	LIST_HEAD(pins);
 
-	spin_lock_bh(&port->lock);
-	list_splice_init(&port->idle_pins, &pins);
-	spin_unlock_bh(&port->lock);
+	spin_lock_bh(&ep->lock);
+	list_splice_init(&ep->idle_pins, &pins);
+	spin_unlock_bh(&ep->lock);
 
 	list_for_each_entry_safe(pin, next, &pins, node)
 		rdg_pin_unpin(pin);
 	/* Pairs with the barrier in wait_var_event(). */
 	smp_mb();
-	wake_up_var(&port->nr_pins);
+	wake_up_var(&ep->nr_pins);
 }
 
 void rdg_pin_cancel(struct rdg_pin *pin)
 {
-	spin_lock(&pin->port->lock);
+	spin_lock(&pin->ep->lock);
 	pin->cancelled = true;
-	WRITE_ONCE(pin->port->nr_cancelled, pin->port->nr_cancelled + 1);
-	spin_unlock(&pin->port->lock);
+	WRITE_ONCE(pin->ep->nr_cancelled, pin->ep->nr_cancelled + 1);
+	spin_unlock(&pin->ep->lock);
 }
 
 /* After a cancel the program may reuse its buffers at once. */
-void rdg_pins_wait_cancelled(struct rdg_port *port)
+void rdg_pins_wait_cancelled(struct rdg_endpoint *ep)
 {
-	wait_var_event_killable(&port->nr_pins, !READ_ONCE(port->nr_cancelled));
+	wait_var_event_killable(&ep->nr_pins, !READ_ONCE(ep->nr_cancelled));
 }
 
 /* For close. A dead or stubborn peer delays this until its link ends, and no longer. */
-void rdg_pins_wait(struct rdg_port *port)
+void rdg_pins_wait(struct rdg_endpoint *ep)
 {
-	wait_var_event(&port->nr_pins, !READ_ONCE(port->nr_pins));
-	cancel_work_sync(&port->pin_work);
+	wait_var_event(&ep->nr_pins, !READ_ONCE(ep->nr_pins));
+	cancel_work_sync(&ep->pin_work);
 }
 
 /* At most @max bytes from byte @at on, up to the end of that vector. */

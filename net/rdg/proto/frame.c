@@ -12,13 +12,13 @@
 
 struct rdg_builder {
 	struct rdg_peer		*peer;
-	struct rdg_frame	*frame;
+	struct rdg_tx_frame	*frame;
 	u32			max_len;
 	u32			max_vecs;
 	u8			flags;
 };
 
-static bool rdg_ends_in_stage(const struct rdg_frame *frame)
+static bool rdg_ends_in_stage(const struct rdg_tx_frame *frame)
 {
 	return frame->nr_vecs && frame->vecs[frame->nr_vecs - 1].bv_page == frame->stage;
 }
@@ -36,7 +36,7 @@ static u32 rdg_stage_room(const struct rdg_builder *b)
 	return min(RDG_STAGE_SIZE - b->frame->staged, b->max_len - b->frame->len);
 }
 
-static void *rdg_stage(struct rdg_frame *frame, u32 len)
+static void *rdg_stage(struct rdg_tx_frame *frame, u32 len)
 {
 	void *at = page_address(frame->stage) + frame->staged;
 
@@ -70,7 +70,7 @@ static void *rdg_put_record(struct rdg_builder *b, u8 type, u16 sport, u16 dport
 }
 
 /* Return: the body of a record that belongs to no flow, or NULL if it does not fit. */
-void *rdg_put_control(struct rdg_builder *b, u8 type, u32 len)
+void *rdg_frame_put_control(struct rdg_builder *b, u8 type, u32 len)
 {
 	return rdg_put_record(b, type, 0, 0, len, len);
 }
@@ -83,7 +83,7 @@ static u32 rdg_cookie_size(const struct rdg_msg *msg)
 /* As rdg_put_record(), for a part of @msg. The first names the sender and the cookie. */
 static void *rdg_put_part(struct rdg_builder *b, struct rdg_msg *msg, u8 type, u32 len, u32 staged)
 {
-	u16 sport = msg->flow->partial ? 0 : msg->dest->port->number;
+	u16 sport = msg->flow->partial ? 0 : msg->sendq->ep->port;
 	u32 extra = rdg_cookie_size(msg);
 	struct rdg_wire_cookie *body;
 
@@ -111,7 +111,7 @@ static void rdg_put_refusals(struct rdg_builder *b)
 	struct rdg_wire_refuse *wire;
 
 	list_for_each_entry_safe(refusal, next, &b->peer->refusals, num.node) {
-		wire = rdg_put_control(b, RDG_REC_REFUSE, sizeof(*wire));
+		wire = rdg_frame_put_control(b, RDG_REC_REFUSE, sizeof(*wire));
 		if (!wire)
 			return;
 		wire->seq = cpu_to_be64(refusal->refused);
@@ -123,15 +123,15 @@ static void rdg_put_refusals(struct rdg_builder *b)
 static void rdg_put_grants(struct rdg_builder *b)
 {
 	struct rdg_wire_grant *wire;
-	struct rdg_inflow *in, *next;
+	struct rdg_rx_flow *flow, *next;
 
-	list_for_each_entry_safe(in, next, &b->peer->grants, grant_node) {
-		wire = rdg_put_record(b, RDG_REC_GRANT, 0, in->number, sizeof(*wire),
+	list_for_each_entry_safe(flow, next, &b->peer->grants, grant_node) {
+		wire = rdg_put_record(b, RDG_REC_GRANT, 0, flow->port, sizeof(*wire),
 				      sizeof(*wire));
 		if (!wire)
 			return;
-		wire->limit = cpu_to_be64(in->limit);
-		list_del_init(&in->grant_node);
+		wire->limit = cpu_to_be64(flow->limit);
+		list_del_init(&flow->grant_node);
 	}
 }
 
@@ -144,7 +144,7 @@ static void rdg_msg_begun(struct rdg_msg *msg)
 /* The datagram's last byte is in the frame. The flow's next socket has its turn. */
 static void rdg_msg_framed(struct rdg_builder *b, struct rdg_msg *msg)
 {
-	struct rdg_dest *dest = msg->dest;
+	struct rdg_sendq *sendq = msg->sendq;
 	struct rdg_peer *peer = b->peer;
 
 	rdg_number(b, &msg->num);
@@ -156,8 +156,8 @@ static void rdg_msg_framed(struct rdg_builder *b, struct rdg_msg *msg)
 	peer->stats.tx_bytes += msg->len;
 
 	msg->flow->partial = false;
-	list_move_tail(&dest->turn, &msg->flow->turns);
-	rdg_flow_set_next(dest, list_is_last(&msg->node, &dest->msgs) ?
+	list_move_tail(&sendq->turn, &msg->flow->turns);
+	rdg_tx_flow_set_next(sendq, list_is_last(&msg->node, &sendq->msgs) ?
 			  NULL : list_next_entry(msg, node));
 }
 
@@ -198,7 +198,7 @@ static u32 rdg_bulk_fit(const struct rdg_builder *b, const struct rdg_msg *msg,
 	return max(by_copy, by_ref);
 }
 
-static void rdg_put_payload(struct rdg_frame *frame, struct rdg_msg *msg, u32 len, bool copy)
+static void rdg_put_payload(struct rdg_tx_frame *frame, struct rdg_msg *msg, u32 len, bool copy)
 {
 	struct bvec_iter *rest = &msg->flow->rest;
 
@@ -225,7 +225,7 @@ static void rdg_put_payload(struct rdg_frame *frame, struct rdg_msg *msg, u32 le
 static bool rdg_put_bulk(struct rdg_builder *b, struct rdg_msg *msg)
 {
 	u32 hdr = RDG_RECORD_HDR + rdg_cookie_size(msg);
-	struct rdg_flow *flow = msg->flow;
+	struct rdg_tx_flow *flow = msg->flow;
 	struct rdg_wire_first *first;
 	bool copy = false;
 	u32 len, extra = 0;
@@ -261,9 +261,9 @@ static bool rdg_put_bulk(struct rdg_builder *b, struct rdg_msg *msg)
 }
 
 /* One record from @flow. Return: false if it does not fit. */
-static bool rdg_put_turn(struct rdg_builder *b, struct rdg_flow *flow)
+static bool rdg_put_turn(struct rdg_builder *b, struct rdg_tx_flow *flow)
 {
-	struct rdg_msg *msg = rdg_flow_next_msg(flow);
+	struct rdg_msg *msg = rdg_tx_flow_next_msg(flow);
 
 	if (flow->abort_due) {
 		if (!rdg_put_record(b, RDG_REC_ABORT, 0, flow->port, 0, 0))
@@ -282,7 +282,7 @@ static bool rdg_put_turn(struct rdg_builder *b, struct rdg_flow *flow)
 		b->frame->has_data = true;
 		return true;
 	}
-	rdg_flow_schedule(flow);
+	rdg_tx_flow_schedule(flow);
 	return true;
 }
 
@@ -294,11 +294,11 @@ static bool rdg_window_open(const struct rdg_peer *peer)
 /* Let the flows of @queue take turns. Return: whether any had one. */
 static bool rdg_put_flows(struct rdg_builder *b, struct list_head *queue)
 {
-	struct rdg_flow *flow;
+	struct rdg_tx_flow *flow;
 	bool any = false;
 
 	while (!list_empty(queue) && rdg_window_open(b->peer)) {
-		flow = list_first_entry(queue, struct rdg_flow, turn);
+		flow = list_first_entry(queue, struct rdg_tx_flow, turn);
 		if (!rdg_put_turn(b, flow))
 			break;
 		if (flow->queue == queue)
@@ -313,7 +313,7 @@ static u32 rdg_inflight_limit(const struct rdg_peer *peer)
 {
 	u32 limit = rdg_cfg(peer->rn, inflight_bytes);
 
-	if (peer->ch.mixed && jiffies - peer->ch.mixed_at < RDG_MIXED_TIME)
+	if (peer->ls.mixed && jiffies - peer->ls.mixed_at < RDG_MIXED_TIME)
 		return limit / RDG_MIXED_SHARE;
 	return limit;
 }
@@ -322,26 +322,26 @@ bool rdg_data_ready(const struct rdg_peer *peer)
 {
 	return peer->state == RDG_PEER_UP &&
 	       (!list_empty(&peer->small) || !list_empty(&peer->bulk)) &&
-	       peer->ch.inflight_bytes < rdg_inflight_limit(peer) && rdg_window_open(peer);
+	       peer->ls.inflight_bytes < rdg_inflight_limit(peer) && rdg_window_open(peer);
 }
 
 /* Small datagrams go first, unless they left no room for large ones last time. */
 static void rdg_put_data(struct rdg_builder *b)
 {
 	struct rdg_peer *peer = b->peer;
-	struct rdg_channel *ch = &peer->ch;
+	struct rdg_link_state *ls = &peer->ls;
 	u64 first = peer->tx_next;
 	bool served;
 
 	if (!list_empty(&peer->small) && !list_empty(&peer->bulk)) {
-		ch->mixed = true;
-		ch->mixed_at = jiffies;
+		ls->mixed = true;
+		ls->mixed_at = jiffies;
 	}
-	served = ch->bulk_first && rdg_put_flows(b, &peer->bulk);
+	served = ls->bulk_first && rdg_put_flows(b, &peer->bulk);
 	rdg_put_flows(b, &peer->small);
 	served |= rdg_put_flows(b, &peer->bulk);
-	ch->bulk_first = !served && !list_empty(&peer->bulk);
-	ch->crowded = peer->tx_next - first > 1;
+	ls->bulk_first = !served && !list_empty(&peer->bulk);
+	ls->batching = peer->tx_next - first > 1;
 }
 
 /* An ack must not release a datagram whose refusal has yet to be framed. */
@@ -353,15 +353,15 @@ static u64 rdg_ack_number(struct rdg_peer *peer)
 	return refusal ? refusal->refused : peer->rx_next;
 }
 
-void rdg_build(struct rdg_peer *peer, struct rdg_frame *frame)
+void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame)
 {
-	struct rdg_channel *ch = &peer->ch;
+	struct rdg_link_state *ls = &peer->ls;
 	struct rdg_builder b = {
 		.peer		= peer,
 		.frame		= frame,
-		.max_len	= ch->frame_size,
+		.max_len	= ls->frame_size,
 		.max_vecs	= peer->link->max_vecs,
-		.flags		= ch->flags_due,
+		.flags		= ls->flags_due,
 	};
 	struct rdg_wire_frame *hdr;
 
@@ -385,29 +385,29 @@ void rdg_build(struct rdg_peer *peer, struct rdg_frame *frame)
 	if (list_empty(&peer->refusals)) {
 		if (rdg_data_ready(peer))
 			rdg_put_data(&b);
-		hdr->close = ch->close_due;
-		ch->close_due = RDG_CLOSE_NONE;
+		hdr->close = ls->close_due;
+		ls->close_due = RDG_CLOSE_NONE;
 	}
 
-	if (--ch->tx_credits <= 1 && frame->has_data)
+	if (--ls->tx_credits <= 1 && frame->has_data)
 		b.flags |= RDG_FRAME_STARVED;
 	if (b.flags & RDG_FRAME_PROBE)
-		ch->probe_sent = ktime_get();
-	ch->flags_due = 0;
-	ch->ack_owed = false;
-	ch->ack_due = false;
-	ch->ack_sent = rdg_ack_number(peer);
+		ls->probe_sent = ktime_get();
+	ls->flags_due = 0;
+	ls->ack_owed = false;
+	ls->ack_due = false;
+	ls->ack_sent = rdg_ack_number(peer);
 	hdr->flags = b.flags;
-	hdr->ack = cpu_to_be64(ch->ack_sent);
-	hdr->credits = cpu_to_be16(ch->rx_owed);
-	trace_rdg_frame_tx(peer, frame->len, be32_to_cpu(hdr->seq), ch->ack_sent,
-			   ch->rx_owed, b.flags);
-	ch->rx_credits += ch->rx_owed;
-	ch->rx_owed = 0;
+	hdr->ack = cpu_to_be64(ls->ack_sent);
+	hdr->credits = cpu_to_be16(ls->rx_owed);
+	trace_rdg_frame_tx(peer, frame->len, be32_to_cpu(hdr->seq), ls->ack_sent,
+			   ls->rx_owed, b.flags);
+	ls->rx_credits += ls->rx_owed;
+	ls->rx_owed = 0;
 }
 
 /* The device has let go of the frame. */
-void rdg_frame_done(struct rdg_frame *frame)
+void rdg_tx_frame_done(struct rdg_tx_frame *frame)
 {
 	while (frame->nr_pins)
 		rdg_pin_put(frame->pins[--frame->nr_pins]);

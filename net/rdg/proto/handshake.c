@@ -17,13 +17,13 @@
 #include "rma/internal.h"
 
 /* The most that an attempt's time is stretched. */
-#define RDG_PATIENCE_MAX	8UL
+#define RDG_TIMEOUT_SCALE_MAX	8UL
 /*
  * With so many links unreleased a peer begins no other. Soft-iWARP connects
  * synchronously, so in a black hole each attempt holds workers for minutes.
  */
 #define RDG_LINKS_MAX		16
-#define RDG_LINKS_MAX_SCOUT	4
+#define RDG_LINKS_MAX_PROBE	4
 
 static const struct {
 	u8 counter;	/* here, when we reject */
@@ -49,10 +49,10 @@ static void rdg_hello_fill(struct rdg_wire_hello *wire, const struct rdg_peer *p
 		.frame_size	= link->frame_size,
 		.tos		= peer->key.tos,
 		.node		= peer->rn->node,
-		.scout		= link == peer->paths.scout,
+		.path_probe		= link == peer->paths.probe,
 	};
 
-	if (!agreed && !hello.scout && peer->paths.in_use == RDG_PATH_ALTERNATE) {
+	if (!agreed && !hello.path_probe && peer->paths.in_use == RDG_PATH_ALTERNATE) {
 		hello.ticket = peer->paths.their_ticket;
 		hello.node = peer->paths.their_secret;
 	}
@@ -72,7 +72,7 @@ static void rdg_peer_attach(struct rdg_peer *peer, struct rdg_link *link,
 			    enum rdg_peer_state state)
 {
 	unsigned long timeout = rdg_cfg_jiffies(peer->rn, connect_timeout);
-	unsigned long patience = max(1UL + peer->timeouts / RDG_PATIENCE_STEP,
+	unsigned long patience = max(1UL + peer->timeouts / RDG_TIMEOUTS_PER_STEP,
 				     1 + 2 * peer->setup_time / timeout);
 
 	/* The acceptor need not give up first: a new request replaces its link. */
@@ -81,12 +81,12 @@ static void rdg_peer_attach(struct rdg_peer *peer, struct rdg_link *link,
 
 	rdg_link_adopt(link, peer);
 	peer->link = link;
-	peer->ch = (struct rdg_channel) {
+	peer->ls = (struct rdg_link_state) {
 		.tx_credits = RDG_LINK_CREDITS,
 		.rx_credits = RDG_LINK_CREDITS,
 		.started    = jiffies,
 	};
-	peer->deadline = jiffies + min(patience, RDG_PATIENCE_MAX) * timeout;
+	peer->deadline = jiffies + min(patience, RDG_TIMEOUT_SCALE_MAX) * timeout;
 	rdg_peer_set_state(peer, state);
 	rdg_peer_wake_at(peer, peer->deadline);
 }
@@ -156,18 +156,18 @@ void rdg_peer_connect(struct rdg_peer *peer)
 }
 
 /* Test the preferred path with a request that is always rejected. It shows no secret. */
-void rdg_peer_send_scout(struct rdg_peer *peer)
+void rdg_path_probe_send(struct rdg_peer *peer)
 {
 	struct rdg_wire_hello hello;
 	struct rdg_link *link;
 
-	if (atomic_read(&peer->links) >= RDG_LINKS_MAX_SCOUT)
+	if (atomic_read(&peer->links) >= RDG_LINKS_MAX_PROBE)
 		return;
 	link = rdg_verbs_create(peer->rn, &peer->key);
 	if (!link)
 		return;
 	rdg_link_adopt(link, peer);
-	peer->paths.scout = link;
+	peer->paths.probe = link;
 	rdg_count(peer->rn, scouts_sent);
 	rdg_hello_fill(&hello, peer, link, NULL);
 	link->ops->connect(link, &hello);
@@ -187,9 +187,9 @@ static bool rdg_hello_consistent(const struct rdg_peer *peer, const struct rdg_h
 
 static void rdg_peer_commit(struct rdg_peer *peer)
 {
-	const struct rdg_hello *hello = &peer->ch.hello;
+	const struct rdg_hello *hello = &peer->ls.hello;
 
-	peer->ch.frame_size = min(hello->frame_size, peer->link->frame_size);
+	peer->ls.frame_size = min(hello->frame_size, peer->link->frame_size);
 	if (rdg_hello_resumes(peer, hello)) {
 		rdg_count(peer->rn, resumes);
 		rdg_peer_rewind(peer, hello->next);
@@ -201,7 +201,7 @@ static void rdg_peer_commit(struct rdg_peer *peer)
 		peer->events |= RDG_PEER_RESTARTED;
 	}
 	rdg_count(peer->rn, epochs);
-	rdg_peer_forget(peer);
+	rdg_peer_end_epoch(peer);
 	peer->node = hello->node;
 	peer->epoch = hello->epoch;
 }
@@ -213,9 +213,9 @@ void rdg_peer_first_frame(struct rdg_peer *peer)
 	rdg_peer_link_up(peer);
 }
 
-static enum rdg_reason rdg_peer_take_reply(struct rdg_peer *peer, const void *data, size_t len)
+static enum rdg_reason rdg_rx_reply(struct rdg_peer *peer, const void *data, size_t len)
 {
-	struct rdg_hello *hello = &peer->ch.hello;
+	struct rdg_hello *hello = &peer->ls.hello;
 	int err = rdg_hello_parse(hello, data, len);
 
 	if (err)
@@ -245,11 +245,11 @@ void rdg_link_replied(struct rdg_link *link, const void *data, size_t len)
 	spin_lock_bh(&peer->lock);
 	if (peer->link == link) {
 		reason = peer->state == RDG_PEER_CONNECTING ?
-			 rdg_peer_take_reply(peer, data, len) : RDG_REASON_DISCONNECTED;
+			 rdg_rx_reply(peer, data, len) : RDG_REASON_DISCONNECTED;
 		if (reason)
 			rdg_peer_link_end(peer, reason);
-	} else if (peer->paths.scout == link) {
-		rdg_path_scouted(peer, !rdg_hello_parse(&hello, data, len) &&
+	} else if (peer->paths.probe == link) {
+		rdg_path_probe_done(peer, !rdg_hello_parse(&hello, data, len) &&
 				 hello.reject == RDG_REJECT_WELCOME);
 	}
 	spin_unlock_bh(&peer->lock);
@@ -272,8 +272,8 @@ static enum rdg_reject rdg_peer_make_way(struct rdg_peer *peer, enum rdg_path pa
 		/* Whoever tries the alternate has seen the preferred path fail. */
 		if (path < peer->paths.in_use)
 			return RDG_REJECT_RACE;
-		peer->ch.contested = path == peer->paths.in_use && rdg_wins_race(&peer->key);
-		if (peer->ch.contested)
+		peer->ls.contested = path == peer->paths.in_use && rdg_wins_race(&peer->key);
+		if (peer->ls.contested)
 			return RDG_REJECT_RACE;
 		fallthrough;
 	case RDG_PEER_ACCEPTING:
@@ -282,8 +282,8 @@ static enum rdg_reject rdg_peer_make_way(struct rdg_peer *peer, enum rdg_path pa
 	case RDG_PEER_UP:
 	case RDG_PEER_CLOSING:
 		/* A request is only a claim. The link goes if it stays silent. */
-		if (!peer->ch.suspect) {
-			peer->ch.suspect = true;
+		if (!peer->ls.suspect) {
+			peer->ls.suspect = true;
 			peer->deadline = jiffies + rdg_cfg_jiffies(peer->rn, heartbeat) / 2;
 			rdg_peer_wake_at(peer, peer->deadline);
 			rdg_peer_probe(peer);
@@ -318,12 +318,12 @@ static enum rdg_reject rdg_peer_accept(struct rdg_peer *peer, struct rdg_link *l
 	peer->paths.in_use = path;
 	peer->attempt_at = jiffies;
 	rdg_peer_attach(peer, link, RDG_PEER_ACCEPTING);
-	peer->ch.hello = *hello;
+	peer->ls.hello = *hello;
 	rdg_hello_fill(reply, peer, link, hello);
 	return RDG_REJECT_NONE;
 }
 
-static enum rdg_reject rdg_take_ticket(struct rdg_link *link, struct rdg_net *rn,
+static enum rdg_reject rdg_rx_ticket_request(struct rdg_link *link, struct rdg_net *rn,
 				       const struct rdg_peer_key *ends, struct rdg_hello *hello,
 				       struct rdg_wire_hello *reply)
 {
@@ -348,7 +348,7 @@ static enum rdg_reject rdg_take_ticket(struct rdg_link *link, struct rdg_net *rn
 	return reject;
 }
 
-static enum rdg_reject rdg_take_scout(struct rdg_net *rn, const struct rdg_peer_key *key,
+static enum rdg_reject rdg_rx_path_probe(struct rdg_net *rn, const struct rdg_peer_key *key,
 				      const struct rdg_hello *hello)
 {
 	struct rdg_peer *peer = rdg_peer_lock_key(rn, key);
@@ -362,7 +362,7 @@ static enum rdg_reject rdg_take_scout(struct rdg_net *rn, const struct rdg_peer_
 	return answer;
 }
 
-static enum rdg_reject rdg_take_request(struct rdg_link *link, struct rdg_net *rn,
+static enum rdg_reject rdg_rx_request(struct rdg_link *link, struct rdg_net *rn,
 					struct rdg_peer_key key, const void *data, size_t len,
 					struct rdg_wire_hello *reply)
 {
@@ -380,10 +380,10 @@ static enum rdg_reject rdg_take_request(struct rdg_link *link, struct rdg_net *r
 	if (hello.tos > rdg_cfg(rn, max_tos))
 		return RDG_REJECT_DENIED;
 	key.tos = hello.tos;
-	if (hello.scout)
-		return rdg_take_scout(rn, &key, &hello);
+	if (hello.path_probe)
+		return rdg_rx_path_probe(rn, &key, &hello);
 	if (hello.ticket)
-		return rdg_take_ticket(link, rn, &key, &hello, reply);
+		return rdg_rx_ticket_request(link, rn, &key, &hello, reply);
 	peer = rdg_peer_lock(rn, &key, NULL);
 	if (IS_ERR(peer))
 		return PTR_ERR(peer) == -EPERM ? RDG_REJECT_DENIED : RDG_REJECT_LIMIT;
@@ -403,7 +403,7 @@ bool rdg_link_request(struct rdg_link *link, struct rdg_net *rn,
 {
 	struct rdg_hello hello = { .version = RDG_VERSION };
 
-	hello.reject = rdg_take_request(link, rn, *key, data, len, reply);
+	hello.reject = rdg_rx_request(link, rn, *key, data, len, reply);
 	if (!hello.reject)
 		return true;
 	rdg_count_id(rn, rdg_rejects[hello.reject].counter, 1);

@@ -146,7 +146,7 @@ void rdg_msg_read(const struct rdg_msg *msg, u32 offset, void *to, u32 len)
 /* A large msg's pages as a received datagram. */
 struct sk_buff *rdg_msg_to_skb(const struct rdg_msg *msg)
 {
-	struct rdg_chain chain = {};
+	struct rdg_skb_chain chain = {};
 	struct sk_buff *skb;
 	unsigned int i = 0;
 
@@ -163,7 +163,7 @@ struct sk_buff *rdg_msg_to_skb(const struct rdg_msg *msg)
 			skb_add_rx_frag(skb, skb_shinfo(skb)->nr_frags, vec->bv_page, 0,
 					vec->bv_len, page_size(vec->bv_page));
 		}
-		rdg_chain_add(&chain, skb);
+		rdg_skb_chain_add(&chain, skb);
 	}
 	return chain.head;
 }

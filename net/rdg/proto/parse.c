@@ -13,7 +13,7 @@ static_assert(sizeof(struct rdg_wire_record) == 8);
 static_assert(sizeof(struct rdg_wire_first) == 4);
 static_assert(sizeof(struct rdg_wire_grant) == 8);
 static_assert(sizeof(struct rdg_wire_refuse) == 9);
-static_assert(sizeof(struct rdg_wire_ask) == 33);
+static_assert(sizeof(struct rdg_wire_lease_req) == 33);
 static_assert(sizeof(struct rdg_wire_lease) == 13);
 static_assert(sizeof(struct rdg_wire_return) == 3);
 static_assert(sizeof(struct rdg_wire_path) == 28);
@@ -29,7 +29,7 @@ void rdg_hello_build(struct rdg_wire_hello *wire, const struct rdg_hello *hello)
 		.features	= cpu_to_be32(hello->features),
 		.frame_size	= cpu_to_be32(hello->frame_size),
 		.tos		= hello->tos,
-		.flags		= hello->scout ? RDG_HELLO_SCOUT : 0,
+		.flags		= hello->path_probe ? RDG_HELLO_PATH_PROBE : 0,
 		.ticket		= cpu_to_be32(hello->ticket),
 		.node		= cpu_to_be64(hello->node),
 		.epoch		= cpu_to_be64(hello->epoch),
@@ -60,7 +60,7 @@ int rdg_hello_parse(struct rdg_hello *hello, const void *data, size_t len)
 	hello->features = be32_to_cpu(wire->features) & RDG_FEATURES;
 	hello->frame_size = be32_to_cpu(wire->frame_size);
 	hello->tos = wire->tos;
-	hello->scout = wire->flags & RDG_HELLO_SCOUT;
+	hello->path_probe = wire->flags & RDG_HELLO_PATH_PROBE;
 	hello->ticket = be32_to_cpu(wire->ticket);
 	hello->node = be64_to_cpu(wire->node);
 	hello->epoch = be64_to_cpu(wire->epoch);
@@ -88,14 +88,14 @@ int rdg_header_parse(struct rdg_header *hdr, const void *data, size_t len)
 	return sizeof(*wire);
 }
 
-static bool rdg_ask_parse(struct rdg_record *rec, const struct rdg_wire_ask *ask)
+static bool rdg_lease_req_parse(struct rdg_record *rec, const struct rdg_wire_lease_req *req)
 {
-	rec->cookie = be64_to_cpu(ask->cookie);
-	rec->op = be64_to_cpu(ask->op);
-	rec->value = be64_to_cpu(ask->offset);
-	rec->slice = be32_to_cpu(ask->length);
-	rec->total = be32_to_cpu(ask->rest);
-	rec->access = ask->access;
+	rec->cookie = be64_to_cpu(req->cookie);
+	rec->op = be64_to_cpu(req->op);
+	rec->value = be64_to_cpu(req->offset);
+	rec->slice = be32_to_cpu(req->length);
+	rec->total = be32_to_cpu(req->rest);
+	rec->access = req->access;
 	if (rec->access == RDG_ACCESS_ATOMIC)
 		return rec->slice == sizeof(u64) && rec->total == sizeof(u64);
 	return (rec->access == RDG_ACCESS_READ || rec->access == RDG_ACCESS_WRITE) &&
@@ -117,8 +117,8 @@ static bool rdg_portless_parse(struct rdg_record *rec, const void *body, u32 len
 		rec->value = be64_to_cpu(refuse->seq);
 		rec->cause = refuse->cause;
 		return true;
-	case RDG_REC_ASK:
-		return len == sizeof(struct rdg_wire_ask) && rdg_ask_parse(rec, body);
+	case RDG_REC_LEASE_REQ:
+		return len == sizeof(struct rdg_wire_lease_req) && rdg_lease_req_parse(rec, body);
 	case RDG_REC_LEASE:
 		if (len != sizeof(*lease))
 			return false;
@@ -161,7 +161,7 @@ static bool rdg_flags_parse(struct rdg_record *rec, u32 *len)
 
 static bool rdg_body_parse(struct rdg_record *rec, const u8 *body, u32 len)
 {
-	u32 extra = rec->sport || rec->dport ? 0 : RDG_SERVICE_EXTRA;
+	u32 extra = rec->sport || rec->dport ? 0 : RDG_PORT0_EXTRA;
 	const struct rdg_wire_grant *grant = (const void *)body;
 	const struct rdg_wire_first *first = (const void *)body;
 

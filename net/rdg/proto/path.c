@@ -4,7 +4,7 @@
  * the administrator has joined to it.
  *
  * A fault sends the next attempt to the other path. From the alternate, the end
- * with the lower address sends scouts, and brings the peer back once they have
+ * with the lower address sends path probes, and brings the peer back once they have
  * all been welcome for a time that doubles whenever a return does not last.
  */
 
@@ -13,7 +13,7 @@
 #include "admin/admin.h"
 #include "peer.h"
 
-#define RDG_SCOUTS		5	/* in failback_ms */
+#define RDG_PATH_PROBES		5	/* in failback_ms */
 #define RDG_FAILBACK_DOUBLINGS	6U
 
 static bool rdg_path_stands_in(struct rdg_net *rn, const struct rdg_addr *alternate,
@@ -108,7 +108,7 @@ void rdg_path_review(struct rdg_peer *peer)
 
 void rdg_path_put_offer(struct rdg_peer *peer, struct rdg_builder *b)
 {
-	struct rdg_wire_path *wire = rdg_put_control(b, RDG_REC_PATH, sizeof(*wire));
+	struct rdg_wire_path *wire = rdg_frame_put_control(b, RDG_REC_PATH, sizeof(*wire));
 	struct rdg_paths *paths = &peer->paths;
 
 	paths->offer_due = false;
@@ -121,7 +121,7 @@ void rdg_path_put_offer(struct rdg_peer *peer, struct rdg_builder *b)
 	memcpy(wire->addr, &paths->local.ip, sizeof(wire->addr));
 }
 
-void rdg_path_take_offer(struct rdg_peer *peer, const struct rdg_record *rec)
+void rdg_path_rx_offer(struct rdg_peer *peer, const struct rdg_record *rec)
 {
 	struct rdg_paths *paths = &peer->paths;
 
@@ -145,7 +145,7 @@ void rdg_path_link_up(struct rdg_peer *peer)
 	bool preferred = paths->in_use == RDG_PATH_PREFERRED;
 
 	paths->faults = 0;
-	paths->scout_at = jiffies;
+	paths->probe_at = jiffies;
 	paths->held &= !preferred;
 	if (preferred)
 		rdg_path_renumber(peer);
@@ -185,11 +185,11 @@ static bool rdg_path_at_fault(const struct rdg_peer *peer, enum rdg_reason reaso
 	}
 }
 
-static void rdg_path_recall_scout(struct rdg_paths *paths)
+static void rdg_path_probe_cancel(struct rdg_paths *paths)
 {
-	if (paths->scout)
-		paths->scout->ops->close(paths->scout);
-	paths->scout = NULL;
+	if (paths->probe)
+		paths->probe->ops->close(paths->probe);
+	paths->probe = NULL;
 }
 
 /* Return: whether there is a path that has not failed yet. */
@@ -198,7 +198,7 @@ bool rdg_path_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 	bool fault = rdg_path_at_fault(peer, reason);
 	struct rdg_paths *paths = &peer->paths;
 
-	rdg_path_recall_scout(paths);
+	rdg_path_probe_cancel(paths);
 	if (peer->state >= RDG_PEER_UP || (fault && !paths->faults))
 		paths->cause = reason;
 	/* The end that disconnected knows why, and a request from here would overrule it. */
@@ -216,7 +216,7 @@ bool rdg_path_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 	return rdg_path_has_spare(peer);
 }
 
-void rdg_path_forget(struct rdg_peer *peer)
+void rdg_path_end_epoch(struct rdg_peer *peer)
 {
 	struct rdg_paths *paths = &peer->paths;
 
@@ -227,13 +227,13 @@ void rdg_path_forget(struct rdg_peer *peer)
 	paths->held = false;
 }
 
-void rdg_path_scouted(struct rdg_peer *peer, bool welcome)
+void rdg_path_probe_done(struct rdg_peer *peer, bool welcome)
 {
 	struct rdg_paths *paths = &peer->paths;
 
 	lockdep_assert_held(&peer->lock);
 
-	rdg_path_recall_scout(paths);
+	rdg_path_probe_cancel(paths);
 	if (!paths->healthy)
 		paths->healthy_at = jiffies;
 	paths->healthy = welcome && rdg_path_may_return(peer);
@@ -246,21 +246,21 @@ void rdg_path_scouted(struct rdg_peer *peer, bool welcome)
 }
 
 /* At each heartbeat. The link may have ended when this returns. */
-void rdg_path_beat(struct rdg_peer *peer)
+void rdg_path_heartbeat(struct rdg_peer *peer)
 {
 	struct rdg_paths *paths = &peer->paths;
 
 	rdg_path_review(peer);
 	if (!rdg_peer_is_up(peer) || paths->in_use == RDG_PATH_PREFERRED ||
-	    !rdg_wins_race(&peer->key) || time_is_after_jiffies(paths->scout_at))
+	    !rdg_wins_race(&peer->key) || time_is_after_jiffies(paths->probe_at))
 		return;
 
-	paths->scout_at = jiffies + max(rdg_path_probation(peer, 0) / RDG_SCOUTS,
+	paths->probe_at = jiffies + max(rdg_path_probation(peer, 0) / RDG_PATH_PROBES,
 					rdg_cfg_jiffies(peer->rn, connect_timeout));
-	if (paths->scout || !rdg_path_may_return(peer))
-		rdg_path_scouted(peer, false);
+	if (paths->probe || !rdg_path_may_return(peer))
+		rdg_path_probe_done(peer, false);
 	if (rdg_path_may_return(peer))
-		rdg_peer_send_scout(peer);
+		rdg_path_probe_send(peer);
 }
 
 /* The administrator's wish. On the alternate the peer then stays, while that works. */

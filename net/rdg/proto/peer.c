@@ -38,8 +38,8 @@ void rdg_peer_unlink(struct rdg_peer *peer)
 
 	lockdep_assert_held(&peer->lock);
 
-	rdg_dests_fail(peer, RDG_FAIL_CANCELLED);
-	rdg_peer_forget(peer);
+	rdg_sendqs_fail(peer, RDG_FAIL_CANCELLED);
+	rdg_peer_end_epoch(peer);
 	if (peer->user)
 		rdg_user_del_peer(rn, peer->user);
 	peer->user = NULL;
@@ -159,9 +159,9 @@ static struct rdg_peer *rdg_peer_alloc(struct rdg_net *rn, const struct rdg_peer
 	INIT_DELAYED_WORK(&peer->work, rdg_peer_work);
 	timer_setup(&peer->ack_timer, rdg_peer_ack_timer, 0);
 	xa_init(&peer->flows);
-	xa_init(&peer->inflows);
+	xa_init(&peer->rx_flows);
 	INIT_LIST_HEAD(&peer->unacked);
-	INIT_LIST_HEAD(&peer->dests);
+	INIT_LIST_HEAD(&peer->sendqs);
 	INIT_LIST_HEAD(&peer->small);
 	INIT_LIST_HEAD(&peer->bulk);
 	INIT_LIST_HEAD(&peer->op_turns);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The protocol's objects. On the sending side a peer has a flow for each
- * destination port, a flow has a dest for each socket that sends there, and a
- * dest has that socket's msgs. On the receiving side it has an inflow for each
+ * destination port, a flow has a send queue for each socket that sends there, and a
+ * send queue has that socket's msgs. On the receiving side it has an rx flow for each
  * port. The peer's lock protects them all, except where a field says otherwise.
  */
 #ifndef _RDG_PEER_H
@@ -13,7 +13,7 @@
 #include "endpoint/kernel.h"
 
 /* So many unanswered attempts may mean that the other node is just slow. */
-#define RDG_PATIENCE_STEP	12
+#define RDG_TIMEOUTS_PER_STEP	12
 
 /* A numbered record, which stays on its peer's list until it is acked. */
 struct rdg_numbered {
@@ -24,9 +24,9 @@ struct rdg_numbered {
 
 struct rdg_msg {
 	struct rdg_numbered	num;	/* on no list until wholly framed */
-	struct list_head	node;	/* in dest->msgs */
-	struct rdg_dest		*dest;	/* NULL once withdrawn */
-	struct rdg_flow		*flow;
+	struct list_head	node;	/* in send queue->msgs */
+	struct rdg_sendq		*sendq;	/* NULL once withdrawn */
+	struct rdg_tx_flow		*flow;
 	struct rdg_notice	*report;
 	struct rdg_op		*op;
 	struct rdg_pin		*pin;	/* the memory of @op, or else of @vecs */
@@ -44,48 +44,48 @@ struct rdg_msg {
 
 /* A one-sided operation. Its msg waits until it has finished. */
 struct rdg_op {
-	struct list_head	node;		/* in dest->ops */
+	struct list_head	node;		/* in send queue->ops */
 	struct rdg_msg		*msg;
 	struct rdg_op_args	args;
 	u64			id;		/* the same in a replay */
-	u32			asked;		/* bytes, as are the next two */
+	u32			requested;		/* bytes, as are the next two */
 	u32			finished;	/* their leases are returned */
 	u32			confirmed;	/* and the owner has seen that */
 	bool			begun;		/* it may have touched memory */
 };
 
 /* What one socket has for one destination. It exists while it has msgs. */
-struct rdg_dest {
-	struct rdg_port		*port;		/* referenced */
-	struct rdg_flow		*flow;
+struct rdg_sendq {
+	struct rdg_endpoint		*ep;		/* referenced */
+	struct rdg_tx_flow		*flow;
 	struct list_head	peer_node;
 	struct list_head	turn;		/* in flow->turns, if @next may go */
 	struct list_head	msgs;
 	struct rdg_msg		*next;		/* the first without a number */
-	u32			unhurried;	/* cost since the last msg with ack_now */
+	u32			cost_since_ack_now;	/* cost since the last msg with ack_now */
 	struct list_head	ops;		/* of those msgs that have one */
 	struct rdg_op		*next_op;	/* the first with more to ask for */
 	struct list_head	op_turn;	/* in peer->op_turns, if that may ask */
-	/* Written under the port's lock too, so either lock may read them. */
-	struct rb_node		port_node;
-	struct rdg_share	share;
+	/* Written under the endpoint's lock too, so either lock may read them. */
+	struct rb_node		ep_node;
+	struct rdg_dest_account	account;
 };
 
-struct rdg_dest_key {
+struct rdg_sendq_key {
 	struct rdg_peer	*peer;
 	u16		port;
 };
 
-struct rdg_flow {
+struct rdg_tx_flow {
 	struct rdg_peer		*peer;
 	struct list_head	turn;
 	struct list_head	*queue;		/* the peer's list that has @turn */
-	struct list_head	turns;		/* dests with something to send */
+	struct list_head	turns;		/* send queues with something to send */
 	u64			unnumbered;	/* cost of the msgs that have no number */
-	u64			gathered;	/* our part of peer->gathered */
+	u64			ready_cost;	/* our part of peer->ready_cost */
 	u64			used;		/* cost of the datagrams begun */
 	u64			limit;
-	struct bvec_iter	rest;		/* of the first dest's next msg... */
+	struct bvec_iter	rest;		/* of the first send queue's next msg... */
 	bool			partial;	/* ...if that is begun */
 	bool			abort_due;
 	bool			opened;		/* the other end may know of it */
@@ -97,13 +97,13 @@ struct rdg_flow {
 	struct rdg_numbered	end;
 };
 
-struct rdg_inflow {
+struct rdg_rx_flow {
 	struct rdg_peer		*peer;
-	struct rdg_port		*port;		/* referenced; NULL if none is bound */
+	struct rdg_endpoint		*ep;		/* referenced; NULL if none is bound */
 	struct list_head	grant_node;	/* in peer->grants */
 	u64			used;
 	u64			limit;
-	u16			number;
+	u16			port;
 	/* The unfinished datagram. Without @parts it is being discarded. */
 	bool			partial;
 	u16			sport;
@@ -111,8 +111,8 @@ struct rdg_inflow {
 	u64			cookie;
 	u32			total;
 	u32			missing;
-	struct rdg_chain	parts;
-	/* Under the port's lock. */
+	struct rdg_skb_chain	parts;
+	/* Under the endpoint's lock. */
 	struct list_head	stall_node;
 	u64			promised;
 };
@@ -130,7 +130,7 @@ enum rdg_reach {
 };
 
 /* What starts afresh with each link. */
-struct rdg_channel {
+struct rdg_link_state {
 	struct rdg_hello	hello;		/* theirs, with the agreed epoch */
 	u32			frame_size;	/* the longest frame we may send */
 	u32			tx_credits;
@@ -143,7 +143,7 @@ struct rdg_channel {
 	bool			ack_owed;	/* at @ack_at, if no frame takes it sooner */
 	bool			ack_due;
 	bool			contested;	/* its request came while ours was out */
-	bool			crowded;	/* the next frame of data would likely be shared */
+	bool			batching;	/* the next frame of data would likely be shared */
 	bool			bulk_first;
 	bool			mixed;		/* small flows met bulk ones at @mixed_at */
 	unsigned long		mixed_at;
@@ -153,7 +153,7 @@ struct rdg_channel {
 	ktime_t			probe_sent;	/* 0 once answered */
 	unsigned long		started;
 	unsigned long		last_heard;
-	unsigned long		next_beat;
+	unsigned long		heartbeat_at;
 };
 
 struct rdg_paths {
@@ -171,8 +171,8 @@ struct rdg_paths {
 	enum rdg_reason		reason;		/* of the last move */
 	u32			moves;
 	unsigned long		moved_at;
-	struct rdg_link		*scout;		/* only while the link is up */
-	unsigned long		scout_at;
+	struct rdg_link		*probe;		/* only while the link is up */
+	unsigned long		probe_at;
 	bool			healthy;	/* the preferred path, since @healthy_at */
 	unsigned long		healthy_at;
 	unsigned int		failbacks;	/* in a row that did not last */
@@ -192,7 +192,7 @@ struct rdg_peer {
 	struct rhash_head	hash;
 	struct rdg_net		*rn;
 	refcount_t		ref;
-	atomic_t		links;		/* not yet released, scouts too */
+	atomic_t		links;		/* not yet released, path probes too */
 	u32			id;
 	struct rcu_head		rcu;
 	struct delayed_work	work;
@@ -205,7 +205,7 @@ struct rdg_peer {
 	enum rdg_peer_state	state;
 	enum rdg_reason		reason;
 	struct rdg_link		*link;		/* NULL exactly when down */
-	struct rdg_channel	ch;
+	struct rdg_link_state	ls;
 	struct rdg_paths	paths;
 	u64			node;
 	u64			epoch;
@@ -216,10 +216,10 @@ struct rdg_peer {
 	struct list_head	unacked;
 	struct xarray		flows;
 	unsigned int		nr_flows;
-	struct list_head	dests;
+	struct list_head	sendqs;
 	struct list_head	small;		/* flows that can send, by the size... */
 	struct list_head	bulk;		/* ...of what they would send next */
-	u64			gathered;	/* what those flows have unnumbered */
+	u64			ready_cost;	/* what those flows have unnumbered */
 	u64			tx_cost;
 	u64			tx_unacked_cost;
 	u32			echo_cost;	/* the part of @tx_cost that is replies */
@@ -228,7 +228,7 @@ struct rdg_peer {
 	unsigned int		stale_links;	/* closed ones that may still touch memory */
 
 	u64			rx_next;
-	struct xarray		inflows;
+	struct xarray		rx_flows;
 	struct list_head	grants;
 	struct list_head	refusals;
 	unsigned int		nr_refusals;	/* framed, unacked ones too */
@@ -295,10 +295,10 @@ static inline void rdg_peer_unlock(struct rdg_peer *peer)
 	spin_unlock_bh(&peer->lock);
 }
 
-static inline void rdg_port_unlock(struct rdg_port *port)
+static inline void rdg_endpoint_unlock(struct rdg_endpoint *ep)
 {
-	__acquire(&port->lock);
-	spin_unlock_bh(&port->lock);
+	__acquire(&ep->lock);
+	spin_unlock_bh(&ep->lock);
 }
 
 /* msg.c */
@@ -308,24 +308,24 @@ void rdg_msg_unpin(struct rdg_msg *msg, bool announce);
 
 /* pin.c */
 struct rdg_span rdg_pin_span(const struct rdg_pin *pin, u32 at, u32 max);
-struct rdg_pin *rdg_pin_msg(struct rdg_port *port, const struct rdg_msg *msg, u32 offset);
+struct rdg_pin *rdg_pin_msg(struct rdg_endpoint *ep, const struct rdg_msg *msg, u32 offset);
 void rdg_pin_put(struct rdg_pin *pin);
 void rdg_pins_work(struct work_struct *work);
 void rdg_pin_cancel(struct rdg_pin *pin);
-void rdg_pins_wait_cancelled(struct rdg_port *port);
-void rdg_pins_wait(struct rdg_port *port);
+void rdg_pins_wait_cancelled(struct rdg_endpoint *ep);
+void rdg_pins_wait(struct rdg_endpoint *ep);
 
 /* region.c */
 int rdg_regions_init(struct rdg_net *rn);
-struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_record *ask);
+struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_record *req);
 int rdg_region_add(struct rdg_pin *pin, u32 flags, const struct rdg_addr *peer, u64 *cookie);
-struct rdg_pin *rdg_region_take(struct rdg_port *port, u64 cookie);
+struct rdg_pin *rdg_region_take(struct rdg_endpoint *ep, u64 cookie);
 void rdg_region_used(struct rdg_peer *peer, u64 cookie);
-void rdg_regions_free(struct rdg_port *port);
+void rdg_regions_free(struct rdg_endpoint *ep);
 
 /* op.c */
 void rdg_op_enqueue(struct rdg_op *op);
-void rdg_op_asked(struct rdg_op *op, u32 len);
+void rdg_op_requested(struct rdg_op *op, u32 len);
 void rdg_op_finished(struct rdg_op *op, u32 len);
 int rdg_op_status(const struct rdg_op *op, enum rdg_failure failure);
 void rdg_op_settle(struct rdg_op *op, enum rdg_failure failure);
@@ -343,60 +343,60 @@ bool rdg_user_add_orphan(struct rdg_net *rn, struct rdg_user *user, u64 cost);
 void rdg_user_del_orphan(struct rdg_net *rn, struct rdg_user *user, u64 cost);
 
 /* port.c */
-int rdg_ports_init(struct rdg_net *rn);
-void rdg_ports_exit(struct rdg_net *rn);
-struct rdg_port *rdg_port_lookup(struct rdg_net *rn, const struct rdg_addr *addr, u16 number);
-struct rdg_port *rdg_port_lock_next(struct rdg_net *rn, unsigned long *id);
-void rdg_port_retire(struct rdg_port *port);
+int rdg_endpoints_init(struct rdg_net *rn);
+void rdg_endpoints_exit(struct rdg_net *rn);
+struct rdg_endpoint *rdg_endpoint_lookup(struct rdg_net *rn, const struct rdg_addr *addr, u16 port);
+struct rdg_endpoint *rdg_endpoint_lock_next(struct rdg_net *rn, unsigned long *id);
+void rdg_endpoint_retire(struct rdg_endpoint *ep);
 
-/* dest.c */
-int rdg_dest_enqueue(struct rdg_peer *peer, struct rdg_port *port, const struct rdg_send *send);
+/* send queue.c */
+int rdg_sendq_enqueue(struct rdg_peer *peer, struct rdg_endpoint *ep, const struct rdg_send *send);
 void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate fate);
 void rdg_msg_destroy(struct rdg_msg *msg);
-struct rdg_dest *rdg_dest_find(struct rdg_port *port, const struct rdg_dest_key *key);
-struct rdg_dest *rdg_dest_next(struct rdg_port *port, struct rdg_dest_key *key);
+struct rdg_sendq *rdg_sendq_find(struct rdg_endpoint *ep, const struct rdg_sendq_key *key);
+struct rdg_sendq *rdg_sendq_next(struct rdg_endpoint *ep, struct rdg_sendq_key *key);
 
 /* withdraw.c */
 void rdg_msg_set_deadline(struct rdg_msg *msg);
 bool rdg_msg_withdraw(struct rdg_msg *msg, enum rdg_failure failure);
-void rdg_dests_fail(struct rdg_peer *peer, enum rdg_failure failure);
-void rdg_dests_expire(struct rdg_peer *peer);
-void rdg_port_fail(struct rdg_port *port, enum rdg_failure failure);
-void rdg_port_cancel_pinned(struct rdg_port *port);
-void rdg_port_hurry(struct rdg_port *port);
+void rdg_sendqs_fail(struct rdg_peer *peer, enum rdg_failure failure);
+void rdg_sendqs_expire(struct rdg_peer *peer);
+void rdg_endpoint_fail(struct rdg_endpoint *ep, enum rdg_failure failure);
+void rdg_endpoint_cancel_pinned(struct rdg_endpoint *ep);
+void rdg_endpoint_request_acks(struct rdg_endpoint *ep);
 
 /* flow.c */
-struct rdg_flow *rdg_flow_get(struct rdg_peer *peer, u16 port);
-struct rdg_msg *rdg_flow_next_msg(struct rdg_flow *flow);
-void rdg_flow_schedule(struct rdg_flow *flow);
-void rdg_flow_set_next(struct rdg_dest *dest, struct rdg_msg *msg);
-void rdg_flow_abandon(struct rdg_flow *flow);
-void rdg_flow_grant(struct rdg_peer *peer, u16 port, u64 limit);
-void rdg_flow_reset(struct rdg_flow *flow);
-void rdg_flows_sweep(struct rdg_peer *peer);
-void rdg_flows_link_down(struct rdg_peer *peer);
+struct rdg_tx_flow *rdg_tx_flow_get(struct rdg_peer *peer, u16 port);
+struct rdg_msg *rdg_tx_flow_next_msg(struct rdg_tx_flow *flow);
+void rdg_tx_flow_schedule(struct rdg_tx_flow *flow);
+void rdg_tx_flow_set_next(struct rdg_sendq *sendq, struct rdg_msg *msg);
+void rdg_tx_flow_abandon(struct rdg_tx_flow *flow);
+void rdg_tx_flow_grant(struct rdg_peer *peer, u16 port, u64 limit);
+void rdg_tx_flow_reset(struct rdg_tx_flow *flow);
+void rdg_tx_flows_sweep(struct rdg_peer *peer);
+void rdg_tx_flows_link_down(struct rdg_peer *peer);
 
-/* inflow.c */
-int rdg_inflow_data(struct rdg_peer *peer, const struct rdg_record *rec,
-		    struct rdg_arrival *arrival);
-int rdg_inflow_abort(struct rdg_peer *peer, u16 port);
-int rdg_inflow_end(struct rdg_peer *peer, u16 port);
-void rdg_inflows_link_down(struct rdg_peer *peer);
-void rdg_inflows_forget(struct rdg_peer *peer);
-void rdg_inflows_unstall(struct rdg_port *port);
+/* rx flow.c */
+int rdg_rx_flow_data(struct rdg_peer *peer, const struct rdg_record *rec,
+		    struct rdg_rx_frame *rx);
+int rdg_rx_flow_abort(struct rdg_peer *peer, u16 port);
+int rdg_rx_flow_end(struct rdg_peer *peer, u16 port);
+void rdg_rx_flows_link_down(struct rdg_peer *peer);
+void rdg_rx_flows_end_epoch(struct rdg_peer *peer);
+void rdg_rx_flows_unstall(struct rdg_endpoint *ep);
 
 /* echo.c */
 int rdg_echo(struct rdg_peer *peer, const struct sk_buff *skb, u16 sport);
 
 /* service.c */
-int rdg_service_admit(const struct rdg_share *share, const struct rdg_msg *msg);
+int rdg_service_admit(const struct rdg_dest_account *account, const struct rdg_msg *msg);
 int rdg_service_input(struct rdg_peer *peer, struct sk_buff *skb);
 
 /* frame.c */
 struct rdg_builder;
-void *rdg_put_control(struct rdg_builder *b, u8 type, u32 len);
+void *rdg_frame_put_control(struct rdg_builder *b, u8 type, u32 len);
 bool rdg_data_ready(const struct rdg_peer *peer);
-void rdg_build(struct rdg_peer *peer, struct rdg_frame *frame);
+void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame);
 
 /* tx.c */
 void rdg_peer_transmit(struct rdg_peer *peer);
@@ -405,12 +405,12 @@ void rdg_peer_ack_timer(struct timer_list *timer);
 /* rx.c */
 int rdg_peer_refuse(struct rdg_peer *peer, enum rdg_refusal_cause cause);
 void rdg_peer_rewind(struct rdg_peer *peer, u64 next);
-void rdg_peer_forget(struct rdg_peer *peer);
+void rdg_peer_end_epoch(struct rdg_peer *peer);
 
 /* handshake.c */
 void rdg_peer_connect(struct rdg_peer *peer);
 void rdg_peer_first_frame(struct rdg_peer *peer);
-void rdg_peer_send_scout(struct rdg_peer *peer);
+void rdg_path_probe_send(struct rdg_peer *peer);
 bool rdg_wins_race(const struct rdg_peer_key *key);
 
 /* path.c */
@@ -422,12 +422,12 @@ bool rdg_path_has_spare(const struct rdg_peer *peer);
 bool rdg_path_may_return(const struct rdg_peer *peer);
 void rdg_path_review(struct rdg_peer *peer);
 void rdg_path_put_offer(struct rdg_peer *peer, struct rdg_builder *b);
-void rdg_path_take_offer(struct rdg_peer *peer, const struct rdg_record *rec);
+void rdg_path_rx_offer(struct rdg_peer *peer, const struct rdg_record *rec);
 void rdg_path_link_up(struct rdg_peer *peer);
 bool rdg_path_link_end(struct rdg_peer *peer, enum rdg_reason reason);
-void rdg_path_forget(struct rdg_peer *peer);
-void rdg_path_beat(struct rdg_peer *peer);
-void rdg_path_scouted(struct rdg_peer *peer, bool welcome);
+void rdg_path_end_epoch(struct rdg_peer *peer);
+void rdg_path_heartbeat(struct rdg_peer *peer);
+void rdg_path_probe_done(struct rdg_peer *peer, bool welcome);
 int rdg_path_move(struct rdg_peer *peer, enum rdg_path path);
 
 /* state.c */
@@ -438,7 +438,7 @@ void rdg_peer_back_off(struct rdg_peer *peer);
 void rdg_peer_link_up(struct rdg_peer *peer);
 void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason);
 void rdg_peer_restart_link(struct rdg_peer *peer);
-void rdg_peer_closing(struct rdg_peer *peer, enum rdg_close close);
+void rdg_peer_rx_close(struct rdg_peer *peer, enum rdg_close close);
 void rdg_peer_leave(struct rdg_peer *peer, enum rdg_close close);
 void rdg_peer_probe(struct rdg_peer *peer);
 bool rdg_peer_enforce_rules(struct rdg_peer *peer);

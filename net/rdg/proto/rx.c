@@ -50,14 +50,14 @@ static void rdg_release_first(struct rdg_peer *peer, enum rdg_failure failure, e
 	switch (num->type) {
 	case RDG_REC_DATA:
 		msg = container_of(num, struct rdg_msg, num);
-		if (msg->dest)
+		if (msg->sendq)
 			rdg_msg_settle(msg, failure, fate);
 		list_del(&num->node);
 		rdg_msg_destroy(msg);
 		break;
 	case RDG_REC_END:
 		list_del_init(&num->node);
-		rdg_flow_reset(container_of(num, struct rdg_flow, end));
+		rdg_tx_flow_reset(container_of(num, struct rdg_tx_flow, end));
 		break;
 	case RDG_REC_REFUSE:
 		rdg_refusal_free(peer, container_of(num, struct rdg_refusal, num));
@@ -93,19 +93,19 @@ static int rdg_rx_refuse(struct rdg_peer *peer, const struct rdg_record *rec)
 
 static void rdg_rewind_msg(struct rdg_peer *peer, struct rdg_msg *msg)
 {
-	struct rdg_flow *flow = msg->flow;
+	struct rdg_tx_flow *flow = msg->flow;
 
 	flow->used -= rdg_cost(msg->len);
-	if (!msg->dest) {
+	if (!msg->sendq) {
 		rdg_msg_destroy(msg);
-		rdg_flow_schedule(flow);
+		rdg_tx_flow_schedule(flow);
 		return;
 	}
 	peer->tx_unacked_cost -= rdg_cost(msg->len);
 	flow->unnumbered += rdg_cost(msg->len);
 	peer->stats.resent++;
 	rdg_count(peer->rn, tx_resent);
-	rdg_flow_set_next(msg->dest, msg);
+	rdg_tx_flow_set_next(msg->sendq, msg);
 }
 
 /*
@@ -126,7 +126,7 @@ void rdg_peer_rewind(struct rdg_peer *peer, u64 next)
 			rdg_rewind_msg(peer, container_of(num, struct rdg_msg, num));
 			break;
 		case RDG_REC_END:
-			rdg_flow_schedule(container_of(num, struct rdg_flow, end));
+			rdg_tx_flow_schedule(container_of(num, struct rdg_tx_flow, end));
 			break;
 		case RDG_REC_REFUSE:
 			list_add(&num->node, &peer->refusals);
@@ -139,10 +139,10 @@ void rdg_peer_rewind(struct rdg_peer *peer, u64 next)
  * End the epoch. What has a number is in doubt for good; what has none waits for
  * the next epoch. No datagram is unfinished, as no link is carrying any.
  */
-void rdg_peer_forget(struct rdg_peer *peer)
+void rdg_peer_end_epoch(struct rdg_peer *peer)
 {
 	struct rdg_refusal *refusal, *next;
-	struct rdg_flow *flow;
+	struct rdg_tx_flow *flow;
 	unsigned long port;
 
 	lockdep_assert_held(&peer->lock);
@@ -152,9 +152,9 @@ void rdg_peer_forget(struct rdg_peer *peer)
 	list_for_each_entry_safe(refusal, next, &peer->refusals, num.node)
 		rdg_refusal_free(peer, refusal);
 	xa_for_each(&peer->flows, port, flow)
-		rdg_flow_reset(flow);
-	rdg_inflows_forget(peer);
-	rdg_path_forget(peer);
+		rdg_tx_flow_reset(flow);
+	rdg_rx_flows_end_epoch(peer);
+	rdg_path_end_epoch(peer);
 
 	peer->epoch = 0;
 	peer->tx_next = 0;
@@ -163,76 +163,76 @@ void rdg_peer_forget(struct rdg_peer *peer)
 }
 
 static int rdg_rx_record(struct rdg_peer *peer, const struct rdg_record *rec,
-			 struct rdg_arrival *arrival)
+			 struct rdg_rx_frame *rx)
 {
 	switch (rec->type) {
 	case RDG_REC_ABORT:
-		return rdg_inflow_abort(peer, rec->dport);
+		return rdg_rx_flow_abort(peer, rec->dport);
 	case RDG_REC_END:
-		return rdg_inflow_end(peer, rec->dport);
+		return rdg_rx_flow_end(peer, rec->dport);
 	case RDG_REC_GRANT:
-		rdg_flow_grant(peer, rec->dport, rec->value);
+		rdg_tx_flow_grant(peer, rec->dport, rec->value);
 		return 0;
 	case RDG_REC_REFUSE:
 		return rdg_rx_refuse(peer, rec);
-	case RDG_REC_ASK:
-		return rdg_lease_ask(peer, rec);
+	case RDG_REC_LEASE_REQ:
+		return rdg_lease_rx_request(peer, rec);
 	case RDG_REC_LEASE:
-		return rdg_slice_lease(peer, rec);
+		return rdg_slice_rx_lease(peer, rec);
 	case RDG_REC_RETURN:
-		return rdg_leases_return(peer, rec);
+		return rdg_lease_rx_return(peer, rec);
 	case RDG_REC_PATH:
-		rdg_path_take_offer(peer, rec);
+		rdg_path_rx_offer(peer, rec);
 		return 0;
 	default:
-		return rdg_inflow_data(peer, rec, arrival);
+		return rdg_rx_flow_data(peer, rec, rx);
 	}
 }
 
 static void rdg_rx_flags(struct rdg_peer *peer, u8 flags)
 {
-	struct rdg_channel *ch = &peer->ch;
+	struct rdg_link_state *ls = &peer->ls;
 
 	if (flags & RDG_FRAME_PROBE)
-		ch->flags_due |= RDG_FRAME_PROBE_REPLY;
+		ls->flags_due |= RDG_FRAME_PROBE_REPLY;
 
-	if (flags & RDG_FRAME_PROBE_REPLY && ch->probe_sent) {
-		u32 rtt = max_t(s64, ktime_us_delta(ktime_get(), ch->probe_sent), 1);
+	if (flags & RDG_FRAME_PROBE_REPLY && ls->probe_sent) {
+		u32 rtt = max_t(s64, ktime_us_delta(ktime_get(), ls->probe_sent), 1);
 
 		peer->rtt_us = peer->rtt_us ? peer->rtt_us - peer->rtt_us / 4 + rtt / 4 : rtt;
-		ch->probe_sent = 0;
+		ls->probe_sent = 0;
 	}
 
-	if (ch->ack_sent == peer->rx_next) {
-		ch->ack_due = false;
-	} else if (!ch->ack_due && !ch->ack_owed) {
-		ch->ack_owed = true;
-		ch->ack_at = jiffies + rdg_cfg_jiffies(peer->rn, ack_delay);
-		timer_reduce(&peer->ack_timer, ch->ack_at);
+	if (ls->ack_sent == peer->rx_next) {
+		ls->ack_due = false;
+	} else if (!ls->ack_due && !ls->ack_owed) {
+		ls->ack_owed = true;
+		ls->ack_at = jiffies + rdg_cfg_jiffies(peer->rn, ack_delay);
+		timer_reduce(&peer->ack_timer, ls->ack_at);
 	}
 }
 
-static int rdg_rx_frame(struct rdg_peer *peer, struct rdg_arrival *arrival)
+static int rdg_rx_parse_frame(struct rdg_peer *peer, struct rdg_rx_frame *rx)
 {
-	const u8 *data = page_address(arrival->page);
-	struct rdg_channel *ch = &peer->ch;
+	const u8 *data = page_address(rx->page);
+	struct rdg_link_state *ls = &peer->ls;
 	struct rdg_header hdr;
 	struct rdg_record rec;
 	int at, used, err;
 
-	at = rdg_header_parse(&hdr, data, arrival->len);
-	if (at < 0 || !ch->rx_credits || ch->tx_credits + hdr.credits > RDG_LINK_CREDITS_MAX)
+	at = rdg_header_parse(&hdr, data, rx->len);
+	if (at < 0 || !ls->rx_credits || ls->tx_credits + hdr.credits > RDG_LINK_CREDITS_MAX)
 		return -EPROTO;
-	trace_rdg_frame_rx(peer, arrival->len, hdr.seq, hdr.ack, hdr.credits, hdr.flags);
-	ch->rx_credits--;
-	ch->tx_credits += hdr.credits;
-	ch->last_heard = jiffies;
-	ch->suspect = false;
-	arrival->starved = hdr.flags & RDG_FRAME_STARVED;
+	trace_rdg_frame_rx(peer, rx->len, hdr.seq, hdr.ack, hdr.credits, hdr.flags);
+	ls->rx_credits--;
+	ls->tx_credits += hdr.credits;
+	ls->last_heard = jiffies;
+	ls->suspect = false;
+	rx->starved = hdr.flags & RDG_FRAME_STARVED;
 
 	/* Our last ack is final, so we listen only for the credit to send it. */
 	if (peer->state == RDG_PEER_LEAVING) {
-		rdg_peer_closing(peer, hdr.close);
+		rdg_peer_rx_close(peer, hdr.close);
 		return 0;
 	}
 	if (!rdg_peer_is_up(peer))
@@ -241,10 +241,10 @@ static int rdg_rx_frame(struct rdg_peer *peer, struct rdg_arrival *arrival)
 		return -EPROTO;
 
 	/* Before the records, whose grants can then join this ack. */
-	ch->ack_due |= !!(hdr.flags & RDG_FRAME_ACK_NOW);
-	for (; at < arrival->len; at += used) {
-		used = rdg_record_parse(&rec, data + at, arrival->len - at);
-		err = used < 0 ? used : rdg_rx_record(peer, &rec, arrival);
+	ls->ack_due |= !!(hdr.flags & RDG_FRAME_ACK_NOW);
+	for (; at < rx->len; at += used) {
+		used = rdg_record_parse(&rec, data + at, rx->len - at);
+		err = used < 0 ? used : rdg_rx_record(peer, &rec, rx);
 		if (err)
 			return err;
 	}
@@ -254,11 +254,11 @@ static int rdg_rx_frame(struct rdg_peer *peer, struct rdg_arrival *arrival)
 		return err;
 
 	rdg_rx_flags(peer, hdr.flags);
-	rdg_peer_closing(peer, hdr.close);
+	rdg_peer_rx_close(peer, hdr.close);
 	return 0;
 }
 
-void rdg_link_receive(struct rdg_link *link, struct rdg_arrival *arrival)
+void rdg_link_receive(struct rdg_link *link, struct rdg_rx_frame *rx)
 {
 	struct rdg_peer *peer = link->peer;
 	int err;
@@ -266,7 +266,7 @@ void rdg_link_receive(struct rdg_link *link, struct rdg_arrival *arrival)
 	spin_lock_bh(&peer->lock);
 	if (peer->link == link) {
 		/* The acceptor sends nothing before it has had a frame from us. */
-		err = peer->state == RDG_PEER_CONNECTING ? -EPROTO : rdg_rx_frame(peer, arrival);
+		err = peer->state == RDG_PEER_CONNECTING ? -EPROTO : rdg_rx_parse_frame(peer, rx);
 		rdg_count(peer->rn, rx_frames);
 		/* Without memory a record is not taken, and the next link brings it again. */
 		if (err)

@@ -12,7 +12,7 @@
 /* Half of it is left at any time, which is what a sender needs to END a flow. */
 #define RDG_BASE_WINDOW		(2 * RDG_FLOW_CREDIT)
 /* Groups have credit of their own, so this need only keep the link busy. */
-#define RDG_SERVICE_WINDOW	SZ_256K
+#define RDG_PORT0_WINDOW	SZ_256K
 /* What one flow can add to a full socket: its window, and a datagram at either end. */
 #define RDG_FLOW_OVERRUN	((u64)RDG_BASE_WINDOW + 2 * rdg_cost(RDG_MAX_DATAGRAM))
 /* Longer payloads go in single pages, which atomic allocations can count on. */
@@ -20,186 +20,186 @@
 /* From here on sharing the receive buffer wastes less than it saves. */
 #define RDG_KEEP_MIN(page)	(page_size(page) / 2)
 
-static struct rdg_inflow *rdg_inflow_get(struct rdg_peer *peer, u16 number)
+static struct rdg_rx_flow *rdg_rx_flow_get(struct rdg_peer *peer, u16 port)
 {
-	struct rdg_inflow *in = xa_load(&peer->inflows, number);
+	struct rdg_rx_flow *flow = xa_load(&peer->rx_flows, port);
 
-	if (in)
-		return in;
-	in = kzalloc(sizeof(*in), GFP_ATOMIC);
-	if (!in)
+	if (flow)
+		return flow;
+	flow = kzalloc(sizeof(*flow), GFP_ATOMIC);
+	if (!flow)
 		return NULL;
-	if (xa_insert(&peer->inflows, number, in, GFP_ATOMIC)) {
-		kfree(in);
+	if (xa_insert(&peer->rx_flows, port, flow, GFP_ATOMIC)) {
+		kfree(flow);
 		return NULL;
 	}
 
-	in->peer = peer;
-	in->number = number;
-	in->limit = RDG_FLOW_CREDIT;
-	INIT_LIST_HEAD(&in->grant_node);
-	INIT_LIST_HEAD(&in->stall_node);
+	flow->peer = peer;
+	flow->port = port;
+	flow->limit = RDG_FLOW_CREDIT;
+	INIT_LIST_HEAD(&flow->grant_node);
+	INIT_LIST_HEAD(&flow->stall_node);
 	rdg_count(peer->rn, rx_flows);
-	return in;
+	return flow;
 }
 
-/* Like rdg_port_unlock() and its lookups, but with bottom halves off already. */
-static void rdg_inflow_lock(struct rdg_port *port)
+/* Like rdg_endpoint_unlock() and its lookups, but with bottom halves off already. */
+static void rdg_rx_flow_lock(struct rdg_endpoint *ep)
 {
-	spin_lock(&port->lock);
-	__release(&port->lock);
+	spin_lock(&ep->lock);
+	__release(&ep->lock);
 }
 
-static void rdg_inflow_unlock(struct rdg_port *port)
+static void rdg_rx_flow_unlock(struct rdg_endpoint *ep)
 {
-	__acquire(&port->lock);
-	spin_unlock(&port->lock);
+	__acquire(&ep->lock);
+	spin_unlock(&ep->lock);
 }
 
 /* Leave the port, which is locked on entry and not on return. */
-static void rdg_inflow_detach(struct rdg_inflow *in)
+static void rdg_rx_flow_detach(struct rdg_rx_flow *flow)
 {
-	struct rdg_port *port = in->port;
+	struct rdg_endpoint *ep = flow->ep;
 
-	list_del_init(&in->stall_node);
-	port->rx_promised -= in->promised;
-	port->nr_inflows--;
-	in->promised = 0;
-	in->port = NULL;
-	rdg_inflow_unlock(port);
-	rdg_port_put(port);
+	list_del_init(&flow->stall_node);
+	ep->rx_promised -= flow->promised;
+	ep->nr_flows--;
+	flow->promised = 0;
+	flow->ep = NULL;
+	rdg_rx_flow_unlock(ep);
+	rdg_endpoint_put(ep);
 }
 
 /* Return: the open port that the flow leads to, locked; or NULL. */
-static struct rdg_port *rdg_inflow_lock_port(struct rdg_inflow *in)
+static struct rdg_endpoint *rdg_rx_flow_lock_endpoint(struct rdg_rx_flow *flow)
 {
-	struct rdg_port *port = in->port;
+	struct rdg_endpoint *ep = flow->ep;
 
-	lockdep_assert_held(&in->peer->lock);
+	lockdep_assert_held(&flow->peer->lock);
 
-	if (port) {
-		rdg_inflow_lock(port);
-		if (!port->closing)
-			return port;
-		rdg_inflow_detach(in);
+	if (ep) {
+		rdg_rx_flow_lock(ep);
+		if (!ep->closing)
+			return ep;
+		rdg_rx_flow_detach(flow);
 	}
 
-	port = rdg_port_lookup(in->peer->rn, &in->peer->key.local, in->number);
-	if (!port)
+	ep = rdg_endpoint_lookup(flow->peer->rn, &flow->peer->key.local, flow->port);
+	if (!ep)
 		return NULL;
-	rdg_inflow_lock(port);
-	in->port = port;
-	port->nr_inflows++;
-	if (!port->closing)
-		return port;
-	rdg_inflow_detach(in);
+	rdg_rx_flow_lock(ep);
+	flow->ep = ep;
+	ep->nr_flows++;
+	if (!ep->closing)
+		return ep;
+	rdg_rx_flow_detach(flow);
 	return NULL;
 }
 
-static bool rdg_port_rx_above(const struct rdg_port *port, u32 level)
+static bool rdg_endpoint_rx_above(const struct rdg_endpoint *ep, u32 level)
 {
 	/* A cgroup in debt gets no more, unless there is nothing to read. */
-	return port->rx_cost && (port->rx_cost >= level || port->sk->sk_forward_alloc < 0);
+	return ep->rx_cost && (ep->rx_cost >= level || ep->sk->sk_forward_alloc < 0);
 }
 
-static u64 rdg_inflow_left(const struct rdg_inflow *in)
+static u64 rdg_rx_flow_left(const struct rdg_rx_flow *flow)
 {
-	return in->limit > in->used ? in->limit - in->used : 0;
+	return flow->limit > flow->used ? flow->limit - flow->used : 0;
 }
 
 /* Only a peer that keeps starting afresh, each time with new credit, can pass this. */
-static u64 rdg_port_raise_ceiling(struct rdg_port *port)
+static u64 rdg_endpoint_raise_ceiling(struct rdg_endpoint *ep)
 {
-	unsigned int flows = port->nr_inflows + port->nr_feeds;
-	u64 buffer = READ_ONCE(port->sk->sk_rcvbuf);
+	unsigned int flows = ep->nr_flows + ep->nr_rx_streams;
+	u64 buffer = READ_ONCE(ep->sk->sk_rcvbuf);
 
 	/* One flow may sit on credit for the whole buffer while the others fill it. */
 	if (flows > 1)
 		buffer *= 2;
-	port->rx_ceiling = max(port->rx_ceiling, buffer + flows * RDG_FLOW_OVERRUN);
-	return port->rx_ceiling;
+	ep->rx_ceiling = max(ep->rx_ceiling, buffer + flows * RDG_FLOW_OVERRUN);
+	return ep->rx_ceiling;
 }
 
-static u32 rdg_inflow_window(struct rdg_inflow *in, struct rdg_port *port)
+static u32 rdg_rx_flow_window(struct rdg_rx_flow *flow, struct rdg_endpoint *ep)
 {
-	u32 rcvbuf = READ_ONCE(port->sk->sk_rcvbuf);
+	u32 rcvbuf = READ_ONCE(ep->sk->sk_rcvbuf);
 	s64 room;
 
-	lockdep_assert_held(&port->lock);
+	lockdep_assert_held(&ep->lock);
 
-	rdg_port_raise_ceiling(port);
-	if (rdg_port_rx_above(port, rcvbuf)) {
-		if (rdg_inflow_left(in) < RDG_FLOW_CREDIT && list_empty(&in->stall_node)) {
-			list_add_tail(&in->stall_node, &port->stalled);
-			rdg_count(port->rn, rx_flow_stalls);
+	rdg_endpoint_raise_ceiling(ep);
+	if (rdg_endpoint_rx_above(ep, rcvbuf)) {
+		if (rdg_rx_flow_left(flow) < RDG_FLOW_CREDIT && list_empty(&flow->stall_node)) {
+			list_add_tail(&flow->stall_node, &ep->stalled);
+			rdg_count(ep->rn, rx_flow_stalls);
 		}
 		return 0;
 	}
 
-	list_del_init(&in->stall_node);
-	room = rcvbuf - port->rx_cost - (port->rx_promised - in->promised);
-	return max_t(s64, RDG_BASE_WINDOW, min_t(s64, room, rcvbuf / port->nr_inflows));
+	list_del_init(&flow->stall_node);
+	room = rcvbuf - ep->rx_cost - (ep->rx_promised - flow->promised);
+	return max_t(s64, RDG_BASE_WINDOW, min_t(s64, room, rcvbuf / ep->nr_flows));
 }
 
-static bool rdg_inflow_is_service(const struct rdg_inflow *in)
+static bool rdg_rx_flow_is_service(const struct rdg_rx_flow *flow)
 {
-	return in->number == RDG_ECHO_PORT && in->sport == RDG_ECHO_PORT;
+	return flow->port == RDG_ECHO_PORT && flow->sport == RDG_ECHO_PORT;
 }
 
-/* Top the credit up if that is due, and unlock what rdg_inflow_lock_port() gave. */
-static void rdg_inflow_grant_unlock(struct rdg_inflow *in, struct rdg_port *port)
+/* Top the credit up if that is due, and unlock what rdg_rx_flow_lock_endpoint() gave. */
+static void rdg_rx_flow_grant_unlock(struct rdg_rx_flow *flow, struct rdg_endpoint *ep)
 {
 	/* With no socket the datagrams must still come, to be refused. */
-	u32 window = port ? rdg_inflow_window(in, port) :
-		     rdg_inflow_is_service(in) ? RDG_SERVICE_WINDOW : RDG_BASE_WINDOW;
+	u32 window = ep ? rdg_rx_flow_window(flow, ep) :
+		     rdg_rx_flow_is_service(flow) ? RDG_PORT0_WINDOW : RDG_BASE_WINDOW;
 	/* A frame that leaves for an ack anyway takes the grant along for nothing. */
-	u32 low = in->peer->ch.ack_due ? window - window / 8 : window / 2;
+	u32 low = flow->peer->ls.ack_due ? window - window / 8 : window / 2;
 
-	if (rdg_inflow_left(in) < low) {
-		in->limit = in->used + window;
-		if (list_empty(&in->grant_node))
-			list_add_tail(&in->grant_node, &in->peer->grants);
+	if (rdg_rx_flow_left(flow) < low) {
+		flow->limit = flow->used + window;
+		if (list_empty(&flow->grant_node))
+			list_add_tail(&flow->grant_node, &flow->peer->grants);
 	}
-	if (port) {
-		port->rx_promised += rdg_inflow_left(in) - in->promised;
-		in->promised = rdg_inflow_left(in);
-		rdg_inflow_unlock(port);
+	if (ep) {
+		ep->rx_promised += rdg_rx_flow_left(flow) - flow->promised;
+		flow->promised = rdg_rx_flow_left(flow);
+		rdg_rx_flow_unlock(ep);
 	}
 }
 
-static bool rdg_port_drained(const struct rdg_port *port)
+static bool rdg_endpoint_drained(const struct rdg_endpoint *ep)
 {
-	return port->closing || !rdg_port_rx_above(port, READ_ONCE(port->sk->sk_rcvbuf) / 2);
+	return ep->closing || !rdg_endpoint_rx_above(ep, READ_ONCE(ep->sk->sk_rcvbuf) / 2);
 }
 
 /* The socket has read a datagram, or closed: let its senders go on. */
-void rdg_inflows_unstall(struct rdg_port *port)
+void rdg_rx_flows_unstall(struct rdg_endpoint *ep)
 {
-	struct rdg_inflow *in;
+	struct rdg_rx_flow *flow;
 	struct rdg_peer *peer;
-	u16 number;
+	u16 port;
 
 	for (;;) {
-		spin_lock_bh(&port->lock);
-		if (port->feeds_stalled && rdg_port_drained(port)) {
-			port->feeds_stalled = false;
-			rdg_groups_resume(port);
+		spin_lock_bh(&ep->lock);
+		if (ep->feeds_stalled && rdg_endpoint_drained(ep)) {
+			ep->feeds_stalled = false;
+			rdg_groups_resume(ep);
 		}
-		in = list_first_entry_or_null(&port->stalled, struct rdg_inflow, stall_node);
-		if (!in || !rdg_port_drained(port)) {
-			spin_unlock_bh(&port->lock);
+		flow = list_first_entry_or_null(&ep->stalled, struct rdg_rx_flow, stall_node);
+		if (!flow || !rdg_endpoint_drained(ep)) {
+			spin_unlock_bh(&ep->lock);
 			return;
 		}
-		list_del_init(&in->stall_node);
-		peer = in->peer;
-		number = in->number;
+		list_del_init(&flow->stall_node);
+		peer = flow->peer;
+		port = flow->port;
 		refcount_inc(&peer->ref);
-		spin_unlock_bh(&port->lock);
+		spin_unlock_bh(&ep->lock);
 
 		spin_lock_bh(&peer->lock);
-		in = xa_load(&peer->inflows, number);
-		if (in) {
-			rdg_inflow_grant_unlock(in, rdg_inflow_lock_port(in));
+		flow = xa_load(&peer->rx_flows, port);
+		if (flow) {
+			rdg_rx_flow_grant_unlock(flow, rdg_rx_flow_lock_endpoint(flow));
 			rdg_peer_transmit(peer);
 		}
 		spin_unlock_bh(&peer->lock);
@@ -207,13 +207,13 @@ void rdg_inflows_unstall(struct rdg_port *port)
 	}
 }
 
-static struct sk_buff *rdg_payload_skb(const struct rdg_record *rec, struct rdg_arrival *arrival)
+static struct sk_buff *rdg_payload_skb(const struct rdg_record *rec, struct rdg_rx_frame *rx)
 {
 	u32 head = rec->flags & RDG_DATA_DEST ? sizeof(rec->cookie) : 0;
 	const gfp_t gfp = GFP_ATOMIC | __GFP_NOWARN;
 	bool linear = head + rec->len <= RDG_LINEAR_MAX;
-	struct page *page = arrival->page;
-	bool keep = arrival->may_keep && rec->len >= RDG_KEEP_MIN(page);
+	struct page *page = rx->page;
+	bool keep = rx->may_keep && rec->len >= RDG_KEEP_MIN(page);
 	struct sk_buff *skb;
 	int err;
 
@@ -233,7 +233,7 @@ static struct sk_buff *rdg_payload_skb(const struct rdg_record *rec, struct rdg_
 		get_page(page);
 		skb_add_rx_frag(skb, 0, page, rec->payload - (u8 *)page_address(page), rec->len,
 				page_size(page));
-		arrival->kept = true;
+		rx->kept = true;
 	} else {
 		skb->len = rec->len;
 		skb->data_len = rec->len;
@@ -242,7 +242,7 @@ static struct sk_buff *rdg_payload_skb(const struct rdg_record *rec, struct rdg_
 	return skb;
 }
 
-void rdg_chain_add(struct rdg_chain *chain, struct sk_buff *skb)
+void rdg_skb_chain_add(struct rdg_skb_chain *chain, struct sk_buff *skb)
 {
 	struct sk_buff *head = chain->head;
 
@@ -264,87 +264,87 @@ void rdg_chain_add(struct rdg_chain *chain, struct sk_buff *skb)
  * What was granted is kept whatever the cgroup says. A refused charge stays as a
  * debt in sk_forward_alloc, which sk_mem_uncharge() or the next charge pays off.
  */
-static void rdg_port_enqueue(struct rdg_port *port, struct sk_buff *skb)
+static void rdg_endpoint_enqueue(struct rdg_endpoint *ep, struct sk_buff *skb)
 {
-	struct sock *sk = port->sk;
+	struct sock *sk = ep->sk;
 
-	port->rx_cost += rdg_cost(skb->len);
+	ep->rx_cost += rdg_cost(skb->len);
 	sk_mem_charge(sk, skb->truesize);
 	if (sk->sk_forward_alloc < 0 && !__sk_mem_schedule(sk, -sk->sk_forward_alloc, SK_MEM_RECV))
-		rdg_count(port->rn, charge_failed);
+		rdg_count(ep->rn, charge_failed);
 	rdg_sock_enqueue(sk, skb);
 }
 
 /* Return: whether the socket took @skb, for which a group had given credit. */
-bool rdg_port_deliver(struct rdg_port *port, struct sk_buff *skb)
+bool rdg_endpoint_deliver(struct rdg_endpoint *ep, struct sk_buff *skb)
 {
 	const struct rdg_skb_cb *cb = rdg_skb_cb(skb);
 	bool taken;
 
-	spin_lock_bh(&port->lock);
-	taken = !port->closing && rdg_sock_accepts(port->sk, &cb->from, cb->port);
+	spin_lock_bh(&ep->lock);
+	taken = !ep->closing && rdg_sock_accepts(ep->sk, &cb->from, cb->port);
 	if (taken) {
-		rdg_port_raise_ceiling(port);
-		rdg_port_enqueue(port, skb);
+		rdg_endpoint_raise_ceiling(ep);
+		rdg_endpoint_enqueue(ep, skb);
 	}
-	spin_unlock_bh(&port->lock);
+	spin_unlock_bh(&ep->lock);
 	return taken;
 }
 
 /* May a group give credit? If not, rdg_groups_resume() will say when. */
-bool rdg_port_has_room(struct rdg_port *port)
+bool rdg_endpoint_has_room(struct rdg_endpoint *ep)
 {
 	bool full;
 
-	spin_lock_bh(&port->lock);
-	full = port->closing || rdg_port_rx_above(port, READ_ONCE(port->sk->sk_rcvbuf));
-	port->feeds_stalled |= full;
-	spin_unlock_bh(&port->lock);
+	spin_lock_bh(&ep->lock);
+	full = ep->closing || rdg_endpoint_rx_above(ep, READ_ONCE(ep->sk->sk_rcvbuf));
+	ep->feeds_stalled |= full;
+	spin_unlock_bh(&ep->lock);
 	return !full;
 }
 
 /* Return: 0 if the socket took in->parts.head, or why not. */
-static int rdg_inflow_deliver(struct rdg_inflow *in)
+static int rdg_rx_flow_deliver(struct rdg_rx_flow *flow)
 {
-	struct rdg_port *port = rdg_inflow_lock_port(in);
-	struct rdg_peer *peer = in->peer;
-	struct sk_buff *skb = in->parts.head;
+	struct rdg_endpoint *ep = rdg_rx_flow_lock_endpoint(flow);
+	struct rdg_peer *peer = flow->peer;
+	struct sk_buff *skb = flow->parts.head;
 	int cause = RDG_REFUSE_NO_PORT;
 
-	if (in->flags & RDG_DATA_SILENT) {
+	if (flow->flags & RDG_DATA_SILENT) {
 		cause = 0;
-	} else if (skb && rdg_inflow_is_service(in)) {
+	} else if (skb && rdg_rx_flow_is_service(flow)) {
 		cause = rdg_service_input(peer, skb);
-		in->parts.head = NULL;
-	} else if (skb && in->number == RDG_ECHO_PORT) {
-		cause = rdg_echo(peer, skb, in->sport);
-	} else if (skb && port &&
-		   port->rx_cost + rdg_cost(skb->len) > rdg_port_raise_ceiling(port)) {
+		flow->parts.head = NULL;
+	} else if (skb && flow->port == RDG_ECHO_PORT) {
+		cause = rdg_echo(peer, skb, flow->sport);
+	} else if (skb && ep &&
+		   ep->rx_cost + rdg_cost(skb->len) > rdg_endpoint_raise_ceiling(ep)) {
 		cause = RDG_REFUSE_OVERRUN;
-	} else if (skb && port && rdg_sock_accepts(port->sk, &peer->key.remote, in->sport)) {
+	} else if (skb && ep && rdg_sock_accepts(ep->sk, &peer->key.remote, flow->sport)) {
 		*rdg_skb_cb(skb) = (struct rdg_skb_cb) {
 			.from	= peer->key.remote,
-			.port	= in->sport,
+			.port	= flow->sport,
 			.to	= peer->key.local.ip,
 			.node	= peer->node,
-			.has_cookie = in->flags & RDG_DATA_DEST,
+			.has_cookie = flow->flags & RDG_DATA_DEST,
 		};
-		rdg_port_enqueue(port, skb);
-		in->parts.head = NULL;
+		rdg_endpoint_enqueue(ep, skb);
+		flow->parts.head = NULL;
 		cause = 0;
 	}
-	rdg_inflow_grant_unlock(in, port);
+	rdg_rx_flow_grant_unlock(flow, ep);
 	return cause;
 }
 
-static int rdg_inflow_finish(struct rdg_inflow *in)
+static int rdg_rx_flow_finish(struct rdg_rx_flow *flow)
 {
-	struct rdg_peer *peer = in->peer;
+	struct rdg_peer *peer = flow->peer;
 	int cause;
 
-	if (in->flags & RDG_DATA_USED)
-		rdg_region_used(peer, in->cookie);
-	cause = rdg_inflow_deliver(in);
+	if (flow->flags & RDG_DATA_USED)
+		rdg_region_used(peer, flow->cookie);
+	cause = rdg_rx_flow_deliver(flow);
 	if (cause) {
 		int err = rdg_peer_refuse(peer, cause);
 
@@ -352,134 +352,134 @@ static int rdg_inflow_finish(struct rdg_inflow *in)
 			return err;
 	} else {
 		peer->stats.rx_datagrams++;
-		peer->stats.rx_bytes += in->total;
+		peer->stats.rx_bytes += flow->total;
 		rdg_count(peer->rn, rx_datagrams);
-		rdg_count_add(peer->rn, rx_bytes, in->total);
+		rdg_count_add(peer->rn, rx_bytes, flow->total);
 	}
 
-	consume_skb(in->parts.head);
-	in->parts.head = NULL;
-	in->partial = false;
+	consume_skb(flow->parts.head);
+	flow->parts.head = NULL;
+	flow->partial = false;
 	peer->rx_next++;
 	peer->last_used = jiffies;
 	return 0;
 }
 
 /* Return: whether the payload is worth keeping, or a negative error. */
-static int rdg_inflow_begin(struct rdg_inflow *in, const struct rdg_record *rec)
+static int rdg_rx_flow_begin(struct rdg_rx_flow *flow, const struct rdg_record *rec)
 {
-	struct rdg_port *port;
+	struct rdg_endpoint *ep;
 
-	if (in->partial || !rdg_inflow_left(in))
+	if (flow->partial || !rdg_rx_flow_left(flow))
 		return -EPROTO;
 
-	in->partial = true;
-	in->used += rdg_cost(rec->total);
-	in->total = rec->total;
-	in->missing = rec->total;
-	in->sport = rec->sport;
-	in->flags = rec->flags;
-	in->cookie = rec->cookie;
+	flow->partial = true;
+	flow->used += rdg_cost(rec->total);
+	flow->total = rec->total;
+	flow->missing = rec->total;
+	flow->sport = rec->sport;
+	flow->flags = rec->flags;
+	flow->cookie = rec->cookie;
 	if (rec->type == RDG_REC_DATA)
 		return !(rec->flags & RDG_DATA_SILENT);
 
 	/* Grant now, so that the next datagram can follow this one at once. */
-	port = rdg_inflow_lock_port(in);
-	rdg_inflow_grant_unlock(in, port);
-	return port || in->number == RDG_ECHO_PORT;
+	ep = rdg_rx_flow_lock_endpoint(flow);
+	rdg_rx_flow_grant_unlock(flow, ep);
+	return ep || flow->port == RDG_ECHO_PORT;
 }
 
 /* An error ends the link, and that discards whatever was begun here. */
-int rdg_inflow_data(struct rdg_peer *peer, const struct rdg_record *rec,
-		    struct rdg_arrival *arrival)
+int rdg_rx_flow_data(struct rdg_peer *peer, const struct rdg_record *rec,
+		    struct rdg_rx_frame *rx)
 {
 	bool first = rec->type == RDG_REC_DATA || rec->type == RDG_REC_FIRST;
 	bool last = rec->type == RDG_REC_DATA || rec->type == RDG_REC_LAST;
-	struct rdg_inflow *in = rdg_inflow_get(peer, rec->dport);
+	struct rdg_rx_flow *flow = rdg_rx_flow_get(peer, rec->dport);
 	int keep;
 
-	if (!in)
+	if (!flow)
 		return -ENOMEM;
 
-	keep = first ? rdg_inflow_begin(in, rec) : !!in->parts.head;
+	keep = first ? rdg_rx_flow_begin(flow, rec) : !!flow->parts.head;
 	if (keep < 0)
 		return keep;
-	if (!in->partial || (last ? rec->len != in->missing : rec->len >= in->missing))
+	if (!flow->partial || (last ? rec->len != flow->missing : rec->len >= flow->missing))
 		return -EPROTO;
 	if (keep) {
-		struct sk_buff *skb = rdg_payload_skb(rec, arrival);
+		struct sk_buff *skb = rdg_payload_skb(rec, rx);
 
 		if (!skb)
 			return -ENOMEM;
-		rdg_chain_add(&in->parts, skb);
+		rdg_skb_chain_add(&flow->parts, skb);
 	}
-	in->missing -= rec->len;
-	return last ? rdg_inflow_finish(in) : 0;
+	flow->missing -= rec->len;
+	return last ? rdg_rx_flow_finish(flow) : 0;
 }
 
-static void rdg_inflow_discard(struct rdg_inflow *in)
+static void rdg_rx_flow_discard(struct rdg_rx_flow *flow)
 {
-	if (!in->partial)
+	if (!flow->partial)
 		return;
-	consume_skb(in->parts.head);
-	in->parts.head = NULL;
-	in->partial = false;
-	in->used -= rdg_cost(in->total);
+	consume_skb(flow->parts.head);
+	flow->parts.head = NULL;
+	flow->partial = false;
+	flow->used -= rdg_cost(flow->total);
 }
 
-int rdg_inflow_abort(struct rdg_peer *peer, u16 port)
+int rdg_rx_flow_abort(struct rdg_peer *peer, u16 port)
 {
-	struct rdg_inflow *in = xa_load(&peer->inflows, port);
+	struct rdg_rx_flow *flow = xa_load(&peer->rx_flows, port);
 
-	if (!in || !in->partial)
+	if (!flow || !flow->partial)
 		return -EPROTO;
-	rdg_inflow_discard(in);
+	rdg_rx_flow_discard(flow);
 	return 0;
 }
 
-static void rdg_inflow_free(struct rdg_inflow *in)
+static void rdg_rx_flow_free(struct rdg_rx_flow *flow)
 {
-	if (in->port) {
-		rdg_inflow_lock(in->port);
-		rdg_inflow_detach(in);
+	if (flow->ep) {
+		rdg_rx_flow_lock(flow->ep);
+		rdg_rx_flow_detach(flow);
 	}
-	list_del(&in->grant_node);
-	xa_erase(&in->peer->inflows, in->number);
-	rdg_uncount(in->peer->rn, rx_flows);
-	kfree(in);
+	list_del(&flow->grant_node);
+	xa_erase(&flow->peer->rx_flows, flow->port);
+	rdg_uncount(flow->peer->rn, rx_flows);
+	kfree(flow);
 }
 
-int rdg_inflow_end(struct rdg_peer *peer, u16 port)
+int rdg_rx_flow_end(struct rdg_peer *peer, u16 port)
 {
-	struct rdg_inflow *in = xa_load(&peer->inflows, port);
+	struct rdg_rx_flow *flow = xa_load(&peer->rx_flows, port);
 
 	/* All that the flow carried may have been lost with a link, and withdrawn. */
-	if (in) {
-		if (in->partial || rdg_inflow_left(in) < RDG_FLOW_CREDIT)
+	if (flow) {
+		if (flow->partial || rdg_rx_flow_left(flow) < RDG_FLOW_CREDIT)
 			return -EPROTO;
-		rdg_inflow_free(in);
+		rdg_rx_flow_free(flow);
 	}
 	peer->rx_next++;
 	return 0;
 }
 
 /* Grants have no numbers, so the next link states every one again. */
-void rdg_inflows_link_down(struct rdg_peer *peer)
+void rdg_rx_flows_link_down(struct rdg_peer *peer)
 {
-	struct rdg_inflow *in;
+	struct rdg_rx_flow *flow;
 	unsigned long port;
 
-	xa_for_each(&peer->inflows, port, in) {
-		rdg_inflow_discard(in);
-		list_move_tail(&in->grant_node, &peer->grants);
+	xa_for_each(&peer->rx_flows, port, flow) {
+		rdg_rx_flow_discard(flow);
+		list_move_tail(&flow->grant_node, &peer->grants);
 	}
 }
 
-void rdg_inflows_forget(struct rdg_peer *peer)
+void rdg_rx_flows_end_epoch(struct rdg_peer *peer)
 {
-	struct rdg_inflow *in;
+	struct rdg_rx_flow *flow;
 	unsigned long port;
 
-	xa_for_each(&peer->inflows, port, in)
-		rdg_inflow_free(in);
+	xa_for_each(&peer->rx_flows, port, flow)
+		rdg_rx_flow_free(flow);
 }

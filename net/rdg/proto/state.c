@@ -87,11 +87,11 @@ void rdg_peer_link_up(struct rdg_peer *peer)
 		peer->user = NULL;
 	}
 	peer->timeouts = 0;
-	peer->setup_time = jiffies - peer->ch.started;
+	peer->setup_time = jiffies - peer->ls.started;
 	peer->watch = true;
 	peer->stats.links++;
 	peer->up_stamp = atomic64_inc_return(&peer->rn->link_ups);
-	peer->ch.next_beat = jiffies + rdg_cfg_jiffies(peer->rn, heartbeat);
+	peer->ls.heartbeat_at = jiffies + rdg_cfg_jiffies(peer->rn, heartbeat);
 	rdg_ops_resume(peer);
 	rdg_path_link_up(peer);
 	rdg_peer_set_reach(peer, RDG_REACH_UP);
@@ -120,11 +120,11 @@ static bool rdg_reason_is_outage(enum rdg_reason reason)
 }
 
 /* Some reasons end more than the link. */
-static void rdg_peer_end_epoch(struct rdg_peer *peer, enum rdg_reason reason)
+static void rdg_peer_apply_reason(struct rdg_peer *peer, enum rdg_reason reason)
 {
 	switch (reason) {
 	case RDG_REASON_DENIED_BY_PEER:
-		rdg_dests_fail(peer, RDG_FAIL_DENIED);
+		rdg_sendqs_fail(peer, RDG_FAIL_DENIED);
 		fallthrough;
 	case RDG_REASON_DENIED:
 	case RDG_REASON_IDLE:
@@ -136,7 +136,7 @@ static void rdg_peer_end_epoch(struct rdg_peer *peer, enum rdg_reason reason)
 	default:
 		return;
 	}
-	rdg_peer_forget(peer);
+	rdg_peer_end_epoch(peer);
 }
 
 /* End the link, or the attempt at one, or just record why there is none. */
@@ -158,8 +158,8 @@ void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 		peer->failures = 0;
 	/* A node that was heard from is slow, and trying again as fast would only load it. */
 	if (reason == RDG_REASON_TIMEOUT)
-		peer->timeouts += peer->ch.contested || peer->state != RDG_PEER_CONNECTING ?
-				  RDG_PATIENCE_STEP : 1;
+		peer->timeouts += peer->ls.contested || peer->state != RDG_PEER_CONNECTING ?
+				  RDG_TIMEOUTS_PER_STEP : 1;
 
 	if (peer->link) {
 		rdg_rdma_link_down(peer);
@@ -169,9 +169,9 @@ void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 	peer->reason = reason;
 	rdg_count_id(peer->rn, rdg_link_end_counter(reason), 1);
 	rdg_peer_end_attempt(peer);
-	rdg_flows_link_down(peer);
-	rdg_inflows_link_down(peer);
-	rdg_peer_end_epoch(peer, reason);
+	rdg_tx_flows_link_down(peer);
+	rdg_rx_flows_link_down(peer);
+	rdg_peer_apply_reason(peer, reason);
 
 	if (rdg_reason_is_outage(reason) && (!may_fail_over || !peer->epoch))
 		rdg_peer_set_reach(peer, RDG_REACH_DOWN);
@@ -187,8 +187,8 @@ void rdg_link_failed(struct rdg_link *link, enum rdg_reason reason)
 	spin_lock_bh(&peer->lock);
 	if (peer->link == link)
 		rdg_peer_link_end(peer, reason);
-	else if (peer->paths.scout == link)
-		rdg_path_scouted(peer, false);
+	else if (peer->paths.probe == link)
+		rdg_path_probe_done(peer, false);
 	spin_unlock_bh(&peer->lock);
 }
 
@@ -218,7 +218,7 @@ void rdg_peer_leave(struct rdg_peer *peer, enum rdg_close close)
 	if (rdg_peer_is_up(peer)) {
 		/* The other end disconnects once it has our last frame. */
 		peer->reason = reason;
-		peer->ch.close_due = close;
+		peer->ls.close_due = close;
 		peer->deadline = jiffies + min(rdg_cfg_jiffies(peer->rn, connect_timeout),
 					       1UL * HZ);
 		rdg_peer_set_state(peer, RDG_PEER_LEAVING);
@@ -234,7 +234,7 @@ bool rdg_peer_enforce_rules(struct rdg_peer *peer)
 {
 	if (peer->local || rdg_acl_allows(peer->rn, &peer->key.remote))
 		return true;
-	rdg_dests_fail(peer, RDG_FAIL_DENIED);
+	rdg_sendqs_fail(peer, RDG_FAIL_DENIED);
 	if (peer->link || peer->reason != RDG_REASON_DENIED)
 		rdg_peer_leave(peer, RDG_CLOSE_DENIED);
 	rdg_peer_wake_at(peer, jiffies);
@@ -243,11 +243,11 @@ bool rdg_peer_enforce_rules(struct rdg_peer *peer)
 
 static bool rdg_peer_is_empty(const struct rdg_peer *peer)
 {
-	return !peer->nr_flows && !peer->nr_refusals && xa_empty(&peer->inflows);
+	return !peer->nr_flows && !peer->nr_refusals && xa_empty(&peer->rx_flows);
 }
 
 /* What a frame's close field asks for. */
-void rdg_peer_closing(struct rdg_peer *peer, enum rdg_close close)
+void rdg_peer_rx_close(struct rdg_peer *peer, enum rdg_close close)
 {
 	switch (close) {
 	case RDG_CLOSE_NONE:
@@ -260,9 +260,9 @@ void rdg_peer_closing(struct rdg_peer *peer, enum rdg_close close)
 			break;
 		}
 		/* This replaces an ASK of our own that has not left yet. */
-		if (peer->ch.close_due == RDG_CLOSE_ASK)
+		if (peer->ls.close_due == RDG_CLOSE_ASK)
 			rdg_peer_set_state(peer, RDG_PEER_UP);
-		peer->ch.close_due = RDG_CLOSE_STAY;
+		peer->ls.close_due = RDG_CLOSE_STAY;
 		break;
 	case RDG_CLOSE_STAY:
 		if (peer->state == RDG_PEER_CLOSING)
@@ -290,8 +290,8 @@ void rdg_peer_closing(struct rdg_peer *peer, enum rdg_close close)
 /* The link loses nothing, so one probe at a time is enough. */
 void rdg_peer_probe(struct rdg_peer *peer)
 {
-	if (!peer->ch.probe_sent)
-		peer->ch.flags_due |= RDG_FRAME_PROBE;
+	if (!peer->ls.probe_sent)
+		peer->ls.flags_due |= RDG_FRAME_PROBE;
 	rdg_peer_transmit(peer);
 }
 
@@ -309,7 +309,7 @@ static bool rdg_peer_is_idle(const struct rdg_peer *peer)
 /* Has it no link, and no reason to want one? */
 bool rdg_peer_is_dormant(const struct rdg_peer *peer)
 {
-	return !peer->link && list_empty(&peer->dests) && (!peer->watch || rdg_peer_is_idle(peer));
+	return !peer->link && list_empty(&peer->sendqs) && (!peer->watch || rdg_peer_is_idle(peer));
 }
 
 static void rdg_peer_tick_down(struct rdg_peer *peer)
@@ -340,7 +340,7 @@ static enum rdg_reason rdg_link_outlived(struct rdg_peer *peer, unsigned long pa
 	if (peer->local != rdg_addr_is_local(peer->rn->net, &peer->key.remote))
 		return RDG_REASON_DISCONNECTED;
 	/* A stalled flow forbids an agreed close, and the link pins its namespace. */
-	if (rdg_net_unused(peer->rn) && list_empty(&peer->dests) &&
+	if (rdg_net_unused(peer->rn) && list_empty(&peer->sendqs) &&
 	    time_is_before_jiffies(peer->last_used + 2 * patience))
 		return RDG_REASON_DISCONNECTED;
 	return RDG_REASON_NONE;
@@ -350,7 +350,7 @@ static void rdg_peer_tick_up(struct rdg_peer *peer)
 {
 	unsigned long beat = rdg_cfg_jiffies(peer->rn, heartbeat);
 	unsigned long dead = max(rdg_cfg_jiffies(peer->rn, dead_timeout), 2 * beat);
-	struct rdg_channel *ch = &peer->ch;
+	struct rdg_link_state *ls = &peer->ls;
 	unsigned long silence = dead;
 	enum rdg_reason reason;
 
@@ -358,14 +358,14 @@ static void rdg_peer_tick_up(struct rdg_peer *peer)
 		silence = min(dead, rdg_cfg_jiffies(peer->rn, failover));
 		beat = min(beat, silence / 3);
 	}
-	if (rdg_peer_due(peer, ch->last_heard + silence) ||
-	    (ch->suspect && rdg_peer_due(peer, peer->deadline))) {
+	if (rdg_peer_due(peer, ls->last_heard + silence) ||
+	    (ls->suspect && rdg_peer_due(peer, peer->deadline))) {
 		rdg_peer_link_end(peer, RDG_REASON_SILENT);
 		return;
 	}
-	if (time_after(ch->next_beat, jiffies + beat))
-		ch->next_beat = jiffies;
-	if (!rdg_peer_due(peer, ch->next_beat))
+	if (time_after(ls->heartbeat_at, jiffies + beat))
+		ls->heartbeat_at = jiffies;
+	if (!rdg_peer_due(peer, ls->heartbeat_at))
 		return;
 
 	reason = rdg_link_outlived(peer, dead);
@@ -373,13 +373,13 @@ static void rdg_peer_tick_up(struct rdg_peer *peer)
 		rdg_peer_link_end(peer, reason);
 		return;
 	}
-	ch->next_beat = jiffies + beat;
-	rdg_peer_wake_at(peer, ch->next_beat);
-	rdg_flows_sweep(peer);
-	rdg_path_beat(peer);
-	if (peer->state == RDG_PEER_UP && !ch->close_due && rdg_peer_is_empty(peer) &&
+	ls->heartbeat_at = jiffies + beat;
+	rdg_peer_wake_at(peer, ls->heartbeat_at);
+	rdg_tx_flows_sweep(peer);
+	rdg_path_heartbeat(peer);
+	if (peer->state == RDG_PEER_UP && !ls->close_due && rdg_peer_is_empty(peer) &&
 	    rdg_peer_is_idle(peer)) {
-		ch->close_due = RDG_CLOSE_ASK;
+		ls->close_due = RDG_CLOSE_ASK;
 		rdg_peer_set_state(peer, RDG_PEER_CLOSING);
 	}
 	rdg_peer_probe(peer);
@@ -391,7 +391,7 @@ void rdg_peer_tick(struct rdg_peer *peer)
 
 	peer->armed = false;
 	if (peer->expiring && rdg_peer_due(peer, peer->expire_at)) {
-		rdg_dests_expire(peer);
+		rdg_sendqs_expire(peer);
 		rdg_peer_transmit(peer);
 	}
 

@@ -12,20 +12,20 @@
  * With this many frames of data in flight, only a full frame may follow. A lone
  * reply must not wait for the completion of the last, which may come late.
  */
-static u32 rdg_gather_depth(const struct rdg_channel *ch)
+static u32 rdg_gather_depth(const struct rdg_link_state *ls)
 {
-	return ch->crowded ? 1 : 2;
+	return ls->batching ? 1 : 2;
 }
 
 static bool rdg_frame_due(const struct rdg_peer *peer)
 {
-	const struct rdg_channel *ch = &peer->ch;
+	const struct rdg_link_state *ls = &peer->ls;
 
 	switch (peer->state) {
 	case RDG_PEER_CONFIRMING:
-		return ch->flags_due;
+		return ls->flags_due;
 	case RDG_PEER_LEAVING:
-		return ch->close_due;
+		return ls->close_due;
 	case RDG_PEER_UP:
 	case RDG_PEER_CLOSING:
 		break;
@@ -34,22 +34,22 @@ static bool rdg_frame_due(const struct rdg_peer *peer)
 	}
 
 	if (rdg_data_ready(peer) &&
-	    (ch->inflight_data < rdg_gather_depth(ch) || peer->gathered >= ch->frame_size))
+	    (ls->inflight_data < rdg_gather_depth(ls) || peer->ready_cost >= ls->frame_size))
 		return true;
 	/* For fewer, a reply and such a frame would draw another, and two ends never rest. */
-	if (ch->rx_owed >= 3 && ch->rx_owed >= ch->rx_credits)
+	if (ls->rx_owed >= 3 && ls->rx_owed >= ls->rx_credits)
 		return true;
 	if (rdg_rdma_due(peer) || peer->paths.offer_due)
 		return true;
-	return ch->flags_due || ch->close_due || (ch->ack_due && ch->ack_sent != peer->rx_next) ||
+	return ls->flags_due || ls->close_due || (ls->ack_due && ls->ack_sent != peer->rx_next) ||
 	       !list_empty(&peer->refusals) || !list_empty(&peer->grants);
 }
 
 /* Send whatever is due. The link may have ended when this returns. */
 void rdg_peer_transmit(struct rdg_peer *peer)
 {
-	struct rdg_channel *ch = &peer->ch;
-	struct rdg_frame *frame;
+	struct rdg_link_state *ls = &peer->ls;
+	struct rdg_tx_frame *frame;
 	enum rdg_reason reason;
 
 	lockdep_assert_held(&peer->lock);
@@ -59,19 +59,19 @@ void rdg_peer_transmit(struct rdg_peer *peer)
 
 	while (rdg_frame_due(peer)) {
 		/* The last credit is kept for a frame that returns some. */
-		if (ch->tx_credits <= !ch->rx_owed)
+		if (ls->tx_credits <= !ls->rx_owed)
 			return;
 		frame = peer->link->ops->get_frame(peer->link);
 		if (!frame)
 			return;
 
-		rdg_build(peer, frame);
-		ch->inflight_bytes += frame->len;
-		ch->inflight_data += frame->has_data;
+		rdg_frame_build(peer, frame);
+		ls->inflight_bytes += frame->len;
+		ls->inflight_data += frame->has_data;
 		rdg_count(peer->rn, tx_frames);
 		if (!frame->has_data)
 			rdg_count(peer->rn, tx_frames_control);
-		else if (ch->tx_credits == 1)
+		else if (ls->tx_credits == 1)
 			rdg_count(peer->rn, tx_link_stalls);
 
 		reason = peer->link->ops->send(peer->link, frame);
@@ -86,8 +86,8 @@ void rdg_link_sent(struct rdg_link *link, u32 len, bool has_data)
 
 	spin_lock_bh(&peer->lock);
 	if (peer->link == link) {
-		peer->ch.inflight_bytes -= len;
-		peer->ch.inflight_data -= has_data;
+		peer->ls.inflight_bytes -= len;
+		peer->ls.inflight_data -= has_data;
 		rdg_peer_transmit(peer);
 	}
 	spin_unlock_bh(&peer->lock);
@@ -100,7 +100,7 @@ void rdg_link_posted(struct rdg_link *link, unsigned int buffers)
 
 	spin_lock_bh(&peer->lock);
 	if (peer->link == link) {
-		peer->ch.rx_owed += buffers;
+		peer->ls.rx_owed += buffers;
 		rdg_peer_transmit(peer);
 	}
 	spin_unlock_bh(&peer->lock);
@@ -112,11 +112,11 @@ void rdg_peer_ack_timer(struct timer_list *timer)
 	struct rdg_peer *peer = container_of(timer, struct rdg_peer, ack_timer);
 
 	spin_lock(&peer->lock);
-	if (peer->link && peer->ch.ack_owed) {
-		if (time_is_after_jiffies(peer->ch.ack_at))
-			mod_timer(timer, peer->ch.ack_at);
+	if (peer->link && peer->ls.ack_owed) {
+		if (time_is_after_jiffies(peer->ls.ack_at))
+			mod_timer(timer, peer->ls.ack_at);
 		else
-			peer->ch.ack_due = true;
+			peer->ls.ack_due = true;
 		rdg_peer_transmit(peer);
 	}
 	spin_unlock(&peer->lock);

@@ -8,9 +8,9 @@
 /* A flow that has had nothing to do for this long is ended. */
 #define RDG_FLOW_IDLE	(2 * HZ)
 
-struct rdg_flow *rdg_flow_get(struct rdg_peer *peer, u16 port)
+struct rdg_tx_flow *rdg_tx_flow_get(struct rdg_peer *peer, u16 port)
 {
-	struct rdg_flow *flow = xa_load(&peer->flows, port);
+	struct rdg_tx_flow *flow = xa_load(&peer->flows, port);
 
 	lockdep_assert_held(&peer->lock);
 
@@ -37,17 +37,17 @@ struct rdg_flow *rdg_flow_get(struct rdg_peer *peer, u16 port)
 	return flow;
 }
 
-struct rdg_msg *rdg_flow_next_msg(struct rdg_flow *flow)
+struct rdg_msg *rdg_tx_flow_next_msg(struct rdg_tx_flow *flow)
 {
-	struct rdg_dest *dest = list_first_entry_or_null(&flow->turns, struct rdg_dest, turn);
+	struct rdg_sendq *sendq = list_first_entry_or_null(&flow->turns, struct rdg_sendq, turn);
 
-	return dest ? dest->next : NULL;
+	return sendq ? sendq->next : NULL;
 }
 
 /* Put the flow in the queue where it now belongs, or park it. */
-void rdg_flow_schedule(struct rdg_flow *flow)
+void rdg_tx_flow_schedule(struct rdg_tx_flow *flow)
 {
-	struct rdg_msg *msg = rdg_flow_next_msg(flow);
+	struct rdg_msg *msg = rdg_tx_flow_next_msg(flow);
 	bool stalled = msg && !flow->partial && flow->used >= flow->limit;
 	struct rdg_peer *peer = flow->peer;
 	struct list_head *queue = NULL;
@@ -67,9 +67,9 @@ void rdg_flow_schedule(struct rdg_flow *flow)
 	}
 	WRITE_ONCE(flow->stalled, stalled);
 
-	peer->gathered -= flow->gathered;
-	flow->gathered = queue ? flow->unnumbered : 0;
-	peer->gathered += flow->gathered;
+	peer->ready_cost -= flow->ready_cost;
+	flow->ready_cost = queue ? flow->unnumbered : 0;
+	peer->ready_cost += flow->ready_cost;
 	if (queue == flow->queue)
 		return;
 	flow->queue = queue;
@@ -78,38 +78,38 @@ void rdg_flow_schedule(struct rdg_flow *flow)
 		list_add_tail(&flow->turn, queue);
 }
 
-/* Name the first of @dest's msgs that has no number. */
-void rdg_flow_set_next(struct rdg_dest *dest, struct rdg_msg *msg)
+/* Name the first of @sendq's msgs that has no number. */
+void rdg_tx_flow_set_next(struct rdg_sendq *sendq, struct rdg_msg *msg)
 {
 	if (!msg || rdg_msg_awaits_op(msg))
-		list_del_init(&dest->turn);
-	else if (list_empty(&dest->turn))
-		list_add_tail(&dest->turn, &dest->flow->turns);
-	dest->next = msg;
-	rdg_flow_schedule(dest->flow);
+		list_del_init(&sendq->turn);
+	else if (list_empty(&sendq->turn))
+		list_add_tail(&sendq->turn, &sendq->flow->turns);
+	sendq->next = msg;
+	rdg_tx_flow_schedule(sendq->flow);
 }
 
 /* Take back the datagram that was begun. The receiver refunds it likewise. */
-void rdg_flow_abandon(struct rdg_flow *flow)
+void rdg_tx_flow_abandon(struct rdg_tx_flow *flow)
 {
-	flow->used -= rdg_cost(rdg_flow_next_msg(flow)->len);
+	flow->used -= rdg_cost(rdg_tx_flow_next_msg(flow)->len);
 	flow->partial = false;
 }
 
-void rdg_flow_grant(struct rdg_peer *peer, u16 port, u64 limit)
+void rdg_tx_flow_grant(struct rdg_peer *peer, u16 port, u64 limit)
 {
-	struct rdg_flow *flow = xa_load(&peer->flows, port);
+	struct rdg_tx_flow *flow = xa_load(&peer->flows, port);
 
 	/* A grant that crossed our END is for a flow that is gone. */
 	if (!flow || rdg_is_numbered(&flow->end) || limit <= flow->limit)
 		return;
 	flow->limit = limit;
 	trace_rdg_flow_grant(peer, port, flow->used, limit);
-	rdg_flow_schedule(flow);
+	rdg_tx_flow_schedule(flow);
 }
 
 /* The other end knows nothing of this flow: start it afresh, or free it. */
-void rdg_flow_reset(struct rdg_flow *flow)
+void rdg_tx_flow_reset(struct rdg_tx_flow *flow)
 {
 	struct rdg_peer *peer = flow->peer;
 
@@ -117,7 +117,7 @@ void rdg_flow_reset(struct rdg_flow *flow)
 	flow->limit = RDG_FLOW_CREDIT;
 	flow->opened = false;
 	flow->end_due = false;
-	rdg_flow_schedule(flow);
+	rdg_tx_flow_schedule(flow);
 	if (flow->nr_msgs)
 		return;
 
@@ -127,9 +127,9 @@ void rdg_flow_reset(struct rdg_flow *flow)
 	kfree(flow);
 }
 
-void rdg_flows_sweep(struct rdg_peer *peer)
+void rdg_tx_flows_sweep(struct rdg_peer *peer)
 {
-	struct rdg_flow *flow;
+	struct rdg_tx_flow *flow;
 	unsigned long port;
 
 	xa_for_each(&peer->flows, port, flow) {
@@ -137,25 +137,25 @@ void rdg_flows_sweep(struct rdg_peer *peer)
 		    time_is_after_jiffies(flow->last_used + RDG_FLOW_IDLE))
 			continue;
 		if (!flow->opened) {
-			rdg_flow_reset(flow);
+			rdg_tx_flow_reset(flow);
 		} else if (flow->limit >= flow->used + RDG_FLOW_CREDIT) {
 			/* With less, starting afresh would mint credit. */
 			flow->end_due = true;
-			rdg_flow_schedule(flow);
+			rdg_tx_flow_schedule(flow);
 		}
 	}
 }
 
 /* Both ends discard unfinished datagrams with the link; we begin them again. */
-void rdg_flows_link_down(struct rdg_peer *peer)
+void rdg_tx_flows_link_down(struct rdg_peer *peer)
 {
-	struct rdg_flow *flow;
+	struct rdg_tx_flow *flow;
 	unsigned long port;
 
 	xa_for_each(&peer->flows, port, flow) {
 		if (flow->partial)
-			rdg_flow_abandon(flow);
+			rdg_tx_flow_abandon(flow);
 		flow->abort_due = false;
-		rdg_flow_schedule(flow);
+		rdg_tx_flow_schedule(flow);
 	}
 }

@@ -33,7 +33,7 @@
 #define RDG_SLICE_MAX		131072U
 
 /* By so much a datagram from port 0 to port 0 may pass RDG_MAX_DATAGRAM. */
-#define RDG_SERVICE_EXTRA	64U
+#define RDG_PORT0_EXTRA	64U
 
 static inline u32 rdg_cost(u32 len)
 {
@@ -49,10 +49,10 @@ enum rdg_reject {
 	RDG_REJECT_VERSION,
 	RDG_REJECT_INVALID,
 	RDG_REJECT_PATH,
-	RDG_REJECT_WELCOME,	/* to a scout: the peer may come back */
+	RDG_REJECT_WELCOME,	/* to a path probe: the peer may come back */
 };
 
-#define RDG_HELLO_SCOUT		0x01	/* it only asks whether the path works */
+#define RDG_HELLO_PATH_PROBE		0x01	/* it only asks whether the path works */
 
 /* The private data of a CM request, reply or reject. It may grow to 56 bytes. */
 struct rdg_wire_hello {
@@ -108,8 +108,8 @@ enum rdg_record_type {
 	RDG_REC_END,		/* numbered: forget the flow */
 	RDG_REC_GRANT,		/* struct rdg_wire_grant */
 	RDG_REC_REFUSE,		/* numbered: struct rdg_wire_refuse */
-	RDG_REC_ASK,		/* struct rdg_wire_ask */
-	RDG_REC_LEASE,		/* struct rdg_wire_lease, for the oldest open ASK */
+	RDG_REC_LEASE_REQ,		/* struct rdg_wire_lease_req */
+	RDG_REC_LEASE,		/* struct rdg_wire_lease, for the oldest open LEASE_REQ */
 	RDG_REC_RETURN,		/* struct rdg_wire_return */
 	RDG_REC_PATH,		/* struct rdg_wire_path */
 };
@@ -158,7 +158,7 @@ enum rdg_access {
 
 #define RDG_ACCESS_ALL		(RDG_ACCESS_READ | RDG_ACCESS_WRITE | RDG_ACCESS_ATOMIC)
 
-struct rdg_wire_ask {
+struct rdg_wire_lease_req {
 	__be64	cookie;
 	__be64	op;		/* tells the sender's operations apart */
 	__be64	offset;
@@ -180,7 +180,7 @@ struct rdg_wire_lease {
 } __packed;
 
 struct rdg_wire_return {
-	u8	count;		/* of the oldest answered ASKs, denied ones too */
+	u8	count;		/* of the oldest answered requests, denied ones too */
 	__be16	unused;		/* bit 0 for the oldest: no transfer was made */
 } __packed;
 
@@ -200,7 +200,7 @@ struct rdg_hello {
 	u32	features;
 	u32	frame_size;
 	u32	ticket;
-	bool	scout;
+	bool	path_probe;
 	u8	version;	/* the highest that both ends speak */
 	u8	reject;
 	u8	tos;

@@ -4,7 +4,7 @@
 #include "internal.h"
 
 /* Links that carry only datagrams do not pay for this. */
-struct rdg_rdma *rdg_rdma_get(struct rdg_peer *peer)
+struct rdg_rma_link *rdg_rdma_get(struct rdg_peer *peer)
 {
 	struct rdg_link *link = peer->link;
 
@@ -40,7 +40,7 @@ static void rdg_job_event(struct rdg_link *link, struct rdg_job *job, bool done,
 
 	spin_lock_bh(&peer->lock);
 	if (peer->link == link) {
-		if (job->exposure)
+		if (job->is_lease)
 			rdg_lease_event(peer, container_of(job, struct rdg_lease, job), done);
 		else
 			rdg_slice_event(peer, container_of(job, struct rdg_slice, job), done);
@@ -71,7 +71,7 @@ void rdg_rdma_link_down(struct rdg_peer *peer)
 /* The link is destroyed, so its device has let go of everything. */
 void rdg_rdma_release(struct rdg_link *link)
 {
-	struct rdg_rdma *rdma = link->rdma;
+	struct rdg_rma_link *rdma = link->rdma;
 	struct rdg_peer *peer = link->peer;
 	unsigned int i;
 

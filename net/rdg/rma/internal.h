@@ -26,16 +26,16 @@ struct rdg_slice {
 
 struct rdg_lease {
 	struct rdg_job	job;
-	struct rdg_pin	*pin;		/* referenced until concealed; NULL if denied */
+	struct rdg_pin	*pin;		/* referenced until invalidated; NULL if denied */
 	u8		denial;
 	bool		ready;		/* it can be answered */
 };
 
-struct rdg_rdma {
+struct rdg_rma_link {
 	/* As the initiator: asked >= leased >= started >= spent >= returned >= retired. */
 	struct rdg_slice slices[RDG_SLICES];
-	u32		asked, leased, started, spent, returned, retired;
-	u32		asked_bytes;	/* and not yet spent */
+	u32		requested, leased, started, spent, returned, retired;
+	u32		requested_bytes;	/* and not yet spent */
 	u32		running_bytes;
 
 	/* As the owner: taken >= answered >= back >= freed. */
@@ -45,7 +45,7 @@ struct rdg_rdma {
 };
 
 /* rdma.c */
-struct rdg_rdma *rdg_rdma_get(struct rdg_peer *peer);
+struct rdg_rma_link *rdg_rdma_get(struct rdg_peer *peer);
 bool rdg_rdma_due(const struct rdg_peer *peer);
 void rdg_rdma_put(struct rdg_peer *peer, struct rdg_builder *b);
 void rdg_rdma_link_down(struct rdg_peer *peer);
@@ -54,7 +54,7 @@ void rdg_rdma_release(struct rdg_link *link);
 /* slice.c */
 bool rdg_slices_due(const struct rdg_peer *peer);
 void rdg_slices_put(struct rdg_peer *peer, struct rdg_builder *b);
-int rdg_slice_lease(struct rdg_peer *peer, const struct rdg_record *rec);
+int rdg_slice_rx_lease(struct rdg_peer *peer, const struct rdg_record *rec);
 void rdg_slice_event(struct rdg_peer *peer, struct rdg_slice *slice, bool done);
 void rdg_slices_forget(struct rdg_peer *peer, const struct rdg_op *op);
 void rdg_slices_link_down(struct rdg_peer *peer);
@@ -62,8 +62,8 @@ void rdg_slices_link_down(struct rdg_peer *peer);
 /* lease.c */
 bool rdg_leases_due(const struct rdg_peer *peer);
 void rdg_leases_put(struct rdg_peer *peer, struct rdg_builder *b);
-int rdg_lease_ask(struct rdg_peer *peer, const struct rdg_record *rec);
-int rdg_leases_return(struct rdg_peer *peer, const struct rdg_record *rec);
+int rdg_lease_rx_request(struct rdg_peer *peer, const struct rdg_record *rec);
+int rdg_lease_rx_return(struct rdg_peer *peer, const struct rdg_record *rec);
 void rdg_lease_event(struct rdg_peer *peer, struct rdg_lease *lease, bool done);
 bool rdg_leases_overdue(const struct rdg_peer *peer, unsigned long patience);
 

@@ -3,14 +3,14 @@
 
 #include "internal.h"
 
-static struct rdg_lease *rdg_lease(struct rdg_rdma *rdma, u32 number)
+static struct rdg_lease *rdg_lease(struct rdg_rma_link *rdma, u32 number)
 {
 	return &rdma->leases[number % RDG_LEASES];
 }
 
-int rdg_lease_ask(struct rdg_peer *peer, const struct rdg_record *rec)
+int rdg_lease_rx_request(struct rdg_peer *peer, const struct rdg_record *rec)
 {
-	struct rdg_rdma *rdma = rdg_rdma_get(peer);
+	struct rdg_rma_link *rdma = rdg_rdma_get(peer);
 	struct rdg_link *link = peer->link;
 	struct rdg_lease *lease;
 
@@ -26,7 +26,7 @@ int rdg_lease_ask(struct rdg_peer *peer, const struct rdg_record *rec)
 	*lease = (struct rdg_lease) {
 		.job.slot	= rdma->taken++ % RDG_LEASES,
 		.job.access	= rec->access,
-		.job.exposure	= true,
+		.job.is_lease	= true,
 	};
 	if (link->access & rec->access)
 		lease->pin = rdg_region_lease(peer, rec);
@@ -39,14 +39,14 @@ int rdg_lease_ask(struct rdg_peer *peer, const struct rdg_record *rec)
 
 	rdg_count(peer->rn, leases_granted);
 	lease->job.span = rdg_pin_span(lease->pin, rec->value, rec->slice);
-	link->ops->expose(link, &lease->job);
+	link->ops->reg(link, &lease->job);
 	return 0;
 }
 
 /* An answer lets the other end ask again, so it waits until that ask would find a slot. */
 bool rdg_leases_due(const struct rdg_peer *peer)
 {
-	struct rdg_rdma *rdma = peer->link->rdma;
+	struct rdg_rma_link *rdma = peer->link->rdma;
 
 	return rdma->answered != rdma->taken && rdg_lease(rdma, rdma->answered)->ready &&
 	       rdma->answered - rdma->freed < RDG_SLICES;
@@ -54,10 +54,10 @@ bool rdg_leases_due(const struct rdg_peer *peer)
 
 void rdg_leases_put(struct rdg_peer *peer, struct rdg_builder *b)
 {
-	struct rdg_rdma *rdma = peer->link->rdma;
+	struct rdg_rma_link *rdma = peer->link->rdma;
 
 	while (rdg_leases_due(peer)) {
-		struct rdg_wire_lease *wire = rdg_put_control(b, RDG_REC_LEASE, sizeof(*wire));
+		struct rdg_wire_lease *wire = rdg_frame_put_control(b, RDG_REC_LEASE, sizeof(*wire));
 		const struct rdg_lease *lease = rdg_lease(rdma, rdma->answered++);
 
 		wire->addr = cpu_to_be64(lease->job.addr);
@@ -66,16 +66,16 @@ void rdg_leases_put(struct rdg_peer *peer, struct rdg_builder *b)
 	}
 }
 
-static void rdg_leases_reap(struct rdg_rdma *rdma)
+static void rdg_leases_reap(struct rdg_rma_link *rdma)
 {
 	while (rdma->freed != rdma->back && !rdg_lease(rdma, rdma->freed)->pin)
 		rdma->freed++;
 }
 
-int rdg_leases_return(struct rdg_peer *peer, const struct rdg_record *rec)
+int rdg_lease_rx_return(struct rdg_peer *peer, const struct rdg_record *rec)
 {
 	struct rdg_link *link = peer->link;
-	struct rdg_rdma *rdma = link->rdma;
+	struct rdg_rma_link *rdma = link->rdma;
 	unsigned int i;
 
 	if (!rdma || rec->value > rdma->answered - rdma->back)
@@ -85,7 +85,7 @@ int rdg_leases_return(struct rdg_peer *peer, const struct rdg_record *rec)
 		struct rdg_lease *lease = rdg_lease(rdma, rdma->back++);
 
 		lease->job.used = !(rec->unused & BIT(i));
-		if (lease->pin && link->ops->conceal(link, &lease->job))
+		if (lease->pin && link->ops->invalidate(link, &lease->job))
 			return -EIO;
 	}
 	rdg_leases_reap(rdma);
@@ -109,7 +109,7 @@ void rdg_lease_event(struct rdg_peer *peer, struct rdg_lease *lease, bool done)
 /* A free waits for its leases, so a peer that sits on one must lose its link. */
 bool rdg_leases_overdue(const struct rdg_peer *peer, unsigned long patience)
 {
-	const struct rdg_rdma *rdma = peer->link->rdma;
+	const struct rdg_rma_link *rdma = peer->link->rdma;
 
 	return rdma && rdma->taken != rdma->freed &&
 	       time_is_before_jiffies(rdma->progress + patience);

@@ -9,45 +9,45 @@
 
 #include "internal.h"
 
-static struct rdg_op *rdg_op_after(struct rdg_dest *dest, struct rdg_op *op)
+static struct rdg_op *rdg_op_after(struct rdg_sendq *sendq, struct rdg_op *op)
 {
-	return list_is_last(&op->node, &dest->ops) ? NULL : list_next_entry(op, node);
+	return list_is_last(&op->node, &sendq->ops) ? NULL : list_next_entry(op, node);
 }
 
-static void rdg_ops_schedule(struct rdg_dest *dest, struct rdg_op *next)
+static void rdg_ops_schedule(struct rdg_sendq *sendq, struct rdg_op *next)
 {
-	struct rdg_peer *peer = dest->flow->peer;
+	struct rdg_peer *peer = sendq->flow->peer;
 
 	lockdep_assert_held(&peer->lock);
 
-	dest->next_op = next;
+	sendq->next_op = next;
 	if (!next ||
-	    next->args.access != list_first_entry(&dest->ops, struct rdg_op, node)->args.access)
-		list_del_init(&dest->op_turn);
-	else if (list_empty(&dest->op_turn))
-		list_add_tail(&dest->op_turn, &peer->op_turns);
+	    next->args.access != list_first_entry(&sendq->ops, struct rdg_op, node)->args.access)
+		list_del_init(&sendq->op_turn);
+	else if (list_empty(&sendq->op_turn))
+		list_add_tail(&sendq->op_turn, &peer->op_turns);
 }
 
 void rdg_op_enqueue(struct rdg_op *op)
 {
-	struct rdg_dest *dest = op->msg->dest;
+	struct rdg_sendq *sendq = op->msg->sendq;
 
-	op->id = dest->flow->peer->next_op_id++;
-	list_add_tail(&op->node, &dest->ops);
-	rdg_ops_schedule(dest, dest->next_op ?: op);
-	rdg_count_id(dest->port->rn,
+	op->id = sendq->flow->peer->next_op_id++;
+	list_add_tail(&op->node, &sendq->ops);
+	rdg_ops_schedule(sendq, sendq->next_op ?: op);
+	rdg_count_id(sendq->ep->rn,
 		     op->args.access == RDG_ACCESS_READ ? RDG_C_rdma_reads :
 		     op->args.access == RDG_ACCESS_WRITE ? RDG_C_rdma_writes :
 							   RDG_C_rdma_atomics, 1);
 }
 
-void rdg_op_asked(struct rdg_op *op, u32 len)
+void rdg_op_requested(struct rdg_op *op, u32 len)
 {
-	struct rdg_dest *dest = op->msg->dest;
+	struct rdg_sendq *sendq = op->msg->sendq;
 
-	op->asked += len;
-	list_del_init(&dest->op_turn);
-	rdg_ops_schedule(dest, op->asked < op->msg->pin->len ? op : rdg_op_after(dest, op));
+	op->requested += len;
+	list_del_init(&sendq->op_turn);
+	rdg_ops_schedule(sendq, op->requested < op->msg->pin->len ? op : rdg_op_after(sendq, op));
 }
 
 void rdg_op_finished(struct rdg_op *op, u32 len)
@@ -56,8 +56,8 @@ void rdg_op_finished(struct rdg_op *op, u32 len)
 
 	op->finished += len;
 	msg->flow->peer->last_used = jiffies;
-	if (msg->dest->next == msg)
-		rdg_flow_set_next(msg->dest, msg);
+	if (msg->sendq->next == msg)
+		rdg_tx_flow_set_next(msg->sendq, msg);
 }
 
 int rdg_op_status(const struct rdg_op *op, enum rdg_failure failure)
@@ -77,14 +77,14 @@ int rdg_op_status(const struct rdg_op *op, enum rdg_failure failure)
 /* Free @op. Its status goes to the socket once the device has let go. */
 void rdg_op_settle(struct rdg_op *op, enum rdg_failure failure)
 {
-	struct rdg_dest *dest = op->msg->dest;
-	struct rdg_op *next = dest->next_op == op ? rdg_op_after(dest, op) : dest->next_op;
+	struct rdg_sendq *sendq = op->msg->sendq;
+	struct rdg_op *next = sendq->next_op == op ? rdg_op_after(sendq, op) : sendq->next_op;
 	struct rdg_notice *notice = op->msg->pin->notice;
 	int status = rdg_op_status(op, failure);
 
 	list_del(&op->node);
-	rdg_ops_schedule(dest, next);
-	rdg_slices_forget(dest->flow->peer, op);
+	rdg_ops_schedule(sendq, next);
+	rdg_slices_forget(sendq->flow->peer, op);
 	if (notice)
 		notice->status.status = status;
 	rdg_msg_unpin(op->msg, notice && (status || notice->confirm));
@@ -95,33 +95,33 @@ void rdg_op_settle(struct rdg_op *op, enum rdg_failure failure)
  * anew, as it may overwrite them. Not even a read's completion is trusted: when its
  * queue pair fails midway, soft-RoCE may complete it as a success.
  */
-static void rdg_dest_resume_ops(struct rdg_dest *dest)
+static void rdg_sendq_resume_ops(struct rdg_sendq *sendq)
 {
 	struct rdg_op *op, *next = NULL;
 
-	list_for_each_entry(op, &dest->ops, node) {
+	list_for_each_entry(op, &sendq->ops, node) {
 		if (rdg_is_numbered(&op->msg->num))
 			continue;
 		if (op->args.access != RDG_ACCESS_ATOMIC) {
 			op->confirmed = next ? 0 : op->confirmed;
 			op->finished = op->confirmed;
 		}
-		if (op->begun && op->asked > op->finished)
-			rdg_count(dest->port->rn, rdma_replayed);
-		op->asked = op->finished;
+		if (op->begun && op->requested > op->finished)
+			rdg_count(sendq->ep->rn, rdma_replayed);
+		op->requested = op->finished;
 		if (!next && rdg_msg_awaits_op(op->msg))
 			next = op;
 	}
-	rdg_ops_schedule(dest, next);
-	rdg_flow_set_next(dest, dest->next);
+	rdg_ops_schedule(sendq, next);
+	rdg_tx_flow_set_next(sendq, sendq->next);
 }
 
 /* A link has come up, and what did not arrive over the last has lost its number. */
 void rdg_ops_resume(struct rdg_peer *peer)
 {
-	struct rdg_dest *dest;
+	struct rdg_sendq *sendq;
 
-	list_for_each_entry(dest, &peer->dests, peer_node)
-		if (!list_empty(&dest->ops))
-			rdg_dest_resume_ops(dest);
+	list_for_each_entry(sendq, &peer->sendqs, peer_node)
+		if (!list_empty(&sendq->ops))
+			rdg_sendq_resume_ops(sendq);
 }

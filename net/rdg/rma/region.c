@@ -25,24 +25,24 @@ int rdg_regions_init(struct rdg_net *rn)
 
 static int rdg_region_publish(struct rdg_region *region, u64 *cookie)
 {
-	struct rdg_port *port = region->port;
+	struct rdg_endpoint *ep = region->ep;
 	int err = -ENOBUFS;
 
-	spin_lock_bh(&port->lock);
-	while (port->nr_regions < RDG_REGIONS_MAX) {
+	spin_lock_bh(&ep->lock);
+	while (ep->nr_regions < RDG_REGIONS_MAX) {
 		region->cookie = get_random_u64() ?: 1;
-		err = rhashtable_lookup_insert_fast(&port->rn->regions, &region->hash,
+		err = rhashtable_lookup_insert_fast(&ep->rn->regions, &region->hash,
 						    rdg_region_params);
 		if (err != -EEXIST)
 			break;
 	}
 	if (!err) {
-		list_add_tail(&region->node, &port->regions);
-		port->nr_regions++;
-		rdg_count(port->rn, regions);
+		list_add_tail(&region->node, &ep->regions);
+		ep->nr_regions++;
+		rdg_count(ep->rn, regions);
 		*cookie = region->cookie;
 	}
-	spin_unlock_bh(&port->lock);
+	spin_unlock_bh(&ep->lock);
 	return !err || err == -ENOBUFS ? err : -ENOMEM;
 }
 
@@ -55,7 +55,7 @@ int rdg_region_add(struct rdg_pin *pin, u32 flags, const struct rdg_addr *peer, 
 	if (!region)
 		return -ENOMEM;
 	*region = (struct rdg_region) {
-		.port = pin->port, .pin = pin, .peer = *peer, .flags = flags,
+		.ep = pin->ep, .pin = pin, .peer = *peer, .flags = flags,
 	};
 	err = rdg_region_publish(region, cookie);
 	if (err)
@@ -64,10 +64,10 @@ int rdg_region_add(struct rdg_pin *pin, u32 flags, const struct rdg_addr *peer, 
 }
 
 /* Return: 0, -ENOBUFS, or an error of rdg_pin_create(). */
-int rdg_region_create(struct rdg_port *port, const struct rds_iovec *vec, u32 flags,
+int rdg_region_create(struct rdg_endpoint *ep, const struct rds_iovec *vec, u32 flags,
 		      const struct rdg_addr *peer, u64 *cookie)
 {
-	struct rdg_pin *pin = rdg_pin_create(port, vec, 1, flags & (RDG_MR_WRITE | RDG_MR_ATOMIC));
+	struct rdg_pin *pin = rdg_pin_create(ep, vec, 1, flags & (RDG_MR_WRITE | RDG_MR_ATOMIC));
 	int err;
 
 	if (IS_ERR(pin))
@@ -86,10 +86,10 @@ static struct rdg_region *rdg_region_lock(struct rdg_net *rn, u64 cookie)
 	rcu_read_lock();
 	region = rhashtable_lookup(&rn->regions, &cookie, rdg_region_params);
 	if (region) {
-		spin_lock_bh(&region->port->lock);
-		__release(&region->port->lock);
+		spin_lock_bh(&region->ep->lock);
+		__release(&region->ep->lock);
 		if (!region->pin) {
-			rdg_port_unlock(region->port);
+			rdg_endpoint_unlock(region->ep);
 			region = NULL;
 		}
 	}
@@ -100,49 +100,49 @@ static struct rdg_region *rdg_region_lock(struct rdg_net *rn, u64 cookie)
 /* No lease is granted after this. Return: the region's reference to its pin. */
 static struct rdg_pin *rdg_region_remove(struct rdg_region *region)
 {
-	struct rdg_port *port = region->port;
+	struct rdg_endpoint *ep = region->ep;
 	struct rdg_pin *pin = region->pin;
 
-	lockdep_assert_held(&port->lock);
+	lockdep_assert_held(&ep->lock);
 
-	rhashtable_remove_fast(&port->rn->regions, &region->hash, rdg_region_params);
+	rhashtable_remove_fast(&ep->rn->regions, &region->hash, rdg_region_params);
 	list_del(&region->node);
-	port->nr_regions--;
-	rdg_uncount(port->rn, regions);
+	ep->nr_regions--;
+	rdg_uncount(ep->rn, regions);
 	region->pin = NULL;
 	kfree_rcu(region, rcu);
 	return pin;
 }
 
-bool rdg_region_exists(struct rdg_port *port, u64 cookie)
+bool rdg_region_exists(struct rdg_endpoint *ep, u64 cookie)
 {
-	struct rdg_region *region = rdg_region_lock(port->rn, cookie);
-	bool ours = region && region->port == port;
+	struct rdg_region *region = rdg_region_lock(ep->rn, cookie);
+	bool ours = region && region->ep == ep;
 
 	if (region)
-		rdg_port_unlock(region->port);
+		rdg_endpoint_unlock(region->ep);
 	return ours;
 }
 
-/* Remove a region of @port's. Return: its reference to its pin, or NULL. */
-struct rdg_pin *rdg_region_take(struct rdg_port *port, u64 cookie)
+/* Remove a region of @ep's. Return: its reference to its pin, or NULL. */
+struct rdg_pin *rdg_region_take(struct rdg_endpoint *ep, u64 cookie)
 {
-	struct rdg_region *region = rdg_region_lock(port->rn, cookie);
-	struct rdg_port *owner;
+	struct rdg_region *region = rdg_region_lock(ep->rn, cookie);
+	struct rdg_endpoint *owner;
 	struct rdg_pin *pin;
 
 	if (!region)
 		return NULL;
-	owner = region->port;
-	pin = owner == port ? rdg_region_remove(region) : NULL;
-	rdg_port_unlock(owner);
+	owner = region->ep;
+	pin = owner == ep ? rdg_region_remove(region) : NULL;
+	rdg_endpoint_unlock(owner);
 	return pin;
 }
 
 /* When this returns 0, no peer can reach the memory. */
-int rdg_region_free(struct rdg_port *port, u64 cookie)
+int rdg_region_free(struct rdg_endpoint *ep, u64 cookie)
 {
-	struct rdg_pin *pin = rdg_region_take(port, cookie);
+	struct rdg_pin *pin = rdg_region_take(ep, cookie);
 
 	if (!pin)
 		return -EINVAL;
@@ -151,16 +151,16 @@ int rdg_region_free(struct rdg_port *port, u64 cookie)
 }
 
 /* For close, which then waits for all the pins at once. */
-void rdg_regions_free(struct rdg_port *port)
+void rdg_regions_free(struct rdg_endpoint *ep)
 {
 	struct rdg_region *region;
 	struct rdg_pin *pin;
 
 	for (;;) {
-		spin_lock_bh(&port->lock);
-		region = list_first_entry_or_null(&port->regions, struct rdg_region, node);
+		spin_lock_bh(&ep->lock);
+		region = list_first_entry_or_null(&ep->regions, struct rdg_region, node);
 		pin = region ? rdg_region_remove(region) : NULL;
-		spin_unlock_bh(&port->lock);
+		spin_unlock_bh(&ep->lock);
 		if (!pin)
 			return;
 		rdg_pin_put(pin);
@@ -174,31 +174,31 @@ static bool rdg_region_serves(const struct rdg_region *region, const struct rdg_
 }
 
 /* The whole rest of the operation must fit, so that a bad one touches nothing. */
-static bool rdg_region_allows(const struct rdg_region *region, const struct rdg_record *ask)
+static bool rdg_region_allows(const struct rdg_region *region, const struct rdg_record *req)
 {
 	const struct rdg_span *span = region->pin->spans;
 
-	return region->flags & ask->access && (!region->claimed || region->claim == ask->op) &&
-	       ask->value <= span->len && ask->total <= span->len - ask->value &&
-	       (ask->access != RDG_ACCESS_ATOMIC ||
-		IS_ALIGNED(span->offset + ask->value, sizeof(u64)));
+	return region->flags & req->access && (!region->claimed || region->claim == req->op) &&
+	       req->value <= span->len && req->total <= span->len - req->value &&
+	       (req->access != RDG_ACCESS_ATOMIC ||
+		IS_ALIGNED(span->offset + req->value, sizeof(u64)));
 }
 
 /* Return: a reference to the region's pin, if @peer may have what it asks for. */
-struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_record *ask)
+struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_record *req)
 {
-	struct rdg_region *region = rdg_region_lock(peer->rn, ask->cookie);
+	struct rdg_region *region = rdg_region_lock(peer->rn, req->cookie);
 	struct rdg_pin *pin = NULL;
 
 	if (!region)
 		return NULL;
-	if (rdg_region_serves(region, peer) && rdg_region_allows(region, ask)) {
+	if (rdg_region_serves(region, peer) && rdg_region_allows(region, req)) {
 		region->claimed = region->flags & RDG_MR_USE_ONCE;
-		region->claim = ask->op;
+		region->claim = req->op;
 		pin = region->pin;
 		refcount_inc(&pin->ref);
 	}
-	rdg_port_unlock(region->port);
+	rdg_endpoint_unlock(region->ep);
 	return pin;
 }
 
@@ -207,14 +207,14 @@ void rdg_region_used(struct rdg_peer *peer, u64 cookie)
 {
 	struct rdg_region *region = rdg_region_lock(peer->rn, cookie);
 	struct rdg_pin *pin = NULL;
-	struct rdg_port *port;
+	struct rdg_endpoint *ep;
 
 	if (!region)
 		return;
-	port = region->port;
+	ep = region->ep;
 	if (region->claimed && rdg_region_serves(region, peer))
 		pin = rdg_region_remove(region);
-	rdg_port_unlock(port);
+	rdg_endpoint_unlock(ep);
 	if (pin)
 		rdg_pin_put(pin);
 }

@@ -3,32 +3,32 @@
 
 #include "internal.h"
 
-static struct rdg_slice *rdg_slice(struct rdg_rdma *rdma, u32 number)
+static struct rdg_slice *rdg_slice(struct rdg_rma_link *rdma, u32 number)
 {
 	return &rdma->slices[number % RDG_SLICES];
 }
 
 /* Asking ahead hides the round trip. Is less than 1/@part of what may be asked for out? */
-static bool rdg_may_ask(const struct rdg_peer *peer, u32 part)
+static bool rdg_may_request(const struct rdg_peer *peer, u32 part)
 {
 	u32 ahead = 2 * max_t(u32, rdg_cfg(peer->rn, inflight_bytes), RDG_SLICE_MAX);
-	const struct rdg_rdma *rdma = peer->link->rdma;
+	const struct rdg_rma_link *rdma = peer->link->rdma;
 
 	return peer->state == RDG_PEER_UP && !list_empty(&peer->op_turns) &&
-	       rdma->asked - rdma->retired < RDG_SLICES / part && rdma->asked_bytes < ahead / part;
+	       rdma->requested - rdma->retired < RDG_SLICES / part && rdma->requested_bytes < ahead / part;
 }
 
 /* Asks and returns ride on any frame. They get their own only in batches, or to go on at all. */
 bool rdg_slices_due(const struct rdg_peer *peer)
 {
-	const struct rdg_rdma *rdma = peer->link->rdma;
+	const struct rdg_rma_link *rdma = peer->link->rdma;
 	u32 held = rdma->spent - rdma->returned;
 
 	return held >= RDG_SLICES / 2 || (held && rdma->spent == rdma->leased) ||
-	       rdg_may_ask(peer, 2);
+	       rdg_may_request(peer, 2);
 }
 
-static void rdg_slices_retire(struct rdg_rdma *rdma)
+static void rdg_slices_retire(struct rdg_rma_link *rdma)
 {
 	for (; rdma->retired != rdma->returned; rdma->retired++) {
 		const struct rdg_slice *slice = rdg_slice(rdma, rdma->retired);
@@ -38,13 +38,13 @@ static void rdg_slices_retire(struct rdg_rdma *rdma)
 	}
 }
 
-static void rdg_slice_ask(struct rdg_rdma *rdma, struct rdg_op *op, struct rdg_wire_ask *wire)
+static void rdg_slice_request(struct rdg_rma_link *rdma, struct rdg_op *op, struct rdg_wire_lease_req *wire)
 {
-	struct rdg_slice *slice = rdg_slice(rdma, rdma->asked++);
+	struct rdg_slice *slice = rdg_slice(rdma, rdma->requested++);
 	const struct rdg_pin *pin = op->msg->pin;
 
 	*slice = (struct rdg_slice) {
-		.job.span	 = rdg_pin_span(pin, op->asked, RDG_SLICE_MAX),
+		.job.span	 = rdg_pin_span(pin, op->requested, RDG_SLICE_MAX),
 		.job.access	 = op->args.access,
 		.job.swap	 = op->args.swap,
 		.job.compare_add = op->args.compare_add,
@@ -52,24 +52,24 @@ static void rdg_slice_ask(struct rdg_rdma *rdma, struct rdg_op *op, struct rdg_w
 		.op		 = op,
 		.returned	 = op->finished,
 	};
-	*wire = (struct rdg_wire_ask) {
+	*wire = (struct rdg_wire_lease_req) {
 		.cookie	= cpu_to_be64(op->args.cookie),
 		.op	= cpu_to_be64(op->id),
-		.offset	= cpu_to_be64(op->args.offset + op->asked),
+		.offset	= cpu_to_be64(op->args.offset + op->requested),
 		.length	= cpu_to_be32(slice->job.span.len),
-		.rest	= cpu_to_be32(pin->len - op->asked),
+		.rest	= cpu_to_be32(pin->len - op->requested),
 		.access	= op->args.access,
 	};
-	rdma->asked_bytes += slice->job.span.len;
-	rdg_op_asked(op, slice->job.span.len);
+	rdma->requested_bytes += slice->job.span.len;
+	rdg_op_requested(op, slice->job.span.len);
 }
 
 void rdg_slices_put(struct rdg_peer *peer, struct rdg_builder *b)
 {
-	struct rdg_rdma *rdma = peer->link->rdma;
+	struct rdg_rma_link *rdma = peer->link->rdma;
 
 	if (rdma->returned != rdma->spent) {
-		struct rdg_wire_return *wire = rdg_put_control(b, RDG_REC_RETURN, sizeof(*wire));
+		struct rdg_wire_return *wire = rdg_frame_put_control(b, RDG_REC_RETURN, sizeof(*wire));
 		u16 unused = 0;
 
 		for (wire->count = 0; rdma->returned != rdma->spent; wire->count++)
@@ -77,11 +77,11 @@ void rdg_slices_put(struct rdg_peer *peer, struct rdg_builder *b)
 		wire->unused = cpu_to_be16(unused);
 		rdg_slices_retire(rdma);
 	}
-	while (rdg_may_ask(peer, 1)) {
-		struct rdg_dest *dest = list_first_entry(&peer->op_turns, struct rdg_dest, op_turn);
+	while (rdg_may_request(peer, 1)) {
+		struct rdg_sendq *sendq = list_first_entry(&peer->op_turns, struct rdg_sendq, op_turn);
 
-		rdg_slice_ask(rdma, dest->next_op,
-			      rdg_put_control(b, RDG_REC_ASK, sizeof(struct rdg_wire_ask)));
+		rdg_slice_request(rdma, sendq->next_op,
+			      rdg_frame_put_control(b, RDG_REC_LEASE_REQ, sizeof(struct rdg_wire_lease_req)));
 	}
 }
 
@@ -89,7 +89,7 @@ void rdg_slices_put(struct rdg_peer *peer, struct rdg_builder *b)
 static void rdg_slices_advance(struct rdg_peer *peer)
 {
 	struct rdg_link *link = peer->link;
-	struct rdg_rdma *rdma = link->rdma;
+	struct rdg_rma_link *rdma = link->rdma;
 	struct rdg_slice *slice;
 
 	for (; rdma->started != rdma->leased; rdma->started++) {
@@ -113,20 +113,20 @@ static void rdg_slices_advance(struct rdg_peer *peer)
 		slice = rdg_slice(rdma, rdma->spent);
 		if (!slice->spent)
 			break;
-		rdma->asked_bytes -= slice->job.span.len;
+		rdma->requested_bytes -= slice->job.span.len;
 		if (slice->op)
 			rdg_op_finished(slice->op, slice->job.span.len);
 	}
 	rdg_slices_retire(rdma);
 }
 
-int rdg_slice_lease(struct rdg_peer *peer, const struct rdg_record *rec)
+int rdg_slice_rx_lease(struct rdg_peer *peer, const struct rdg_record *rec)
 {
-	struct rdg_rdma *rdma = peer->link->rdma;
+	struct rdg_rma_link *rdma = peer->link->rdma;
 	struct rdg_slice *slice;
 	struct rdg_op *op;
 
-	if (!rdma || rdma->leased == rdma->asked)
+	if (!rdma || rdma->leased == rdma->requested)
 		return -EPROTO;
 	slice = rdg_slice(rdma, rdma->leased++);
 	slice->job.addr = rec->value;
@@ -160,7 +160,7 @@ void rdg_slice_event(struct rdg_peer *peer, struct rdg_slice *slice, bool done)
 /* @op is settled. Its leases go back unused. */
 void rdg_slices_forget(struct rdg_peer *peer, const struct rdg_op *op)
 {
-	struct rdg_rdma *rdma = peer->link ? peer->link->rdma : NULL;
+	struct rdg_rma_link *rdma = peer->link ? peer->link->rdma : NULL;
 	unsigned int i;
 
 	for (i = 0; rdma && i < RDG_SLICES; i++)
@@ -171,7 +171,7 @@ void rdg_slices_forget(struct rdg_peer *peer, const struct rdg_op *op)
 /* An atomic that the device was given may have run, so it must not run again. */
 void rdg_slices_link_down(struct rdg_peer *peer)
 {
-	struct rdg_rdma *rdma = peer->link->rdma;
+	struct rdg_rma_link *rdma = peer->link->rdma;
 	u32 i;
 
 	for (i = rdma->spent; i != rdma->started; i++) {

@@ -25,26 +25,26 @@ int rdg_check_bindable(struct net *net, const struct rdg_addr *addr, struct rdg_
 int rdg_bind(struct socket *sock, struct sockaddr *name, int len)
 {
 	struct sock *sk = sock->sk;
-	struct rdg_port *port = rdg_sk(sk)->port;
+	struct rdg_endpoint *ep = rdg_sk(sk)->ep;
 	struct net *net = sock_net(sk);
 	struct rdg_addr addr;
-	u16 number;
+	u16 port;
 	int err;
 
-	err = rdg_addr_from_sockaddr(&addr, &number, name, len);
+	err = rdg_addr_from_sockaddr(&addr, &port, name, len);
 	if (err)
 		return err;
 
 	lock_sock(sk);
-	if (port->bound)
+	if (ep->bound)
 		err = -EINVAL;
 	else if (sk->sk_reuseport)
 		err = -EOPNOTSUPP;
-	else if (number && number < PROT_SOCK && !rdg_is_rds(sk) &&
+	else if (port && port < PROT_SOCK && !rdg_is_rds(sk) &&
 		 !ns_capable(net->user_ns, CAP_NET_BIND_SERVICE))
 		err = -EACCES;
 	else
-		err = rdg_check_bindable(net, &addr, NULL) ?: rdg_port_bind(port, &addr, number);
+		err = rdg_check_bindable(net, &addr, NULL) ?: rdg_endpoint_bind(ep, &addr, port);
 	release_sock(sk);
 	return err;
 }
@@ -55,8 +55,8 @@ static int rdg_autobind(struct rdg_sock *rs, bool v4)
 	int err = 0;
 
 	lock_sock(&rs->sk);
-	if (!rs->port->bound)
-		err = rdg_port_bind(rs->port, &any, 0);
+	if (!rs->ep->bound)
+		err = rdg_endpoint_bind(rs->ep, &any, 0);
 	release_sock(&rs->sk);
 	return err;
 }
@@ -75,11 +75,11 @@ static bool rdg_source_recall(struct rdg_sock *rs, struct rdg_peer_key *key)
 {
 	struct rb_node *node;
 
-	spin_lock_bh(&rs->port->lock);
+	spin_lock_bh(&rs->ep->lock);
 	node = rb_find(&key->remote, &rs->sources, rdg_source_cmp);
 	if (node)
 		key->local = rb_entry(node, struct rdg_source, node)->local;
-	spin_unlock_bh(&rs->port->lock);
+	spin_unlock_bh(&rs->ep->lock);
 	return node;
 }
 
@@ -93,13 +93,13 @@ static int rdg_source_remember(struct rdg_sock *rs, struct rdg_peer_key *key)
 	source->remote = key->remote;
 	source->local = key->local;
 
-	spin_lock_bh(&rs->port->lock);
+	spin_lock_bh(&rs->ep->lock);
 	if (rs->nr_sources < RDG_SOURCES_MAX &&
 	    !rb_find_add(&source->node, &rs->sources, rdg_source_order)) {
 		rs->nr_sources++;
 		source = NULL;
 	}
-	spin_unlock_bh(&rs->port->lock);
+	spin_unlock_bh(&rs->ep->lock);
 
 	kfree(source);
 	return rdg_source_recall(rs, key) ? 0 : -ENOBUFS;
@@ -129,11 +129,11 @@ static int rdg_source_route(struct rdg_net *rn, struct rdg_peer_key *key)
 	return rdg_path_device(rn, &key->local, NULL);
 }
 
-static int rdg_source_bound(struct rdg_port *port, struct rdg_peer_key *key)
+static int rdg_source_bound(struct rdg_endpoint *ep, struct rdg_peer_key *key)
 {
-	struct rdg_net *rn = port->rn;
+	struct rdg_net *rn = ep->rn;
 
-	key->local = port->addr;
+	key->local = ep->addr;
 	/* What is known to have passed need not pay for route lookups again. */
 	if (rdg_peer_exists(rn, key) || rdg_addr_is_multicast(&key->remote) ||
 	    rdg_addr_is_local(rn->net, &key->remote))
@@ -149,7 +149,7 @@ static int rdg_source_bound(struct rdg_port *port, struct rdg_peer_key *key)
 int rdg_choose_source(struct rdg_sock *rs, struct rdg_peer_key *key)
 {
 	bool v4 = rdg_addr_is_v4(&key->remote);
-	struct rdg_port *port = rs->port;
+	struct rdg_endpoint *ep = rs->ep;
 	int err;
 
 	if (rdg_addr_is_any(&key->remote))
@@ -157,29 +157,29 @@ int rdg_choose_source(struct rdg_sock *rs, struct rdg_peer_key *key)
 	if (rdg_addr_is_multicast(&key->remote) && !v4)
 		return -EOPNOTSUPP;
 
-	if (!rdg_port_is_bound(port)) {
-		err = rdg_source_route(port->rn, key) ?: rdg_autobind(rs, v4);
+	if (!rdg_endpoint_is_bound(ep)) {
+		err = rdg_source_route(ep->rn, key) ?: rdg_autobind(rs, v4);
 		if (err)
 			return err;
 	}
-	if (!rdg_addr_is_any(&port->addr))
-		return rdg_addr_is_v4(&port->addr) == v4 ? rdg_source_bound(port, key) :
+	if (!rdg_addr_is_any(&ep->addr))
+		return rdg_addr_is_v4(&ep->addr) == v4 ? rdg_source_bound(ep, key) :
 							   -EAFNOSUPPORT;
-	if (!rdg_addr_covers(&port->addr, &key->remote))
+	if (!rdg_addr_covers(&ep->addr, &key->remote))
 		return -EAFNOSUPPORT;
 	if (rdg_source_recall(rs, key))
 		return 0;
-	return rdg_source_route(port->rn, key) ?: rdg_source_remember(rs, key);
+	return rdg_source_route(ep->rn, key) ?: rdg_source_remember(rs, key);
 }
 
 /* With no @addr the socket has no default destination. */
-void rdg_set_remote(struct rdg_sock *rs, const struct rdg_addr *addr, u16 number)
+void rdg_set_remote(struct rdg_sock *rs, const struct rdg_addr *addr, u16 port)
 {
-	spin_lock_bh(&rs->port->lock);
+	spin_lock_bh(&rs->ep->lock);
 	rs->connected = addr;
 	rs->remote = addr ? *addr : (struct rdg_addr) {};
-	rs->remote_port = number;
-	spin_unlock_bh(&rs->port->lock);
+	rs->remote_port = port;
+	spin_unlock_bh(&rs->ep->lock);
 }
 
 int rdg_connect(struct socket *sock, struct sockaddr *name, int len, int flags)
@@ -187,16 +187,16 @@ int rdg_connect(struct socket *sock, struct sockaddr *name, int len, int flags)
 	bool undo = len >= (int)sizeof(name->sa_family) && name->sa_family == AF_UNSPEC;
 	struct rdg_sock *rs = rdg_sk(sock->sk);
 	struct rdg_peer_key key = {};
-	u16 number = 0;
+	u16 port = 0;
 	int err;
 
 	if (!undo) {
-		err = rdg_addr_from_sockaddr(&key.remote, &number, name, len) ?:
+		err = rdg_addr_from_sockaddr(&key.remote, &port, name, len) ?:
 		      rdg_choose_source(rs, &key);
 		if (err)
 			return err;
 	}
-	rdg_set_remote(rs, undo ? NULL : &key.remote, number);
+	rdg_set_remote(rs, undo ? NULL : &key.remote, port);
 	return 0;
 }
 
@@ -211,17 +211,17 @@ int rdg_getname(struct socket *sock, struct sockaddr *name, int peer)
 {
 	struct rdg_sock *rs = rdg_sk(sock->sk);
 	struct rdg_addr any = rdg_addr_any(true);
-	struct rdg_port *port = rs->port;
+	struct rdg_endpoint *ep = rs->ep;
 	int len = -ENOTCONN;
 
 	if (!peer)
-		return rdg_port_is_bound(port) ?
-		       rdg_addr_to_sockaddr(name, &port->addr, port->number) :
+		return rdg_endpoint_is_bound(ep) ?
+		       rdg_addr_to_sockaddr(name, &ep->addr, ep->port) :
 		       rdg_addr_to_sockaddr(name, &any, 0);
 
-	spin_lock_bh(&port->lock);
+	spin_lock_bh(&ep->lock);
 	if (rs->connected)
 		len = rdg_addr_to_sockaddr(name, &rs->remote, rs->remote_port);
-	spin_unlock_bh(&port->lock);
+	spin_unlock_bh(&ep->lock);
 	return len;
 }

@@ -36,15 +36,15 @@ static void rdg_write_space(struct sock *sk)
 
 static void rdg_linger(struct sock *sk)
 {
-	struct rdg_port *port = rdg_sk(sk)->port;
+	struct rdg_endpoint *ep = rdg_sk(sk)->ep;
 
 	if (!sock_flag(sk, SOCK_LINGER))
 		return;
 	if (!sk->sk_lingertime) {
-		rdg_streams_cancel(port, NULL, 0);
-		rdg_port_cancel(port, NULL, 0);
+		rdg_streams_cancel(ep, NULL, 0);
+		rdg_endpoint_cancel(ep, NULL, 0);
 	} else if (!(current->flags & PF_EXITING)) {
-		wait_event_interruptible_timeout(*sk_sleep(sk), !READ_ONCE(port->nr_dests),
+		wait_event_interruptible_timeout(*sk_sleep(sk), !READ_ONCE(ep->nr_dests),
 						 sk->sk_lingertime);
 	}
 }
@@ -61,23 +61,23 @@ int rdg_release(struct socket *sock)
 	if (!sk)
 		return 0;
 	rs = rdg_sk(sk);
-	rn = rs->port->rn;
+	rn = rs->ep->rn;
 
 	rdg_watch_peers(rs, false);
-	rdg_groups_leave(rs->port, NULL, NULL);
-	rdg_port_shut(rs->port);
+	rdg_groups_leave(rs->ep, NULL, NULL);
+	rdg_endpoint_shut(rs->ep);
 	/* Nothing joins the queue of a port that is shut. */
 	__skb_queue_head_init(&unread);
-	spin_lock_bh(&rs->port->lock);
+	spin_lock_bh(&rs->ep->lock);
 	skb_queue_splice_init(&sk->sk_receive_queue, &unread);
-	spin_unlock_bh(&rs->port->lock);
+	spin_unlock_bh(&rs->ep->lock);
 	while ((skb = __skb_dequeue(&unread)))
-		rdg_port_consume(rs->port, skb);
+		rdg_endpoint_consume(rs->ep, skb);
 	rdg_linger(sk);
 
 	/* After this no call comes up to the socket. */
-	list_splice_init(&rs->port->streams, &streams);
-	rdg_streams_release(&streams, rdg_port_release(rs->port));
+	list_splice_init(&rs->ep->streams, &streams);
+	rdg_streams_release(&streams, rdg_endpoint_release(rs->ep));
 	rdg_free_notices(rs);
 	rdg_free_sources(rs);
 	WARN_ON_ONCE(sk->sk_forward_alloc);
@@ -125,7 +125,7 @@ int rdg_create(struct net *net, struct socket *sock, int family, const struct pr
 	if (err)
 		goto free;
 	/* A share goes by the real user, which a setuid helper does not change. */
-	err = rdg_port_create(rn, sk, current_uid(), &rs->port);
+	err = rdg_endpoint_create(rn, sk, current_uid(), &rs->ep);
 	if (err)
 		goto unlisten;
 	sock->ops = ops;

@@ -105,14 +105,14 @@ static void rdg_info_message(struct rdg_info *info, u64 seq, u32 len,
 
 static void rdg_info_outgoing(struct rdg_info *info, struct rdg_peer *peer, bool numbered)
 {
-	const struct rdg_dest *dest;
+	const struct rdg_sendq *sendq;
 	const struct rdg_msg *msg;
 
-	list_for_each_entry(dest, &peer->dests, peer_node)
-		list_for_each_entry(msg, &dest->msgs, node)
+	list_for_each_entry(sendq, &peer->sendqs, peer_node)
+		list_for_each_entry(msg, &sendq->msgs, node)
 			if (rdg_is_numbered(&msg->num) == numbered)
 				rdg_info_message(info, numbered ? msg->num.seq : 0, msg->len,
-						 &peer->key, dest->port->number, dest->flow->port);
+						 &peer->key, sendq->ep->port, sendq->flow->port);
 }
 
 static void rdg_info_unsent(struct rdg_info *info, struct rdg_peer *peer)
@@ -133,16 +133,16 @@ static void rdg_info_unread(struct rdg_info *info, struct rdg_sock *rs)
 		const struct rdg_skb_cb *cb = rdg_skb_cb(skb);
 		struct rdg_peer_key key = { .local.ip = cb->to, .remote = cb->from };
 
-		rdg_info_message(info, 0, skb->len, &key, rs->port->number, cb->port);
+		rdg_info_message(info, 0, skb->len, &key, rs->ep->port, cb->port);
 	}
 }
 
 static void rdg_info_socket(struct rdg_info *info, struct rdg_sock *rs)
 {
 	u32 sndbuf = READ_ONCE(rs->sk.sk_sndbuf) / 2, rcvbuf = READ_ONCE(rs->sk.sk_rcvbuf) / 2;
-	bool bound = rdg_port_is_bound(rs->port);
-	struct rdg_addr local = bound ? rs->port->addr : rdg_addr_any(true);
-	__be16 port = htons(bound ? rs->port->number : 0);
+	bool bound = rdg_endpoint_is_bound(rs->ep);
+	struct rdg_addr local = bound ? rs->ep->addr : rdg_addr_any(true);
+	__be16 port = htons(bound ? rs->ep->port : 0);
 	struct rds_info_socket v4 = {
 		sndbuf, rdg_addr_v4(&local), rdg_addr_v4(&rs->remote), port,
 		htons(rs->remote_port), rcvbuf, rdg_sock_inode(rs),
@@ -177,7 +177,7 @@ static const struct rdg_info_list {
 static void rdg_info_fill(struct rdg_info *info, const struct rdg_info_list *list)
 {
 	struct rdg_peer *peer;
-	struct rdg_port *port;
+	struct rdg_endpoint *ep;
 	unsigned long id = 0;
 
 	if (list->peer) {
@@ -186,10 +186,10 @@ static void rdg_info_fill(struct rdg_info *info, const struct rdg_info_list *lis
 			rdg_peer_unlock(peer);
 		}
 	} else if (list->sock) {
-		for (; (port = rdg_port_lock_next(info->rn, &id)); id++) {
-			if (port->sk)
-				list->sock(info, rdg_sk(port->sk));
-			rdg_port_unlock(port);
+		for (; (ep = rdg_endpoint_lock_next(info->rn, &id)); id++) {
+			if (ep->sk)
+				list->sock(info, rdg_sk(ep->sk));
+			rdg_endpoint_unlock(ep);
 		}
 	} else {
 		rdg_info_counters(info);
@@ -199,7 +199,7 @@ static void rdg_info_fill(struct rdg_info *info, const struct rdg_info_list *lis
 /* Return: the size of one record, with @len the size of all; or -ENOSPC, with @len the need. */
 int rdg_rds_info(struct sock *sk, int name, char __user *value, int __user *len)
 {
-	struct rdg_info info = { .rn = rdg_sk(sk)->port->rn };
+	struct rdg_info info = { .rn = rdg_sk(sk)->ep->rn };
 	const struct rdg_info_list *list = rdg_info_lists;
 	int room, ret;
 

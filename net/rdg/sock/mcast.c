@@ -13,29 +13,29 @@ bool rdg_sock_hears_events(struct sock *sk)
 	return !rdg_option(rs, RDG_OPT_GROUP_EVENTS) || rs->nr_notices < RDG_NOTICES_MAX;
 }
 
-void rdg_sock_group_event(struct rdg_port *port, const struct rdg_addr *addr, u16 number,
+void rdg_sock_group_event(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 port,
 			  const struct rdg_group_event *event)
 {
 	struct rdg_notice *notice = kmalloc(sizeof(*notice), GFP_KERNEL | __GFP_NOFAIL);
 
 	*notice = (struct rdg_notice) {
-		.type = RDG_GROUP_EVENT, .addr = *addr, .port = number, .group = *event,
+		.type = RDG_GROUP_EVENT, .addr = *addr, .port = port, .group = *event,
 	};
-	spin_lock_bh(&port->lock);
-	if (port->sk && rdg_option(rdg_sk(port->sk), RDG_OPT_GROUP_EVENTS))
-		rdg_sock_notify(port->sk, notice);
+	spin_lock_bh(&ep->lock);
+	if (ep->sk && rdg_option(rdg_sk(ep->sk), RDG_OPT_GROUP_EVENTS))
+		rdg_sock_notify(ep->sk, notice);
 	else
 		kfree(notice);
 	/* RDG_GROUP_OPEN may be waiting. */
-	if (port->sk)
-		port->sk->sk_write_space(port->sk);
-	spin_unlock_bh(&port->lock);
+	if (ep->sk)
+		ep->sk->sk_write_space(ep->sk);
+	spin_unlock_bh(&ep->lock);
 }
 
 /* Return: the socket's stream to a group, which this opens if need be; or an error. */
 struct rdg_stream *rdg_sock_stream(struct rdg_sock *rs, const struct rdg_addr *addr, u16 dport)
 {
-	struct rdg_stream *stream = rdg_stream_find(rs->port, addr, dport);
+	struct rdg_stream *stream = rdg_stream_find(rs->ep, addr, dport);
 	struct rdg_peer_key ends = { .remote = *addr };
 	int err;
 
@@ -46,7 +46,7 @@ struct rdg_stream *rdg_sock_stream(struct rdg_sock *rs, const struct rdg_addr *a
 		return ERR_PTR(err);
 
 	lock_sock(&rs->sk);
-	stream = rdg_stream_open(rs->port, &(struct rdg_group_key) { ends.local, *addr, dport });
+	stream = rdg_stream_open(rs->ep, &(struct rdg_group_key) { ends.local, *addr, dport });
 	release_sock(&rs->sk);
 	return stream;
 }
@@ -72,14 +72,14 @@ static int rdg_mreq_local(struct net *net, const struct ip_mreqn *mreq, struct r
 static int rdg_add_membership(struct rdg_sock *rs, struct rdg_group_key *key)
 {
 	struct rdg_peer_key ends = { .local = key->local, .remote = key->addr };
-	struct rdg_port *port = rs->port;
+	struct rdg_endpoint *ep = rs->ep;
 	int err;
 
-	if (!rdg_port_is_bound(port))
+	if (!rdg_endpoint_is_bound(ep))
 		return -ENOTCONN;
 	if (rdg_addr_is_any(&key->local))
 		err = rdg_choose_source(rs, &ends);
-	else if (!rdg_addr_covers(&port->addr, &key->local))
+	else if (!rdg_addr_covers(&ep->addr, &key->local))
 		err = -EADDRNOTAVAIL;
 	else
 		err = rdg_check_bindable(sock_net(&rs->sk), &key->local, NULL);
@@ -87,8 +87,8 @@ static int rdg_add_membership(struct rdg_sock *rs, struct rdg_group_key *key)
 		return err;
 
 	key->local = ends.local;
-	key->port = port->number;
-	return rdg_group_join(port, key);
+	key->port = ep->port;
+	return rdg_group_join(ep, key);
 }
 
 /* The options at SOL_IP. */
@@ -115,7 +115,7 @@ int rdg_membership_option(struct rdg_sock *rs, int name, sockptr_t value, unsign
 	lock_sock(&rs->sk);
 	if (name == IP_ADD_MEMBERSHIP)
 		err = rdg_add_membership(rs, &key);
-	else if (!rdg_groups_leave(rs->port, &key.addr,
+	else if (!rdg_groups_leave(rs->ep, &key.addr,
 				   rdg_addr_is_any(&key.local) ? NULL : &key.local))
 		err = -EADDRNOTAVAIL;
 	release_sock(&rs->sk);
@@ -165,7 +165,7 @@ int rdg_group_members_option(struct rdg_sock *rs, char __user *value, int __user
 		return -ENOMEM;
 
 	list->size = sizeof(list->members[0]);
-	list->count = rdg_streams_list(rs->port, list->members, room);
+	list->count = rdg_streams_list(rs->ep, list->members, room);
 	size = struct_size(list, members, min(list->count, room));
 	if (copy_to_user(value, list, size) || put_user(size, len))
 		err = -EFAULT;

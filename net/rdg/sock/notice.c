@@ -12,7 +12,7 @@ void rdg_sock_notify(struct sock *sk, struct rdg_notice *notice)
 {
 	struct rdg_sock *rs = rdg_sk(sk);
 
-	lockdep_assert_held(&rs->port->lock);
+	lockdep_assert_held(&rs->ep->lock);
 
 	if (notice->type == RDS_CMSG_RDMA_STATUS || notice->type == RDS_CMSG_ZCOPY_COMPLETION) {
 		rdg_queue_status(rs, notice);
@@ -56,11 +56,11 @@ static bool rdg_notice_less(struct rb_node *a, const struct rb_node *b)
 static bool rdg_queue_peer_event(struct rdg_sock *rs, const struct rdg_addr *addr,
 				 const struct rdg_peer_event *event, struct rdg_notice *spare)
 {
-	struct rdg_net *rn = rs->port->rn;
+	struct rdg_net *rn = rs->ep->rn;
 	struct rdg_notice *notice;
 	struct rb_node *node;
 
-	lockdep_assert_held(&rs->port->lock);
+	lockdep_assert_held(&rs->ep->lock);
 
 	node = rb_find(addr, &rs->peer_index, rdg_notice_cmp);
 	if (node) {
@@ -93,16 +93,16 @@ void rdg_sock_peer_event(struct rdg_net *rn, const struct rdg_peer_key *key,
 
 	mutex_lock(&rn->watch_lock);
 	list_for_each_entry(rs, &rn->watchers, watch_node) {
-		if (rdg_port_is_bound(rs->port) && !rdg_addr_covers(&rs->port->addr, &key->local))
+		if (rdg_endpoint_is_bound(rs->ep) && !rdg_addr_covers(&rs->ep->addr, &key->local))
 			continue;
 		ours = set_active_memcg(rs->sk.sk_memcg);
 		spare = kmalloc(sizeof(*spare), GFP_KERNEL_ACCOUNT | __GFP_NOFAIL);
 		set_active_memcg(ours);
 
-		spin_lock_bh(&rs->port->lock);
+		spin_lock_bh(&rs->ep->lock);
 		if (rdg_queue_peer_event(rs, &key->remote, event, spare))
 			spare = NULL;
-		spin_unlock_bh(&rs->port->lock);
+		spin_unlock_bh(&rs->ep->lock);
 		sk_error_report(&rs->sk);
 		kfree(spare);
 		cond_resched();
@@ -113,7 +113,7 @@ void rdg_sock_peer_event(struct rdg_net *rn, const struct rdg_peer_key *key,
 /* The caller holds the socket's lock, or is closing it. */
 void rdg_watch_peers(struct rdg_sock *rs, bool on)
 {
-	struct rdg_net *rn = rs->port->rn;
+	struct rdg_net *rn = rs->ep->rn;
 
 	if (on == rdg_option(rs, RDG_OPT_PEER_EVENTS))
 		return;
@@ -148,7 +148,7 @@ int rdg_recv_notice(struct rdg_sock *rs, struct msghdr *msg)
 	unsigned int *count;
 	int err;
 
-	spin_lock_bh(&rs->port->lock);
+	spin_lock_bh(&rs->ep->lock);
 	queue = rs->nr_peer_notices ? &rs->peer_notices : &rs->notices;
 	count = rs->nr_peer_notices ? &rs->nr_peer_notices : &rs->nr_notices;
 	notice = list_first_entry_or_null(queue, struct rdg_notice, node);
@@ -158,7 +158,7 @@ int rdg_recv_notice(struct rdg_sock *rs, struct msghdr *msg)
 			rb_erase(&notice->by_addr, &rs->peer_index);
 		WRITE_ONCE(*count, *count - 1);
 	}
-	spin_unlock_bh(&rs->port->lock);
+	spin_unlock_bh(&rs->ep->lock);
 	if (!notice)
 		return -EAGAIN;
 
@@ -168,12 +168,12 @@ int rdg_recv_notice(struct rdg_sock *rs, struct msghdr *msg)
 		return 0;
 	}
 
-	spin_lock_bh(&rs->port->lock);
+	spin_lock_bh(&rs->ep->lock);
 	list_add(&notice->node, queue);
 	if (notice->type == RDG_PEER_EVENT)
 		rb_add(&notice->by_addr, &rs->peer_index, rdg_notice_less);
 	WRITE_ONCE(*count, *count + 1);
-	spin_unlock_bh(&rs->port->lock);
+	spin_unlock_bh(&rs->ep->lock);
 	return err;
 }
 

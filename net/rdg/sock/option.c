@@ -55,7 +55,7 @@ static int rdg_cancel_sent_to(struct rdg_sock *rs, sockptr_t value, unsigned int
 	u16 port = 0;
 	int err;
 
-	if (!rdg_port_is_bound(rs->port))
+	if (!rdg_endpoint_is_bound(rs->ep))
 		return -ENOTCONN;
 	if (len) {
 		len = min_t(unsigned int, len, sizeof(name));
@@ -65,8 +65,8 @@ static int rdg_cancel_sent_to(struct rdg_sock *rs, sockptr_t value, unsigned int
 		if (err)
 			return err;
 	}
-	rdg_streams_cancel(rs->port, len ? &addr : NULL, port);
-	rdg_port_cancel(rs->port, len ? &addr : NULL, port);
+	rdg_streams_cancel(rs->ep, len ? &addr : NULL, port);
+	rdg_endpoint_cancel(rs->ep, len ? &addr : NULL, port);
 	return 0;
 }
 
@@ -96,7 +96,7 @@ int rdg_setsockopt(struct socket *sock, int level, int name, sockptr_t value, un
 	lock_sock(&rs->sk);
 	if (timeout) {
 		WRITE_ONCE(rs->timeout_ms, number);
-		rdg_port_set_timeout(rs->port, msecs_to_jiffies(number));
+		rdg_endpoint_set_timeout(rs->ep, msecs_to_jiffies(number));
 	} else if (zerocopy) {
 		sock_valbool_flag(&rs->sk, SOCK_ZEROCOPY, number);
 	} else if (option == RDG_OPT_PEER_EVENTS) {

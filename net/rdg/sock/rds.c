@@ -28,17 +28,17 @@ static int rdg_rds_bind(struct socket *sock, struct sockaddr *name, int len)
 static int rdg_rds_connect(struct socket *sock, struct sockaddr *name, int len, int flags)
 {
 	struct rdg_addr addr;
-	u16 number;
+	u16 port;
 	int err;
 
-	err = rdg_addr_from_sockaddr(&addr, &number, name, len);
+	err = rdg_addr_from_sockaddr(&addr, &port, name, len);
 	if (err)
 		return err;
 	if (rdg_addr_is_any(&addr))
 		return -EDESTADDRREQ;
 	if (rdg_addr_is_multicast(&addr))
 		return -EINVAL;
-	rdg_set_remote(rdg_sk(sock->sk), &addr, number);
+	rdg_set_remote(rdg_sk(sock->sk), &addr, port);
 	return 0;
 }
 
@@ -51,7 +51,7 @@ static int rdg_rds_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 {
 	int ret;
 
-	if (!rdg_port_is_bound(rdg_sk(sock->sk)->port))
+	if (!rdg_endpoint_is_bound(rdg_sk(sock->sk)->ep))
 		return -ENOTCONN;
 	ret = rdg_sendmsg(sock, msg, len);
 	return ret == -EDESTADDRREQ ? -ENOTCONN : rdg_rds_timeout(ret, msg->msg_flags);
@@ -69,7 +69,7 @@ static bool rdg_is_transport_option(int level, int name)
 
 static int rdg_rds_transport(const struct rdg_sock *rs)
 {
-	return READ_ONCE(rs->transport_set) || rdg_port_is_bound(rs->port) ? RDS_TRANS_IB :
+	return READ_ONCE(rs->transport_set) || rdg_endpoint_is_bound(rs->ep) ? RDS_TRANS_IB :
 									     RDS_TRANS_NONE;
 }
 

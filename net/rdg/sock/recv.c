@@ -20,21 +20,21 @@ static struct sk_buff *rdg_take(struct rdg_sock *rs, int flags)
 	struct sk_buff_head *queue = &rs->sk.sk_receive_queue;
 	struct sk_buff *skb = NULL;
 
-	spin_lock_bh(&rs->port->lock);
+	spin_lock_bh(&rs->ep->lock);
 	if (!(flags & MSG_PEEK))
 		skb = __skb_dequeue(queue);
 	else if (!skb_queue_empty(queue))
 		skb = skb_get(skb_peek(queue));
-	spin_unlock_bh(&rs->port->lock);
+	spin_unlock_bh(&rs->ep->lock);
 	return skb;
 }
 
 /* What could not be copied out is there for the next call. */
 static void rdg_put_back(struct rdg_sock *rs, struct sk_buff *skb)
 {
-	spin_lock_bh(&rs->port->lock);
+	spin_lock_bh(&rs->ep->lock);
 	__skb_queue_head(&rs->sk.sk_receive_queue, skb);
-	spin_unlock_bh(&rs->port->lock);
+	spin_unlock_bh(&rs->ep->lock);
 	rs->sk.sk_data_ready(&rs->sk);
 }
 
@@ -122,26 +122,26 @@ int rdg_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, int flags)
 	else if (ret < 0)
 		rdg_put_back(rs, skb);
 	else
-		rdg_port_consume(rs->port, skb);
+		rdg_endpoint_consume(rs->ep, skb);
 	return ret;
 }
 
 __poll_t rdg_poll(struct file *file, struct socket *sock, poll_table *wait)
 {
 	struct rdg_sock *rs = rdg_sk(sock->sk);
-	struct rdg_port *port = rs->port;
+	struct rdg_endpoint *ep = rs->ep;
 	__poll_t mask = 0;
 
 	sock_poll_wait(file, sock, wait);
 
-	spin_lock_bh(&port->lock);
+	spin_lock_bh(&ep->lock);
 	if (READ_ONCE(rs->sk.sk_err) || rs->nr_notices || rs->nr_peer_notices)
 		mask |= EPOLLERR | (sock_flag(&rs->sk, SOCK_SELECT_ERR_QUEUE) ? EPOLLPRI : 0);
 	if (!skb_queue_empty(&rs->sk.sk_receive_queue) || rs->cong_cleared || rs->nr_statuses)
 		mask |= EPOLLIN | EPOLLRDNORM;
-	if (!rdg_port_tx_full(port) && (!port->tx_congested || rdg_wants_dest_notices(rs)))
+	if (!rdg_sndbuf_is_full(ep) && (!ep->tx_congested || rdg_wants_dest_notices(rs)))
 		mask |= EPOLLOUT | EPOLLWRNORM | EPOLLWRBAND;
-	spin_unlock_bh(&port->lock);
+	spin_unlock_bh(&ep->lock);
 	return mask;
 }
 
@@ -156,7 +156,7 @@ static int rdg_set_tos(struct rdg_sock *rs, const u8 __user *arg)
 	lock_sock(&rs->sk);
 	if (rs->tos || rdg_option(rs, RDG_OPT_HAS_SENT))
 		err = -EINVAL;
-	else if (tos > rdg_cfg(rs->port->rn, max_tos))
+	else if (tos > rdg_cfg(rs->ep->rn, max_tos))
 		err = -EPERM;
 	else
 		WRITE_ONCE(rs->tos, tos);
@@ -177,13 +177,13 @@ int rdg_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg)
 	if (cmd != SIOCINQ && cmd != SIOCOUTQ)
 		return -ENOIOCTLCMD;
 
-	spin_lock_bh(&rs->port->lock);
+	spin_lock_bh(&rs->ep->lock);
 	skb = skb_peek(&rs->sk.sk_receive_queue);
 	if (cmd == SIOCINQ)
 		amount = skb ? skb->len : 0;
 	else
-		amount = min_t(u64, rs->port->tx_cost, INT_MAX);
-	spin_unlock_bh(&rs->port->lock);
+		amount = min_t(u64, rs->ep->tx_cost, INT_MAX);
+	spin_unlock_bh(&rs->ep->lock);
 	return put_user(amount, (int __user *)arg);
 }
 

@@ -7,12 +7,12 @@
 static int rdg_get_region(struct rdg_sock *rs, const struct rds_iovec *vec, u32 flags,
 			  const struct rdg_addr *peer, u64 cookie_addr, u64 *cookie)
 {
-	int err = rdg_region_create(rs->port, vec, flags, peer, cookie);
+	int err = rdg_region_create(rs->ep, vec, flags, peer, cookie);
 
 	if (err || !cookie_addr ||
 	    !copy_to_user(u64_to_user_ptr(cookie_addr), cookie, sizeof(*cookie)))
 		return err;
-	rdg_region_free(rs->port, *cookie);
+	rdg_region_free(rs->ep, *cookie);
 	*cookie = 0;
 	return -EFAULT;
 }
@@ -63,7 +63,7 @@ static int rdg_rds_free_mr(struct rdg_sock *rs, sockptr_t value, unsigned int le
 	int err = rdg_copy_exact(&args, sizeof(args), value, len);
 
 	/* Cookie 0 asks for a flush, and every free has been one. */
-	return err || !args.cookie ? err : rdg_region_free(rs->port, args.cookie);
+	return err || !args.cookie ? err : rdg_region_free(rs->ep, args.cookie);
 }
 
 static int rdg_get_mr(struct rdg_sock *rs, sockptr_t value, unsigned int len)
@@ -120,7 +120,7 @@ int rdg_attach_region(struct rdg_sock *rs, struct rdg_msg *msg, struct rdg_contr
 		cookie = control->mapped;
 	} else {
 		memcpy(&cookie, data, sizeof(cookie));
-		err = rdg_region_exists(rs->port, cookie) ? 0 : -EINVAL;
+		err = rdg_region_exists(rs->ep, cookie) ? 0 : -EINVAL;
 	}
 	rdg_msg_set_cookie(msg, cookie);
 	return err;
@@ -152,7 +152,7 @@ static int rdg_request_transfer(struct rdg_sock *rs, struct rdg_request *request
 		.args.cookie	= rds->cookie,
 		.args.offset	= rds->remote_vec.addr,
 		.args.access	= write ? RDG_ACCESS_WRITE : RDG_ACCESS_READ,
-		.pin		= rdg_pin_create(rs->port, vecs, rds->nr_local, !write),
+		.pin		= rdg_pin_create(rs->ep, vecs, rds->nr_local, !write),
 		.flags		= rds->flags,
 		.token		= rds->user_token,
 	};
@@ -189,7 +189,7 @@ static int rdg_request_atomic(struct rdg_sock *rs, struct rdg_request *request,
 		.args.swap	  = swap,
 		.args.compare_add = swap ? op.compare : op.swap_add,
 		.args.swap_with	  = swap ? op.swap_add : 0,
-		.pin = rdg_pin_create(rs->port, &(struct rds_iovec) { op.local_addr, sizeof(u64) },
+		.pin = rdg_pin_create(rs->ep, &(struct rds_iovec) { op.local_addr, sizeof(u64) },
 				      1, true),
 		.flags		  = op.flags,
 		.token		  = op.user_token,
@@ -232,12 +232,12 @@ int rdg_attach_op(struct rdg_sock *rs, struct rdg_send *send, const struct cmsgh
 		return err;
 
 	/* A device that is away may come back; its link then decides. */
-	access = rdg_peer_access(rs->port->rn, &send->key);
+	access = rdg_peer_access(rs->ep->rn, &send->key);
 	return access < 0 || access & request.args.access ? 0 : -EOPNOTSUPP;
 }
 
 /* Pin all of @iter, and leave it as it was. */
-static struct rdg_pin *rdg_pin_iter(struct rdg_port *port, struct iov_iter iter)
+static struct rdg_pin *rdg_pin_iter(struct rdg_endpoint *ep, struct iov_iter iter)
 {
 	struct rds_iovec *vecs;
 	struct rdg_pin *pin;
@@ -255,7 +255,7 @@ static struct rdg_pin *rdg_pin_iter(struct rdg_port *port, struct iov_iter iter)
 		vecs[count].bytes = iov_iter_single_seg_count(&iter);
 		iov_iter_advance(&iter, vecs[count].bytes);
 	}
-	pin = rdg_pin_create(port, vecs, count, false);
+	pin = rdg_pin_create(ep, vecs, count, false);
 	kfree(vecs);
 	return pin;
 }
@@ -270,7 +270,7 @@ struct rdg_msg *rdg_msg_zerocopy(struct rdg_sock *rs, struct iov_iter *iter,
 	struct rdg_pin *pin;
 	int err;
 
-	pin = small ? rdg_pin_create(rs->port, NULL, 0, false) : rdg_pin_iter(rs->port, *iter);
+	pin = small ? rdg_pin_create(rs->ep, NULL, 0, false) : rdg_pin_iter(rs->ep, *iter);
 	if (IS_ERR(pin))
 		return ERR_CAST(pin);
 	err = rdg_reserve_status(pin, RDS_CMSG_ZCOPY_COMPLETION);

@@ -17,22 +17,22 @@ static int rdg_get_destination(struct rdg_sock *rs, struct msghdr *msg, struct r
 		return rdg_addr_from_sockaddr(&send->key.remote, &send->dport,
 					      msg->msg_name, msg->msg_namelen);
 
-	spin_lock_bh(&rs->port->lock);
+	spin_lock_bh(&rs->ep->lock);
 	err = rs->connected ? 0 : -EDESTADDRREQ;
 	send->key.remote = rs->remote;
 	send->dport = rs->remote_port;
-	spin_unlock_bh(&rs->port->lock);
+	spin_unlock_bh(&rs->ep->lock);
 	return err;
 }
 
 static int rdg_try_send(struct rdg_sock *rs, struct rdg_send *send, bool last_try)
 {
-	struct rdg_net *rn = rs->port->rn;
+	struct rdg_net *rn = rs->ep->rn;
 	int err;
 
 	send->notify = last_try && rdg_wants_dest_notices(rs);
 	err = send->stream ? rdg_stream_send(send->stream, send) :
-			     rdg_port_send(rs->port, rs->port->user, send);
+			     rdg_endpoint_send(rs->ep, rs->ep->user, send);
 	switch (err) {
 	case -EBUSY:
 		rdg_count(rn, send_congested);
@@ -105,7 +105,7 @@ static int rdg_check_notice_room(struct rdg_sock *rs, const struct rdg_control *
 
 	if ((notice && READ_ONCE(rs->nr_notices) >= RDG_NOTICES_MAX) ||
 	    ((control->op || control->zcopy) && READ_ONCE(rs->nr_statuses) >= RDG_NOTICES_MAX)) {
-		rdg_count(rs->port->rn, send_reports_full);
+		rdg_count(rs->ep->rn, send_reports_full);
 		return -ENOBUFS;
 	}
 	return 0;
@@ -142,7 +142,7 @@ static int rdg_send_new(struct rdg_sock *rs, struct rdg_send *send, struct iov_i
 	iov_iter_revert(iter, len);
 	rdg_msg_free(send->msg);
 	if (control->mapped)
-		rdg_region_free(rs->port, control->mapped);
+		rdg_region_free(rs->ep, control->mapped);
 	return err;
 }
 
@@ -177,7 +177,7 @@ int rdg_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 		return err;
 
 	/* Do not copy or pin much only to refuse it. An unbound socket has room. */
-	if ((len > RDG_MSG_SMALL || control.op || control.region) && rdg_port_is_bound(rs->port))
+	if ((len > RDG_MSG_SMALL || control.op || control.region) && rdg_endpoint_is_bound(rs->ep))
 		err = rdg_choose_source(rs, &send.key) ?: rdg_send_or_wait(rs, &send, &timeout);
 	err = err ?: rdg_send_new(rs, &send, &msg->msg_iter, len, &control, &timeout);
 	if (err == -EBUSY)

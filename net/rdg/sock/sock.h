@@ -22,14 +22,14 @@ enum rdg_option {
 
 struct rdg_sock {
 	struct sock		sk;
-	struct rdg_port		*port;
+	struct rdg_endpoint		*ep;
 	unsigned long		options;
 	int			timeout_ms;	/* under the socket's lock */
 	u8			tos;		/* likewise written */
 	bool			transport_set;	/* likewise; family 21 only */
 	struct list_head	watch_node;	/* under the namespace's watch_lock */
 
-	/* Under the port's lock, as is sk_receive_queue. */
+	/* Under the endpoint's lock, as is sk_receive_queue. */
 	bool			connected;
 	u16			remote_port;
 	struct rdg_addr		remote;
@@ -96,7 +96,7 @@ static inline bool rdg_wants_dest_notices(const struct rdg_sock *rs)
 static inline bool rdg_is_connected_to(const struct rdg_sock *rs, const struct rdg_addr *addr,
 				       u16 port)
 {
-	lockdep_assert_held(&rs->port->lock);
+	lockdep_assert_held(&rs->ep->lock);
 	return rs->connected && rs->remote_port == port && !rdg_addr_cmp(&rs->remote, addr);
 }
 
@@ -160,7 +160,7 @@ int rdg_recv_completions(struct rdg_sock *rs, struct msghdr *msg, int flags);
 /* bind.c */
 int rdg_bind(struct socket *sock, struct sockaddr *name, int len);
 int rdg_connect(struct socket *sock, struct sockaddr *name, int len, int flags);
-void rdg_set_remote(struct rdg_sock *rs, const struct rdg_addr *addr, u16 number);
+void rdg_set_remote(struct rdg_sock *rs, const struct rdg_addr *addr, u16 port);
 int rdg_getname(struct socket *sock, struct sockaddr *name, int peer);
 int rdg_check_bindable(struct net *net, const struct rdg_addr *addr, struct rdg_device_info *info);
 int rdg_choose_source(struct rdg_sock *rs, struct rdg_peer_key *key);

@@ -19,7 +19,7 @@ struct rdg_compat_notify {
 
 void rdg_queue_status(struct rdg_sock *rs, struct rdg_notice *notice)
 {
-	lockdep_assert_held(&rs->port->lock);
+	lockdep_assert_held(&rs->ep->lock);
 
 	list_add_tail(&notice->node,
 		      notice->type == RDS_CMSG_RDMA_STATUS ? &rs->statuses : &rs->completions);
@@ -39,13 +39,13 @@ static struct rdg_notice *rdg_take_status(struct rdg_sock *rs, struct list_head 
 {
 	struct rdg_notice *notice;
 
-	spin_lock_bh(&rs->port->lock);
+	spin_lock_bh(&rs->ep->lock);
 	notice = list_first_entry_or_null(queue, struct rdg_notice, node);
 	if (notice) {
 		list_move_tail(&notice->node, taken);
 		WRITE_ONCE(rs->nr_statuses, rs->nr_statuses - 1);
 	}
-	spin_unlock_bh(&rs->port->lock);
+	spin_unlock_bh(&rs->ep->lock);
 	return notice;
 }
 
@@ -63,11 +63,11 @@ static int rdg_finish_statuses(struct rdg_sock *rs, struct list_head *queue,
 		return 1;
 	}
 
-	spin_lock_bh(&rs->port->lock);
+	spin_lock_bh(&rs->ep->lock);
 	list_for_each_entry(notice, taken, node)
 		WRITE_ONCE(rs->nr_statuses, rs->nr_statuses + 1);
 	list_splice(taken, queue);
-	spin_unlock_bh(&rs->port->lock);
+	spin_unlock_bh(&rs->ep->lock);
 	rs->sk.sk_data_ready(&rs->sk);
 	return err ?: 1;
 }
@@ -77,20 +77,20 @@ static int rdg_recv_update(struct rdg_sock *rs, struct msghdr *msg, int flags)
 	u64 cleared;
 	int err;
 
-	spin_lock_bh(&rs->port->lock);
+	spin_lock_bh(&rs->ep->lock);
 	cleared = rs->cong_cleared;
 	if (!(flags & MSG_PEEK))
 		WRITE_ONCE(rs->cong_cleared, 0);
-	spin_unlock_bh(&rs->port->lock);
+	spin_unlock_bh(&rs->ep->lock);
 	if (!cleared)
 		return 0;
 
 	err = put_cmsg(msg, SOL_RDS, RDS_CMSG_CONG_UPDATE, sizeof(cleared), &cleared);
 	if (!err)
 		return 1;
-	spin_lock_bh(&rs->port->lock);
+	spin_lock_bh(&rs->ep->lock);
 	WRITE_ONCE(rs->cong_cleared, rs->cong_cleared | cleared);
-	spin_unlock_bh(&rs->port->lock);
+	spin_unlock_bh(&rs->ep->lock);
 	rs->sk.sk_data_ready(&rs->sk);
 	return err;
 }

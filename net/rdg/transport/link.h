@@ -40,7 +40,7 @@ struct rdg_peer_key {
  * which the link owns. @vecs lists the frame's bytes in order: pieces of
  * @stage, and other pages, to which the link takes its own references.
  */
-struct rdg_frame {
+struct rdg_tx_frame {
 	struct page	*stage;
 	u32		staged;
 	u32		len;
@@ -48,7 +48,7 @@ struct rdg_frame {
 	bool		has_data;
 	struct bio_vec	vecs[RDG_FRAME_VECS];
 	u32		nr_pins;
-	struct rdg_pin	*pins[RDG_FRAME_VECS];	/* until rdg_frame_done() */
+	struct rdg_pin	*pins[RDG_FRAME_VECS];	/* until rdg_tx_frame_done() */
 };
 
 /* Pinned user memory without a gap. */
@@ -70,7 +70,7 @@ struct rdg_job {
 	u32		rkey;
 	u8		access;		/* enum rdg_access */
 	u8		slot;		/* of an exposure: unique, below RDG_LEASES */
-	bool		exposure;
+	bool		is_lease;
 	bool		refused;	/* out: it could not be exposed, and is done with */
 	bool		used;		/* a transfer was made */
 	bool		swap;		/* an atomic that compares and swaps */
@@ -79,7 +79,7 @@ struct rdg_job {
 };
 
 /* A frame that has come in, at the start of a compound page. */
-struct rdg_arrival {
+struct rdg_rx_frame {
 	struct page	*page;
 	u32		len;
 	bool		may_keep;	/* the link can do without the page */
@@ -98,14 +98,14 @@ struct rdg_link_ops {
 	/* Leads to rdg_link_replied() or rdg_link_failed(). */
 	void (*connect)(struct rdg_link *link, const struct rdg_wire_hello *hello);
 	/* NULL only while frames are in flight. */
-	struct rdg_frame *(*get_frame)(struct rdg_link *link);
+	struct rdg_tx_frame *(*get_frame)(struct rdg_link *link);
 	/* Leads to rdg_link_sent(), unless it gives a reason to end the link. */
-	enum rdg_reason (*send)(struct rdg_link *link, struct rdg_frame *frame);
+	enum rdg_reason (*send)(struct rdg_link *link, struct rdg_tx_frame *frame);
 	/* Both keep their order, and lead to rdg_link_job_posted(). */
-	void (*expose)(struct rdg_link *link, struct rdg_job *job);
+	void (*reg)(struct rdg_link *link, struct rdg_job *job);
 	void (*transfer)(struct rdg_link *link, struct rdg_job *job);
 	/* The CPU sees what was written when this returns. Like send(), it may fail. */
-	enum rdg_reason (*conceal)(struct rdg_link *link, struct rdg_job *job);
+	enum rdg_reason (*invalidate)(struct rdg_link *link, struct rdg_job *job);
 	/* Leads to rdg_link_release(). */
 	void (*close)(struct rdg_link *link);
 };
@@ -113,7 +113,7 @@ struct rdg_link_ops {
 struct rdg_link {
 	const struct rdg_link_ops *ops;
 	struct rdg_peer	*peer;		/* referenced; set once, by the peer */
-	struct rdg_rdma	*rdma;		/* the peer's, made on first use */
+	struct rdg_rma_link	*rdma;		/* the peer's, made on first use */
 	u32		frame_size;	/* the longest frame it can receive */
 	/* The rest is valid once a reply or a frame has arrived. */
 	u32		max_vecs;
@@ -130,13 +130,13 @@ bool rdg_link_request(struct rdg_link *link, struct rdg_net *rn,
 		      const struct rdg_peer_key *key, const void *data, size_t len,
 		      struct rdg_wire_hello *reply);
 void rdg_link_replied(struct rdg_link *link, const void *data, size_t len);
-void rdg_link_receive(struct rdg_link *link, struct rdg_arrival *arrival);
+void rdg_link_receive(struct rdg_link *link, struct rdg_rx_frame *rx);
 void rdg_link_posted(struct rdg_link *link, unsigned int buffers);
 void rdg_link_sent(struct rdg_link *link, u32 len, bool has_data);
-void rdg_frame_done(struct rdg_frame *frame);
+void rdg_tx_frame_done(struct rdg_tx_frame *frame);
 /* The job is ahead of any frame sent from now on. With @more, another call follows at once. */
 void rdg_link_job_posted(struct rdg_link *link, struct rdg_job *job, bool more);
-/* It was transferred or concealed. For a transfer this may overtake the above. */
+/* It was transferred or invalidated. For a transfer this may overtake the above. */
 void rdg_link_job_done(struct rdg_link *link, struct rdg_job *job);
 void rdg_link_failed(struct rdg_link *link, enum rdg_reason reason);
 void rdg_link_release(struct rdg_link *link);

@@ -21,10 +21,10 @@
 struct rdg_loop_end {
 	struct rdg_link		link;
 	struct rdg_loop		*loop;
-	struct rdg_frame	frames[RDG_LOOP_FRAMES];
+	struct rdg_tx_frame	frames[RDG_LOOP_FRAMES];
 	unsigned int		head;	/* moved under the peer's lock */
 	unsigned int		tail;	/* moved by the tasklet */
-	struct rdg_job		*exposed[RDG_LEASES];	/* only the job work uses it */
+	struct rdg_job		*leased_jobs[RDG_LEASES];	/* only the job work uses it */
 	struct list_head	jobs;	/* under the loop's lock */
 };
 
@@ -49,22 +49,22 @@ static struct rdg_loop_end *rdg_loop_end(struct rdg_link *link)
 
 static bool rdg_loop_carry(struct rdg_loop_end *from, struct rdg_loop_end *to)
 {
-	struct rdg_frame *frame = &from->frames[from->tail % RDG_LOOP_FRAMES];
-	struct rdg_arrival arrival = {};
+	struct rdg_tx_frame *frame = &from->frames[from->tail % RDG_LOOP_FRAMES];
+	struct rdg_rx_frame rx = {};
 	bool has_data;
 
 	/* Pairs with rdg_loop_send(). */
 	if (smp_load_acquire(&from->head) == from->tail)
 		return false;
 
-	arrival.page = frame->stage;
-	arrival.len = frame->len;
+	rx.page = frame->stage;
+	rx.len = frame->len;
 	has_data = frame->has_data;
-	rdg_link_receive(&to->link, &arrival);
+	rdg_link_receive(&to->link, &rx);
 	/* Pairs with rdg_loop_get_frame(). */
 	smp_store_release(&from->tail, from->tail + 1);
 	rdg_link_posted(&to->link, 1);
-	rdg_link_sent(&from->link, arrival.len, has_data);
+	rdg_link_sent(&from->link, rx.len, has_data);
 	return true;
 }
 
@@ -81,7 +81,7 @@ static void rdg_loop_run(struct tasklet_struct *tasklet)
 	} while (busy && --budget);
 }
 
-static struct rdg_frame *rdg_loop_get_frame(struct rdg_link *link)
+static struct rdg_tx_frame *rdg_loop_get_frame(struct rdg_link *link)
 {
 	struct rdg_loop_end *end = rdg_loop_end(link);
 
@@ -91,7 +91,7 @@ static struct rdg_frame *rdg_loop_get_frame(struct rdg_link *link)
 	return &end->frames[end->head % RDG_LOOP_FRAMES];
 }
 
-static enum rdg_reason rdg_loop_send(struct rdg_link *link, struct rdg_frame *frame)
+static enum rdg_reason rdg_loop_send(struct rdg_link *link, struct rdg_tx_frame *frame)
 {
 	struct rdg_loop_end *end = rdg_loop_end(link);
 
@@ -130,7 +130,7 @@ static void rdg_loop_operate(const struct rdg_job *job, const struct rdg_span *r
 	}
 }
 
-/* Return: whether @end had a job. A lease comes twice, to be exposed and concealed. */
+/* Return: whether @end had a job. A lease comes twice, to be exposed and invalidated. */
 static bool rdg_loop_do_job(struct rdg_loop_end *end, struct rdg_loop_end *other)
 {
 	struct rdg_job *job;
@@ -143,16 +143,16 @@ static bool rdg_loop_do_job(struct rdg_loop_end *end, struct rdg_loop_end *other
 	if (!job)
 		return false;
 
-	if (!job->exposure) {
-		rdg_loop_operate(job, &other->exposed[job->rkey]->span);
+	if (!job->is_lease) {
+		rdg_loop_operate(job, &other->leased_jobs[job->rkey]->span);
 		rdg_link_job_posted(&end->link, job, false);
 		rdg_link_job_done(&end->link, job);
-	} else if (!end->exposed[job->slot]) {
-		end->exposed[job->slot] = job;
+	} else if (!end->leased_jobs[job->slot]) {
+		end->leased_jobs[job->slot] = job;
 		job->rkey = job->slot;
 		rdg_link_job_posted(&end->link, job, false);
 	} else {
-		end->exposed[job->slot] = NULL;
+		end->leased_jobs[job->slot] = NULL;
 		rdg_link_job_done(&end->link, job);
 	}
 	return true;
@@ -180,13 +180,13 @@ static void rdg_loop_queue(struct rdg_link *link, struct rdg_job *job)
 	queue_work(rdg_peer_wq, &end->loop->job_work);
 }
 
-static enum rdg_reason rdg_loop_conceal(struct rdg_link *link, struct rdg_job *job)
+static enum rdg_reason rdg_loop_invalidate(struct rdg_link *link, struct rdg_job *job)
 {
 	rdg_loop_queue(link, job);
 	return RDG_REASON_NONE;
 }
 
-static struct rdg_frame *rdg_loop_frame(struct rdg_loop *loop, int i)
+static struct rdg_tx_frame *rdg_loop_frame(struct rdg_loop *loop, int i)
 {
 	return &loop->ends[i % 2].frames[i / 2];
 }
@@ -253,9 +253,9 @@ static const struct rdg_link_ops rdg_loop_ops = {
 	.connect	= rdg_loop_connect,
 	.get_frame	= rdg_loop_get_frame,
 	.send		= rdg_loop_send,
-	.expose		= rdg_loop_queue,
+	.reg		= rdg_loop_queue,
 	.transfer	= rdg_loop_queue,
-	.conceal	= rdg_loop_conceal,
+	.invalidate	= rdg_loop_invalidate,
 	.close		= rdg_loop_close,
 };
 

@@ -301,9 +301,9 @@ static const struct rdg_link_ops rdg_qp_ops = {
 	.connect	= rdg_qp_connect,
 	.get_frame	= rdg_ring_get_frame,
 	.send		= rdg_ring_send,
-	.expose		= rdg_mr_expose,
+	.reg		= rdg_mr_register,
 	.transfer	= rdg_rw_transfer,
-	.conceal	= rdg_mr_conceal,
+	.invalidate	= rdg_mr_invalidate,
 	.close		= rdg_qp_close,
 };
 

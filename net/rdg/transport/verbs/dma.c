@@ -22,7 +22,7 @@ static void rdg_dma_hand_over(struct rdg_dma *dma, u32 len, bool to_cpu)
 		memcpy(device, cpu, len);
 }
 
-static struct page *rdg_dma_expose(struct rdg_dma *dma, u32 *offset)
+static struct page *rdg_dma_bounce_get(struct rdg_dma *dma, u32 *offset)
 {
 	dma->bounce = alloc_pages(GFP_ATOMIC | __GFP_COMP | __GFP_NOWARN, get_order(dma->len));
 	if (!dma->bounce)
@@ -34,7 +34,7 @@ static struct page *rdg_dma_expose(struct rdg_dma *dma, u32 *offset)
 }
 
 /* KASAN then catches a device that still uses the address. */
-static void rdg_dma_withdraw(struct rdg_dma *dma)
+static void rdg_dma_bounce_put(struct rdg_dma *dma)
 {
 	put_page(dma->bounce);
 }
@@ -48,7 +48,7 @@ static void rdg_dma_check_post(const struct rdg_dma *dma, u32 offset, u32 len)
  * Merge the entries into one, as an IOMMU may, and spoil the others. Atomics of
  * several peers must meet in one word, so they get no copy of it.
  */
-static void rdg_dma_sg_expose(struct rdg_dma_sg *sg, u32 len)
+static void rdg_dma_sg_bounce_get(struct rdg_dma_sg *sg, u32 len)
 {
 	struct scatterlist *first = sg->entries;
 	unsigned int i;
@@ -76,7 +76,7 @@ static void rdg_dma_sg_hand_over(struct rdg_dma_sg *sg)
 				    sg_dma_len(sg->entries));
 }
 
-static void rdg_dma_sg_withdraw(struct rdg_dma_sg *sg)
+static void rdg_dma_sg_bounce_put(struct rdg_dma_sg *sg)
 {
 	if (sg->bounce)
 		put_page(sg->bounce);
@@ -84,14 +84,14 @@ static void rdg_dma_sg_withdraw(struct rdg_dma_sg *sg)
 
 #else
 
-static void rdg_dma_sg_expose(struct rdg_dma_sg *sg, u32 len) { }
+static void rdg_dma_sg_bounce_get(struct rdg_dma_sg *sg, u32 len) { }
 static void rdg_dma_sg_hand_over(struct rdg_dma_sg *sg) { }
-static void rdg_dma_sg_withdraw(struct rdg_dma_sg *sg) { }
+static void rdg_dma_sg_bounce_put(struct rdg_dma_sg *sg) { }
 static void rdg_dma_hand_over(struct rdg_dma *dma, u32 len, bool to_cpu) { }
-static void rdg_dma_withdraw(struct rdg_dma *dma) { }
+static void rdg_dma_bounce_put(struct rdg_dma *dma) { }
 static void rdg_dma_check_post(const struct rdg_dma *dma, u32 offset, u32 len) { }
 
-static struct page *rdg_dma_expose(struct rdg_dma *dma, u32 *offset)
+static struct page *rdg_dma_bounce_get(struct rdg_dma *dma, u32 *offset)
 {
 	return dma->page;
 }
@@ -108,15 +108,15 @@ int rdg_dma_map(struct rdg_domain *dom, struct rdg_dma *dma, struct page *page, 
 		u32 len, enum dma_data_direction dir)
 {
 	struct ib_device *device = dom->pd->device;
-	struct page *exposed;
+	struct page *visible;
 
 	*dma = (struct rdg_dma) { .page = page, .offset = offset, .len = len, .dir = dir };
-	exposed = rdg_dma_expose(dma, &offset);
-	if (!exposed)
+	visible = rdg_dma_bounce_get(dma, &offset);
+	if (!visible)
 		goto fail;
-	dma->addr = ib_dma_map_page(device, exposed, offset, len, dir);
+	dma->addr = ib_dma_map_page(device, visible, offset, len, dir);
 	if (ib_dma_mapping_error(device, dma->addr)) {
-		rdg_dma_withdraw(dma);
+		rdg_dma_bounce_put(dma);
 		goto fail;
 	}
 	get_page(page);
@@ -145,7 +145,7 @@ int rdg_dma_alloc(struct rdg_domain *dom, struct rdg_dma *dma, u32 size,
 void rdg_dma_unmap(struct rdg_domain *dom, struct rdg_dma *dma)
 {
 	ib_dma_unmap_page(dom->pd->device, dma->addr, dma->len, dma->dir);
-	rdg_dma_withdraw(dma);
+	rdg_dma_bounce_put(dma);
 	put_page(dma->page);
 	dma->page = NULL;
 	rdg_dma_count(dom, -1);
@@ -195,7 +195,7 @@ int rdg_dma_map_sg(struct rdg_domain *dom, struct rdg_dma_sg *sg, const struct r
 	if (ib_dma_map_sgtable_attrs(device, &sg->table, dir, 0))
 		return -ENOMEM;
 	if (ib_uses_virt_dma(device))
-		rdg_dma_sg_expose(sg, span->len);
+		rdg_dma_sg_bounce_get(sg, span->len);
 	rdg_dma_count(dom, 1);
 	return 0;
 }
@@ -212,6 +212,6 @@ void rdg_dma_sg_for_cpu(struct rdg_domain *dom, struct rdg_dma_sg *sg)
 void rdg_dma_unmap_sg(struct rdg_domain *dom, struct rdg_dma_sg *sg)
 {
 	ib_dma_unmap_sgtable_attrs(dom->pd->device, &sg->table, sg->dir, DMA_ATTR_SKIP_CPU_SYNC);
-	rdg_dma_sg_withdraw(sg);
+	rdg_dma_sg_bounce_put(sg);
 	rdg_dma_count(dom, -1);
 }

@@ -60,7 +60,7 @@ static void rdg_mr_recycle(struct rdg_qp *qp, struct rdg_mr *mr)
 	spin_lock_bh(&qp->lock);
 	list_move(&mr->node, &qp->mr_free);
 	qp->mr_needed = jiffies;
-	if (!list_empty(&qp->exposures))
+	if (!list_empty(&qp->lease_jobs))
 		rdg_mrs_schedule(qp, 0);
 	else if (list_empty(&qp->mr_busy))
 		rdg_mrs_schedule(qp, RDG_MR_KEEP);
@@ -163,7 +163,7 @@ static struct rdg_job *rdg_mr_take(struct rdg_qp *qp, struct rdg_mr **mr)
 	struct rdg_job *job;
 
 	spin_lock_bh(&qp->lock);
-	job = qp->closing ? NULL : list_first_entry_or_null(&qp->exposures, struct rdg_job, node);
+	job = qp->closing ? NULL : list_first_entry_or_null(&qp->lease_jobs, struct rdg_job, node);
 	*mr = list_first_entry_or_null(&qp->mr_free, struct rdg_mr, node);
 	if (job && *mr) {
 		list_del(&job->node);
@@ -204,24 +204,24 @@ static void rdg_mr_work(struct work_struct *work)
 	spin_lock_bh(&qp->lock);
 	if (job && !qp->mr_count)
 		rdg_mrs_schedule(qp, RDG_MR_RETRY);
-	else if (list_empty(&qp->exposures) && list_empty(&qp->mr_busy) &&
+	else if (list_empty(&qp->lease_jobs) && list_empty(&qp->mr_busy) &&
 		 time_is_before_eq_jiffies(qp->mr_needed + RDG_MR_KEEP))
 		list_splice_init(&qp->mr_free, &idle);
 	spin_unlock_bh(&qp->lock);
 	rdg_mrs_free(qp, &idle);
 }
 
-void rdg_mr_expose(struct rdg_link *link, struct rdg_job *job)
+void rdg_mr_register(struct rdg_link *link, struct rdg_job *job)
 {
 	struct rdg_qp *qp = rdg_qp(link);
 
 	spin_lock(&qp->lock);
-	list_add_tail(&job->node, &qp->exposures);
+	list_add_tail(&job->node, &qp->lease_jobs);
 	rdg_mrs_schedule(qp, 0);
 	spin_unlock(&qp->lock);
 }
 
-enum rdg_reason rdg_mr_conceal(struct rdg_link *link, struct rdg_job *job)
+enum rdg_reason rdg_mr_invalidate(struct rdg_link *link, struct rdg_job *job)
 {
 	struct rdg_qp *qp = rdg_qp(link);
 	struct rdg_mr *mr = job->priv;
@@ -241,7 +241,7 @@ enum rdg_reason rdg_mr_conceal(struct rdg_link *link, struct rdg_job *job)
 void rdg_mrs_init(struct rdg_qp *qp)
 {
 	INIT_DELAYED_WORK(&qp->mr_work, rdg_mr_work);
-	INIT_LIST_HEAD(&qp->exposures);
+	INIT_LIST_HEAD(&qp->lease_jobs);
 	INIT_LIST_HEAD(&qp->mr_free);
 	INIT_LIST_HEAD(&qp->mr_busy);
 }

@@ -46,7 +46,7 @@ struct rdg_rx_buf {
 struct rdg_tx_buf {
 	struct ib_cqe		cqe;
 	struct list_head	node;
-	struct rdg_frame	frame;
+	struct rdg_tx_frame	frame;
 	struct rdg_dma		stage;
 	bool			stage_posted;
 	unsigned int		nr_pages;
@@ -107,11 +107,11 @@ static int rdg_rx_grow(struct rdg_qp *qp, u32 want, gfp_t gfp)
 
 /* Give @buf back to the device, or the spare in its place, or shrink the ring. */
 static int rdg_rx_recycle(struct rdg_qp *qp, struct rdg_rx_buf *buf,
-			  const struct rdg_arrival *arrival)
+			  const struct rdg_rx_frame *rx)
 {
 	bool quiet = time_is_before_jiffies(qp->rx_needed + RDG_SHRINK_AFTER);
 
-	if (arrival->kept) {
+	if (rx->kept) {
 		rdg_rx_free(qp, buf);
 		buf = qp->rx_spare;
 		qp->rx_spare = NULL;
@@ -125,14 +125,14 @@ static int rdg_rx_recycle(struct rdg_qp *qp, struct rdg_rx_buf *buf,
 		rdg_rx_free(qp, buf);
 		return 0;
 	}
-	rdg_dma_for_device(&qp->dom, &buf->dma, arrival->len);
+	rdg_dma_for_device(&qp->dom, &buf->dma, rx->len);
 	return rdg_rx_post(qp, buf);
 }
 
 static void rdg_rx_done(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct rdg_rx_buf *buf = container_of(wc->wr_cqe, struct rdg_rx_buf, cqe);
-	struct rdg_arrival arrival = { .page = buf->dma.page, .len = wc->byte_len };
+	struct rdg_rx_frame rx = { .page = buf->dma.page, .len = wc->byte_len };
 	struct rdg_qp *qp = cq->cq_context;
 	u32 before;
 	int err;
@@ -144,16 +144,16 @@ static void rdg_rx_done(struct ib_cq *cq, struct ib_wc *wc)
 	before = --qp->rx_count;
 
 	/* A socket may keep the page only if its replacement is already in hand. */
-	if (arrival.len > RDG_RX_SIZE / 2 && !qp->rx_spare)
+	if (rx.len > RDG_RX_SIZE / 2 && !qp->rx_spare)
 		qp->rx_spare = rdg_rx_alloc(qp, GFP_ATOMIC);
-	arrival.may_keep = qp->rx_spare;
-	rdg_dma_for_cpu(&qp->dom, &buf->dma, arrival.len);
-	rdg_link_receive(&qp->link, &arrival);
+	rx.may_keep = qp->rx_spare;
+	rdg_dma_for_cpu(&qp->dom, &buf->dma, rx.len);
+	rdg_link_receive(&qp->link, &rx);
 
-	if (arrival.starved)
+	if (rx.starved)
 		qp->rx_needed = jiffies;
-	err = rdg_rx_recycle(qp, buf, &arrival);
-	if (!err && arrival.starved)
+	err = rdg_rx_recycle(qp, buf, &rx);
+	if (!err && rx.starved)
 		err = rdg_rx_grow(qp, min(2 * qp->rx_count, qp->rx_depth), GFP_ATOMIC);
 	if (err)
 		rdg_link_failed(&qp->link, RDG_REASON_QP_ERROR);
@@ -168,7 +168,7 @@ static void rdg_tx_unmap(struct rdg_qp *qp, struct rdg_tx_buf *buf)
 	if (buf->stage_posted)
 		rdg_dma_for_cpu(&qp->dom, &buf->stage, buf->frame.staged);
 	buf->stage_posted = false;
-	rdg_frame_done(&buf->frame);
+	rdg_tx_frame_done(&buf->frame);
 }
 
 static void rdg_tx_free(struct rdg_qp *qp, struct rdg_tx_buf *buf)
@@ -224,7 +224,7 @@ static struct rdg_tx_buf *rdg_tx_alloc(struct rdg_qp *qp, gfp_t gfp)
 }
 
 /* Each buffer is one signalled request, so their number bounds the send queue's use. */
-struct rdg_frame *rdg_ring_get_frame(struct rdg_link *link)
+struct rdg_tx_frame *rdg_ring_get_frame(struct rdg_link *link)
 {
 	struct rdg_qp *qp = rdg_qp(link);
 	struct rdg_tx_buf *buf;
@@ -246,7 +246,7 @@ struct rdg_frame *rdg_ring_get_frame(struct rdg_link *link)
 
 static int rdg_tx_map(struct rdg_qp *qp, struct rdg_tx_buf *buf, struct ib_sge *sge)
 {
-	const struct rdg_frame *frame = &buf->frame;
+	const struct rdg_tx_frame *frame = &buf->frame;
 	unsigned int i;
 
 	rdg_dma_for_device(&qp->dom, &buf->stage, frame->staged);
@@ -269,7 +269,7 @@ static int rdg_tx_map(struct rdg_qp *qp, struct rdg_tx_buf *buf, struct ib_sge *
 	return 0;
 }
 
-enum rdg_reason rdg_ring_send(struct rdg_link *link, struct rdg_frame *frame)
+enum rdg_reason rdg_ring_send(struct rdg_link *link, struct rdg_tx_frame *frame)
 {
 	struct rdg_tx_buf *buf = container_of(frame, struct rdg_tx_buf, frame);
 	struct rdg_qp *qp = rdg_qp(link);

@@ -72,7 +72,7 @@ struct rdg_qp {
 	u32			tx_count;
 	u32			tx_posted;
 	unsigned long		tx_needed;	/* when every buffer was last in use */
-	struct list_head	exposures;	/* jobs that wait for an MR */
+	struct list_head	lease_jobs;	/* jobs that wait for an MR */
 	struct list_head	mr_free;
 	struct list_head	mr_busy;
 	unsigned long		mr_needed;
@@ -105,14 +105,14 @@ void rdg_completion_failed(struct rdg_qp *qp, const struct ib_wc *wc);
 /* ring.c */
 int rdg_rings_create(struct rdg_qp *qp, int vector);
 void rdg_rings_destroy(struct rdg_qp *qp);
-struct rdg_frame *rdg_ring_get_frame(struct rdg_link *link);
-enum rdg_reason rdg_ring_send(struct rdg_link *link, struct rdg_frame *frame);
+struct rdg_tx_frame *rdg_ring_get_frame(struct rdg_link *link);
+enum rdg_reason rdg_ring_send(struct rdg_link *link, struct rdg_tx_frame *frame);
 
 /* mr.c */
 void rdg_mrs_init(struct rdg_qp *qp);
 void rdg_mrs_destroy(struct rdg_qp *qp);
-void rdg_mr_expose(struct rdg_link *link, struct rdg_job *job);
-enum rdg_reason rdg_mr_conceal(struct rdg_link *link, struct rdg_job *job);
+void rdg_mr_register(struct rdg_link *link, struct rdg_job *job);
+enum rdg_reason rdg_mr_invalidate(struct rdg_link *link, struct rdg_job *job);
 
 /* rw.c */
 void rdg_transfers_init(struct rdg_qp *qp);
