@@ -7,15 +7,16 @@ rdg-y += $(addprefix net/rdg/admin/, netlink.o netlink_fill.o netlink_groups.o \
 	netlink_rules.o proc.o sysctl.o)
 rdg-y += $(addprefix net/rdg/sock/, bind.o cmsg.o family.o info.o mcast.o notice.o \
 	option.o rds.o recv.o rma.o send.o status.o)
-rdg-y += $(addprefix net/rdg/mcast/, discover.o group.o member.o message.o parse.o \
-	reorder.o rx_stream.o tx_stream.o)
+rdg-y += $(addprefix net/rdg/mcast/, discover.o group.o member.o message.o reorder.o \
+	rx_stream.o tx_stream.o)
 rdg-y += $(addprefix net/rdg/rma/, handler.o lease.o op.o region.o slice.o)
 rdg-y += $(addprefix net/rdg/endpoint/, echo.o endpoint.o kernel.o send.o sndbuf.o)
-rdg-y += $(addprefix net/rdg/proto/, frame.o handshake.o msg.o parse.o path.o peer.o \
-	rx.o rx_flow.o sendq.o state.o tx.o tx_flow.o)
+rdg-y += $(addprefix net/rdg/proto/, frame.o handshake.o msg.o path.o peer.o rx.o \
+	rx_flow.o sendq.o state.o tx.o tx_flow.o)
 rdg-y += $(addprefix net/rdg/transport/loop/, loop.o)
 rdg-y += $(addprefix net/rdg/mem/, pin.o user.o)
 rdg-y += $(addprefix net/rdg/core/, addr.o counters.o netns.o rules.o trace.o)
+rdg-y += $(addprefix net/rdg/wire/, group.o parse.o)
 
 ccflags-y += -I$(src)/net/rdg -I$(src)/include -I$(src)/include/uapi
 CFLAGS_net/rdg/main.o += -DRDG_RELEASE='"$(file <$(src)/VERSION)"'

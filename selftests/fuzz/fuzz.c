@@ -11,8 +11,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "mcast/wire.h"
-#include "proto/wire.h"
+#include "wire/group.h"
+#include "wire/wire.h"
 
 static u8 *put(u8 *at, u64 value, int bytes)
 {

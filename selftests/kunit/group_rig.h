@@ -13,7 +13,7 @@
 #ifndef _RDG_GROUP_RIG_H
 #define _RDG_GROUP_RIG_H
 
-#include "mcast/wire.h"
+#include "wire/group.h"
 #include "rig.h"
 
 #define RIG_GROUP	0xe9fc0001	/* 233.252.0.1, which is kept for documentation */

@@ -4,7 +4,7 @@
 #define _RDG_GROUP_H
 
 #include "endpoint/endpoint.h"
-#include "wire.h"
+#include "wire/group.h"
 
 struct rdg_stream;
 

@@ -15,7 +15,7 @@
 #include <linux/rdg_netlink.h>
 
 #include "core/addr.h"
-#include "proto/wire.h"
+#include "wire/wire.h"
 
 #define RDG_STAGE_SIZE		8192U
 #define RDG_FRAME_VECS		8U

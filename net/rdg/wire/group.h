@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* The messages of groups, and their parser. Documentation/protocol.md has the rules. */
-#ifndef _RDG_GROUP_WIRE_H
-#define _RDG_GROUP_WIRE_H
+#ifndef _RDG_WIRE_GROUP_H
+#define _RDG_WIRE_GROUP_H
 
-#include "proto/wire.h"
+#include "wire.h"
 
 #define RDG_GROUP_MAGIC		0x5244474d	/* "RDGM" */
 /* The most credit that a member gives, and so the most datagrams that it may lack. */
@@ -75,4 +75,4 @@ void rdg_group_build(struct rdg_wire_group *wire, const struct rdg_group_hdr *hd
 int rdg_group_parse(struct rdg_group_hdr *hdr, const struct rdg_wire_group *wire, size_t body,
 		    bool multicast);
 
-#endif /* _RDG_GROUP_WIRE_H */
+#endif /* _RDG_WIRE_GROUP_H */

@@ -5,7 +5,7 @@
 #include <linux/build_bug.h>
 #include <linux/errno.h>
 
-#include "wire.h"
+#include "group.h"
 
 static_assert(RDG_GROUP_HDR == 56 && RDG_GROUP_HDR <= RDG_PORT0_EXTRA);
 
