@@ -167,7 +167,7 @@ lint: $(linters)
 $(linters): deps
 
 # These hold lists that macros expand, and the tracing macros' own layout.
-macro_tables := net/rdg/core/counters.h include/trace/events/rdg.h
+macro_tables := net/rdg/core/counters.h net/rdg/wire/errors.h include/trace/events/rdg.h
 macro_idioms := COMPLEX_MACRO,MACRO_ARG_REUSE,MACRO_ARG_UNUSED,TRAILING_SEMICOLON
 lint-checkpatch: $(O)/source
 	echo $(filter-out $(macro_tables),$(call tracked,'*.[ch]')) | \

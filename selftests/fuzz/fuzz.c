@@ -12,7 +12,7 @@
 #include <string.h>
 
 #include "wire/group.h"
-#include "wire/wire.h"
+#include "wire/parse.h"
 
 static u8 *put(u8 *at, u64 value, int bytes)
 {
@@ -67,26 +67,31 @@ static void check_hello(const u8 *data, size_t len)
 
 static u8 *check_portless(u8 *at, const struct rdg_record *rec)
 {
+	const struct rdg_lease_req *req = &rec->lease_req;
+
 	assert(!rec->dport);
 
 	switch (rec->type) {
 	case RDG_REC_LEASE_REQ:
-		assert(rec->slice && rec->slice <= RDG_SLICE_MAX && rec->slice <= rec->total);
-		assert(rec->access == RDG_ACCESS_READ || rec->access == RDG_ACCESS_WRITE ||
-		       (rec->access == RDG_ACCESS_ATOMIC && rec->slice == 8 && rec->total == 8));
-		at = put(put(put(at, rec->cookie, 8), rec->op, 8), rec->value, 8);
-		return put(put(put(at, rec->slice, 4), rec->total, 4), rec->access, 1);
+		assert(req->length && req->length <= RDG_SLICE_MAX && req->length <= req->rest);
+		assert(req->access == RDG_ACCESS_READ || req->access == RDG_ACCESS_WRITE ||
+		       (req->access == RDG_ACCESS_ATOMIC && req->length == 8 && req->rest == 8));
+		at = put(put(put(at, req->cookie, 8), req->op, 8), req->offset, 8);
+		return put(put(put(at, req->length, 4), req->rest, 4), req->access, 1);
 	case RDG_REC_LEASE:
-		return put(put(put(at, rec->value, 8), rec->rkey, 4), rec->cause, 1);
+		at = put(put(at, rec->lease.addr, 8), rec->lease.rkey, 4);
+		return put(at, rec->lease.denial, 1);
 	case RDG_REC_RETURN:
-		assert(rec->value && rec->value <= RDG_SLICES);
-		return put(put(at, rec->value, 1), rec->unused, 2);
+		assert(rec->lease_return.count && rec->lease_return.count <= RDG_SLICES);
+		return put(put(at, rec->lease_return.count, 1), rec->lease_return.unused, 2);
 	case RDG_REC_PATH:
-		assert(rec->len == 16 && !rec->value == !rec->rkey);
-		return put(put(at, rec->value, 8), rec->rkey, 4);
+		assert(!rec->path.secret == !rec->path.ticket);
+		at = put(put(at, rec->path.secret, 8), rec->path.ticket, 4);
+		memcpy(at, rec->path.addr, 16);
+		return at + 16;
 	}
 	assert(rec->type == RDG_REC_REFUSE);
-	return put(put(at, rec->value, 8), rec->cause, 1);
+	return put(put(at, rec->refuse.seq, 8), rec->refuse.cause, 1);
 }
 
 /* Return: the end of the fields that @rec has before its payload. */
@@ -95,19 +100,19 @@ static u8 *check_body(u8 *at, const struct rdg_record *rec)
 	assert(!(rec->sport || rec->flags) || rec->type == RDG_REC_DATA ||
 	       rec->type == RDG_REC_FIRST);
 	assert(rec->flags <= RDG_DATA_USED ||
-	       (rec->flags == (RDG_DATA_USED | RDG_DATA_SILENT) && !rec->total));
+	       (rec->flags == (RDG_DATA_USED | RDG_DATA_SILENT) && !rec->data.total));
 	if (rec->flags)
-		at = put(at, rec->cookie, 8);
+		at = put(at, rec->data.cookie, 8);
 
 	switch (rec->type) {
 	case RDG_REC_DATA:
-		assert(rec->total == rec->len);
+		assert(rec->data.total == rec->len);
 		return at;
 	case RDG_REC_FIRST:
 		assert(rec->len >= RDG_FRAGMENT_MIN);
-		assert(rec->len < rec->total && rec->total <= RDG_MAX_DATAGRAM + RDG_PORT0_EXTRA);
-		assert(rec->total <= RDG_MAX_DATAGRAM || (!rec->sport && !rec->dport));
-		return put(at, rec->total, 4);
+		assert(rec->len < rec->data.total && rec->data.total <= RDG_MAX_DATAGRAM + RDG_PORT0_EXTRA);
+		assert(rec->data.total <= RDG_MAX_DATAGRAM || (!rec->sport && !rec->dport));
+		return put(at, rec->data.total, 4);
 	case RDG_REC_MORE:
 		assert(rec->len >= RDG_FRAGMENT_MIN);
 		return at;
@@ -116,11 +121,11 @@ static u8 *check_body(u8 *at, const struct rdg_record *rec)
 		return at;
 	}
 
-	assert(!rec->len || rec->type == RDG_REC_PATH);
+	assert(!rec->len);
 	if (rec->type == RDG_REC_ABORT || rec->type == RDG_REC_END)
 		return at;
 	if (rec->type == RDG_REC_GRANT)
-		return put(at, rec->value, 8);
+		return put(at, rec->grant.limit, 8);
 	return check_portless(at, rec);
 }
 
@@ -136,7 +141,7 @@ static void check_record(const struct rdg_record *rec, const u8 *data, size_t us
 	at = check_body(at, rec);
 
 	assert((size_t)(at - bytes) + rec->len == used);
-	assert(!memcmp(bytes, data, at - bytes));
+	assert(!memcmp(bytes, data, at - bytes) && (size_t)(at - bytes) <= RDG_RECORD_FIXED_MAX);
 	assert(!rec->len || rec->payload + rec->len == data + used);
 }
 
@@ -159,6 +164,7 @@ static void check_frame(const u8 *data, size_t len)
 		data += used;
 		len -= used;
 		used = rdg_record_parse(&rec, data, len);
+		assert((used == -EPROTO) == (rec.error != RDG_ERR_NONE));
 		if (used == -EPROTO)
 			return;
 		assert(used >= 8 && (size_t)used <= len);
@@ -185,15 +191,15 @@ static void check_group(const u8 *data, size_t len, bool multicast)
 	} else if (hdr.type == RDG_GROUP_PULL) {
 		assert(hdr.length > RDG_GROUP_SMALL && hdr.length <= RDG_MAX_DATAGRAM);
 	} else if (hdr.type == RDG_GROUP_POLL) {
-		assert(hdr.seq <= hdr.value && hdr.value < RDG_GROUP_SEQ_MAX);
-		assert(hdr.length && hdr.length <= RDG_GROUP_TIMEOUT_MAX);
+		assert(hdr.seq <= hdr.sent && hdr.sent < RDG_GROUP_SEQ_MAX);
+		assert(hdr.timeout_ms && hdr.timeout_ms <= RDG_GROUP_TIMEOUT_MAX);
 	} else if (hdr.type == RDG_GROUP_ACK) {
-		assert(hdr.length <= RDG_GROUP_CREDIT && body <= RDG_GROUP_WINDOW / 8);
+		assert(hdr.credit <= RDG_GROUP_CREDIT && body <= RDG_GROUP_WINDOW / 8);
 	}
 
 	at = put(put(put(put(bytes, RDG_GROUP_MAGIC, 4), hdr.type, 1), hdr.flags, 1), hdr.port, 2);
 	at = put(put(at, be32toh(hdr.group), 4), be32toh(hdr.source), 4);
-	at = put(put(put(at, hdr.stream, 8), hdr.seq, 8), hdr.value, 8);
+	at = put(put(put(at, hdr.stream, 8), hdr.seq, 8), hdr.cookie, 8);
 	put(put(put(put(at, hdr.offset, 4), hdr.length, 4), hdr.join_id, 4), hdr.sport, 2);
 	rdg_group_build(&again, &hdr);
 	assert(!memcmp(bytes, data, sizeof(bytes)) && !memcmp(&again, data, sizeof(bytes)));

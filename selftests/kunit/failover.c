@@ -19,12 +19,11 @@ static void set_path_rule(struct rig *rig, bool add)
 
 static void offer(struct rig *rig, u32 ip)
 {
+	struct rdg_record rec = { .type = RDG_REC_PATH, .path = { OUR_SECRET, OUR_TICKET } };
 	struct rdg_addr addr = rig_addr(ip);
 
-	rig_put(rig, &(struct rdg_record) {
-		.type = RDG_REC_PATH, .value = OUR_SECRET, .rkey = OUR_TICKET,
-		.payload = addr.ip.s6_addr, .len = sizeof(addr.ip),
-	});
+	memcpy(rec.path.addr, &addr.ip, sizeof(rec.path.addr));
+	rig_put(rig, &rec);
 	rig_deliver(rig, RDG_CLOSE_NONE);
 }
 
@@ -90,7 +89,7 @@ static int knock_on_the_alternate(struct rig *rig, u64 secret, u32 ticket, u64 e
 
 static int knock_rightly(struct rig *rig)
 {
-	return knock_on_the_alternate(rig, rig->offer.value, rig->offer.rkey, rig->hello.epoch,
+	return knock_on_the_alternate(rig, rig->offer.path.secret, rig->offer.path.ticket, rig->hello.epoch,
 				      RIG_ALT_REMOTE);
 }
 
@@ -119,11 +118,11 @@ static unsigned int answer_path_probes(struct rig *rig, enum rdg_reject answer, 
 static void the_offer_is_repeated_on_each_link_until_it_is_withdrawn(struct kunit *test)
 {
 	struct rig *rig = join_networks(test);
-	u64 secret = rig->offer.value;
+	u64 secret = rig->offer.path.secret;
 
 	rig_connect(rig, 0);
 	KUNIT_EXPECT_STREQ(test, rig_sent(rig), "PATH");
-	KUNIT_EXPECT_EQ(test, rig->offer.value, secret);
+	KUNIT_EXPECT_EQ(test, rig->offer.path.secret, secret);
 	set_path_rule(rig, false);
 	KUNIT_EXPECT_STREQ(test, rig_sent(rig), "NOPATH");
 }
@@ -196,8 +195,8 @@ static void no_epoch_begins_on_the_alternate(struct kunit *test)
 static void a_request_on_the_alternate_must_be_right_in_every_part(struct kunit *test)
 {
 	struct rig *rig = join_networks(test);
-	u64 secret = rig->offer.value, epoch = rig->hello.epoch;
-	u32 ticket = rig->offer.rkey;
+	u64 secret = rig->offer.path.secret, epoch = rig->hello.epoch;
+	u32 ticket = rig->offer.path.ticket;
 
 	rig_drop_link(rig);
 	knock_on_the_alternate(rig, secret ^ 1, ticket, epoch, RIG_ALT_REMOTE);

@@ -166,8 +166,8 @@ static void fuzz_deliver(struct fuzz *f, const struct rdg_header *hdr, enum fuzz
 static void fuzz_send_records(struct fuzz *f)
 {
 	static enum fuzz_verdict (* const makers[])(struct fuzz *, struct rdg_record *, bool) = {
-		fuzz_data, fuzz_data, fuzz_data, fuzz_data, fuzz_grant, fuzz_refuse, fuzz_ask,
-		fuzz_ask, fuzz_return, fuzz_lease, fuzz_lease,
+		fuzz_data, fuzz_data, fuzz_data, fuzz_data, fuzz_grant, fuzz_refuse, fuzz_lease_req,
+		fuzz_lease_req, fuzz_return, fuzz_lease, fuzz_lease,
 	};
 	enum fuzz_verdict verdict = FUZZ_LEGAL;
 	struct rdg_header hdr;

@@ -119,11 +119,11 @@ struct fuzz_leases {
 	/* Our asks. A region without a port stands for a denial. */
 	struct {
 		struct fuzz_region region;
-		struct rdg_record rec;
+		struct rdg_lease_req req;
 	} ours[FUZZ_NUMBERS];
 	u32 asked, exposed, answered, returned;
 	/* The module's. */
-	struct rdg_record theirs[RDG_SLICES];
+	struct rdg_lease_req theirs[RDG_SLICES];
 	u32 taken, leased, back;
 };
 
@@ -201,7 +201,7 @@ void fuzz_toggle_region(struct fuzz *f, u16 port);
 void fuzz_forget_regions(struct fuzz *f, u16 port);
 void fuzz_check_invalidated(struct fuzz *f, u16 port, u64 cookie);
 u64 fuzz_use_region(struct fuzz *f);
-enum fuzz_verdict fuzz_ask(struct fuzz *f, struct rdg_record *rec, bool wild);
+enum fuzz_verdict fuzz_lease_req(struct fuzz *f, struct rdg_record *rec, bool wild);
 enum fuzz_verdict fuzz_return(struct fuzz *f, struct rdg_record *rec, bool wild);
 enum fuzz_verdict fuzz_lease(struct fuzz *f, struct rdg_record *rec, bool wild);
 void fuzz_lease_record(struct fuzz *f, const struct rdg_record *rec);

@@ -69,43 +69,44 @@ u64 fuzz_use_region(struct fuzz *f)
 	return region->cookie;
 }
 
-static bool fuzz_region_allows(const struct fuzz_region *region, const struct rdg_record *ask)
+static bool fuzz_region_allows(const struct fuzz_region *region, const struct rdg_lease_req *req)
 {
-	if (!region->port || !(region->flags & ask->access) ||
-	    ask->value + ask->total > region->len)
+	if (!region->port || !(region->flags & req->access) ||
+	    req->offset + req->rest > region->len)
 		return false;
-	if (ask->access == RDG_ACCESS_ATOMIC && (region->offset + ask->value) % sizeof(u64))
+	if (req->access == RDG_ACCESS_ATOMIC && (region->offset + req->offset) % sizeof(u64))
 		return false;
-	return !region->claim || region->claim == ask->op;
+	return !region->claim || region->claim == req->op;
 }
 
-enum fuzz_verdict fuzz_ask(struct fuzz *f, struct rdg_record *rec, bool wild)
+enum fuzz_verdict fuzz_lease_req(struct fuzz *f, struct rdg_record *rec, bool wild)
 {
 	struct fuzz_region *region = fuzz_any_region(f);
 	struct fuzz_leases *l = &f->leases;
+	struct rdg_lease_req *req = &rec->lease_req;
 	bool full = l->asked - l->returned == RDG_SLICES;
 
 	if (full && !wild)
 		return fuzz_return(f, rec, wild);
-	*rec = (struct rdg_record) { .type = RDG_REC_LEASE_REQ, .cookie = region->cookie };
-	rec->op = 1 + fuzz_below(f, 2);
-	rec->access = BIT(fuzz_below(f, 3));
-	rec->value = 4 * fuzz_below(f, region->len / 8 + 1);
-	rec->total = 1 + fuzz_below(f, region->len + 1);
-	rec->slice = 1 + fuzz_below(f, rec->total);
-	if (rec->access == RDG_ACCESS_ATOMIC) {
-		rec->total = sizeof(u64);
-		rec->slice = sizeof(u64);
+	*rec = (struct rdg_record) { .type = RDG_REC_LEASE_REQ, .lease_req.cookie = region->cookie };
+	req->op = 1 + fuzz_below(f, 2);
+	req->access = BIT(fuzz_below(f, 3));
+	req->offset = 4 * fuzz_below(f, region->len / 8 + 1);
+	req->rest = 1 + fuzz_below(f, region->len + 1);
+	req->length = 1 + fuzz_below(f, req->rest);
+	if (req->access == RDG_ACCESS_ATOMIC) {
+		req->rest = sizeof(u64);
+		req->length = sizeof(u64);
 	}
 	if (full)
 		return FUZZ_ILLEGAL;
 
-	l->ours[l->asked].rec = *rec;
+	l->ours[l->asked].req = *req;
 	l->ours[l->asked].region = *region;
-	if (!fuzz_region_allows(region, rec))
+	if (!fuzz_region_allows(region, req))
 		l->ours[l->asked].region.port = 0;
 	else if (region->flags & RDG_MR_USE_ONCE)
-		region->claim = rec->op;
+		region->claim = req->op;
 	l->asked++;
 	return FUZZ_LEGAL;
 }
@@ -117,11 +118,11 @@ enum fuzz_verdict fuzz_return(struct fuzz *f, struct rdg_record *rec, bool wild)
 	if (!held && !wild)
 		return fuzz_grant(f, rec, wild);
 	*rec = (struct rdg_record) { .type = RDG_REC_RETURN };
-	rec->value = 1 + fuzz_below(f, wild ? min(held + 2, RDG_SLICES) : held);
-	rec->unused = fuzz_below(f, BIT(rec->value));
-	if (rec->value > held)
+	rec->lease_return.count = 1 + fuzz_below(f, wild ? min(held + 2, RDG_SLICES) : held);
+	rec->lease_return.unused = fuzz_below(f, BIT(rec->lease_return.count));
+	if (rec->lease_return.count > held)
 		return FUZZ_ILLEGAL;
-	f->leases.returned += rec->value;
+	f->leases.returned += rec->lease_return.count;
 	return FUZZ_LEGAL;
 }
 
@@ -129,8 +130,8 @@ enum fuzz_verdict fuzz_return(struct fuzz *f, struct rdg_record *rec, bool wild)
 enum fuzz_verdict fuzz_lease(struct fuzz *f, struct rdg_record *rec, bool wild)
 {
 	struct fuzz_leases *l = &f->leases;
-	const struct rdg_record *ask = &l->theirs[l->leased % RDG_SLICES];
-	struct fuzz_datagram *d = &f->tx.datagrams[ask->cookie];
+	const struct rdg_lease_req *req = &l->theirs[l->leased % RDG_SLICES];
+	struct fuzz_datagram *d = &f->tx.datagrams[req->cookie];
 
 	if (l->leased == l->taken && !wild)
 		return fuzz_grant(f, rec, wild);
@@ -140,32 +141,32 @@ enum fuzz_verdict fuzz_lease(struct fuzz *f, struct rdg_record *rec, bool wild)
 
 	l->leased++;
 	if (wild || fuzz_one_in(f, 10)) {
-		rec->cause = 1 + fuzz_below(f, 3);
+		rec->lease.denial = 1 + fuzz_below(f, 3);
 		d->causes |= FUZZ_NO_LEASE;
 		return FUZZ_LEGAL;
 	}
-	rec->value = ask->cookie << 32 | ask->value;
-	rec->rkey = FUZZ_RKEY;
-	if (ask->access == RDG_ACCESS_ATOMIC)
+	rec->lease.addr = req->cookie << 32 | req->offset;
+	rec->lease.rkey = FUZZ_RKEY;
+	if (req->access == RDG_ACCESS_ATOMIC)
 		d->causes |= FUZZ_CUT_OFF;
 	return FUZZ_LEGAL;
 }
 
-/* An ASK, a LEASE or a RETURN. */
+/* A LEASE_REQ, a LEASE or a RETURN. */
 void fuzz_lease_record(struct fuzz *f, const struct rdg_record *rec)
 {
 	struct fuzz_leases *l = &f->leases;
 
 	if (rec->type == RDG_REC_LEASE_REQ) {
 		if (fuzz_check(f, l->taken - l->back < RDG_SLICES) &&
-		    fuzz_check(f, rec->cookie && rec->cookie <= f->tx.count))
-			l->theirs[l->taken++ % RDG_SLICES] = *rec;
+		    fuzz_check(f, rec->lease_req.cookie && rec->lease_req.cookie <= f->tx.count))
+			l->theirs[l->taken++ % RDG_SLICES] = rec->lease_req;
 	} else if (rec->type == RDG_REC_RETURN) {
-		fuzz_check(f, rec->value <= l->leased - l->back);
-		l->back += rec->value;
+		fuzz_check(f, rec->lease_return.count <= l->leased - l->back);
+		l->back += rec->lease_return.count;
 	} else if (fuzz_check(f, l->answered != l->asked)) {
-		fuzz_check(f, !rec->cause == !!l->ours[l->answered].region.port);
-		fuzz_check(f, rec->cause || l->answered < l->exposed);
+		fuzz_check(f, !rec->lease.denial == !!l->ours[l->answered].region.port);
+		fuzz_check(f, rec->lease.denial || l->answered < l->exposed);
 		l->answered++;
 	}
 }
@@ -174,16 +175,16 @@ static void fuzz_expose(struct fuzz *f, struct rdg_job *job)
 {
 	struct fuzz_leases *l = &f->leases;
 	const struct fuzz_region *region;
-	const struct rdg_record *ask;
+	const struct rdg_lease_req *req;
 
 	while (l->exposed != l->asked && !l->ours[l->exposed].region.port)
 		l->exposed++;
 	if (!fuzz_check(f, l->exposed != l->asked))
 		return;
 	region = &l->ours[l->exposed].region;
-	ask = &l->ours[l->exposed++].rec;
-	fuzz_check(f, job->access == ask->access);
-	fuzz_check(f, rig_span_is(f->rig, &job->span, region->offset + ask->value, ask->slice));
+	req = &l->ours[l->exposed++].req;
+	fuzz_check(f, job->access == req->access);
+	fuzz_check(f, rig_span_is(f->rig, &job->span, region->offset + req->offset, req->length));
 	/* These are the device's to choose, and fuzz_check_invalidated() looks for them. */
 	job->addr = region->cookie;
 	job->rkey = region->port;

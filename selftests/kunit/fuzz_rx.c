@@ -30,11 +30,11 @@ static void fuzz_choose_lengths(struct fuzz *f, const struct fuzz_flow *flow,
 	switch (rec->type) {
 	case RDG_REC_DATA:
 		rec->len = fuzz_below(f, fuzz_one_in(f, 3) ? FUZZ_PART_MAX : 100);
-		rec->total = rec->len;
+		rec->data.total = rec->len;
 		break;
 	case RDG_REC_FIRST:
 		rec->len = part;
-		rec->total = part + 1 + fuzz_below(f, 2 * FUZZ_PART_MAX);
+		rec->data.total = part + 1 + fuzz_below(f, 2 * FUZZ_PART_MAX);
 		break;
 	case RDG_REC_MORE:
 		rec->len = part;
@@ -90,9 +90,9 @@ static void fuzz_rx_apply(struct fuzz *f, struct fuzz_flow *flow, struct rdg_rec
 	}
 	if (rec->type <= RDG_REC_FIRST) {
 		flow->id = ++f->rx.now.count;
-		flow->total = rec->total;
+		flow->total = rec->data.total;
 		flow->at = 0;
-		flow->used += rdg_cost(rec->total);
+		flow->used += rdg_cost(rec->data.total);
 		flow->wanted = fuzz_has_socket(f, rec->dport);
 	}
 	rec->payload = fuzz_bytes(f, flow->id, flow->at, rec->len);
@@ -118,7 +118,7 @@ enum fuzz_verdict fuzz_data(struct fuzz *f, struct rdg_record *rec, bool wild)
 		return fuzz_grant(f, rec, wild);
 	if (verdict == FUZZ_LEGAL && rec->type == RDG_REC_DATA && fuzz_one_in(f, 8)) {
 		rec->flags = RDG_DATA_USED;
-		rec->cookie = fuzz_use_region(f);
+		rec->data.cookie = fuzz_use_region(f);
 	}
 	f->rx.before = f->rx.now;
 	if (verdict != FUZZ_ILLEGAL)
@@ -133,10 +133,10 @@ void fuzz_rx_record(struct fuzz *f, const struct rdg_record *rec)
 
 	if (rec->type == RDG_REC_GRANT) {
 		if (fuzz_check(f, rec->dport && rec->dport <= FUZZ_PORTS))
-			rx->now.flows[rec->dport - 1].limit = rec->value;
-	} else if (fuzz_check(f, rec->value < rx->now.next &&
-				 rx->fates[rec->value] != FUZZ_QUEUED)) {
-		rx->fates[rec->value] = FUZZ_WAS_REFUSED;
+			rx->now.flows[rec->dport - 1].limit = rec->grant.limit;
+	} else if (fuzz_check(f, rec->refuse.seq < rx->now.next &&
+				 rx->fates[rec->refuse.seq] != FUZZ_QUEUED)) {
+		rx->fates[rec->refuse.seq] = FUZZ_WAS_REFUSED;
 		fuzz_tally[FUZZ_REFUSALS]++;
 	}
 }

@@ -89,11 +89,11 @@ static bool fuzz_tx_begin(struct fuzz *f, struct fuzz_flow *flow, const struct r
 		return false;
 	send = &f->tx.datagrams[id].send;
 	flow->id = id;
-	flow->total = rec->total;
+	flow->total = rec->data.total;
 	flow->at = 0;
-	flow->used += rdg_cost(rec->total);
+	flow->used += rdg_cost(rec->data.total);
 	return fuzz_check(f, fuzz_has_moved(&f->tx.datagrams[id])) &&
-	       fuzz_check(f, rec->total == send->len && rec->cookie == send->cookie) &&
+	       fuzz_check(f, rec->data.total == send->len && rec->data.cookie == send->cookie) &&
 	       fuzz_check(f, rec->sport == send->sport && rec->dport == send->dport);
 }
 
@@ -176,7 +176,7 @@ enum fuzz_verdict fuzz_refuse(struct fuzz *f, struct rdg_record *rec, bool wild)
 	if (!legal && !wild)
 		return fuzz_grant(f, rec, wild);
 	*rec = (struct rdg_record) {
-		.type = RDG_REC_REFUSE, .value = number, .cause = RDG_REFUSE_NO_PORT,
+		.type = RDG_REC_REFUSE, .refuse = { number, RDG_REFUSE_NO_PORT },
 	};
 	if (!legal) {
 		/* The module acks what comes before the number, and then finds the fault. */
@@ -202,8 +202,8 @@ enum fuzz_verdict fuzz_grant(struct fuzz *f, struct rdg_record *rec, bool wild)
 	*rec = (struct rdg_record) { .type = RDG_REC_GRANT };
 	rec->dport = 1 + fuzz_below(f, FUZZ_PORTS);
 	flow = &f->tx.flows[rec->dport - 1];
-	rec->value = wild ? fuzz_below(f, SZ_1M) : flow->used + fuzz_below(f, 4 * RDG_FLOW_CREDIT);
-	flow->limit = max(flow->limit, rec->value);
+	rec->grant.limit = wild ? fuzz_below(f, SZ_1M) : flow->used + fuzz_below(f, 4 * RDG_FLOW_CREDIT);
+	flow->limit = max(flow->limit, rec->grant.limit);
 	return FUZZ_LEGAL;
 }
 

@@ -22,7 +22,7 @@ static void beacon(struct group_rig *gr)
 static void poll(struct group_rig *gr, u64 owed, u64 sent)
 {
 	group_post(gr, (struct rdg_group_hdr) {
-		.type = RDG_GROUP_POLL, .seq = owed, .value = sent, .length = TIMEOUT_MS,
+		.type = RDG_GROUP_POLL, .seq = owed, .sent = sent, .timeout_ms = TIMEOUT_MS,
 	}, NULL, 0);
 }
 
@@ -43,14 +43,14 @@ static void post_data(struct group_rig *gr, u64 seq, u32 length)
 static void cast_pull(struct group_rig *gr, u64 seq, u32 length, u64 cookie)
 {
 	group_cast(gr, (struct rdg_group_hdr) {
-		.type = RDG_GROUP_PULL, .seq = seq, .length = length, .value = cookie,
+		.type = RDG_GROUP_PULL, .seq = seq, .length = length, .cookie = cookie,
 	}, NULL, 0);
 }
 
 static void answer_pull(struct group_rig *gr, enum rdg_denial denial)
 {
 	rig_run(gr->rig);
-	rig_put(gr->rig, &(struct rdg_record) { .type = RDG_REC_LEASE, .cause = denial });
+	rig_put(gr->rig, &(struct rdg_record) { .type = RDG_REC_LEASE, .lease.denial = denial });
 	rig_deliver(gr->rig, RDG_CLOSE_NONE);
 	rig_do_jobs(gr->rig);
 	rig_flush(gr->rig);
@@ -169,12 +169,12 @@ static void a_full_socket_withholds_credit_but_no_ack(struct kunit *test)
 		post_data(gr, 10 + i, 8000);
 	rig_pass(gr->rig, 20);
 	KUNIT_EXPECT_STREQ(test, group_sent(gr), "ACK26");
-	KUNIT_EXPECT_EQ(test, gr->last[RDG_GROUP_ACK].length, 0);
+	KUNIT_EXPECT_EQ(test, gr->last[RDG_GROUP_ACK].credit, 0);
 
 	for (i = 0; i < count; i++)
 		KUNIT_EXPECT_EQ(test, rig_recv(gr->rig, 1), 8000);
 	KUNIT_EXPECT_STREQ(test, group_sent(gr), "ACK26");
-	KUNIT_EXPECT_EQ(test, gr->last[RDG_GROUP_ACK].length, RDG_GROUP_CREDIT);
+	KUNIT_EXPECT_EQ(test, gr->last[RDG_GROUP_ACK].credit, RDG_GROUP_CREDIT);
 }
 
 static void the_sender_is_told_when_multicast_stops_and_starts(struct kunit *test)

@@ -26,7 +26,7 @@ static void group_log(struct group_rig *gr, const u8 *data, u32 len, bool multic
 	if (hdr.type == RDG_GROUP_DATA && hdr.offset)
 		seq_buf_printf(log, "@%u", hdr.offset);
 	if (hdr.type == RDG_GROUP_POLL)
-		seq_buf_printf(log, "-%llu", hdr.value);
+		seq_buf_printf(log, "-%llu", hdr.sent);
 	if (hdr.type == RDG_GROUP_ACK && len > RDG_GROUP_HDR)
 		seq_buf_printf(log, "/%x", data[RDG_GROUP_HDR]);
 	if (hdr.flags & RDG_GROUP_BROKEN)
@@ -36,7 +36,7 @@ static void group_log(struct group_rig *gr, const u8 *data, u32 len, bool multic
 static void group_log_record(struct rig *rig, const struct rdg_record *rec)
 {
 	if (rec->type <= RDG_REC_FIRST && !rec->sport && !rec->dport && !rec->flags)
-		group_log(rig->priv, rec->payload, rec->total, false);
+		group_log(rig->priv, rec->payload, rec->data.total, false);
 }
 
 static void group_log_packet(struct rig *rig, const void *data, u32 len)

@@ -37,8 +37,8 @@ static void join(struct group_rig *gr, u8 flags)
 static void ack(struct group_rig *gr, u64 seq, u32 credit, u8 wants)
 {
 	group_post(gr, (struct rdg_group_hdr) {
-		.type = RDG_GROUP_ACK, .flags = RDG_GROUP_HEARD, .seq = seq, .length = credit,
-		.offset = gr->last[RDG_GROUP_POLL].offset,
+		.type = RDG_GROUP_ACK, .flags = RDG_GROUP_HEARD, .seq = seq, .credit = credit,
+		.poll = gr->last[RDG_GROUP_POLL].poll,
 	}, &wants, !!wants);
 }
 

@@ -14,8 +14,11 @@ static u64 region(struct rig *rig, u32 flags)
 static void put_ask(struct rig *rig, u64 cookie, u8 access, u64 offset, u32 len)
 {
 	rig_put(rig, &(struct rdg_record) {
-		.type = RDG_REC_LEASE_REQ, .cookie = cookie, .access = access, .value = offset,
-		.slice = len, .total = len,
+		.type = RDG_REC_LEASE_REQ,
+		.lease_req = {
+			.cookie = cookie, .access = access, .offset = offset, .length = len,
+			.rest = len,
+		},
 	});
 }
 
@@ -72,8 +75,11 @@ static void what_a_region_does_not_allow_is_denied(struct kunit *test)
 	put_ask(rig, cookie, RDG_ACCESS_ATOMIC, 4, 8);
 	/* This slice would fit, but not the rest of its operation. */
 	rig_put(rig, &(struct rdg_record) {
-		.type = RDG_REC_LEASE_REQ, .cookie = cookie, .access = RDG_ACCESS_READ, .slice = 1,
-		.total = REGION_LEN + 1,
+		.type = RDG_REC_LEASE_REQ,
+		.lease_req = {
+			.cookie = cookie, .access = RDG_ACCESS_READ, .length = 1,
+			.rest = REGION_LEN + 1,
+		},
 	});
 	KUNIT_EXPECT_STREQ(test, answers(rig), "DENY1 DENY1 DENY1 DENY1 DENY1 DENY1 DENY1");
 	KUNIT_EXPECT_EQ(test, rig_exposures(rig->link), 0);
@@ -108,12 +114,15 @@ static void a_use_once_region_serves_one_operation_and_its_replay(struct kunit *
 {
 	struct rig *rig = test->priv;
 	struct rdg_record rec = {
-		.type = RDG_REC_LEASE_REQ, .cookie = region(rig, RDG_MR_READ | RDG_MR_USE_ONCE),
-		.access = RDG_ACCESS_READ, .slice = 8, .total = 8, .op = 7,
+		.type = RDG_REC_LEASE_REQ,
+		.lease_req = {
+			.cookie = region(rig, RDG_MR_READ | RDG_MR_USE_ONCE),
+			.access = RDG_ACCESS_READ, .length = 8, .rest = 8, .op = 7,
+		},
 	};
 
 	rig_put(rig, &rec);
-	put_ask(rig, rec.cookie, RDG_ACCESS_READ, 0, 8);
+	put_ask(rig, rec.lease_req.cookie, RDG_ACCESS_READ, 0, 8);
 	KUNIT_EXPECT_STREQ(test, answers(rig), "LEASE DENY1");
 	rig_connect(rig, 0);
 	rig_put(rig, &rec);
@@ -121,7 +130,7 @@ static void a_use_once_region_serves_one_operation_and_its_replay(struct kunit *
 
 	rig_put(rig, &(struct rdg_record) {
 		.type = RDG_REC_DATA, .flags = RDG_DATA_USED | RDG_DATA_SILENT,
-		.cookie = rec.cookie, .sport = RIG_SPORT, .dport = 1,
+		.data.cookie = rec.lease_req.cookie, .sport = RIG_SPORT, .dport = 1,
 	});
 	rig_put(rig, &rec);
 	KUNIT_EXPECT_STREQ(test, answers(rig), "DENY1 G1");

@@ -19,7 +19,7 @@ static void start(struct rig *rig, u8 access, u32 bytes)
 
 static void answer(struct rig *rig, enum rdg_denial denial)
 {
-	rig_put(rig, &(struct rdg_record) { .type = RDG_REC_LEASE, .cause = denial });
+	rig_put(rig, &(struct rdg_record) { .type = RDG_REC_LEASE, .lease.denial = denial });
 	rig_deliver(rig, RDG_CLOSE_NONE);
 }
 

@@ -13,13 +13,14 @@ static void rig_log_lease_record(struct seq_buf *log, const struct rdg_record *r
 	};
 
 	if (rec->type == RDG_REC_LEASE_REQ)
-		seq_buf_printf(log, " %s%llu+%u", accesses[rec->access], rec->value, rec->slice);
-	else if (rec->type == RDG_REC_RETURN && rec->unused)
-		seq_buf_printf(log, " RETURN%llu/%x", rec->value, rec->unused);
+		seq_buf_printf(log, " %s%llu+%u", accesses[rec->lease_req.access],
+			       rec->lease_req.offset, rec->lease_req.length);
+	else if (rec->type == RDG_REC_RETURN && rec->lease_return.unused)
+		seq_buf_printf(log, " RETURN%u/%x", rec->lease_return.count, rec->lease_return.unused);
 	else if (rec->type == RDG_REC_RETURN)
-		seq_buf_printf(log, " RETURN%llu", rec->value);
-	else if (rec->cause)
-		seq_buf_printf(log, " DENY%u", rec->cause);
+		seq_buf_printf(log, " RETURN%u", rec->lease_return.count);
+	else if (rec->lease.denial)
+		seq_buf_printf(log, " DENY%u", rec->lease.denial);
 	else
 		seq_buf_puts(log, " LEASE");
 }
@@ -27,7 +28,7 @@ static void rig_log_lease_record(struct seq_buf *log, const struct rdg_record *r
 static void rig_log_record(struct rig *rig, const struct rdg_record *rec)
 {
 	if (rec->type == RDG_REC_PATH) {
-		seq_buf_puts(&rig->log, rec->value ? " PATH" : " NOPATH");
+		seq_buf_puts(&rig->log, rec->path.secret ? " PATH" : " NOPATH");
 		rig->offer = *rec;
 		return;
 	}
@@ -38,7 +39,7 @@ static void rig_log_record(struct rig *rig, const struct rdg_record *rec)
 	seq_buf_printf(&rig->log, " %c", "?DFMLAEGR"[rec->type]);
 	if (rec->type <= RDG_REC_FIRST)
 		seq_buf_printf(&rig->log, "%u>", rec->sport);
-	seq_buf_printf(&rig->log, "%llu", rec->type == RDG_REC_REFUSE ? rec->value : rec->dport);
+	seq_buf_printf(&rig->log, "%llu", rec->type == RDG_REC_REFUSE ? rec->refuse.seq : rec->dport);
 
 	if (rig->payload_len + rec->len <= RIG_PAYLOAD_MAX)
 		memcpy(rig->payload + rig->payload_len, rec->payload, rec->len);
@@ -138,39 +139,42 @@ void rig_answer(struct rig_link *link, const struct rdg_hello *hello)
 /* Return: the length of what comes before the payload. */
 static size_t rig_put_fields(void *body, const struct rdg_record *rec)
 {
+	const struct rdg_lease_req *req = &rec->lease_req;
+
 	switch (rec->type) {
 	case RDG_REC_FIRST:
-		put_unaligned_be32(rec->total, body);
+		put_unaligned_be32(rec->data.total, body);
 		return sizeof(struct rdg_wire_first);
 	case RDG_REC_GRANT:
-		put_unaligned_be64(rec->value, body);
+		put_unaligned_be64(rec->grant.limit, body);
 		return sizeof(struct rdg_wire_grant);
 	case RDG_REC_REFUSE:
 		*(struct rdg_wire_refuse *)body = (struct rdg_wire_refuse) {
-			cpu_to_be64(rec->value), rec->cause
+			cpu_to_be64(rec->refuse.seq), rec->refuse.cause
 		};
 		return sizeof(struct rdg_wire_refuse);
 	case RDG_REC_LEASE_REQ:
 		*(struct rdg_wire_lease_req *)body = (struct rdg_wire_lease_req) {
-			cpu_to_be64(rec->cookie), cpu_to_be64(rec->op), cpu_to_be64(rec->value),
-			cpu_to_be32(rec->slice), cpu_to_be32(rec->total), rec->access
+			cpu_to_be64(req->cookie), cpu_to_be64(req->op), cpu_to_be64(req->offset),
+			cpu_to_be32(req->length), cpu_to_be32(req->rest), req->access
 		};
 		return sizeof(struct rdg_wire_lease_req);
 	case RDG_REC_LEASE:
 		*(struct rdg_wire_lease *)body = (struct rdg_wire_lease) {
-			cpu_to_be64(rec->value), cpu_to_be32(rec->rkey), rec->cause
+			cpu_to_be64(rec->lease.addr), cpu_to_be32(rec->lease.rkey), rec->lease.denial
 		};
 		return sizeof(struct rdg_wire_lease);
 	case RDG_REC_RETURN:
 		*(struct rdg_wire_return *)body = (struct rdg_wire_return) {
-			rec->value, cpu_to_be16(rec->unused)
+			rec->lease_return.count, cpu_to_be16(rec->lease_return.unused)
 		};
 		return sizeof(struct rdg_wire_return);
 	case RDG_REC_PATH:
 		*(struct rdg_wire_path *)body = (struct rdg_wire_path) {
-			cpu_to_be64(rec->value), cpu_to_be32(rec->rkey)
+			cpu_to_be64(rec->path.secret), cpu_to_be32(rec->path.ticket)
 		};
-		return offsetof(struct rdg_wire_path, addr);
+		memcpy(((struct rdg_wire_path *)body)->addr, rec->path.addr, sizeof(rec->path.addr));
+		return sizeof(struct rdg_wire_path);
 	default:
 		return 0;
 	}
@@ -182,7 +186,7 @@ void rig_put(struct rig *rig, const struct rdg_record *rec)
 	u8 *body = (u8 *)(wire + 1), *end = body;
 
 	if (rec->flags) {
-		put_unaligned_be64(rec->cookie, end);
+		put_unaligned_be64(rec->data.cookie, end);
 		end += sizeof(struct rdg_wire_cookie);
 	}
 	end += rig_put_fields(end, rec);
@@ -201,15 +205,20 @@ void rig_put(struct rig *rig, const struct rdg_record *rec)
 
 void rig_record(struct rig *rig, u8 type, u16 dport, u64 value, u32 len)
 {
-	rig_put(rig, &(struct rdg_record) {
-		.type	= type,
-		.sport	= type <= RDG_REC_FIRST ? RIG_SPORT : 0,
-		.dport	= dport,
-		.value	= value,
-		.total	= value,
-		.len	= len,
-		.cause	= type == RDG_REC_REFUSE ? RDG_REFUSE_NO_PORT : 0,
-	});
+	struct rdg_record rec = { .type = type, .dport = dport, .len = len };
+
+	if (rdg_record_begins_datagram(&rec)) {
+		rec.sport = RIG_SPORT;
+		rec.data.total = value;
+	} else if (type == RDG_REC_GRANT) {
+		rec.grant.limit = value;
+	} else if (type == RDG_REC_REFUSE) {
+		rec.refuse.seq = value;
+		rec.refuse.cause = RDG_REFUSE_NO_PORT;
+	} else if (type == RDG_REC_RETURN) {
+		rec.lease_return.count = value;
+	}
+	rig_put(rig, &rec);
 }
 
 void rig_deliver_as(struct rig *rig, const struct rdg_header *hdr)

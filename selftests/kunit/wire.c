@@ -4,7 +4,7 @@
 #include <kunit/test.h>
 #include <linux/sizes.h>
 
-#include "wire/wire.h"
+#include "wire/parse.h"
 
 static const u8 hello_bytes[48] = {
 	'R', 'D', 'G', '!', 48, 1, 1, 0,

@@ -178,8 +178,9 @@ def test_tracepoints(a, b):
         "rdg_datagram_failed": f"port=4001 len=3 error={errno.ECONNREFUSED} fate=not_delivered",
     }
     listed = a.run(f"cd {TRACING}/events/rdg && echo 1 >enable && echo rdg_*").stdout
-    # Groups have a test of their own.
-    assert {name for name in listed.split() if not name.startswith("rdg_group_")} == set(events)
+    # Groups and protocol errors have tests of their own.
+    assert {name for name in listed.split() if not name.startswith("rdg_group_")} == {
+        *events, "rdg_protocol_error"}
 
     receiver, sender = Sockets(b).open(b.ip, 4000), Sockets(a).open(a.ip, 4000, RECVERR)
     sender.send(b"abc", (b.ip, 4001))

@@ -6,6 +6,7 @@ The test peer has the lowest address, so its requests win any race.
 
 import contextlib
 import errno
+import re
 import socket
 
 import wire
@@ -17,6 +18,7 @@ from wire import (ABORT, AGREED, ASK, DATA, END, GRANT, LAST, MORE, REFUSE, STAY
 
 PORT, OUR_PORT, UNBOUND = 4000, 77, 4001
 PIECE = bytes(1024)
+TRACING = "/sys/kernel/tracing"
 
 
 class Target:
@@ -217,31 +219,32 @@ def test_replies(a, b, c):
 
 
 BEGUN = first(UNBOUND, 3000, PIECE)
+# Each case has the name under which its error is traced.
 BAD_RECORDS = {
-    "half a record header": [bytes([DATA, 0, 0, 0])],
-    "a record past the frame's end": [record(DATA, UNBOUND, b"x", length=2)],
-    "an unknown type": [record(0x7f)],
-    "an unknown record flag": [record(DATA, UNBOUND, bytes(8), flags=0x80)],
-    "a short FIRST": [first(UNBOUND, 3000, PIECE[1:])],
-    "a FIRST of over 1 MiB": [first(UNBOUND, (1 << 20) + 1, PIECE)],
-    "DATA inside a datagram": [BEGUN, record(DATA, UNBOUND)],
-    "MORE of nothing": [record(MORE, UNBOUND, PIECE)],
-    "MORE past the total": [BEGUN, record(MORE, UNBOUND, 2 * PIECE)],
-    "LAST short of the total": [BEGUN, record(LAST, UNBOUND, PIECE)],
-    "ABORT of nothing": [record(ABORT, UNBOUND)],
-    "END inside a datagram": [BEGUN, record(END, UNBOUND)],
-    "a short GRANT": [record(GRANT, UNBOUND, bytes(7))],
-    "a long REFUSE": [record(REFUSE, 0, bytes(10))],
-    "a PATH with no secret": [record(wire.PATH, 0, bytes(8) + b"\1" * 20)],
-    "REFUSE of what was never sent": [refuse(0)],
+    "half a record header": ("record_cut_short", [bytes([DATA, 0, 0, 0])]),
+    "a record past the frame's end": ("record_cut_short", [record(DATA, UNBOUND, b"x", length=2)]),
+    "an unknown type": ("record_type", [record(0x7f)]),
+    "an unknown record flag": ("record_flags", [record(DATA, UNBOUND, bytes(8), flags=0x80)]),
+    "a short FIRST": ("record_length", [first(UNBOUND, 3000, PIECE[1:])]),
+    "a FIRST of over 1 MiB": ("datagram_total", [first(UNBOUND, (1 << 20) + 1, PIECE)]),
+    "DATA inside a datagram": ("datagram_unfinished", [BEGUN, record(DATA, UNBOUND)]),
+    "MORE of nothing": ("datagram_not_begun", [record(MORE, UNBOUND, PIECE)]),
+    "MORE past the total": ("fragment_misses_total", [BEGUN, record(MORE, UNBOUND, 2 * PIECE)]),
+    "LAST short of the total": ("fragment_misses_total", [BEGUN, record(LAST, UNBOUND, PIECE)]),
+    "ABORT of nothing": ("datagram_not_begun", [record(ABORT, UNBOUND)]),
+    "END inside a datagram": ("datagram_unfinished", [BEGUN, record(END, UNBOUND)]),
+    "a short GRANT": ("record_length", [record(GRANT, UNBOUND, bytes(7))]),
+    "a long REFUSE": ("record_length", [record(REFUSE, 0, bytes(10))]),
+    "a PATH with no secret": ("path_half_offer", [record(wire.PATH, 0, bytes(8) + b"\1" * 20)]),
+    "REFUSE of what was never sent": ("refuse_of_no_datagram", [refuse(0)]),
 }
 BAD_HEADERS = {
-    "an unknown flag": {"flags": 0x10},
-    "an unknown close": {"close": 8},
-    "AGREED without ASK": {"close": AGREED},
-    "too many credits": {"credits": 65535},
-    "a gap in the numbers": {"seq": 1},
-    "an ack of what was never sent": {"ack": 1},
+    "an unknown flag": ("frame_flags", {"flags": 0x10}),
+    "an unknown close": ("frame_close", {"close": 8}),
+    "AGREED without ASK": ("agreed_without_ask", {"close": AGREED}),
+    "too many credits": ("frame_too_many_credits", {"credits": 65535}),
+    "a gap in the numbers": ("frame_seq", {"seq": 1}),
+    "an ack of what was never sent": ("ack_of_unsent", {"ack": 1}),
 }
 
 
@@ -250,39 +253,43 @@ def test_frames(a, b, c):
     with beside_traffic(b, c) as target:
         target.stop_reconnecting()
         peer = Peer(a, b.ip)
+        b.write(f"{TRACING}/events/rdg/rdg_protocol_error/enable", 1)
+        errors = []
 
         @contextlib.contextmanager
-        def ends_link(case, counter="link_end_protocol"):
-            with target.counts(counter, case):
+        def ends_link(case, error):
+            if error:
+                errors.append(error)
+            with target.counts("link_end_protocol" if error else "link_end_qp_error", case):
                 peer.restart()
                 peer.connect()
                 yield
                 peer.wait_for_end()
 
-        for case, records in BAD_RECORDS.items():
-            with ends_link(case):
+        for case, (error, records) in BAD_RECORDS.items():
+            with ends_link(case, error):
                 peer.send(*records)
-        for case, header in BAD_HEADERS.items():
-            with ends_link(case):
+        for case, (error, header) in BAD_HEADERS.items():
+            with ends_link(case, error):
                 peer.send(**header)
         for size in 0, 15:
-            with ends_link(f"a frame of {size} bytes"):
+            with ends_link(f"a frame of {size} bytes", "frame_too_short"):
                 peer.send_bytes(bytes(size))
         # Soft-RoCE does not report this as a length error.
-        with ends_link("a frame longer than the buffer", "link_end_qp_error"):
+        with ends_link("a frame longer than the buffer", None):
             peer.send_bytes(bytes(32769))
 
-        with ends_link("an ack that goes back"):
+        with ends_link("an ack that goes back", "ack_goes_back"):
             peer.send_datagram(OUR_PORT, 0, b"")
             peer.take()
             peer.probe()
             peer.send(ack=0)
-        with ends_link("REFUSE of a refusal"):
+        with ends_link("REFUSE of a refusal", "refuse_of_no_datagram"):
             peer.send_datagram(OUR_PORT, UNBOUND, b"")
             while not peer.refused:
                 peer.receive()
             peer.send_now(refuse(0))
-        with ends_link("no link credit"):
+        with ends_link("no link credit", "frame_without_credit"):
             # With no credits from us it soon cannot send us any.
             for _ in range(32):
                 peer.send_now(credits=0)
@@ -290,11 +297,16 @@ def test_frames(a, b, c):
         # The first datagram fills the smallest buffer, so the first credit is all there is.
         target.socket.set(socket.SO_RCVBUF, 0, socket.SOL_SOCKET)
         filler = record(DATA, PORT, bytes(4000))
-        with ends_link("no flow credit"):
+        with ends_link("no flow credit", "datagram_without_credit"):
             peer.send(*[filler] * 8)
         assert target.socket.drain() == 2
-        with ends_link("END to gain credit"):
+        with ends_link("END to gain credit", "end_without_credit"):
             peer.send(filler, record(END, PORT))
+
+        b.write(f"{TRACING}/events/rdg/rdg_protocol_error/enable", 0)
+        trace = b.read(f"{TRACING}/trace")
+        assert re.findall(rf"rdg_protocol_error: .* remote=::ffff:{a.ip} error=(\w+)",
+                          trace) == errors
 
         # The peer itself is none the worse.
         peer.connect()

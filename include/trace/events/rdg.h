@@ -7,39 +7,48 @@
 
 #include <linux/tracepoint.h>
 
-#include "mcast/mcast.h"
-#include "proto/peer.h"
+#include "core/addr.h"
+#include "core/counters.h"
+#include "wire/errors.h"
+#include "wire/group.h"
 
 #undef RDG_TRACE_STATE
 #undef RDG_TRACE_REASON
+#undef RDG_TRACE_ERROR
 #define RDG_TRACE_STATE(id, name)	TRACE_DEFINE_ENUM(RDG_PEER_##id);
 #define RDG_TRACE_REASON(id, name)	TRACE_DEFINE_ENUM(RDG_REASON_##id);
+#define RDG_TRACE_ERROR(id, name)	TRACE_DEFINE_ENUM(RDG_ERR_##id);
 
 RDG_STATES(RDG_TRACE_STATE)
 RDG_REASONS(RDG_TRACE_REASON)
+RDG_PROTO_ERRORS(RDG_TRACE_ERROR)
 
 #undef RDG_TRACE_STATE
 #undef RDG_TRACE_REASON
+#undef RDG_TRACE_ERROR
 #define RDG_TRACE_STATE(id, name)	{ RDG_PEER_##id, #name },
 #define RDG_TRACE_REASON(id, name)	{ RDG_REASON_##id, #name },
+#define RDG_TRACE_ERROR(id, name)	{ RDG_ERR_##id, #name },
 
 #define rdg_show_state(state) \
 	__print_symbolic(state, RDG_STATES(RDG_TRACE_STATE) { -1, "" })
 #define rdg_show_reason(reason) \
 	__print_symbolic(reason, RDG_REASONS(RDG_TRACE_REASON) { -1, "" })
+#define rdg_show_error(error) \
+	__print_symbolic(error, RDG_PROTO_ERRORS(RDG_TRACE_ERROR) { -1, "" })
 
 #define RDG_PEER_FIELDS \
 	__array(u8, local, 16) \
 	__array(u8, remote, 16)
 #define RDG_PEER_ASSIGN(peer) do { \
-	const struct rdg_peer_key *key = &(peer)->key; \
+	const struct rdg_peer_key *key = peer; \
 	memcpy(__entry->local, &key->local.ip, 16); \
 	memcpy(__entry->remote, &key->remote.ip, 16); \
 } while (0)
 #define RDG_PEER_FORMAT		"local=%pI6c remote=%pI6c "
 
 TRACE_EVENT(rdg_peer_state,
-	TP_PROTO(const struct rdg_peer *peer, u8 old, u8 new, u8 reason),
+	TP_PROTO(const struct rdg_peer_key *peer, u8 old, u8 new, u8 reason),
 	TP_ARGS(peer, old, new, reason),
 	TP_STRUCT__entry(RDG_PEER_FIELDS
 			 __field(u8, old)
@@ -54,8 +63,19 @@ TRACE_EVENT(rdg_peer_state,
 		  rdg_show_state(__entry->new), rdg_show_reason(__entry->reason))
 );
 
+TRACE_EVENT(rdg_protocol_error,
+	TP_PROTO(const struct rdg_peer_key *peer, u8 error),
+	TP_ARGS(peer, error),
+	TP_STRUCT__entry(RDG_PEER_FIELDS
+			 __field(u8, error)),
+	TP_fast_assign(RDG_PEER_ASSIGN(peer);
+		       __entry->error = error;),
+	TP_printk(RDG_PEER_FORMAT "error=%s",
+		  __entry->local, __entry->remote, rdg_show_error(__entry->error))
+);
+
 DECLARE_EVENT_CLASS(rdg_frame,
-	TP_PROTO(const struct rdg_peer *peer, u32 len, u32 seq, u64 ack, u16 credits, u8 flags),
+	TP_PROTO(const struct rdg_peer_key *peer, u32 len, u32 seq, u64 ack, u16 credits, u8 flags),
 	TP_ARGS(peer, len, seq, ack, credits, flags),
 	TP_STRUCT__entry(RDG_PEER_FIELDS
 			 __field(u64, ack)
@@ -80,17 +100,17 @@ DECLARE_EVENT_CLASS(rdg_frame,
 );
 
 DEFINE_EVENT(rdg_frame, rdg_frame_tx,
-	TP_PROTO(const struct rdg_peer *peer, u32 len, u32 seq, u64 ack, u16 credits, u8 flags),
+	TP_PROTO(const struct rdg_peer_key *peer, u32 len, u32 seq, u64 ack, u16 credits, u8 flags),
 	TP_ARGS(peer, len, seq, ack, credits, flags)
 );
 
 DEFINE_EVENT(rdg_frame, rdg_frame_rx,
-	TP_PROTO(const struct rdg_peer *peer, u32 len, u32 seq, u64 ack, u16 credits, u8 flags),
+	TP_PROTO(const struct rdg_peer_key *peer, u32 len, u32 seq, u64 ack, u16 credits, u8 flags),
 	TP_ARGS(peer, len, seq, ack, credits, flags)
 );
 
 TRACE_EVENT(rdg_ack,
-	TP_PROTO(const struct rdg_peer *peer, u64 old, u64 ack),
+	TP_PROTO(const struct rdg_peer_key *peer, u64 old, u64 ack),
 	TP_ARGS(peer, old, ack),
 	TP_STRUCT__entry(RDG_PEER_FIELDS
 			 __field(u64, ack)
@@ -103,7 +123,7 @@ TRACE_EVENT(rdg_ack,
 );
 
 DECLARE_EVENT_CLASS(rdg_flow,
-	TP_PROTO(const struct rdg_peer *peer, u16 port, u64 used, u64 limit),
+	TP_PROTO(const struct rdg_peer_key *peer, u16 port, u64 used, u64 limit),
 	TP_ARGS(peer, port, used, limit),
 	TP_STRUCT__entry(RDG_PEER_FIELDS
 			 __field(u64, used)
@@ -118,17 +138,17 @@ DECLARE_EVENT_CLASS(rdg_flow,
 );
 
 DEFINE_EVENT(rdg_flow, rdg_flow_stall,
-	TP_PROTO(const struct rdg_peer *peer, u16 port, u64 used, u64 limit),
+	TP_PROTO(const struct rdg_peer_key *peer, u16 port, u64 used, u64 limit),
 	TP_ARGS(peer, port, used, limit)
 );
 
 DEFINE_EVENT(rdg_flow, rdg_flow_grant,
-	TP_PROTO(const struct rdg_peer *peer, u16 port, u64 used, u64 limit),
+	TP_PROTO(const struct rdg_peer_key *peer, u16 port, u64 used, u64 limit),
 	TP_ARGS(peer, port, used, limit)
 );
 
 TRACE_EVENT(rdg_datagram_failed,
-	TP_PROTO(const struct rdg_peer *peer, u16 port, u32 len, int error, u8 fate),
+	TP_PROTO(const struct rdg_peer_key *peer, u16 port, u32 len, int error, u8 fate),
 	TP_ARGS(peer, port, len, error, fate),
 	TP_STRUCT__entry(RDG_PEER_FIELDS
 			 __field(u32, len)

@@ -14,6 +14,21 @@ struct rdg_addr {
 	u32		scope;		/* the ifindex if link-local, or 0 */
 };
 
+/* What names a peer. It has no padding, so it can be hashed as bytes. */
+struct rdg_peer_key {
+	struct rdg_addr	local;
+	struct rdg_addr	remote;
+	u16		tos;
+	u16		mirror;		/* the far end of an address talking to itself */
+};
+
+/* What names a group. It has no padding either. */
+struct rdg_group_key {
+	struct rdg_addr	local;
+	struct rdg_addr	addr;
+	u32		port;
+};
+
 struct rdg_prefix {
 	struct in6_addr	ip;
 	u8		len;		/* IPv4 counts the 96 bits that map it */

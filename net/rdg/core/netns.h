@@ -12,7 +12,9 @@
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
 
+#include "addr.h"
 #include "counters.h"
+#include "wire/errors.h"
 
 /* The sysctls; admin/sysctl.c has their defaults and ranges. */
 struct rdg_config {
@@ -108,6 +110,7 @@ extern struct workqueue_struct *rdg_link_wq;
 struct rdg_net *rdg_net(const struct net *net);
 int rdg_net_listen(struct rdg_net *rn);
 void rdg_net_unlisten(struct rdg_net *rn);
+int rdg_protocol_error(const struct rdg_peer_key *key, enum rdg_proto_error error);
 void rdg_net_put(struct rdg_net *rn);
 int rdg_netns_register(void);
 void rdg_netns_unregister(void);

@@ -1,4 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
+/* The tracepoints. */
+
+#include "netns.h"
 
 #define CREATE_TRACE_POINTS
 #include <trace/events/rdg.h>
+
+int rdg_protocol_error(const struct rdg_peer_key *key, enum rdg_proto_error error)
+{
+	trace_rdg_protocol_error(key, error);
+	return -EPROTO;
+}

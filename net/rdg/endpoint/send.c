@@ -251,7 +251,7 @@ void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate
 	if (fate == RDG_FATE_UNKNOWN)
 		rdg_count(rn, failed_fate_unknown);
 	if (error)
-		trace_rdg_datagram_failed(peer, msg->flow->port, msg->len, error, fate);
+		trace_rdg_datagram_failed(&peer->key, msg->flow->port, msg->len, error, fate);
 
 	list_del(&msg->node);
 	last = list_empty(&sendq->msgs);

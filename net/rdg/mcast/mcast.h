@@ -8,13 +8,6 @@
 
 struct rdg_stream;
 
-/* It has no padding, so it can be hashed as bytes. */
-struct rdg_group_key {
-	struct rdg_addr	local;
-	struct rdg_addr	addr;
-	u32		port;
-};
-
 int rdg_groups_init(struct rdg_net *rn);
 void rdg_groups_stop(struct rdg_net *rn);
 void rdg_groups_exit(struct rdg_net *rn);

@@ -115,8 +115,8 @@ static void rdg_member_ack(struct rdg_stream *stream, struct rdg_member *member,
 	member->heard_at = jiffies;
 	member->heard = ack->hdr.flags & RDG_GROUP_HEARD;
 	member->limit = max(member->limit,
-			    rdg_stream_offset(stream, member->acked) + ack->hdr.length);
-	member->answered = ack->hdr.offset;
+			    rdg_stream_offset(stream, member->acked) + ack->hdr.credit);
+	member->answered = ack->hdr.poll;
 	if ((s32)(member->answered - member->fence) >= 0)
 		bitmap_zero(member->served, RDG_GROUP_WINDOW);
 
@@ -191,8 +191,8 @@ static int rdg_member_poll(struct rdg_stream *stream, struct rdg_member *member)
 	unsigned long when;
 	int err;
 
-	hdr.length = rdg_cfg(group->route.rn, group_timeout_ms);
-	when = member->polled_at + msecs_to_jiffies(hdr.length) / 4;
+	hdr.timeout_ms = rdg_cfg(group->route.rn, group_timeout_ms);
+	when = member->polled_at + msecs_to_jiffies(hdr.timeout_ms) / 4;
 	/* This is how the loss of the last datagram shows. */
 	if (member->acked != stream->sent && member->answered == member->polls)
 		when = rdg_later(rdg_member_holds_up(stream, member)->stamp,
@@ -203,15 +203,15 @@ static int rdg_member_poll(struct rdg_stream *stream, struct rdg_member *member)
 
 	hdr.join_id = member->join_id;
 	hdr.seq = member->acked;
-	hdr.value = stream->sent;
-	hdr.offset = member->polls + 1;
+	hdr.sent = stream->sent;
+	hdr.poll = member->polls + 1;
 	err = rdg_group_send(group, &member->addr, &hdr, NULL, 0);
 	if (err)
 		return err;
 	member->polls++;
 	member->polled_at = jiffies;
 	member->poll_due = false;
-	rdg_group_wake_at(group, jiffies + msecs_to_jiffies(hdr.length) / 4);
+	rdg_group_wake_at(group, jiffies + msecs_to_jiffies(hdr.timeout_ms) / 4);
 	return 0;
 }
 

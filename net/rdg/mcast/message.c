@@ -100,6 +100,7 @@ static struct rdg_msg *rdg_join_reject(const struct rdg_group_hdr *join, __be32 
 int rdg_group_input(struct rdg_net *rn, const struct rdg_peer_key *key, u64 node,
 		    struct sk_buff *skb, struct rdg_msg **answer)
 {
+	enum rdg_proto_error error = RDG_ERR_NONE;
 	struct rdg_group_key which = { .local = key->local };
 	struct rdg_group_msg gmsg;
 	struct rdg_group *group;
@@ -109,8 +110,12 @@ int rdg_group_input(struct rdg_net *rn, const struct rdg_peer_key *key, u64 node
 		kfree_skb(skb);
 		return RDG_REFUSE_OVERRUN;
 	}
-	if (rdg_group_msg_parse(&gmsg, skb->data, skb->len, false) ||
-	    rdg_addr_cmp(&gmsg.from, &key->remote)) {
+	if (rdg_group_msg_parse(&gmsg, skb->data, skb->len, false))
+		error = RDG_ERR_GROUP_MALFORMED;
+	else if (rdg_addr_cmp(&gmsg.from, &key->remote))
+		error = RDG_ERR_GROUP_SOURCE;
+	if (error) {
+		trace_rdg_protocol_error(key, error);
 		rdg_count(rn, group_rx_invalid);
 		kfree_skb(skb);
 		return RDG_REFUSE_NO_PORT;

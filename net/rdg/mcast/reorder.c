@@ -104,7 +104,7 @@ static bool rdg_rx_stream_pull(struct rdg_rx_stream *rxs, const struct rdg_group
 	struct rdg_group *group = rxs->group;
 	struct rdg_pull *pull;
 
-	if (!hdr->value || group->pull_bytes >= RDG_PULLS_MAX)
+	if (!hdr->cookie || group->pull_bytes >= RDG_PULLS_MAX)
 		return false;
 	pull = kzalloc(sizeof(*pull), GFP_KERNEL);
 	if (!pull)
@@ -118,7 +118,7 @@ static bool rdg_rx_stream_pull(struct rdg_rx_stream *rxs, const struct rdg_group
 	pull->buffer = rdg_msg_alloc(hdr->length, GFP_KERNEL | __GFP_ZERO | __GFP_NOWARN);
 
 	if (pull->buffer && rdg_rx_stream_hold(rxs, hdr->seq, xa_mk_value(hdr->length))) {
-		if (!rdg_service_pull(&group->route, &rxs->source, hdr->value, pull->buffer,
+		if (!rdg_service_pull(&group->route, &rxs->source, hdr->cookie, pull->buffer,
 				      &pull->status)) {
 			group->pull_bytes += hdr->length;
 			return true;

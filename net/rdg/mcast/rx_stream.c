@@ -21,8 +21,8 @@ static int rdg_rx_stream_send(struct rdg_rx_stream *rxs, enum rdg_group_type typ
 		.stream	= rxs->key.id,
 		.join_id	= rxs->join_id,
 		.seq	= rxs->next,
-		.offset	= rxs->poll,
-		.length	= rxs->credit,
+		.poll	= rxs->poll,
+		.credit	= rxs->credit,
 	};
 	u8 lacks[RDG_GROUP_WINDOW / 8];
 
@@ -144,9 +144,9 @@ static void rdg_rx_stream_polled(struct rdg_rx_stream *rxs, const struct rdg_gro
 		rdg_rx_stream_break(rxs, RDG_FAIL_RESTARTED);
 		return;
 	}
-	rxs->poll = hdr->offset;
-	rxs->timeout = msecs_to_jiffies(hdr->length);
-	rdg_rx_stream_learn(rxs, hdr->value);
+	rxs->poll = hdr->poll;
+	rxs->timeout = msecs_to_jiffies(hdr->timeout_ms);
+	rdg_rx_stream_learn(rxs, hdr->sent);
 	rdg_rx_stream_ack_now(rxs);
 }
 

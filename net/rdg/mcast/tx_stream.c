@@ -38,7 +38,7 @@ static bool rdg_stream_multicast(struct rdg_stream *stream, struct rdg_datagram 
 		dgram->cookie = rdg_service_offer(group->route.rn, dgram->msg, RDG_GROUP_HDR);
 	hdr.seq = stream->sent;
 	hdr.length = dgram->len;
-	hdr.value = dgram->cookie;
+	hdr.cookie = dgram->cookie;
 
 	do {
 		void *packet = rdg_ud_buffer(group->ud);

@@ -400,7 +400,7 @@ void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame)
 	hdr->flags = b.flags;
 	hdr->ack = cpu_to_be64(ls->ack_sent);
 	hdr->credits = cpu_to_be16(ls->rx_owed);
-	trace_rdg_frame_tx(peer, frame->len, be32_to_cpu(hdr->seq), ls->ack_sent,
+	trace_rdg_frame_tx(&peer->key, frame->len, be32_to_cpu(hdr->seq), ls->ack_sent,
 			   ls->rx_owed, b.flags);
 	ls->rx_credits += ls->rx_owed;
 	ls->rx_owed = 0;

@@ -12,6 +12,7 @@
  */
 
 #include <linux/random.h>
+#include <trace/events/rdg.h>
 
 #include "admin/admin.h"
 #include "rma/internal.h"
@@ -54,7 +55,7 @@ static void rdg_hello_fill(struct rdg_wire_hello *wire, const struct rdg_peer *p
 
 	if (!agreed && !hello.path_probe && peer->paths.in_use == RDG_PATH_ALTERNATE) {
 		hello.ticket = peer->paths.their_ticket;
-		hello.node = peer->paths.their_secret;
+		hello.secret = peer->paths.their_secret;
 	}
 	if (hello.epoch == peer->epoch)
 		hello.next = peer->rx_next;
@@ -213,19 +214,41 @@ void rdg_peer_first_frame(struct rdg_peer *peer)
 	rdg_peer_link_up(peer);
 }
 
+static enum rdg_proto_error rdg_reply_check(const struct rdg_peer *peer,
+					    const struct rdg_hello *hello)
+{
+	if (hello->reject == RDG_REJECT_INVALID)
+		return RDG_ERR_HELLO_REJECTED_AS_INVALID;
+	if (hello->reject == RDG_REJECT_WELCOME)
+		return RDG_ERR_HELLO_REJECT_MISPLACED;
+	if (hello->reject)
+		return RDG_ERR_NONE;
+	if (!hello->epoch)
+		return RDG_ERR_HELLO_NO_EPOCH;
+	if (!rdg_hello_consistent(peer, hello))
+		return RDG_ERR_HELLO_CONTRADICTS_EPOCH;
+	if (peer->paths.in_use == RDG_PATH_ALTERNATE && !rdg_hello_resumes(peer, hello))
+		return RDG_ERR_HELLO_NEW_EPOCH_ON_ALTERNATE;
+	return RDG_ERR_NONE;
+}
+
 static enum rdg_reason rdg_rx_reply(struct rdg_peer *peer, const void *data, size_t len)
 {
 	struct rdg_hello *hello = &peer->ls.hello;
 	int err = rdg_hello_parse(hello, data, len);
+	enum rdg_proto_error error;
 
-	if (err)
-		return err == -EPROTONOSUPPORT ? RDG_REASON_VERSION : RDG_REASON_PROTOCOL;
-	if (hello->reject)
-		return hello->reject < ARRAY_SIZE(rdg_rejects) ?
-		       rdg_rejects[hello->reject].reason : RDG_REASON_DISCONNECTED;
-	if (!hello->epoch || !rdg_hello_consistent(peer, hello) ||
-	    (peer->paths.in_use == RDG_PATH_ALTERNATE && !rdg_hello_resumes(peer, hello)))
+	if (err == -EPROTONOSUPPORT)
+		return RDG_REASON_VERSION;
+	error = err ? hello->error : rdg_reply_check(peer, hello);
+	if (error) {
+		trace_rdg_protocol_error(&peer->key, error);
 		return RDG_REASON_PROTOCOL;
+	}
+	if (hello->reject >= ARRAY_SIZE(rdg_rejects))
+		return RDG_REASON_DISCONNECTED;
+	if (hello->reject)
+		return rdg_rejects[hello->reject].reason;
 
 	rdg_peer_commit(peer);
 	rdg_peer_set_state(peer, RDG_PEER_CONFIRMING);
@@ -294,6 +317,13 @@ static enum rdg_reject rdg_peer_make_way(struct rdg_peer *peer, enum rdg_path pa
 	}
 }
 
+static enum rdg_reject rdg_reject_invalid(const struct rdg_peer_key *key,
+					  enum rdg_proto_error error)
+{
+	trace_rdg_protocol_error(key, error);
+	return RDG_REJECT_INVALID;
+}
+
 static enum rdg_reject rdg_peer_accept(struct rdg_peer *peer, struct rdg_link *link, bool local,
 				       struct rdg_hello *hello, struct rdg_wire_hello *reply)
 {
@@ -309,7 +339,7 @@ static enum rdg_reject rdg_peer_accept(struct rdg_peer *peer, struct rdg_link *l
 	if (reject)
 		return reject;
 	if (!rdg_hello_consistent(peer, hello))
-		return RDG_REJECT_INVALID;
+		return rdg_reject_invalid(&peer->key, RDG_ERR_HELLO_CONTRADICTS_EPOCH);
 
 	if (!rdg_hello_resumes(peer, hello))
 		hello->epoch = get_random_u64() ?: 1;
@@ -334,7 +364,7 @@ static enum rdg_reject rdg_rx_ticket_request(struct rdg_link *link, struct rdg_n
 	peer = rdg_peer_lock_next(rn, &id);
 	if (!peer)
 		return reject;
-	if (id == hello->ticket && hello->node == peer->paths.our_secret &&
+	if (id == hello->ticket && hello->secret == peer->paths.our_secret &&
 	    rdg_hello_resumes(peer, hello) && hello->tos == peer->key.tos &&
 	    rdg_path_joins(peer, &ends->local, &ends->remote)) {
 		hello->node = peer->node;
@@ -374,8 +404,10 @@ static enum rdg_reject rdg_rx_request(struct rdg_link *link, struct rdg_net *rn,
 	err = rdg_hello_parse(&hello, data, len);
 	if (err == -EPROTONOSUPPORT)
 		return RDG_REJECT_VERSION;
-	if (err || hello.reject)
-		return RDG_REJECT_INVALID;
+	if (err)
+		return rdg_reject_invalid(&key, hello.error);
+	if (hello.reject)
+		return rdg_reject_invalid(&key, RDG_ERR_HELLO_REJECT_MISPLACED);
 
 	if (hello.tos > rdg_cfg(rn, max_tos))
 		return RDG_REJECT_DENIED;

@@ -127,9 +127,9 @@ void rdg_path_rx_offer(struct rdg_peer *peer, const struct rdg_record *rec)
 
 	/* The rules must go on judging the address that the link really has. */
 	if (paths->in_use == RDG_PATH_PREFERRED)
-		memcpy(&paths->remote.ip, rec->payload, sizeof(paths->remote.ip));
-	paths->their_secret = rec->value;
-	paths->their_ticket = rec->rkey;
+		memcpy(&paths->remote.ip, rec->path.addr, sizeof(paths->remote.ip));
+	paths->their_secret = rec->path.secret;
+	paths->their_ticket = rec->path.ticket;
 	/* Silence may now have a shorter limit. */
 	rdg_peer_wake_at(peer, jiffies);
 }

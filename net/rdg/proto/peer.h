@@ -317,7 +317,7 @@ void rdg_pins_wait(struct rdg_endpoint *ep);
 
 /* region.c */
 int rdg_regions_init(struct rdg_net *rn);
-struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_record *req);
+struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_lease_req *req);
 int rdg_region_add(struct rdg_pin *pin, u32 flags, const struct rdg_addr *peer, u64 *cookie);
 struct rdg_pin *rdg_region_take(struct rdg_endpoint *ep, u64 cookie);
 void rdg_region_used(struct rdg_peer *peer, u64 cookie);

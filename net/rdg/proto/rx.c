@@ -14,7 +14,7 @@ int rdg_peer_refuse(struct rdg_peer *peer, enum rdg_refusal_cause cause)
 	struct rdg_refusal *refusal;
 
 	if (peer->nr_refusals >= RDG_REFUSALS_MAX)
-		return -EPROTO;
+		return rdg_protocol_error(&peer->key, RDG_ERR_TOO_MANY_REFUSALS);
 	refusal = kmalloc(sizeof(*refusal), GFP_ATOMIC);
 	if (!refusal)
 		return -ENOMEM;
@@ -67,26 +67,32 @@ static void rdg_release_first(struct rdg_peer *peer, enum rdg_failure failure, e
 
 static int rdg_rx_ack(struct rdg_peer *peer, u64 ack)
 {
-	if (ack < peer->tx_acked || ack > peer->tx_next)
-		return -EPROTO;
+	if (ack < peer->tx_acked)
+		return rdg_protocol_error(&peer->key, RDG_ERR_ACK_GOES_BACK);
+	if (ack > peer->tx_next)
+		return rdg_protocol_error(&peer->key, RDG_ERR_ACK_OF_UNSENT);
 	if (ack != peer->tx_acked)
-		trace_rdg_ack(peer, peer->tx_acked, ack);
+		trace_rdg_ack(&peer->key, peer->tx_acked, ack);
 	while (peer->tx_acked != ack)
 		rdg_release_first(peer, RDG_DELIVERED, RDG_FATE_DELIVERED);
 	return 0;
 }
 
-/* Refusals come in order, so each also acks everything before it. */
+/* Refusals come in order, so each one also acks everything before it. */
 static int rdg_rx_refuse(struct rdg_peer *peer, const struct rdg_record *rec)
 {
-	bool no_room = rec->cause == RDG_REFUSE_ECHO_BUSY || rec->cause == RDG_REFUSE_OVERRUN;
+	enum rdg_failure failure = RDG_FAIL_NO_PORT;
+	u64 seq = rec->refuse.seq;
 
-	if (rec->value >= peer->tx_next || rdg_rx_ack(peer, rec->value) ||
-	    list_first_entry(&peer->unacked, struct rdg_numbered, node)->type != RDG_REC_DATA)
-		return -EPROTO;
+	if (seq < peer->tx_acked || seq >= peer->tx_next)
+		return rdg_protocol_error(&peer->key, RDG_ERR_REFUSE_OF_NO_DATAGRAM);
+	rdg_rx_ack(peer, seq);
+	if (list_first_entry(&peer->unacked, struct rdg_numbered, node)->type != RDG_REC_DATA)
+		return rdg_protocol_error(&peer->key, RDG_ERR_REFUSE_OF_NO_DATAGRAM);
 
-	rdg_release_first(peer, no_room ? RDG_FAIL_NO_ROOM : RDG_FAIL_NO_PORT,
-			  RDG_FATE_NOT_DELIVERED);
+	if (rec->refuse.cause == RDG_REFUSE_ECHO_BUSY || rec->refuse.cause == RDG_REFUSE_OVERRUN)
+		failure = RDG_FAIL_NO_ROOM;
+	rdg_release_first(peer, failure, RDG_FATE_NOT_DELIVERED);
 	peer->rx_next++;
 	return 0;
 }
@@ -171,7 +177,7 @@ static int rdg_rx_record(struct rdg_peer *peer, const struct rdg_record *rec,
 	case RDG_REC_END:
 		return rdg_rx_flow_end(peer, rec->dport);
 	case RDG_REC_GRANT:
-		rdg_tx_flow_grant(peer, rec->dport, rec->value);
+		rdg_tx_flow_grant(peer, rec->dport, rec->grant.limit);
 		return 0;
 	case RDG_REC_REFUSE:
 		return rdg_rx_refuse(peer, rec);
@@ -220,10 +226,17 @@ static int rdg_rx_parse_frame(struct rdg_peer *peer, struct rdg_rx_frame *rx)
 	struct rdg_record rec;
 	int at, used, err;
 
+	/* The acceptor sends nothing before it has had a frame from us. */
+	if (peer->state == RDG_PEER_CONNECTING)
+		return rdg_protocol_error(&peer->key, RDG_ERR_FRAME_BEFORE_REPLY);
 	at = rdg_header_parse(&hdr, data, rx->len);
-	if (at < 0 || !ls->rx_credits || ls->tx_credits + hdr.credits > RDG_LINK_CREDITS_MAX)
-		return -EPROTO;
-	trace_rdg_frame_rx(peer, rx->len, hdr.seq, hdr.ack, hdr.credits, hdr.flags);
+	if (at < 0)
+		return rdg_protocol_error(&peer->key, hdr.error);
+	if (!ls->rx_credits)
+		return rdg_protocol_error(&peer->key, RDG_ERR_FRAME_WITHOUT_CREDIT);
+	if (ls->tx_credits + hdr.credits > RDG_LINK_CREDITS_MAX)
+		return rdg_protocol_error(&peer->key, RDG_ERR_FRAME_TOO_MANY_CREDITS);
+	trace_rdg_frame_rx(&peer->key, rx->len, hdr.seq, hdr.ack, hdr.credits, hdr.flags);
 	ls->rx_credits--;
 	ls->tx_credits += hdr.credits;
 	ls->last_heard = jiffies;
@@ -238,13 +251,15 @@ static int rdg_rx_parse_frame(struct rdg_peer *peer, struct rdg_rx_frame *rx)
 	if (!rdg_peer_is_up(peer))
 		rdg_peer_first_frame(peer);
 	if (hdr.seq != lower_32_bits(peer->rx_next))
-		return -EPROTO;
+		return rdg_protocol_error(&peer->key, RDG_ERR_FRAME_SEQ);
 
 	/* Before the records, whose grants can then join this ack. */
 	ls->ack_due |= !!(hdr.flags & RDG_FRAME_ACK_NOW);
 	for (; at < rx->len; at += used) {
 		used = rdg_record_parse(&rec, data + at, rx->len - at);
-		err = used < 0 ? used : rdg_rx_record(peer, &rec, rx);
+		if (used < 0)
+			return rdg_protocol_error(&peer->key, rec.error);
+		err = rdg_rx_record(peer, &rec, rx);
 		if (err)
 			return err;
 	}
@@ -265,8 +280,7 @@ void rdg_link_receive(struct rdg_link *link, struct rdg_rx_frame *rx)
 
 	spin_lock_bh(&peer->lock);
 	if (peer->link == link) {
-		/* The acceptor sends nothing before it has had a frame from us. */
-		err = peer->state == RDG_PEER_CONNECTING ? -EPROTO : rdg_rx_parse_frame(peer, rx);
+		err = rdg_rx_parse_frame(peer, rx);
 		rdg_count(peer->rn, rx_frames);
 		/* Without memory a record is not taken, and the next link brings it again. */
 		if (err)

@@ -209,7 +209,7 @@ void rdg_rx_flows_unstall(struct rdg_endpoint *ep)
 
 static struct sk_buff *rdg_payload_skb(const struct rdg_record *rec, struct rdg_rx_frame *rx)
 {
-	u32 head = rec->flags & RDG_DATA_DEST ? sizeof(rec->cookie) : 0;
+	u32 head = rec->flags & RDG_DATA_DEST ? sizeof(rec->data.cookie) : 0;
 	const gfp_t gfp = GFP_ATOMIC | __GFP_NOWARN;
 	bool linear = head + rec->len <= RDG_LINEAR_MAX;
 	struct page *page = rx->page;
@@ -225,7 +225,7 @@ static struct sk_buff *rdg_payload_skb(const struct rdg_record *rec, struct rdg_
 		return NULL;
 	skb_reserve(skb, head);
 	if (head)
-		*rdg_skb_cookie(skb) = rec->cookie;
+		*rdg_skb_cookie(skb) = rec->data.cookie;
 
 	if (linear) {
 		skb_put_data(skb, rec->payload, rec->len);
@@ -370,16 +370,18 @@ static int rdg_rx_flow_begin(struct rdg_rx_flow *flow, const struct rdg_record *
 {
 	struct rdg_endpoint *ep;
 
-	if (flow->partial || !rdg_rx_flow_left(flow))
-		return -EPROTO;
+	if (flow->partial)
+		return rdg_protocol_error(&flow->peer->key, RDG_ERR_DATAGRAM_UNFINISHED);
+	if (!rdg_rx_flow_left(flow))
+		return rdg_protocol_error(&flow->peer->key, RDG_ERR_DATAGRAM_WITHOUT_CREDIT);
 
 	flow->partial = true;
-	flow->used += rdg_cost(rec->total);
-	flow->total = rec->total;
-	flow->missing = rec->total;
+	flow->used += rdg_cost(rec->data.total);
+	flow->total = rec->data.total;
+	flow->missing = rec->data.total;
 	flow->sport = rec->sport;
 	flow->flags = rec->flags;
-	flow->cookie = rec->cookie;
+	flow->cookie = rec->data.cookie;
 	if (rec->type == RDG_REC_DATA)
 		return !(rec->flags & RDG_DATA_SILENT);
 
@@ -404,8 +406,10 @@ int rdg_rx_flow_data(struct rdg_peer *peer, const struct rdg_record *rec,
 	keep = first ? rdg_rx_flow_begin(flow, rec) : !!flow->parts.head;
 	if (keep < 0)
 		return keep;
-	if (!flow->partial || (last ? rec->len != flow->missing : rec->len >= flow->missing))
-		return -EPROTO;
+	if (!flow->partial)
+		return rdg_protocol_error(&peer->key, RDG_ERR_DATAGRAM_NOT_BEGUN);
+	if (last ? rec->len != flow->missing : rec->len >= flow->missing)
+		return rdg_protocol_error(&peer->key, RDG_ERR_FRAGMENT_MISSES_TOTAL);
 	if (keep) {
 		struct sk_buff *skb = rdg_payload_skb(rec, rx);
 
@@ -432,7 +436,7 @@ int rdg_rx_flow_abort(struct rdg_peer *peer, u16 port)
 	struct rdg_rx_flow *flow = xa_load(&peer->rx_flows, port);
 
 	if (!flow || !flow->partial)
-		return -EPROTO;
+		return rdg_protocol_error(&peer->key, RDG_ERR_DATAGRAM_NOT_BEGUN);
 	rdg_rx_flow_discard(flow);
 	return 0;
 }
@@ -455,8 +459,10 @@ int rdg_rx_flow_end(struct rdg_peer *peer, u16 port)
 
 	/* All that the flow carried may have been lost with a link, and withdrawn. */
 	if (flow) {
-		if (flow->partial || rdg_rx_flow_left(flow) < RDG_FLOW_CREDIT)
-			return -EPROTO;
+		if (flow->partial)
+			return rdg_protocol_error(&peer->key, RDG_ERR_DATAGRAM_UNFINISHED);
+		if (rdg_rx_flow_left(flow) < RDG_FLOW_CREDIT)
+			return rdg_protocol_error(&peer->key, RDG_ERR_END_WITHOUT_CREDIT);
 		rdg_rx_flow_free(flow);
 	}
 	peer->rx_next++;

@@ -24,7 +24,7 @@ void rdg_peer_set_state(struct rdg_peer *peer, enum rdg_peer_state state)
 {
 	lockdep_assert_held(&peer->lock);
 
-	trace_rdg_peer_state(peer, peer->state, state, peer->reason);
+	trace_rdg_peer_state(&peer->key, peer->state, state, peer->reason);
 	WRITE_ONCE(peer->state, state);
 	peer->state_since = jiffies;
 	rdg_netlink_peer_event(peer);
@@ -269,8 +269,12 @@ void rdg_peer_rx_close(struct rdg_peer *peer, enum rdg_close close)
 			rdg_peer_set_state(peer, RDG_PEER_UP);
 		break;
 	case RDG_CLOSE_AGREED:
-		rdg_peer_link_end(peer, peer->state == RDG_PEER_UP ? RDG_REASON_PROTOCOL :
-								     RDG_REASON_IDLE);
+		if (peer->state == RDG_PEER_UP) {
+			trace_rdg_protocol_error(&peer->key, RDG_ERR_AGREED_WITHOUT_ASK);
+			rdg_peer_link_end(peer, RDG_REASON_PROTOCOL);
+		} else {
+			rdg_peer_link_end(peer, RDG_REASON_IDLE);
+		}
 		break;
 	case RDG_CLOSE_GOODBYE:
 		rdg_peer_link_end(peer, RDG_REASON_GOODBYE);

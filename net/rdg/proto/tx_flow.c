@@ -63,7 +63,7 @@ void rdg_tx_flow_schedule(struct rdg_tx_flow *flow)
 
 	if (stalled && !flow->stalled) {
 		rdg_count(peer->rn, tx_flow_stalls);
-		trace_rdg_flow_stall(peer, flow->port, flow->used, flow->limit);
+		trace_rdg_flow_stall(&peer->key, flow->port, flow->used, flow->limit);
 	}
 	WRITE_ONCE(flow->stalled, stalled);
 
@@ -104,7 +104,7 @@ void rdg_tx_flow_grant(struct rdg_peer *peer, u16 port, u64 limit)
 	if (!flow || rdg_is_numbered(&flow->end) || limit <= flow->limit)
 		return;
 	flow->limit = limit;
-	trace_rdg_flow_grant(peer, port, flow->used, limit);
+	trace_rdg_flow_grant(&peer->key, port, flow->used, limit);
 	rdg_tx_flow_schedule(flow);
 }
 

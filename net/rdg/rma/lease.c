@@ -17,7 +17,7 @@ int rdg_lease_rx_request(struct rdg_peer *peer, const struct rdg_record *rec)
 	if (!rdma)
 		return -ENOMEM;
 	if (rdma->taken - rdma->back >= RDG_SLICES)
-		return -EPROTO;
+		return rdg_protocol_error(&peer->key, RDG_ERR_TOO_MANY_LEASE_REQS);
 	if (rdma->taken == rdma->freed)
 		rdma->progress = jiffies;
 	peer->last_used = jiffies;
@@ -25,20 +25,20 @@ int rdg_lease_rx_request(struct rdg_peer *peer, const struct rdg_record *rec)
 	lease = rdg_lease(rdma, rdma->taken);
 	*lease = (struct rdg_lease) {
 		.job.slot	= rdma->taken++ % RDG_LEASES,
-		.job.access	= rec->access,
+		.job.access	= rec->lease_req.access,
 		.job.is_lease	= true,
 	};
-	if (link->access & rec->access)
-		lease->pin = rdg_region_lease(peer, rec);
+	if (link->access & rec->lease_req.access)
+		lease->pin = rdg_region_lease(peer, &rec->lease_req);
 	if (!lease->pin) {
-		lease->denial = link->access & rec->access ? RDG_DENY_COOKIE : RDG_DENY_DEVICE;
+		lease->denial = link->access & rec->lease_req.access ? RDG_DENY_COOKIE : RDG_DENY_DEVICE;
 		lease->ready = true;
 		rdg_count(peer->rn, leases_denied);
 		return 0;
 	}
 
 	rdg_count(peer->rn, leases_granted);
-	lease->job.span = rdg_pin_span(lease->pin, rec->value, rec->slice);
+	lease->job.span = rdg_pin_span(lease->pin, rec->lease_req.offset, rec->lease_req.length);
 	link->ops->reg(link, &lease->job);
 	return 0;
 }
@@ -78,13 +78,13 @@ int rdg_lease_rx_return(struct rdg_peer *peer, const struct rdg_record *rec)
 	struct rdg_rma_link *rdma = link->rdma;
 	unsigned int i;
 
-	if (!rdma || rec->value > rdma->answered - rdma->back)
-		return -EPROTO;
+	if (!rdma || rec->lease_return.count > rdma->answered - rdma->back)
+		return rdg_protocol_error(&peer->key, RDG_ERR_RETURN_COUNT);
 	rdma->progress = jiffies;
-	for (i = 0; i < rec->value; i++) {
+	for (i = 0; i < rec->lease_return.count; i++) {
 		struct rdg_lease *lease = rdg_lease(rdma, rdma->back++);
 
-		lease->job.used = !(rec->unused & BIT(i));
+		lease->job.used = !(rec->lease_return.unused & BIT(i));
 		if (lease->pin && link->ops->invalidate(link, &lease->job))
 			return -EIO;
 	}

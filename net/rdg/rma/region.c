@@ -174,18 +174,18 @@ static bool rdg_region_serves(const struct rdg_region *region, const struct rdg_
 }
 
 /* The whole rest of the operation must fit, so that a bad one touches nothing. */
-static bool rdg_region_allows(const struct rdg_region *region, const struct rdg_record *req)
+static bool rdg_region_allows(const struct rdg_region *region, const struct rdg_lease_req *req)
 {
 	const struct rdg_span *span = region->pin->spans;
 
 	return region->flags & req->access && (!region->claimed || region->claim == req->op) &&
-	       req->value <= span->len && req->total <= span->len - req->value &&
+	       req->offset <= span->len && req->rest <= span->len - req->offset &&
 	       (req->access != RDG_ACCESS_ATOMIC ||
-		IS_ALIGNED(span->offset + req->value, sizeof(u64)));
+		IS_ALIGNED(span->offset + req->offset, sizeof(u64)));
 }
 
 /* Return: a reference to the region's pin, if @peer may have what it asks for. */
-struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_record *req)
+struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_lease_req *req)
 {
 	struct rdg_region *region = rdg_region_lock(peer->rn, req->cookie);
 	struct rdg_pin *pin = NULL;

@@ -127,15 +127,15 @@ int rdg_slice_rx_lease(struct rdg_peer *peer, const struct rdg_record *rec)
 	struct rdg_op *op;
 
 	if (!rdma || rdma->leased == rdma->requested)
-		return -EPROTO;
+		return rdg_protocol_error(&peer->key, RDG_ERR_LEASE_UNREQUESTED);
 	slice = rdg_slice(rdma, rdma->leased++);
-	slice->job.addr = rec->value;
-	slice->job.rkey = rec->rkey;
+	slice->job.addr = rec->lease.addr;
+	slice->job.rkey = rec->lease.rkey;
 
 	op = slice->op;
-	if (op && (rec->cause == RDG_DENY_DEVICE || !(peer->link->access & op->args.access)))
+	if (op && (rec->lease.denial == RDG_DENY_DEVICE || !(peer->link->access & op->args.access)))
 		rdg_msg_withdraw(op->msg, RDG_FAIL_DEVICE);
-	else if (op && rec->cause)
+	else if (op && rec->lease.denial)
 		rdg_msg_withdraw(op->msg, RDG_FAIL_COOKIE);
 	else if (op)
 		op->confirmed = slice->returned;

@@ -15,7 +15,7 @@
 #include <linux/rdg_netlink.h>
 
 #include "core/addr.h"
-#include "wire/wire.h"
+#include "wire/parse.h"
 
 #define RDG_STAGE_SIZE		8192U
 #define RDG_FRAME_VECS		8U
@@ -26,14 +26,6 @@
 
 struct rdg_net;
 struct rdg_pin;
-
-/* It has no padding, so it can be hashed as bytes. */
-struct rdg_peer_key {
-	struct rdg_addr	local;
-	struct rdg_addr	remote;
-	u16		tos;
-	u16		mirror;		/* the far end of an address talking to itself */
-};
 
 /*
  * A frame on its way out. Headers and small datagrams are copied to @stage,

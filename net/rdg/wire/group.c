@@ -20,7 +20,7 @@ void rdg_group_build(struct rdg_wire_group *wire, const struct rdg_group_hdr *hd
 		.source	= hdr->source,
 		.stream	= cpu_to_be64(hdr->stream),
 		.seq	= cpu_to_be64(hdr->seq),
-		.value	= cpu_to_be64(hdr->value),
+		.cookie	= cpu_to_be64(hdr->cookie),
 		.offset	= cpu_to_be32(hdr->offset),
 		.length	= cpu_to_be32(hdr->length),
 		.join_id	= cpu_to_be32(hdr->join_id),
@@ -28,24 +28,35 @@ void rdg_group_build(struct rdg_wire_group *wire, const struct rdg_group_hdr *hd
 	};
 }
 
-static bool rdg_group_is_sound(const struct rdg_group_hdr *hdr, size_t body, bool multicast)
+/* A multicast datagram comes in parts, of which only the last may be short. */
+static bool rdg_group_part_is_valid(const struct rdg_group_hdr *hdr, size_t body)
+{
+	u32 left;
+
+	if (hdr->length > RDG_GROUP_SMALL || hdr->offset > hdr->length)
+		return false;
+	if (!body)
+		return !hdr->length;
+	left = hdr->length - hdr->offset;
+	return body == left || (body < left && body >= RDG_GROUP_PART_MIN);
+}
+
+static bool rdg_group_is_valid(const struct rdg_group_hdr *hdr, size_t body, bool multicast)
 {
 	switch (hdr->type) {
 	case RDG_GROUP_DATA:
 		if (!multicast)
 			return !hdr->offset && body == hdr->length && body <= RDG_MAX_DATAGRAM;
-		return hdr->length <= RDG_GROUP_SMALL && hdr->offset <= hdr->length &&
-		       body <= hdr->length - hdr->offset && (body || !hdr->length) &&
-		       (body >= RDG_GROUP_PART_MIN || body == hdr->length - hdr->offset);
+		return rdg_group_part_is_valid(hdr, body);
 	case RDG_GROUP_PULL:
 		return hdr->length > RDG_GROUP_SMALL && hdr->length <= RDG_MAX_DATAGRAM;
 	case RDG_GROUP_BEACON:
 		return true;
 	case RDG_GROUP_POLL:
-		return !multicast && hdr->seq <= hdr->value && hdr->value < RDG_GROUP_SEQ_MAX &&
-		       hdr->length && hdr->length <= RDG_GROUP_TIMEOUT_MAX;
+		return !multicast && hdr->seq <= hdr->sent && hdr->sent < RDG_GROUP_SEQ_MAX &&
+		       hdr->timeout_ms && hdr->timeout_ms <= RDG_GROUP_TIMEOUT_MAX;
 	case RDG_GROUP_ACK:
-		return !multicast && hdr->length <= RDG_GROUP_CREDIT &&
+		return !multicast && hdr->credit <= RDG_GROUP_CREDIT &&
 		       body <= RDG_GROUP_WINDOW / 8;
 	case RDG_GROUP_END:
 	case RDG_GROUP_SEEK:
@@ -69,12 +80,13 @@ int rdg_group_parse(struct rdg_group_hdr *hdr, const struct rdg_wire_group *wire
 		.source	= wire->source,
 		.stream	= be64_to_cpu(wire->stream),
 		.seq	= be64_to_cpu(wire->seq),
-		.value	= be64_to_cpu(wire->value),
+		.cookie	= be64_to_cpu(wire->cookie),
 		.offset	= be32_to_cpu(wire->offset),
 		.length	= be32_to_cpu(wire->length),
 		.join_id	= be32_to_cpu(wire->join_id),
 		.sport	= be16_to_cpu(wire->sport),
 	};
-	return be32_to_cpu(wire->magic) == RDG_GROUP_MAGIC && hdr->seq < RDG_GROUP_SEQ_MAX &&
-	       rdg_group_is_sound(hdr, body, multicast) ? 0 : -EPROTO;
+	if (be32_to_cpu(wire->magic) != RDG_GROUP_MAGIC || hdr->seq >= RDG_GROUP_SEQ_MAX)
+		return -EPROTO;
+	return rdg_group_is_valid(hdr, body, multicast) ? 0 : -EPROTO;
 }

@@ -21,14 +21,14 @@ enum rdg_group_type {
 	/* These may be multicast... */
 	RDG_GROUP_BEACON = 1,	/* a stream exists */
 	RDG_GROUP_DATA,		/* bytes from @offset on of datagram @seq, which has @length */
-	RDG_GROUP_PULL,		/* datagram @seq has @length, and @value is its cookie */
+	RDG_GROUP_PULL,		/* datagram @seq has @length, and may be read with @cookie */
 	/* ...and these never are. From the sender: */
-	RDG_GROUP_POLL,		/* number @offset; owed from @seq, sent below @value */
+	RDG_GROUP_POLL,		/* the member is owed from @seq, and all below @sent have left */
 	RDG_GROUP_END,
 	/* From a member: */
 	RDG_GROUP_SEEK,		/* asks for a beacon of each stream */
 	RDG_GROUP_JOIN,
-	RDG_GROUP_ACK,		/* all below @seq, with @length of credit, and poll @offset */
+	RDG_GROUP_ACK,		/* it has all below @seq, gives @credit, and has seen @poll */
 	RDG_GROUP_LEAVE,	/* likewise, for the last time */
 };
 
@@ -45,10 +45,20 @@ struct rdg_wire_group {
 	__be32	source;		/* of this message */
 	__be64	stream;
 	__be64	seq;
-	__be64	value;
-	__be32	offset;
-	__be32	length;		/* in a POLL, the sender's timeout in ms */
-	__be32	join_id;		/* tells a member's admissions apart */
+	union {
+		__be64	cookie;		/* PULL */
+		__be64	sent;		/* POLL */
+	};
+	union {
+		__be32	offset;		/* DATA */
+		__be32	poll;		/* POLL, ACK: the number of a poll */
+	};
+	union {
+		__be32	length;		/* DATA, PULL */
+		__be32	timeout_ms;	/* POLL: the sender's */
+		__be32	credit;		/* ACK */
+	};
+	__be32	join_id;		/* tells one admission of a member from the next */
 	__be16	sport;		/* the stream's socket */
 	u8	reserved[2];
 } __packed;
@@ -59,11 +69,21 @@ struct rdg_wire_group {
 struct rdg_group_hdr {
 	u64	stream;
 	u64	seq;
-	u64	value;
+	union {
+		u64	cookie;
+		u64	sent;
+	};
 	__be32	group;
 	__be32	source;
-	u32	offset;
-	u32	length;
+	union {
+		u32	offset;
+		u32	poll;
+	};
+	union {
+		u32	length;
+		u32	timeout_ms;
+		u32	credit;
+	};
 	u32	join_id;
 	u16	port;
 	u16	sport;

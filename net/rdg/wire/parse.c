@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Parsers for everything a peer can send. They keep no state. */
+/* The parsers of hellos, frame headers and records. They keep no state. */
 
 #include <asm/byteorder.h>
 #include <linux/build_bug.h>
 #include <linux/errno.h>
+#include <linux/string.h>
 
-#include "wire.h"
+#include "parse.h"
 
 static_assert(sizeof(struct rdg_wire_hello) == 48);
 static_assert(sizeof(struct rdg_wire_frame) == 16);
@@ -37,10 +38,12 @@ void rdg_hello_build(struct rdg_wire_hello *wire, const struct rdg_hello *hello)
 	};
 }
 
-/*
- * Return: 0, -EPROTONOSUPPORT if no version is in common, or -EPROTO. Of a
- * reject only the cause is read, so that any version can understand it.
- */
+static int rdg_parse_error(u8 *error, enum rdg_proto_error reason)
+{
+	*error = reason;
+	return -EPROTO;
+}
+
 int rdg_hello_parse(struct rdg_hello *hello, const void *data, size_t len)
 {
 	const struct rdg_wire_hello *wire = data;
@@ -48,8 +51,9 @@ int rdg_hello_parse(struct rdg_hello *hello, const void *data, size_t len)
 	/* The CM pads private data, so @len is only an upper bound. */
 	if (len < sizeof(*wire) || be32_to_cpu(wire->magic) != RDG_MAGIC ||
 	    wire->length < sizeof(*wire) || wire->length > len)
-		return -EPROTO;
+		return rdg_parse_error(&hello->error, RDG_ERR_HELLO_MALFORMED);
 
+	/* Of a reject only the cause is read, so that every version understands it. */
 	*hello = (struct rdg_hello) { .reject = wire->reject };
 	if (hello->reject)
 		return 0;
@@ -65,20 +69,21 @@ int rdg_hello_parse(struct rdg_hello *hello, const void *data, size_t len)
 	hello->node = be64_to_cpu(wire->node);
 	hello->epoch = be64_to_cpu(wire->epoch);
 	hello->next = be64_to_cpu(wire->next);
-	if (!hello->node || hello->frame_size < RDG_FRAME_MIN ||
-	    hello->frame_size > RDG_FRAME_MAX)
-		return -EPROTO;
+	if (!hello->node || hello->frame_size < RDG_FRAME_MIN || hello->frame_size > RDG_FRAME_MAX)
+		return rdg_parse_error(&hello->error, RDG_ERR_HELLO_MALFORMED);
 	return 0;
 }
 
-/* Return: the bytes consumed, or -EPROTO. */
 int rdg_header_parse(struct rdg_header *hdr, const void *data, size_t len)
 {
 	const struct rdg_wire_frame *wire = data;
 
-	if (len < sizeof(*wire) || wire->flags & ~RDG_FRAME_FLAGS ||
-	    wire->close > RDG_CLOSE_FAILBACK)
-		return -EPROTO;
+	if (len < sizeof(*wire))
+		return rdg_parse_error(&hdr->error, RDG_ERR_FRAME_TOO_SHORT);
+	if (wire->flags & ~RDG_FRAME_FLAGS)
+		return rdg_parse_error(&hdr->error, RDG_ERR_FRAME_FLAGS);
+	if (wire->close > RDG_CLOSE_FAILBACK)
+		return rdg_parse_error(&hdr->error, RDG_ERR_FRAME_CLOSE);
 
 	hdr->flags = wire->flags;
 	hdr->close = wire->close;
@@ -88,136 +93,208 @@ int rdg_header_parse(struct rdg_header *hdr, const void *data, size_t len)
 	return sizeof(*wire);
 }
 
-static bool rdg_lease_req_parse(struct rdg_record *rec, const struct rdg_wire_lease_req *req)
+/* Take a field of @size bytes off the front of the payload. Returns NULL if that is too short. */
+static const void *rdg_record_pull(struct rdg_record *rec, u32 size)
 {
-	rec->cookie = be64_to_cpu(req->cookie);
-	rec->op = be64_to_cpu(req->op);
-	rec->value = be64_to_cpu(req->offset);
-	rec->slice = be32_to_cpu(req->length);
-	rec->total = be32_to_cpu(req->rest);
-	rec->access = req->access;
-	if (rec->access == RDG_ACCESS_ATOMIC)
-		return rec->slice == sizeof(u64) && rec->total == sizeof(u64);
-	return (rec->access == RDG_ACCESS_READ || rec->access == RDG_ACCESS_WRITE) &&
-	       rec->slice && rec->slice <= RDG_SLICE_MAX && rec->slice <= rec->total;
+	const void *field = rec->payload;
+
+	if (rec->len < size)
+		return NULL;
+	rec->payload += size;
+	rec->len -= size;
+	return field;
 }
 
-/* The records that belong to no flow. */
-static bool rdg_portless_parse(struct rdg_record *rec, const void *body, u32 len)
+static enum rdg_proto_error rdg_parse_cookie(struct rdg_record *rec)
 {
-	const struct rdg_wire_refuse *refuse = body;
-	const struct rdg_wire_lease *lease = body;
-	const struct rdg_wire_return *ret = body;
-	const struct rdg_wire_path *path = body;
+	const struct rdg_wire_cookie *wire = rdg_record_pull(rec, sizeof(*wire));
 
-	switch (rec->type) {
-	case RDG_REC_REFUSE:
-		if (len != sizeof(*refuse))
-			return false;
-		rec->value = be64_to_cpu(refuse->seq);
-		rec->cause = refuse->cause;
-		return true;
-	case RDG_REC_LEASE_REQ:
-		return len == sizeof(struct rdg_wire_lease_req) && rdg_lease_req_parse(rec, body);
-	case RDG_REC_LEASE:
-		if (len != sizeof(*lease))
-			return false;
-		rec->value = be64_to_cpu(lease->addr);
-		rec->rkey = be32_to_cpu(lease->rkey);
-		rec->cause = lease->denial;
-		return true;
-	case RDG_REC_RETURN:
-		if (len != sizeof(*ret))
-			return false;
-		rec->value = ret->count;
-		rec->unused = be16_to_cpu(ret->unused);
-		return ret->count && ret->count <= RDG_SLICES && !(rec->unused >> ret->count);
-	case RDG_REC_PATH:
-		if (len != sizeof(*path))
-			return false;
-		rec->payload = path->addr;
-		rec->len = sizeof(path->addr);
-		rec->value = be64_to_cpu(path->secret);
-		rec->rkey = be32_to_cpu(path->ticket);
-		return !rec->value == !rec->rkey;
+	if (!wire)
+		return RDG_ERR_RECORD_LENGTH;
+	rec->data.cookie = be64_to_cpu(wire->cookie);
+	if (rec->flags == RDG_DATA_DEST || rec->flags == RDG_DATA_USED)
+		return RDG_ERR_NONE;
+	if (rec->flags == (RDG_DATA_USED | RDG_DATA_SILENT) && !rec->len)
+		return RDG_ERR_NONE;
+	return RDG_ERR_RECORD_FLAGS;
+}
+
+static enum rdg_proto_error rdg_parse_first(struct rdg_record *rec)
+{
+	const struct rdg_wire_first *wire = rdg_record_pull(rec, sizeof(*wire));
+	u32 max = RDG_MAX_DATAGRAM;
+
+	if (!wire || rec->len < RDG_FRAGMENT_MIN)
+		return RDG_ERR_RECORD_LENGTH;
+	if (!rec->sport && !rec->dport)
+		max += RDG_PORT0_EXTRA;
+	rec->data.total = be32_to_cpu(wire->total);
+	if (rec->data.total <= rec->len || rec->data.total > max)
+		return RDG_ERR_DATAGRAM_TOTAL;
+	return RDG_ERR_NONE;
+}
+
+static enum rdg_proto_error rdg_parse_grant(struct rdg_record *rec)
+{
+	const struct rdg_wire_grant *wire = rdg_record_pull(rec, sizeof(*wire));
+
+	if (!wire || rec->len)
+		return RDG_ERR_RECORD_LENGTH;
+	rec->grant.limit = be64_to_cpu(wire->limit);
+	return RDG_ERR_NONE;
+}
+
+static enum rdg_proto_error rdg_parse_refuse(struct rdg_record *rec)
+{
+	const struct rdg_wire_refuse *wire = rdg_record_pull(rec, sizeof(*wire));
+
+	if (!wire || rec->len)
+		return RDG_ERR_RECORD_LENGTH;
+	rec->refuse.seq = be64_to_cpu(wire->seq);
+	rec->refuse.cause = wire->cause;
+	return RDG_ERR_NONE;
+}
+
+static enum rdg_proto_error rdg_parse_lease_req(struct rdg_record *rec)
+{
+	const struct rdg_wire_lease_req *wire = rdg_record_pull(rec, sizeof(*wire));
+	struct rdg_lease_req *req = &rec->lease_req;
+
+	if (!wire || rec->len)
+		return RDG_ERR_RECORD_LENGTH;
+	req->cookie = be64_to_cpu(wire->cookie);
+	req->op = be64_to_cpu(wire->op);
+	req->offset = be64_to_cpu(wire->offset);
+	req->length = be32_to_cpu(wire->length);
+	req->rest = be32_to_cpu(wire->rest);
+	req->access = wire->access;
+
+	switch (req->access) {
+	case RDG_ACCESS_READ:
+	case RDG_ACCESS_WRITE:
+		if (!req->length || req->length > RDG_SLICE_MAX || req->length > req->rest)
+			return RDG_ERR_LEASE_REQ_LENGTH;
+		return RDG_ERR_NONE;
+	case RDG_ACCESS_ATOMIC:
+		if (req->length != sizeof(u64) || req->rest != sizeof(u64))
+			return RDG_ERR_LEASE_REQ_LENGTH;
+		return RDG_ERR_NONE;
 	default:
-		return false;
+		return RDG_ERR_LEASE_REQ_ACCESS;
 	}
 }
 
-/* Take the cookie off the front of the body. */
-static bool rdg_flags_parse(struct rdg_record *rec, u32 *len)
+static enum rdg_proto_error rdg_parse_lease(struct rdg_record *rec)
 {
-	const struct rdg_wire_cookie *cookie = (const void *)rec->payload;
+	const struct rdg_wire_lease *wire = rdg_record_pull(rec, sizeof(*wire));
 
-	if ((rec->type != RDG_REC_DATA && rec->type != RDG_REC_FIRST) || *len < sizeof(*cookie))
-		return false;
-	rec->cookie = be64_to_cpu(cookie->cookie);
-	rec->payload += sizeof(*cookie);
-	*len -= sizeof(*cookie);
-	return rec->flags == RDG_DATA_DEST || rec->flags == RDG_DATA_USED ||
-	       (rec->flags == (RDG_DATA_USED | RDG_DATA_SILENT) && !*len);
+	if (!wire || rec->len)
+		return RDG_ERR_RECORD_LENGTH;
+	rec->lease.addr = be64_to_cpu(wire->addr);
+	rec->lease.rkey = be32_to_cpu(wire->rkey);
+	rec->lease.denial = wire->denial;
+	return RDG_ERR_NONE;
 }
 
-static bool rdg_body_parse(struct rdg_record *rec, const u8 *body, u32 len)
+static enum rdg_proto_error rdg_parse_return(struct rdg_record *rec)
 {
-	u32 extra = rec->sport || rec->dport ? 0 : RDG_PORT0_EXTRA;
-	const struct rdg_wire_grant *grant = (const void *)body;
-	const struct rdg_wire_first *first = (const void *)body;
+	const struct rdg_wire_return *wire = rdg_record_pull(rec, sizeof(*wire));
+	u8 count;
 
+	if (!wire || rec->len)
+		return RDG_ERR_RECORD_LENGTH;
+	count = wire->count;
+	rec->lease_return.count = count;
+	rec->lease_return.unused = be16_to_cpu(wire->unused);
+	if (!count || count > RDG_SLICES || rec->lease_return.unused >> count)
+		return RDG_ERR_RETURN_COUNT;
+	return RDG_ERR_NONE;
+}
+
+static enum rdg_proto_error rdg_parse_path(struct rdg_record *rec)
+{
+	const struct rdg_wire_path *wire = rdg_record_pull(rec, sizeof(*wire));
+
+	if (!wire || rec->len)
+		return RDG_ERR_RECORD_LENGTH;
+	rec->path.secret = be64_to_cpu(wire->secret);
+	rec->path.ticket = be32_to_cpu(wire->ticket);
+	memcpy(rec->path.addr, wire->addr, sizeof(rec->path.addr));
+	if (rec->path.secret && rec->path.ticket)
+		return RDG_ERR_NONE;
+	if (rec->path.secret || rec->path.ticket)
+		return RDG_ERR_PATH_HALF_OFFER;
+	return RDG_ERR_NONE;
+}
+
+static enum rdg_proto_error rdg_parse_body(struct rdg_record *rec)
+{
 	switch (rec->type) {
 	case RDG_REC_DATA:
-		rec->len = len;
-		rec->total = len;
-		return true;
+		rec->data.total = rec->len;
+		return RDG_ERR_NONE;
 	case RDG_REC_FIRST:
-		if (len < sizeof(*first) + RDG_FRAGMENT_MIN)
-			return false;
-		rec->payload += sizeof(*first);
-		rec->len = len - sizeof(*first);
-		rec->total = be32_to_cpu(first->total);
-		return rec->total > rec->len && rec->total <= RDG_MAX_DATAGRAM + extra;
+		return rdg_parse_first(rec);
 	case RDG_REC_MORE:
-		rec->len = len;
-		return !rec->sport && len >= RDG_FRAGMENT_MIN;
+		return rec->len < RDG_FRAGMENT_MIN ? RDG_ERR_RECORD_LENGTH : RDG_ERR_NONE;
 	case RDG_REC_LAST:
-		rec->len = len;
-		return !rec->sport && len;
+		return rec->len ? RDG_ERR_NONE : RDG_ERR_RECORD_LENGTH;
 	case RDG_REC_ABORT:
 	case RDG_REC_END:
-		return !rec->sport && !len;
+		return rec->len ? RDG_ERR_RECORD_LENGTH : RDG_ERR_NONE;
 	case RDG_REC_GRANT:
-		if (rec->sport || len != sizeof(*grant))
-			return false;
-		rec->value = be64_to_cpu(grant->limit);
-		return true;
+		return rdg_parse_grant(rec);
+	case RDG_REC_REFUSE:
+		return rdg_parse_refuse(rec);
+	case RDG_REC_LEASE_REQ:
+		return rdg_parse_lease_req(rec);
+	case RDG_REC_LEASE:
+		return rdg_parse_lease(rec);
+	case RDG_REC_RETURN:
+		return rdg_parse_return(rec);
+	case RDG_REC_PATH:
+		return rdg_parse_path(rec);
 	default:
-		return !rec->sport && !rec->dport && rdg_portless_parse(rec, body, len);
+		return RDG_ERR_RECORD_TYPE;
 	}
 }
 
-/* Return: the bytes consumed, or -EPROTO. */
+/* Only the start of a datagram has flags or a source port, and only flows have a @dport. */
+static enum rdg_proto_error rdg_parse_common(struct rdg_record *rec)
+{
+	if (rdg_record_begins_datagram(rec))
+		return rec->flags ? rdg_parse_cookie(rec) : RDG_ERR_NONE;
+	if (rec->flags)
+		return RDG_ERR_RECORD_FLAGS;
+	if (rec->sport || (rec->dport && rec->type > RDG_REC_GRANT))
+		return RDG_ERR_RECORD_PORT;
+	return RDG_ERR_NONE;
+}
+
 int rdg_record_parse(struct rdg_record *rec, const void *data, size_t len)
 {
 	const struct rdg_wire_record *wire = data;
-	u32 body, rest;
+	enum rdg_proto_error error;
+	u32 body;
 
 	if (len < sizeof(*wire))
-		return -EPROTO;
+		return rdg_parse_error(&rec->error, RDG_ERR_RECORD_CUT_SHORT);
 	body = be16_to_cpu(wire->length);
 	if (body > len - sizeof(*wire))
-		return -EPROTO;
+		return rdg_parse_error(&rec->error, RDG_ERR_RECORD_CUT_SHORT);
 
 	*rec = (struct rdg_record) {
-		.payload	= (const u8 *)(wire + 1),
 		.type		= wire->type,
 		.flags		= wire->flags,
 		.sport		= be16_to_cpu(wire->sport),
 		.dport		= be16_to_cpu(wire->dport),
+		.len		= body,
+		.payload	= (const u8 *)(wire + 1),
 	};
-	rest = body;
-	if ((rec->flags && !rdg_flags_parse(rec, &rest)) ||
-	    !rdg_body_parse(rec, rec->payload, rest))
-		return -EPROTO;
+	error = rdg_parse_common(rec);
+	if (!error)
+		error = rdg_parse_body(rec);
+	if (error)
+		return rdg_parse_error(&rec->error, error);
 	return sizeof(*wire) + body;
 }

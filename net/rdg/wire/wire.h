@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The wire format, and its parsers. Documentation/protocol.md has the rules.
- *
- * The parsers are pure functions of their input, so that they can be fuzzed
- * in user space. Nothing on the wire is aligned.
+ * The format of hellos, frames and records. Nothing in it is aligned.
+ * Documentation/protocol.md has the rules.
  */
 #ifndef _RDG_WIRE_H
 #define _RDG_WIRE_H
@@ -190,51 +188,5 @@ struct rdg_wire_path {
 	__be32	ticket;
 	u8	addr[16];
 } __packed;
-
-/* The parsed forms, in host order. */
-
-struct rdg_hello {
-	u64	node;
-	u64	epoch;
-	u64	next;
-	u32	features;
-	u32	frame_size;
-	u32	ticket;
-	bool	path_probe;
-	u8	version;	/* the highest that both ends speak */
-	u8	reject;
-	u8	tos;
-};
-
-struct rdg_header {
-	u64	ack;
-	u32	seq;
-	u16	credits;
-	u8	flags;
-	u8	close;
-};
-
-struct rdg_record {
-	const u8 *payload;
-	u32	len;		/* of @payload */
-	u32	total;		/* DATA and FIRST: the datagram's length; ASK: the rest */
-	u64	value;		/* the limit, number, offset, address, count or secret */
-	u64	cookie;
-	u64	op;
-	u32	slice;		/* ASK: the length */
-	u16	unused;
-	u32	rkey;		/* PATH: the ticket */
-	u16	sport;
-	u16	dport;
-	u8	type;
-	u8	flags;
-	u8	access;
-	u8	cause;		/* of a refusal or a denial */
-};
-
-void rdg_hello_build(struct rdg_wire_hello *wire, const struct rdg_hello *hello);
-int rdg_hello_parse(struct rdg_hello *hello, const void *data, size_t len);
-int rdg_header_parse(struct rdg_header *hdr, const void *data, size_t len);
-int rdg_record_parse(struct rdg_record *rec, const void *data, size_t len);
 
 #endif /* _RDG_WIRE_H */

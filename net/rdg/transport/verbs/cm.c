@@ -11,6 +11,7 @@
 #include <linux/random.h>
 #include <rdma/ib_cache.h>
 #include <rdma/ib_cm.h>
+#include <trace/events/rdg.h>
 
 #include "verbs.h"
 
@@ -134,10 +135,12 @@ void rdg_completion_failed(struct rdg_qp *qp, const struct ib_wc *wc)
 	/* The CM flushes the receives before it reports a rejection, which has the cause. */
 	if (wc->status == IB_WC_WR_FLUSH_ERR && !qp->passive && !READ_ONCE(qp->established))
 		return;
-	if (wc->status == IB_WC_RETRY_EXC_ERR)
+	if (wc->status == IB_WC_RETRY_EXC_ERR) {
 		reason = RDG_REASON_RETRY_EXCEEDED;
-	else if (wc->status == IB_WC_LOC_LEN_ERR)
+	} else if (wc->status == IB_WC_LOC_LEN_ERR) {
+		trace_rdg_protocol_error(&qp->key, RDG_ERR_FRAME_TOO_LONG);
 		reason = RDG_REASON_PROTOCOL;
+	}
 	rdg_link_failed(&qp->link, reason);
 }
 
