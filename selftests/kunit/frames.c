@@ -196,9 +196,9 @@ static void numbers_pass_32_bits(struct kunit *test)
 	struct rig *rig = test->priv;
 	int i;
 
-	rig->peer->tx_next = U32_MAX;
-	rig->peer->tx_acked = U32_MAX;
-	rig->peer->rx_next = U32_MAX;
+	rig->peer->tx.next = U32_MAX;
+	rig->peer->tx.acked = U32_MAX;
+	rig->peer->rx.next = U32_MAX;
 	for (i = 1; i <= 2; i++) {
 		rig_send(rig, 1, 7, 0);
 		KUNIT_EXPECT_EQ(test, rig->last.seq, i == 1 ? U32_MAX : 0);

@@ -54,7 +54,7 @@ static void answer_pull(struct group_rig *gr, enum rdg_denial denial)
 	rig_deliver(gr->rig, RDG_CLOSE_NONE);
 	rig_do_jobs(gr->rig);
 	rig_flush(gr->rig);
-	rig_ack(gr->rig, gr->rig->peer->tx_next);
+	rig_ack(gr->rig, gr->rig->peer->tx.next);
 }
 
 static struct group_rig *ask_to_join(struct kunit *test)
@@ -298,7 +298,7 @@ static void a_datagram_arrives_once_whichever_allocation_fails(struct kunit *tes
 		poll(gr, seq, seq + 1);
 		rig_run(rig);
 		if (!rig->link)
-			rig_connect(rig, rig->peer->tx_next);
+			rig_connect(rig, rig->peer->tx.next);
 		if (rig_count(rig, rdma_reads) != reads)
 			answer_pull(gr, RDG_DENY_NONE);
 		rig_run(rig);

@@ -250,7 +250,7 @@ static void a_member_is_served_whichever_allocation_fails(struct kunit *test)
 		KUNIT_ASSERT_EQ(test, gr->last[RDG_GROUP_POLL].join_id, gr->join_id);
 		KUNIT_ASSERT_EQ(test, gr->last[RDG_GROUP_DATA].seq, seq);
 		ack(gr, seq + 1, RDG_GROUP_CREDIT, 0);
-		rig_ack(rig, rig->peer->tx_next);
+		rig_ack(rig, rig->peer->tx.next);
 		rig_run(rig);
 		KUNIT_ASSERT_EQ(test, rig_count(rig, group_tx_delivered), seq);
 	}

@@ -67,10 +67,10 @@ static void no_more_than_a_window_goes_unacked(struct kunit *test)
 		rig_send(rig, 1, 7, 0);
 	rig_grant(rig, 7, SZ_1G);
 	rig_flush(rig);
-	KUNIT_EXPECT_EQ(test, rig->peer->tx_next, RDG_WINDOW);
+	KUNIT_EXPECT_EQ(test, rig->peer->tx.next, RDG_WINDOW);
 	KUNIT_EXPECT_TRUE(test, rig->last.flags & RDG_FRAME_ACK_NOW);
 	rig_ack(rig, 1);
-	KUNIT_EXPECT_EQ(test, rig->peer->tx_next, RDG_WINDOW + 1);
+	KUNIT_EXPECT_EQ(test, rig->peer->tx.next, RDG_WINDOW + 1);
 }
 
 static void at_the_limit_only_a_dormant_peer_makes_way(struct kunit *test)

@@ -247,7 +247,7 @@ void rig_deliver(struct rig *rig, enum rdg_close close)
 	/* ACK_NOW keeps the ack timer out of it. */
 	hdr.flags |= RDG_FRAME_ACK_NOW;
 	hdr.close = close;
-	hdr.seq = resumes ? lower_32_bits(rig->peer->rx_next) : 0;
+	hdr.seq = resumes ? lower_32_bits(rig->peer->rx.next) : 0;
 	rig->reply = (struct rdg_header) { .ack = hdr.ack };
 	rig_deliver_as(rig, &hdr);
 }

@@ -71,9 +71,9 @@ int rdg_fill_peer(struct sk_buff *skb, const struct rdg_peer *peer)
 	       (peer->epoch && rdg_put_u64(skb, RDG_A_PEER_EPOCH, peer->epoch)) ||
 	       (peer->rtt_us && nla_put_u32(skb, RDG_A_PEER_RTT_US, peer->rtt_us)) ||
 	       rdg_fill_link(skb, peer) || rdg_fill_paths(skb, peer) ||
-	       rdg_put_u64(skb, RDG_A_SEND_BYTES, peer->tx_cost) ||
-	       rdg_put_u64(skb, RDG_A_PEER_UNACKED_BYTES, peer->tx_unacked_cost) ||
-	       nla_put_u32(skb, RDG_A_PEER_FLOWS, peer->nr_flows) ||
+	       rdg_put_u64(skb, RDG_A_SEND_BYTES, peer->tx.cost) ||
+	       rdg_put_u64(skb, RDG_A_PEER_UNACKED_BYTES, peer->tx.unacked_cost) ||
+	       nla_put_u32(skb, RDG_A_PEER_FLOWS, peer->tx.nr_flows) ||
 	       nla_put_u32(skb, RDG_A_PEER_RECONNECTS, rdg_peer_reconnects(peer)) ||
 	       rdg_put_u64(skb, RDG_A_PEER_TX_DATAGRAMS, stats->tx_datagrams) ||
 	       rdg_put_u64(skb, RDG_A_PEER_TX_BYTES, stats->tx_bytes) ||

@@ -75,8 +75,8 @@ static int rdg_peers_show(struct seq_file *seq, void *v)
 	rdg_seq_addr(seq, &peer->key.remote);
 	seq_printf(seq, "%3u %-10s %-8s %5u %8u %10llu %10llu %10u %s\n",
 		   peer->key.tos, rdg_state_names[peer->state], link ? link->device : "-",
-		   link ? link->qpn : 0, peer->rtt_us, peer->tx_cost - peer->tx_unacked_cost,
-		   peer->tx_unacked_cost, rdg_peer_reconnects(peer),
+		   link ? link->qpn : 0, peer->rtt_us, peer->tx.cost - peer->tx.unacked_cost,
+		   peer->tx.unacked_cost, rdg_peer_reconnects(peer),
 		   rdg_reason_name(peer->reason));
 	return 0;
 }

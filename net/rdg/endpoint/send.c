@@ -96,7 +96,7 @@ static struct rdg_sendq *rdg_sendq_create(struct rdg_peer *peer, struct rdg_endp
 	INIT_LIST_HEAD(&sendq->account.refusing);
 	INIT_LIST_HEAD(&sendq->ops);
 	INIT_LIST_HEAD(&sendq->op_turn);
-	list_add_tail(&sendq->peer_node, &peer->sendqs);
+	list_add_tail(&sendq->peer_node, &peer->tx.sendqs);
 	rb_add(&sendq->ep_node, &ep->sendqs, rdg_sendq_less);
 	return sendq;
 }
@@ -131,7 +131,7 @@ static int rdg_sendq_add(struct rdg_peer *peer, struct rdg_endpoint *ep, struct 
 	rdg_sndbuf_charge(ep, &sendq->account, cost);
 	sendq->flow->nr_msgs++;
 	sendq->flow->unnumbered += cost;
-	peer->tx_cost += cost;
+	peer->tx.cost += cost;
 	peer->echo_cost += ep == peer->rn->own[RDG_OWN_ECHO] ? cost : 0;
 	/* Whoever is about to wait for this ack should not wait for a timer too. */
 	sendq->cost_since_ack_now += cost;
@@ -195,7 +195,7 @@ int rdg_endpoint_send(struct rdg_endpoint *ep, struct rdg_user *user, const stru
 		if (peer->link)
 			rdg_peer_transmit(peer);
 		else
-			rdg_peer_wake_at(peer, peer->retry_at);
+			rdg_peer_wake_at(peer, peer->attempts.next_at);
 	}
 	rdg_peer_unlock(peer);
 	return err;
@@ -255,10 +255,10 @@ void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate
 
 	list_del(&msg->node);
 	last = list_empty(&sendq->msgs);
-	peer->tx_cost -= cost;
+	peer->tx.cost -= cost;
 	peer->echo_cost -= ep == rn->own[RDG_OWN_ECHO] ? cost : 0;
 	if (rdg_is_numbered(&msg->num))
-		peer->tx_unacked_cost -= cost;
+		peer->tx.unacked_cost -= cost;
 	else
 		msg->flow->unnumbered -= cost;
 

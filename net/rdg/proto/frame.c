@@ -99,9 +99,9 @@ static void rdg_number(struct rdg_builder *b, struct rdg_numbered *num)
 {
 	struct rdg_peer *peer = b->peer;
 
-	num->seq = peer->tx_next++;
-	list_move_tail(&num->node, &peer->unacked);
-	if (peer->tx_next - peer->tx_acked >= RDG_WINDOW / 2)
+	num->seq = peer->tx.next++;
+	list_move_tail(&num->node, &peer->tx.unacked);
+	if (peer->tx.next - peer->tx.acked >= RDG_WINDOW / 2)
 		b->flags |= RDG_FRAME_ACK_NOW;
 }
 
@@ -110,7 +110,7 @@ static void rdg_put_refusals(struct rdg_builder *b)
 	struct rdg_refusal *refusal, *next;
 	struct rdg_wire_refuse *wire;
 
-	list_for_each_entry_safe(refusal, next, &b->peer->refusals, num.node) {
+	list_for_each_entry_safe(refusal, next, &b->peer->rx.refusals, num.node) {
 		wire = rdg_frame_put_control(b, RDG_REC_REFUSE, sizeof(*wire));
 		if (!wire)
 			return;
@@ -125,7 +125,7 @@ static void rdg_put_grants(struct rdg_builder *b)
 	struct rdg_wire_grant *wire;
 	struct rdg_rx_flow *flow, *next;
 
-	list_for_each_entry_safe(flow, next, &b->peer->grants, grant_node) {
+	list_for_each_entry_safe(flow, next, &b->peer->rx.grants, grant_node) {
 		wire = rdg_put_record(b, RDG_REC_GRANT, 0, flow->port, sizeof(*wire),
 				      sizeof(*wire));
 		if (!wire)
@@ -150,7 +150,7 @@ static void rdg_msg_framed(struct rdg_builder *b, struct rdg_msg *msg)
 	rdg_number(b, &msg->num);
 	if (msg->ack_now)
 		b->flags |= RDG_FRAME_ACK_NOW;
-	peer->tx_unacked_cost += rdg_cost(msg->len);
+	peer->tx.unacked_cost += rdg_cost(msg->len);
 	msg->flow->unnumbered -= rdg_cost(msg->len);
 	peer->stats.tx_datagrams++;
 	peer->stats.tx_bytes += msg->len;
@@ -288,7 +288,7 @@ static bool rdg_put_turn(struct rdg_builder *b, struct rdg_tx_flow *flow)
 
 static bool rdg_window_open(const struct rdg_peer *peer)
 {
-	return peer->tx_next - peer->tx_acked < RDG_WINDOW;
+	return peer->tx.next - peer->tx.acked < RDG_WINDOW;
 }
 
 /* Let the flows of @queue take turns. Return: whether any had one. */
@@ -321,7 +321,7 @@ static u32 rdg_inflight_limit(const struct rdg_peer *peer)
 bool rdg_data_ready(const struct rdg_peer *peer)
 {
 	return peer->state == RDG_PEER_UP &&
-	       (!list_empty(&peer->small) || !list_empty(&peer->bulk)) &&
+	       (!list_empty(&peer->tx.small) || !list_empty(&peer->tx.bulk)) &&
 	       peer->ls.inflight_bytes < rdg_inflight_limit(peer) && rdg_window_open(peer);
 }
 
@@ -330,18 +330,18 @@ static void rdg_put_data(struct rdg_builder *b)
 {
 	struct rdg_peer *peer = b->peer;
 	struct rdg_link_state *ls = &peer->ls;
-	u64 first = peer->tx_next;
+	u64 first = peer->tx.next;
 	bool served;
 
-	if (!list_empty(&peer->small) && !list_empty(&peer->bulk)) {
+	if (!list_empty(&peer->tx.small) && !list_empty(&peer->tx.bulk)) {
 		ls->mixed = true;
 		ls->mixed_at = jiffies;
 	}
-	served = ls->bulk_first && rdg_put_flows(b, &peer->bulk);
-	rdg_put_flows(b, &peer->small);
-	served |= rdg_put_flows(b, &peer->bulk);
-	ls->bulk_first = !served && !list_empty(&peer->bulk);
-	ls->batching = peer->tx_next - first > 1;
+	served = ls->bulk_first && rdg_put_flows(b, &peer->tx.bulk);
+	rdg_put_flows(b, &peer->tx.small);
+	served |= rdg_put_flows(b, &peer->tx.bulk);
+	ls->bulk_first = !served && !list_empty(&peer->tx.bulk);
+	ls->batching = peer->tx.next - first > 1;
 }
 
 /* An ack must not release a datagram whose refusal has yet to be framed. */
@@ -349,8 +349,8 @@ static u64 rdg_ack_number(struct rdg_peer *peer)
 {
 	const struct rdg_refusal *refusal;
 
-	refusal = list_first_entry_or_null(&peer->refusals, struct rdg_refusal, num.node);
-	return refusal ? refusal->refused : peer->rx_next;
+	refusal = list_first_entry_or_null(&peer->rx.refusals, struct rdg_refusal, num.node);
+	return refusal ? refusal->refused : peer->rx.next;
 }
 
 void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame)
@@ -370,7 +370,7 @@ void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame)
 	frame->nr_vecs = 0;
 	frame->has_data = false;
 	hdr = rdg_stage(frame, sizeof(*hdr));
-	hdr->seq = cpu_to_be32(lower_32_bits(peer->tx_next));
+	hdr->seq = cpu_to_be32(lower_32_bits(peer->tx.next));
 	hdr->close = RDG_CLOSE_NONE;
 
 	/* These always fit, so a lease is back before its operation's datagram. */
@@ -382,7 +382,7 @@ void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame)
 		rdg_put_refusals(&b);
 		rdg_put_grants(&b);
 	}
-	if (list_empty(&peer->refusals)) {
+	if (list_empty(&peer->rx.refusals)) {
 		if (rdg_data_ready(peer))
 			rdg_put_data(&b);
 		hdr->close = ls->close_due;

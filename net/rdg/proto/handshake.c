@@ -58,7 +58,7 @@ static void rdg_hello_fill(struct rdg_wire_hello *wire, const struct rdg_peer *p
 		hello.secret = peer->paths.their_secret;
 	}
 	if (hello.epoch == peer->epoch)
-		hello.next = peer->rx_next;
+		hello.next = peer->rx.next;
 	rdg_hello_build(wire, &hello);
 }
 
@@ -73,8 +73,8 @@ static void rdg_peer_attach(struct rdg_peer *peer, struct rdg_link *link,
 			    enum rdg_peer_state state)
 {
 	unsigned long timeout = rdg_cfg_jiffies(peer->rn, connect_timeout);
-	unsigned long patience = max(1UL + peer->timeouts / RDG_TIMEOUTS_PER_STEP,
-				     1 + 2 * peer->setup_time / timeout);
+	unsigned long patience = max(1UL + peer->attempts.timeouts / RDG_TIMEOUTS_PER_STEP,
+				     1 + 2 * peer->attempts.setup_time / timeout);
 
 	/* The acceptor need not give up first: a new request replaces its link. */
 	if (state == RDG_PEER_ACCEPTING)
@@ -106,10 +106,10 @@ static bool rdg_peer_begin_attempt(struct rdg_peer *peer)
 {
 	if (atomic_read(&peer->links) >= RDG_LINKS_MAX)
 		return false;
-	if (!peer->user || peer->local)
+	if (!peer->attempts.user || peer->local)
 		return true;
-	peer->user_connect = rdg_user_add_connect(peer->rn, peer->user, peer->reason);
-	return peer->user_connect;
+	peer->attempts.charged = rdg_user_add_connect(peer->rn, peer->attempts.user, peer->reason);
+	return peer->attempts.charged;
 }
 
 void rdg_peer_connect(struct rdg_peer *peer)
@@ -127,7 +127,7 @@ void rdg_peer_connect(struct rdg_peer *peer)
 	if (!rdg_peer_enforce_rules(peer))
 		return;
 
-	peer->attempt_at = jiffies;
+	peer->attempts.last_at = jiffies;
 	if (peer->local && !rdg_addr_is_local(rn->net, &peer->key.local)) {
 		rdg_peer_link_end(peer, RDG_REASON_NO_DEVICE);
 		return;
@@ -183,7 +183,7 @@ static bool rdg_hello_consistent(const struct rdg_peer *peer, const struct rdg_h
 {
 	return !rdg_hello_resumes(peer, hello) ||
 	       (hello->node == peer->node &&
-		hello->next >= peer->tx_acked && hello->next <= peer->tx_next);
+		hello->next >= peer->tx.acked && hello->next <= peer->tx.next);
 }
 
 static void rdg_peer_commit(struct rdg_peer *peer)
@@ -346,7 +346,7 @@ static enum rdg_reject rdg_peer_accept(struct rdg_peer *peer, struct rdg_link *l
 	rdg_count(peer->rn, accepts);
 	peer->local = local;
 	peer->paths.in_use = path;
-	peer->attempt_at = jiffies;
+	peer->attempts.last_at = jiffies;
 	rdg_peer_attach(peer, link, RDG_PEER_ACCEPTING);
 	peer->ls.hello = *hello;
 	rdg_hello_fill(reply, peer, link, hello);

@@ -204,7 +204,7 @@ bool rdg_path_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 	/* The end that disconnected knows why, and a request from here would overrule it. */
 	if (reason == RDG_REASON_DISCONNECTED && peer->state >= RDG_PEER_UP &&
 	    paths->in_use == RDG_PATH_ALTERNATE)
-		peer->attempt_at = jiffies + rdg_cfg_jiffies(peer->rn, connect_timeout) / 2;
+		peer->attempts.last_at = jiffies + rdg_cfg_jiffies(peer->rn, connect_timeout) / 2;
 	if (!fault)
 		return false;
 	if (!rdg_path_usable(peer)) {

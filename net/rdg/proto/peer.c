@@ -40,9 +40,9 @@ void rdg_peer_unlink(struct rdg_peer *peer)
 
 	rdg_sendqs_fail(peer, RDG_FAIL_CANCELLED);
 	rdg_peer_end_epoch(peer);
-	if (peer->user)
-		rdg_user_del_peer(rn, peer->user);
-	peer->user = NULL;
+	if (peer->attempts.user)
+		rdg_user_del_peer(rn, peer->attempts.user);
+	peer->attempts.user = NULL;
 
 	spin_lock(&rn->lock);
 	rhashtable_remove_fast(&rn->peers, &peer->hash, rdg_peer_params);
@@ -77,7 +77,7 @@ static void rdg_peer_work(struct work_struct *work)
 	if (dead) {
 		/* Nothing arms either of them on a dead peer. */
 		cancel_delayed_work(&peer->work);
-		timer_delete_sync(&peer->ack_timer);
+		timer_delete_sync(&peer->rx.ack_timer);
 		rdg_peer_put(peer);
 	}
 }
@@ -157,21 +157,21 @@ static struct rdg_peer *rdg_peer_alloc(struct rdg_net *rn, const struct rdg_peer
 	refcount_set(&peer->ref, 1);
 	spin_lock_init(&peer->lock);
 	INIT_DELAYED_WORK(&peer->work, rdg_peer_work);
-	timer_setup(&peer->ack_timer, rdg_peer_ack_timer, 0);
-	xa_init(&peer->flows);
-	xa_init(&peer->rx_flows);
-	INIT_LIST_HEAD(&peer->unacked);
-	INIT_LIST_HEAD(&peer->sendqs);
-	INIT_LIST_HEAD(&peer->small);
-	INIT_LIST_HEAD(&peer->bulk);
+	timer_setup(&peer->rx.ack_timer, rdg_peer_ack_timer, 0);
+	xa_init(&peer->tx.flows);
+	xa_init(&peer->rx.flows);
+	INIT_LIST_HEAD(&peer->tx.unacked);
+	INIT_LIST_HEAD(&peer->tx.sendqs);
+	INIT_LIST_HEAD(&peer->tx.small);
+	INIT_LIST_HEAD(&peer->tx.bulk);
 	INIT_LIST_HEAD(&peer->op_turns);
-	INIT_LIST_HEAD(&peer->grants);
-	INIT_LIST_HEAD(&peer->refusals);
+	INIT_LIST_HEAD(&peer->rx.grants);
+	INIT_LIST_HEAD(&peer->rx.refusals);
 	peer->next_op_id = get_random_u64();
 	peer->state_since = jiffies;
 	peer->last_used = jiffies;
-	peer->attempt_at = jiffies;
-	peer->retry_at = jiffies;
+	peer->attempts.last_at = jiffies;
+	peer->attempts.next_at = jiffies;
 	return peer;
 }
 
@@ -215,7 +215,7 @@ static int rdg_peer_create(struct rdg_net *rn, const struct rdg_peer_key *key,
 	peer = rdg_peer_alloc(rn, key);
 	if (peer) {
 		peer->local = local;
-		peer->user = user;
+		peer->attempts.user = user;
 		err = rdg_peer_publish(peer);
 		if (!err)
 			return 0;

@@ -82,7 +82,7 @@ struct rdg_tx_flow {
 	struct list_head	*queue;		/* the peer's list that has @turn */
 	struct list_head	turns;		/* send queues with something to send */
 	u64			unnumbered;	/* cost of the msgs that have no number */
-	u64			ready_cost;	/* our part of peer->ready_cost */
+	u64			ready_cost;	/* our part of peer->tx.ready_cost */
 	u64			used;		/* cost of the datagrams begun */
 	u64			limit;
 	struct bvec_iter	rest;		/* of the first send queue's next msg... */
@@ -100,7 +100,7 @@ struct rdg_tx_flow {
 struct rdg_rx_flow {
 	struct rdg_peer		*peer;
 	struct rdg_endpoint		*ep;		/* referenced; NULL if none is bound */
-	struct list_head	grant_node;	/* in peer->grants */
+	struct list_head	grant_node;	/* in peer->rx.grants */
 	u64			used;
 	u64			limit;
 	u16			port;
@@ -118,7 +118,7 @@ struct rdg_rx_flow {
 };
 
 struct rdg_refusal {
-	struct rdg_numbered	num;	/* in peer->refusals until framed */
+	struct rdg_numbered	num;	/* in peer->rx.refusals until framed */
 	u64			refused;
 	u8			cause;
 };
@@ -129,53 +129,97 @@ enum rdg_reach {
 	RDG_REACH_DOWN,
 };
 
-/* What starts afresh with each link. */
+/* The protocol's state for one link. It starts afresh with the next. */
 struct rdg_link_state {
 	struct rdg_hello	hello;		/* theirs, with the agreed epoch */
-	u32			frame_size;	/* the longest frame we may send */
-	u32			tx_credits;
-	u32			rx_credits;	/* the other end still holds */
-	u32			rx_owed;	/* posted, and not yet announced */
-	u32			inflight_bytes;
-	u32			inflight_data;	/* frames with datagrams */
+	u32			frame_size;	/* of the longest frame that we may send */
+	u32			tx_credits;	/* frames that we may still send */
+	u32			rx_credits;	/* frames that the other end may still send */
+	u32			rx_owed;	/* credits that we have yet to announce */
+	u32			inflight_bytes;	/* of frames that the link has not completed */
+	u32			inflight_data;	/* how many of those frames hold datagrams */
+
 	u64			ack_sent;
+	bool			ack_owed;	/* at @ack_at, unless a frame takes it sooner */
+	bool			ack_due;	/* at once */
 	unsigned long		ack_at;
-	bool			ack_owed;	/* at @ack_at, if no frame takes it sooner */
-	bool			ack_due;
-	bool			contested;	/* its request came while ours was out */
-	bool			batching;	/* the next frame of data would likely be shared */
-	bool			bulk_first;
+	u8			flags_due;	/* RDG_FRAME_*, for the next frame */
+	u8			close_due;	/* enum rdg_close, for the next frame */
+
+	bool			batching;	/* more datagrams are likely to follow soon */
+	bool			bulk_first;	/* the last frame had no room for a bulk flow */
 	bool			mixed;		/* small flows met bulk ones at @mixed_at */
 	unsigned long		mixed_at;
-	bool			suspect;	/* no frame since a request came */
-	u8			flags_due;	/* RDG_FRAME_* */
-	u8			close_due;	/* enum rdg_close */
-	ktime_t			probe_sent;	/* 0 once answered */
+
+	bool			contested;	/* their request came while ours was out */
+	bool			suspect;	/* their request came, and no frame since */
+	ktime_t			probe_sent;	/* 0 once it is answered */
 	unsigned long		started;
 	unsigned long		last_heard;
 	unsigned long		heartbeat_at;
 };
 
+/* The two networks that may carry a peer; see path.c. */
 struct rdg_paths {
-	enum rdg_path		in_use;	/* of the link, or of the next attempt */
+	enum rdg_path		in_use;		/* by the link, or by the next attempt */
 	enum rdg_path		last_up;
-	struct rdg_addr		local;		/* the alternate's; zero if unknown */
+	struct rdg_addr		local;		/* the alternate's addresses, or zero */
 	struct rdg_addr		remote;
-	u64			our_secret;	/* made for the epoch's first offer */
+	u64			our_secret;	/* drawn for the epoch's first offer */
 	u64			their_secret;
 	u32			their_ticket;
 	bool			offer_due;
 	bool			held;		/* on the alternate, by the administrator */
-	unsigned int		faults;		/* since a link was up */
+	unsigned int		faults;		/* since a link was last up */
 	enum rdg_reason		cause;		/* of the move that may be under way */
 	enum rdg_reason		reason;		/* of the last move */
 	u32			moves;
 	unsigned long		moved_at;
-	struct rdg_link		*probe;		/* only while the link is up */
+	struct rdg_link		*probe;		/* tests the preferred path while a link is up */
 	unsigned long		probe_at;
-	bool			healthy;	/* the preferred path, since @healthy_at */
+	bool			healthy;	/* the preferred path works, since @healthy_at */
 	unsigned long		healthy_at;
 	unsigned int		failbacks;	/* in a row that did not last */
+};
+
+/* What a peer sends. A cost is the sum of rdg_cost() over some datagrams. */
+struct rdg_peer_tx {
+	u64			next;		/* the number that the next record will take */
+	u64			acked;		/* every number below this is settled */
+	struct list_head	unacked;	/* the records in between, in order */
+	struct xarray		flows;		/* by destination port */
+	unsigned int		nr_flows;
+	struct list_head	sendqs;		/* of all flows */
+	/* The flows that can send now, sorted by the size of their next datagram. */
+	struct list_head	small;
+	struct list_head	bulk;
+	u64			ready_cost;	/* of what those flows have yet to send */
+	u64			cost;		/* of every datagram that is not settled */
+	u64			unacked_cost;	/* of those that have a number */
+	bool			expiring;	/* a datagram may expire at @expire_at */
+	unsigned long		expire_at;
+};
+
+/* What a peer receives. */
+struct rdg_peer_rx {
+	u64			next;		/* the number that the next record will have */
+	struct xarray		flows;		/* by destination port */
+	struct list_head	grants;		/* flows whose GRANT has yet to be sent */
+	struct list_head	refusals;	/* that have yet to be sent */
+	unsigned int		nr_refusals;	/* those, and the sent ones until their ack */
+	struct timer_list	ack_timer;
+};
+
+/* A peer's attempts to get a link. */
+struct rdg_attempts {
+	unsigned long		last_at;
+	unsigned long		next_at;	/* none begins before this */
+	unsigned int		failures;	/* in a row */
+	unsigned int		timeouts;	/* a score; see RDG_TIMEOUTS_PER_STEP */
+	unsigned long		setup_time;	/* how long the last link took to come up */
+	bool			reconnect;	/* even with nothing to send */
+	struct rdg_user		*user;		/* pays for the peer until a remote node answers */
+	bool			charged;	/* the present attempt counts against @user */
 };
 
 struct rdg_peer_stats {
@@ -188,69 +232,45 @@ struct rdg_peer_stats {
 };
 
 struct rdg_peer {
+	/* These are set before the peer can be found, or need no lock. */
 	struct rdg_peer_key	key;
-	struct rhash_head	hash;
 	struct rdg_net		*rn;
-	refcount_t		ref;
-	atomic_t		links;		/* not yet released, path probes too */
 	u32			id;
+	struct rhash_head	hash;
+	refcount_t		ref;
+	atomic_t		links;		/* not yet released, path probes included */
 	struct rcu_head		rcu;
 	struct delayed_work	work;
-	struct timer_list	ack_timer;
 
-	/* Protects the rest. */
+	/* Protects the rest, and the peer's flows, send queues and msgs. */
 	spinlock_t		lock;
-	bool			dead;		/* out of the tables */
-	bool			local;
+	bool			dead;		/* it has left the table */
+	bool			local;		/* the remote address is this node's too */
 	enum rdg_peer_state	state;
-	enum rdg_reason		reason;
-	struct rdg_link		*link;		/* NULL exactly when down */
+	enum rdg_reason		reason;		/* why the last link ended */
+	u64			node;		/* the other end's id */
+	u64			epoch;		/* 0 if there is none */
+	struct rdg_link		*link;		/* NULL exactly when the peer is down */
 	struct rdg_link_state	ls;
+	struct rdg_peer_tx	tx;
+	struct rdg_peer_rx	rx;
+	struct rdg_attempts	attempts;
 	struct rdg_paths	paths;
-	u64			node;
-	u64			epoch;
-	u32			rtt_us;
-
-	u64			tx_next;
-	u64			tx_acked;
-	struct list_head	unacked;
-	struct xarray		flows;
-	unsigned int		nr_flows;
-	struct list_head	sendqs;
-	struct list_head	small;		/* flows that can send, by the size... */
-	struct list_head	bulk;		/* ...of what they would send next */
-	u64			ready_cost;	/* what those flows have unnumbered */
-	u64			tx_cost;
-	u64			tx_unacked_cost;
-	u32			echo_cost;	/* the part of @tx_cost that is replies */
+	u32			echo_cost;	/* the part of tx.cost that is replies */
 	struct list_head	op_turns;
 	u64			next_op_id;
 	unsigned int		stale_links;	/* closed ones that may still touch memory */
 
-	u64			rx_next;
-	struct xarray		rx_flows;
-	struct list_head	grants;
-	struct list_head	refusals;
-	unsigned int		nr_refusals;	/* framed, unacked ones too */
-
-	bool			armed;		/* @work runs by @wake_at */
+	bool			armed;		/* @work will run by @wake_at */
 	unsigned long		wake_at;
-	bool			expiring;	/* a datagram may expire at @expire_at */
-	unsigned long		expire_at;
 	unsigned long		state_since;
-	unsigned long		deadline;	/* of the state, or of a suspicion */
+	unsigned long		deadline;	/* of the state, or of a suspect link */
 	unsigned long		last_used;
-	unsigned long		attempt_at;
-	unsigned long		retry_at;
-	unsigned int		failures;	/* attempts in a row */
-	unsigned int		timeouts;	/* of those, the unanswered; weighted */
-	unsigned long		setup_time;	/* how long the last link took to come up */
-	bool			watch;		/* reconnect even with nothing to send */
-	struct rdg_user		*user;		/* charged until a remote node answers */
-	bool			user_connect;	/* one of @user's attempts is ours */
+
 	enum rdg_reach		reach;
-	u32			events;		/* RDG_PEER_*, not yet passed on */
-	u64			up_stamp;	/* rn->link_ups, when a link last came up */
+	u32			events;		/* RDG_PEER_*, not yet passed on to sockets */
+	u64			up_stamp;	/* rdg_peers_link_ups(), when a link last came up */
+	u32			rtt_us;
 	struct rdg_peer_stats	stats;
 };
 

@@ -13,17 +13,17 @@ int rdg_peer_refuse(struct rdg_peer *peer, enum rdg_refusal_cause cause)
 {
 	struct rdg_refusal *refusal;
 
-	if (peer->nr_refusals >= RDG_REFUSALS_MAX)
+	if (peer->rx.nr_refusals >= RDG_REFUSALS_MAX)
 		return rdg_protocol_error(&peer->key, RDG_ERR_TOO_MANY_REFUSALS);
 	refusal = kmalloc(sizeof(*refusal), GFP_ATOMIC);
 	if (!refusal)
 		return -ENOMEM;
 
 	refusal->num.type = RDG_REC_REFUSE;
-	refusal->refused = peer->rx_next;
+	refusal->refused = peer->rx.next;
 	refusal->cause = cause;
-	list_add_tail(&refusal->num.node, &peer->refusals);
-	peer->nr_refusals++;
+	list_add_tail(&refusal->num.node, &peer->rx.refusals);
+	peer->rx.nr_refusals++;
 	if (cause == RDG_REFUSE_ECHO_BUSY)
 		rdg_count(peer->rn, rx_refused_echo_busy);
 	else if (cause == RDG_REFUSE_OVERRUN)
@@ -36,17 +36,17 @@ int rdg_peer_refuse(struct rdg_peer *peer, enum rdg_refusal_cause cause)
 static void rdg_refusal_free(struct rdg_peer *peer, struct rdg_refusal *refusal)
 {
 	list_del(&refusal->num.node);
-	peer->nr_refusals--;
+	peer->rx.nr_refusals--;
 	kfree(refusal);
 }
 
 /* Finish with the oldest numbered record. */
 static void rdg_release_first(struct rdg_peer *peer, enum rdg_failure failure, enum rdg_fate fate)
 {
-	struct rdg_numbered *num = list_first_entry(&peer->unacked, struct rdg_numbered, node);
+	struct rdg_numbered *num = list_first_entry(&peer->tx.unacked, struct rdg_numbered, node);
 	struct rdg_msg *msg;
 
-	peer->tx_acked++;
+	peer->tx.acked++;
 	switch (num->type) {
 	case RDG_REC_DATA:
 		msg = container_of(num, struct rdg_msg, num);
@@ -67,13 +67,13 @@ static void rdg_release_first(struct rdg_peer *peer, enum rdg_failure failure, e
 
 static int rdg_rx_ack(struct rdg_peer *peer, u64 ack)
 {
-	if (ack < peer->tx_acked)
+	if (ack < peer->tx.acked)
 		return rdg_protocol_error(&peer->key, RDG_ERR_ACK_GOES_BACK);
-	if (ack > peer->tx_next)
+	if (ack > peer->tx.next)
 		return rdg_protocol_error(&peer->key, RDG_ERR_ACK_OF_UNSENT);
-	if (ack != peer->tx_acked)
-		trace_rdg_ack(&peer->key, peer->tx_acked, ack);
-	while (peer->tx_acked != ack)
+	if (ack != peer->tx.acked)
+		trace_rdg_ack(&peer->key, peer->tx.acked, ack);
+	while (peer->tx.acked != ack)
 		rdg_release_first(peer, RDG_DELIVERED, RDG_FATE_DELIVERED);
 	return 0;
 }
@@ -84,16 +84,16 @@ static int rdg_rx_refuse(struct rdg_peer *peer, const struct rdg_record *rec)
 	enum rdg_failure failure = RDG_FAIL_NO_PORT;
 	u64 seq = rec->refuse.seq;
 
-	if (seq < peer->tx_acked || seq >= peer->tx_next)
+	if (seq < peer->tx.acked || seq >= peer->tx.next)
 		return rdg_protocol_error(&peer->key, RDG_ERR_REFUSE_OF_NO_DATAGRAM);
 	rdg_rx_ack(peer, seq);
-	if (list_first_entry(&peer->unacked, struct rdg_numbered, node)->type != RDG_REC_DATA)
+	if (list_first_entry(&peer->tx.unacked, struct rdg_numbered, node)->type != RDG_REC_DATA)
 		return rdg_protocol_error(&peer->key, RDG_ERR_REFUSE_OF_NO_DATAGRAM);
 
 	if (rec->refuse.cause == RDG_REFUSE_ECHO_BUSY || rec->refuse.cause == RDG_REFUSE_OVERRUN)
 		failure = RDG_FAIL_NO_ROOM;
 	rdg_release_first(peer, failure, RDG_FATE_NOT_DELIVERED);
-	peer->rx_next++;
+	peer->rx.next++;
 	return 0;
 }
 
@@ -107,7 +107,7 @@ static void rdg_rewind_msg(struct rdg_peer *peer, struct rdg_msg *msg)
 		rdg_tx_flow_schedule(flow);
 		return;
 	}
-	peer->tx_unacked_cost -= rdg_cost(msg->len);
+	peer->tx.unacked_cost -= rdg_cost(msg->len);
 	flow->unnumbered += rdg_cost(msg->len);
 	peer->stats.resent++;
 	rdg_count(peer->rn, tx_resent);
@@ -124,8 +124,8 @@ void rdg_peer_rewind(struct rdg_peer *peer, u64 next)
 
 	lockdep_assert_held(&peer->lock);
 
-	for (; peer->tx_next != next; peer->tx_next--) {
-		num = list_last_entry(&peer->unacked, struct rdg_numbered, node);
+	for (; peer->tx.next != next; peer->tx.next--) {
+		num = list_last_entry(&peer->tx.unacked, struct rdg_numbered, node);
 		list_del_init(&num->node);
 		switch (num->type) {
 		case RDG_REC_DATA:
@@ -135,7 +135,7 @@ void rdg_peer_rewind(struct rdg_peer *peer, u64 next)
 			rdg_tx_flow_schedule(container_of(num, struct rdg_tx_flow, end));
 			break;
 		case RDG_REC_REFUSE:
-			list_add(&num->node, &peer->refusals);
+			list_add(&num->node, &peer->rx.refusals);
 			break;
 		}
 	}
@@ -153,19 +153,19 @@ void rdg_peer_end_epoch(struct rdg_peer *peer)
 
 	lockdep_assert_held(&peer->lock);
 
-	while (!list_empty(&peer->unacked))
+	while (!list_empty(&peer->tx.unacked))
 		rdg_release_first(peer, RDG_FAIL_RESTARTED, RDG_FATE_UNKNOWN);
-	list_for_each_entry_safe(refusal, next, &peer->refusals, num.node)
+	list_for_each_entry_safe(refusal, next, &peer->rx.refusals, num.node)
 		rdg_refusal_free(peer, refusal);
-	xa_for_each(&peer->flows, port, flow)
+	xa_for_each(&peer->tx.flows, port, flow)
 		rdg_tx_flow_reset(flow);
 	rdg_rx_flows_end_epoch(peer);
 	rdg_path_end_epoch(peer);
 
 	peer->epoch = 0;
-	peer->tx_next = 0;
-	peer->tx_acked = 0;
-	peer->rx_next = 0;
+	peer->tx.next = 0;
+	peer->tx.acked = 0;
+	peer->rx.next = 0;
 }
 
 static int rdg_rx_record(struct rdg_peer *peer, const struct rdg_record *rec,
@@ -209,12 +209,12 @@ static void rdg_rx_flags(struct rdg_peer *peer, u8 flags)
 		ls->probe_sent = 0;
 	}
 
-	if (ls->ack_sent == peer->rx_next) {
+	if (ls->ack_sent == peer->rx.next) {
 		ls->ack_due = false;
 	} else if (!ls->ack_due && !ls->ack_owed) {
 		ls->ack_owed = true;
 		ls->ack_at = jiffies + rdg_cfg_jiffies(peer->rn, ack_delay);
-		timer_reduce(&peer->ack_timer, ls->ack_at);
+		timer_reduce(&peer->rx.ack_timer, ls->ack_at);
 	}
 }
 
@@ -250,7 +250,7 @@ static int rdg_rx_parse_frame(struct rdg_peer *peer, struct rdg_rx_frame *rx)
 	}
 	if (!rdg_peer_is_up(peer))
 		rdg_peer_first_frame(peer);
-	if (hdr.seq != lower_32_bits(peer->rx_next))
+	if (hdr.seq != lower_32_bits(peer->rx.next))
 		return rdg_protocol_error(&peer->key, RDG_ERR_FRAME_SEQ);
 
 	/* Before the records, whose grants can then join this ack. */

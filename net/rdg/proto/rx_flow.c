@@ -22,14 +22,14 @@
 
 static struct rdg_rx_flow *rdg_rx_flow_get(struct rdg_peer *peer, u16 port)
 {
-	struct rdg_rx_flow *flow = xa_load(&peer->rx_flows, port);
+	struct rdg_rx_flow *flow = xa_load(&peer->rx.flows, port);
 
 	if (flow)
 		return flow;
 	flow = kzalloc(sizeof(*flow), GFP_ATOMIC);
 	if (!flow)
 		return NULL;
-	if (xa_insert(&peer->rx_flows, port, flow, GFP_ATOMIC)) {
+	if (xa_insert(&peer->rx.flows, port, flow, GFP_ATOMIC)) {
 		kfree(flow);
 		return NULL;
 	}
@@ -158,7 +158,7 @@ static void rdg_rx_flow_grant_unlock(struct rdg_rx_flow *flow, struct rdg_endpoi
 	if (rdg_rx_flow_left(flow) < low) {
 		flow->limit = flow->used + window;
 		if (list_empty(&flow->grant_node))
-			list_add_tail(&flow->grant_node, &flow->peer->grants);
+			list_add_tail(&flow->grant_node, &flow->peer->rx.grants);
 	}
 	if (ep) {
 		ep->rx_promised += rdg_rx_flow_left(flow) - flow->promised;
@@ -197,7 +197,7 @@ void rdg_rx_flows_unstall(struct rdg_endpoint *ep)
 		spin_unlock_bh(&ep->lock);
 
 		spin_lock_bh(&peer->lock);
-		flow = xa_load(&peer->rx_flows, port);
+		flow = xa_load(&peer->rx.flows, port);
 		if (flow) {
 			rdg_rx_flow_grant_unlock(flow, rdg_rx_flow_lock_endpoint(flow));
 			rdg_peer_transmit(peer);
@@ -360,7 +360,7 @@ static int rdg_rx_flow_finish(struct rdg_rx_flow *flow)
 	consume_skb(flow->parts.head);
 	flow->parts.head = NULL;
 	flow->partial = false;
-	peer->rx_next++;
+	peer->rx.next++;
 	peer->last_used = jiffies;
 	return 0;
 }
@@ -433,7 +433,7 @@ static void rdg_rx_flow_discard(struct rdg_rx_flow *flow)
 
 int rdg_rx_flow_abort(struct rdg_peer *peer, u16 port)
 {
-	struct rdg_rx_flow *flow = xa_load(&peer->rx_flows, port);
+	struct rdg_rx_flow *flow = xa_load(&peer->rx.flows, port);
 
 	if (!flow || !flow->partial)
 		return rdg_protocol_error(&peer->key, RDG_ERR_DATAGRAM_NOT_BEGUN);
@@ -448,14 +448,14 @@ static void rdg_rx_flow_free(struct rdg_rx_flow *flow)
 		rdg_rx_flow_detach(flow);
 	}
 	list_del(&flow->grant_node);
-	xa_erase(&flow->peer->rx_flows, flow->port);
+	xa_erase(&flow->peer->rx.flows, flow->port);
 	rdg_uncount(flow->peer->rn, rx_flows);
 	kfree(flow);
 }
 
 int rdg_rx_flow_end(struct rdg_peer *peer, u16 port)
 {
-	struct rdg_rx_flow *flow = xa_load(&peer->rx_flows, port);
+	struct rdg_rx_flow *flow = xa_load(&peer->rx.flows, port);
 
 	/* All that the flow carried may have been lost with a link, and withdrawn. */
 	if (flow) {
@@ -465,7 +465,7 @@ int rdg_rx_flow_end(struct rdg_peer *peer, u16 port)
 			return rdg_protocol_error(&peer->key, RDG_ERR_END_WITHOUT_CREDIT);
 		rdg_rx_flow_free(flow);
 	}
-	peer->rx_next++;
+	peer->rx.next++;
 	return 0;
 }
 
@@ -475,9 +475,9 @@ void rdg_rx_flows_link_down(struct rdg_peer *peer)
 	struct rdg_rx_flow *flow;
 	unsigned long port;
 
-	xa_for_each(&peer->rx_flows, port, flow) {
+	xa_for_each(&peer->rx.flows, port, flow) {
 		rdg_rx_flow_discard(flow);
-		list_move_tail(&flow->grant_node, &peer->grants);
+		list_move_tail(&flow->grant_node, &peer->rx.grants);
 	}
 }
 
@@ -486,6 +486,6 @@ void rdg_rx_flows_end_epoch(struct rdg_peer *peer)
 	struct rdg_rx_flow *flow;
 	unsigned long port;
 
-	xa_for_each(&peer->rx_flows, port, flow)
+	xa_for_each(&peer->rx.flows, port, flow)
 		rdg_rx_flow_free(flow);
 }

@@ -23,10 +23,10 @@ static enum rdg_failure rdg_msg_deadline(const struct rdg_msg *msg, unsigned lon
 
 static void rdg_peer_expire_at(struct rdg_peer *peer, unsigned long when)
 {
-	if (peer->expiring && !time_before(when, peer->expire_at))
+	if (peer->tx.expiring && !time_before(when, peer->tx.expire_at))
 		return;
-	peer->expiring = true;
-	peer->expire_at = when;
+	peer->tx.expiring = true;
+	peer->tx.expire_at = when;
 	rdg_peer_wake_at(peer, when);
 }
 
@@ -85,7 +85,7 @@ void rdg_sendqs_fail(struct rdg_peer *peer, enum rdg_failure failure)
 {
 	struct rdg_sendq *sendq, *next;
 
-	list_for_each_entry_safe(sendq, next, &peer->sendqs, peer_node)
+	list_for_each_entry_safe(sendq, next, &peer->tx.sendqs, peer_node)
 		rdg_sendq_fail(sendq, failure);
 }
 
@@ -112,8 +112,8 @@ void rdg_sendqs_expire(struct rdg_peer *peer)
 {
 	struct rdg_sendq *sendq, *next;
 
-	peer->expiring = false;
-	list_for_each_entry_safe(sendq, next, &peer->sendqs, peer_node)
+	peer->tx.expiring = false;
+	list_for_each_entry_safe(sendq, next, &peer->tx.sendqs, peer_node)
 		rdg_sendq_expire(sendq);
 }
 

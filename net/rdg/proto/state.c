@@ -63,32 +63,32 @@ static void rdg_peer_set_reach(struct rdg_peer *peer, enum rdg_reach reach)
 static void rdg_peer_end_attempt(struct rdg_peer *peer)
 {
 	/* A whole backoff from now lets another of the user's peers have the slot. */
-	if (peer->user_connect && rdg_user_del_connect(peer->rn, peer->user))
-		peer->attempt_at = jiffies;
-	peer->user_connect = false;
+	if (peer->attempts.charged && rdg_user_del_connect(peer->rn, peer->attempts.user))
+		peer->attempts.last_at = jiffies;
+	peer->attempts.charged = false;
 }
 
 /* The wait counts from the attempt's start, so a timeout is followed at once. */
 void rdg_peer_back_off(struct rdg_peer *peer)
 {
-	u64 ms = (u64)rdg_cfg(peer->rn, backoff_min_ms) << min(peer->failures++, 16U);
+	u64 ms = (u64)rdg_cfg(peer->rn, backoff_min_ms) << min(peer->attempts.failures++, 16U);
 
 	ms = min_t(u64, ms, rdg_cfg(peer->rn, backoff_max_ms));
-	peer->retry_at = peer->attempt_at + msecs_to_jiffies(ms - get_random_u32_below(ms / 2 + 1));
-	rdg_peer_wake_at(peer, peer->retry_at);
+	peer->attempts.next_at = peer->attempts.last_at + msecs_to_jiffies(ms - get_random_u32_below(ms / 2 + 1));
+	rdg_peer_wake_at(peer, peer->attempts.next_at);
 }
 
 void rdg_peer_link_up(struct rdg_peer *peer)
 {
 	rdg_peer_end_attempt(peer);
 	/* Local addresses are countless, so those stay on the user's account. */
-	if (peer->user && !peer->local) {
-		rdg_user_del_peer(peer->rn, peer->user);
-		peer->user = NULL;
+	if (peer->attempts.user && !peer->local) {
+		rdg_user_del_peer(peer->rn, peer->attempts.user);
+		peer->attempts.user = NULL;
 	}
-	peer->timeouts = 0;
-	peer->setup_time = jiffies - peer->ls.started;
-	peer->watch = true;
+	peer->attempts.timeouts = 0;
+	peer->attempts.setup_time = jiffies - peer->ls.started;
+	peer->attempts.reconnect = true;
 	peer->stats.links++;
 	peer->up_stamp = atomic64_inc_return(&peer->rn->link_ups);
 	peer->ls.heartbeat_at = jiffies + rdg_cfg_jiffies(peer->rn, heartbeat);
@@ -128,10 +128,10 @@ static void rdg_peer_apply_reason(struct rdg_peer *peer, enum rdg_reason reason)
 		fallthrough;
 	case RDG_REASON_DENIED:
 	case RDG_REASON_IDLE:
-		peer->watch = false;
+		peer->attempts.reconnect = false;
 		break;
 	case RDG_REASON_GOODBYE:
-		peer->watch = !list_empty(&peer->rn->watchers);
+		peer->attempts.reconnect = !list_empty(&peer->rn->watchers);
 		break;
 	default:
 		return;
@@ -151,14 +151,14 @@ void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 	may_fail_over = rdg_path_link_end(peer, reason);
 	/* It may have agreed, or not: keep the epoch, but do not chase it. */
 	if (peer->state == RDG_PEER_CLOSING)
-		peer->watch = false;
+		peer->attempts.reconnect = false;
 	/* A link that worked starts the backoff afresh, unless its end may recur. */
 	if (peer->state >= RDG_PEER_UP && reason != RDG_REASON_PROTOCOL &&
 	    reason != RDG_REASON_NO_MEMORY)
-		peer->failures = 0;
+		peer->attempts.failures = 0;
 	/* A node that was heard from is slow, and trying again as fast would only load it. */
 	if (reason == RDG_REASON_TIMEOUT)
-		peer->timeouts += peer->ls.contested || peer->state != RDG_PEER_CONNECTING ?
+		peer->attempts.timeouts += peer->ls.contested || peer->state != RDG_PEER_CONNECTING ?
 				  RDG_TIMEOUTS_PER_STEP : 1;
 
 	if (peer->link) {
@@ -197,9 +197,9 @@ void rdg_peer_restart_link(struct rdg_peer *peer)
 {
 	if (peer->link)
 		rdg_peer_link_end(peer, RDG_REASON_RESET);
-	peer->failures = 0;
-	peer->timeouts = 0;
-	peer->retry_at = jiffies;
+	peer->attempts.failures = 0;
+	peer->attempts.timeouts = 0;
+	peer->attempts.next_at = jiffies;
 	rdg_peer_wake_at(peer, jiffies);
 }
 
@@ -243,7 +243,7 @@ bool rdg_peer_enforce_rules(struct rdg_peer *peer)
 
 static bool rdg_peer_is_empty(const struct rdg_peer *peer)
 {
-	return !peer->nr_flows && !peer->nr_refusals && xa_empty(&peer->rx_flows);
+	return !peer->tx.nr_flows && !peer->rx.nr_refusals && xa_empty(&peer->rx.flows);
 }
 
 /* What a frame's close field asks for. */
@@ -313,7 +313,7 @@ static bool rdg_peer_is_idle(const struct rdg_peer *peer)
 /* Has it no link, and no reason to want one? */
 bool rdg_peer_is_dormant(const struct rdg_peer *peer)
 {
-	return !peer->link && list_empty(&peer->sendqs) && (!peer->watch || rdg_peer_is_idle(peer));
+	return !peer->link && list_empty(&peer->tx.sendqs) && (!peer->attempts.reconnect || rdg_peer_is_idle(peer));
 }
 
 static void rdg_peer_tick_down(struct rdg_peer *peer)
@@ -323,14 +323,14 @@ static void rdg_peer_tick_down(struct rdg_peer *peer)
 	 * that is kept long. Without one, only the backoff is worth keeping.
 	 */
 	unsigned long until = peer->epoch ?
-		peer->state_since + rdg_cfg_jiffies(peer->rn, forget_timeout) : peer->retry_at;
+		peer->state_since + rdg_cfg_jiffies(peer->rn, forget_timeout) : peer->attempts.next_at;
 
 	if (READ_ONCE(peer->rn->stopping)) {
 		rdg_peer_unlink(peer);
 	} else if (rdg_peer_is_dormant(peer)) {
 		if (rdg_peer_due(peer, until))
 			rdg_peer_unlink(peer);
-	} else if (rdg_peer_due(peer, peer->retry_at)) {
+	} else if (rdg_peer_due(peer, peer->attempts.next_at)) {
 		rdg_peer_connect(peer);
 	}
 }
@@ -344,7 +344,7 @@ static enum rdg_reason rdg_link_outlived(struct rdg_peer *peer, unsigned long pa
 	if (peer->local != rdg_addr_is_local(peer->rn->net, &peer->key.remote))
 		return RDG_REASON_DISCONNECTED;
 	/* A stalled flow forbids an agreed close, and the link pins its namespace. */
-	if (rdg_net_unused(peer->rn) && list_empty(&peer->sendqs) &&
+	if (rdg_net_unused(peer->rn) && list_empty(&peer->tx.sendqs) &&
 	    time_is_before_jiffies(peer->last_used + 2 * patience))
 		return RDG_REASON_DISCONNECTED;
 	return RDG_REASON_NONE;
@@ -394,7 +394,7 @@ void rdg_peer_tick(struct rdg_peer *peer)
 	lockdep_assert_held(&peer->lock);
 
 	peer->armed = false;
-	if (peer->expiring && rdg_peer_due(peer, peer->expire_at)) {
+	if (peer->tx.expiring && rdg_peer_due(peer, peer->tx.expire_at)) {
 		rdg_sendqs_expire(peer);
 		rdg_peer_transmit(peer);
 	}

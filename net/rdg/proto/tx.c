@@ -34,15 +34,15 @@ static bool rdg_frame_due(const struct rdg_peer *peer)
 	}
 
 	if (rdg_data_ready(peer) &&
-	    (ls->inflight_data < rdg_gather_depth(ls) || peer->ready_cost >= ls->frame_size))
+	    (ls->inflight_data < rdg_gather_depth(ls) || peer->tx.ready_cost >= ls->frame_size))
 		return true;
 	/* For fewer, a reply and such a frame would draw another, and two ends never rest. */
 	if (ls->rx_owed >= 3 && ls->rx_owed >= ls->rx_credits)
 		return true;
 	if (rdg_rdma_due(peer) || peer->paths.offer_due)
 		return true;
-	return ls->flags_due || ls->close_due || (ls->ack_due && ls->ack_sent != peer->rx_next) ||
-	       !list_empty(&peer->refusals) || !list_empty(&peer->grants);
+	return ls->flags_due || ls->close_due || (ls->ack_due && ls->ack_sent != peer->rx.next) ||
+	       !list_empty(&peer->rx.refusals) || !list_empty(&peer->rx.grants);
 }
 
 /* Send whatever is due. The link may have ended when this returns. */
@@ -109,7 +109,7 @@ void rdg_link_posted(struct rdg_link *link, unsigned int buffers)
 /* It is not moved for each ack that a frame takes along, so it may be early. */
 void rdg_peer_ack_timer(struct timer_list *timer)
 {
-	struct rdg_peer *peer = container_of(timer, struct rdg_peer, ack_timer);
+	struct rdg_peer *peer = container_of(timer, struct rdg_peer, rx.ack_timer);
 
 	spin_lock(&peer->lock);
 	if (peer->link && peer->ls.ack_owed) {

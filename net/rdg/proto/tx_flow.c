@@ -10,7 +10,7 @@
 
 struct rdg_tx_flow *rdg_tx_flow_get(struct rdg_peer *peer, u16 port)
 {
-	struct rdg_tx_flow *flow = xa_load(&peer->flows, port);
+	struct rdg_tx_flow *flow = xa_load(&peer->tx.flows, port);
 
 	lockdep_assert_held(&peer->lock);
 
@@ -19,7 +19,7 @@ struct rdg_tx_flow *rdg_tx_flow_get(struct rdg_peer *peer, u16 port)
 	flow = kzalloc(sizeof(*flow), GFP_ATOMIC | __GFP_ACCOUNT);
 	if (!flow)
 		return NULL;
-	if (xa_insert(&peer->flows, port, flow, GFP_ATOMIC)) {
+	if (xa_insert(&peer->tx.flows, port, flow, GFP_ATOMIC)) {
 		kfree(flow);
 		return NULL;
 	}
@@ -32,7 +32,7 @@ struct rdg_tx_flow *rdg_tx_flow_get(struct rdg_peer *peer, u16 port)
 	INIT_LIST_HEAD(&flow->end.node);
 	INIT_LIST_HEAD(&flow->turn);
 	INIT_LIST_HEAD(&flow->turns);
-	peer->nr_flows++;
+	peer->tx.nr_flows++;
 	rdg_count(peer->rn, tx_flows);
 	return flow;
 }
@@ -57,9 +57,9 @@ void rdg_tx_flow_schedule(struct rdg_tx_flow *flow)
 	if (msg)
 		flow->end_due = false;
 	if (flow->abort_due || flow->end_due)
-		queue = &peer->small;
+		queue = &peer->tx.small;
 	else if (msg && !stalled && !rdg_is_numbered(&flow->end))
-		queue = rdg_msg_is_small(msg) ? &peer->small : &peer->bulk;
+		queue = rdg_msg_is_small(msg) ? &peer->tx.small : &peer->tx.bulk;
 
 	if (stalled && !flow->stalled) {
 		rdg_count(peer->rn, tx_flow_stalls);
@@ -67,9 +67,9 @@ void rdg_tx_flow_schedule(struct rdg_tx_flow *flow)
 	}
 	WRITE_ONCE(flow->stalled, stalled);
 
-	peer->ready_cost -= flow->ready_cost;
+	peer->tx.ready_cost -= flow->ready_cost;
 	flow->ready_cost = queue ? flow->unnumbered : 0;
-	peer->ready_cost += flow->ready_cost;
+	peer->tx.ready_cost += flow->ready_cost;
 	if (queue == flow->queue)
 		return;
 	flow->queue = queue;
@@ -98,7 +98,7 @@ void rdg_tx_flow_abandon(struct rdg_tx_flow *flow)
 
 void rdg_tx_flow_grant(struct rdg_peer *peer, u16 port, u64 limit)
 {
-	struct rdg_tx_flow *flow = xa_load(&peer->flows, port);
+	struct rdg_tx_flow *flow = xa_load(&peer->tx.flows, port);
 
 	/* A grant that crossed our END is for a flow that is gone. */
 	if (!flow || rdg_is_numbered(&flow->end) || limit <= flow->limit)
@@ -121,8 +121,8 @@ void rdg_tx_flow_reset(struct rdg_tx_flow *flow)
 	if (flow->nr_msgs)
 		return;
 
-	xa_erase(&peer->flows, flow->port);
-	peer->nr_flows--;
+	xa_erase(&peer->tx.flows, flow->port);
+	peer->tx.nr_flows--;
 	rdg_uncount(peer->rn, tx_flows);
 	kfree(flow);
 }
@@ -132,7 +132,7 @@ void rdg_tx_flows_sweep(struct rdg_peer *peer)
 	struct rdg_tx_flow *flow;
 	unsigned long port;
 
-	xa_for_each(&peer->flows, port, flow) {
+	xa_for_each(&peer->tx.flows, port, flow) {
 		if (flow->nr_msgs || rdg_is_numbered(&flow->end) ||
 		    time_is_after_jiffies(flow->last_used + RDG_FLOW_IDLE))
 			continue;
@@ -152,7 +152,7 @@ void rdg_tx_flows_link_down(struct rdg_peer *peer)
 	struct rdg_tx_flow *flow;
 	unsigned long port;
 
-	xa_for_each(&peer->flows, port, flow) {
+	xa_for_each(&peer->tx.flows, port, flow) {
 		if (flow->partial)
 			rdg_tx_flow_abandon(flow);
 		flow->abort_due = false;

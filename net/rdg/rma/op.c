@@ -121,7 +121,7 @@ void rdg_ops_resume(struct rdg_peer *peer)
 {
 	struct rdg_sendq *sendq;
 
-	list_for_each_entry(sendq, &peer->sendqs, peer_node)
+	list_for_each_entry(sendq, &peer->tx.sendqs, peer_node)
 		if (!list_empty(&sendq->ops))
 			rdg_sendq_resume_ops(sendq);
 }

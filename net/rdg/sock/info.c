@@ -48,11 +48,11 @@ static void rdg_info_connection(struct rdg_info *info, struct rdg_peer *peer)
 	u8 flags = rdg_peer_is_up(peer) ? RDS_INFO_CONNECTION_FLAG_CONNECTED :
 		   peer->link ? RDS_INFO_CONNECTION_FLAG_CONNECTING : 0;
 	struct rds_info_connection v4 = {
-		peer->tx_next, peer->rx_next, rdg_addr_v4(&key->local), rdg_addr_v4(&key->remote),
+		peer->tx.next, peer->rx.next, rdg_addr_v4(&key->local), rdg_addr_v4(&key->remote),
 		"rdg", flags, key->tos,
 	};
 	struct rds6_info_connection v6 = {
-		peer->tx_next, peer->rx_next, key->local.ip, key->remote.ip, "rdg", flags,
+		peer->tx.next, peer->rx.next, key->local.ip, key->remote.ip, "rdg", flags,
 	};
 
 	if (!key->mirror)
@@ -108,7 +108,7 @@ static void rdg_info_outgoing(struct rdg_info *info, struct rdg_peer *peer, bool
 	const struct rdg_sendq *sendq;
 	const struct rdg_msg *msg;
 
-	list_for_each_entry(sendq, &peer->sendqs, peer_node)
+	list_for_each_entry(sendq, &peer->tx.sendqs, peer_node)
 		list_for_each_entry(msg, &sendq->msgs, node)
 			if (rdg_is_numbered(&msg->num) == numbered)
 				rdg_info_message(info, numbered ? msg->num.seq : 0, msg->len,
