@@ -13,6 +13,7 @@ rdg-y += $(addprefix net/rdg/rma/, handler.o lease.o op.o region.o slice.o)
 rdg-y += $(addprefix net/rdg/endpoint/, echo.o endpoint.o kernel.o send.o sndbuf.o)
 rdg-y += $(addprefix net/rdg/proto/, frame.o handshake.o msg.o path.o peer.o rx.o \
 	rx_flow.o sendq.o state.o tx.o tx_flow.o)
+rdg-y += $(addprefix net/rdg/transport/, link.o transport.o)
 rdg-y += $(addprefix net/rdg/transport/loop/, loop.o)
 rdg-y += $(addprefix net/rdg/mem/, pin.o user.o)
 rdg-y += $(addprefix net/rdg/core/, addr.o counters.o netns.o rules.o trace.o)
@@ -30,6 +31,7 @@ rdg-y += $(addprefix net/rdg/transport/verbs/, cm.o device.o dma.o listen.o mr.o
 else
 # This module is good only for its tests. They stand in for the devices, and for these symbols.
 rdg-y += $(patsubst $(src)/%.c,%.o,$(sort $(wildcard $(src)/selftests/kunit/*.c)))
+ccflags-y += -DCONFIG_RDG_KUNIT_TEST=1 -I$(src)
 ldflags-y += $(addprefix --wrap=,jiffies schedule mod_timer timer_reduce timer_delete_sync \
 	queue_work_on mod_delayed_work_on cancel_work cancel_work_sync cancel_delayed_work \
 	rdg_addr_is_local rdg_addr_find_local)

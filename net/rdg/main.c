@@ -5,8 +5,14 @@
 
 #include "admin/admin.h"
 #include "core/netns.h"
+#include "proto/peer.h"
 #include "sock/sock.h"
-#include "transport/link.h"
+#include "transport/loop/loop.h"
+#ifdef CONFIG_RDG_KUNIT_TEST
+#include "selftests/kunit/transport.h"
+#else
+#include "transport/verbs/verbs.h"
+#endif
 
 int rdg_family __read_mostly = AF_RDG;
 module_param_named(family, rdg_family, int, 0444);
@@ -14,6 +20,16 @@ MODULE_PARM_DESC(family, "Address family number to take (default 18)");
 
 struct workqueue_struct *rdg_peer_wq;
 struct workqueue_struct *rdg_link_wq;
+
+/* The first that serves a pair of addresses makes their links. */
+static const struct rdg_transport * const rdg_transports[] = {
+	&rdg_loop_transport,
+#ifdef CONFIG_RDG_KUNIT_TEST
+	&rig_transport,
+#else
+	&rdg_verbs_transport,
+#endif
+};
 
 static int __init rdg_init(void)
 {
@@ -25,12 +41,13 @@ static int __init rdg_init(void)
 	rdg_link_wq = alloc_workqueue("rdg_link", WQ_UNBOUND, 0);
 	if (!rdg_link_wq)
 		goto destroy_peer_wq;
-	err = rdg_verbs_register();
+	err = rdg_transports_register(rdg_transports, ARRAY_SIZE(rdg_transports),
+				      &rdg_peer_link_events);
 	if (err)
 		goto destroy_link_wq;
 	err = rdg_netns_register();
 	if (err)
-		goto unregister_verbs;
+		goto unregister_transports;
 	err = rdg_netlink_register();
 	if (err)
 		goto unregister_netns;
@@ -43,8 +60,8 @@ unregister_netlink:
 	rdg_netlink_unregister();
 unregister_netns:
 	rdg_netns_unregister();
-unregister_verbs:
-	rdg_verbs_unregister();
+unregister_transports:
+	rdg_transports_unregister();
 destroy_link_wq:
 	destroy_workqueue(rdg_link_wq);
 destroy_peer_wq:
@@ -57,7 +74,7 @@ static void __exit rdg_exit(void)
 	rdg_sock_unregister();
 	rdg_netlink_unregister();
 	rdg_netns_unregister();
-	rdg_verbs_unregister();
+	rdg_transports_unregister();
 	destroy_workqueue(rdg_link_wq);
 	destroy_workqueue(rdg_peer_wq);
 }

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The fake transport. It is linked in place of verbs/, and also says which addresses are local. */
+/* The fake transport, which takes the place of verbs. It also says which addresses are local. */
 
 #include "rig.h"
-#include "transport/ud.h"
+#include "transport.h"
 
 #define RIG_PACKET_MAX	4096
 
-struct rdg_ud {
-	struct rdg_group	*group;
-	u8			packet[RIG_PACKET_MAX];
+struct rig_ud {
+	struct rdg_ud	base;
+	u8		packet[RIG_PACKET_MAX];
 };
 
 typeof(rdg_addr_is_local) __wrap_rdg_addr_is_local;
@@ -111,18 +111,47 @@ static const struct rdg_link_ops rig_link_ops = {
 	.close		= rig_link_close,
 };
 
+static struct rdg_tx_frame *rig_stream_get_frame(struct rdg_link *base)
+{
+	return rig_link_of(base)->unpushed ? NULL : &plugged->frame;
+}
+
+static enum rdg_reason rig_stream_send(struct rdg_link *base, struct rdg_tx_frame *frame)
+{
+	rig_link_of(base)->unpushed = true;
+	return RDG_REASON_NONE;
+}
+
+static void rig_stream_push(struct rdg_link *base)
+{
+	struct rig_link *link = rig_link_of(base);
+
+	might_sleep();
+	if (link->closed || !link->unpushed || !plugged->room)
+		return;
+	KUNIT_EXPECT_EQ(plugged->test, rig_link_send(base, &plugged->frame), RDG_REASON_NONE);
+	link->unpushed = false;
+	rig_flush(plugged);
+}
+
+/* A link as TCP would make it: it sends only in process context, and has no one-sided work. */
+static const struct rdg_link_ops rig_stream_ops = {
+	.connect	= rig_link_connect,
+	.get_frame	= rig_stream_get_frame,
+	.send		= rig_stream_send,
+	.push		= rig_stream_push,
+	.close		= rig_link_close,
+};
+
 struct rig_link *rig_link_create(struct rig *rig, const struct rdg_peer_key *ends)
 {
 	struct rig_link *link = kzalloc(sizeof(*link), GFP_ATOMIC);
 
 	if (!link)
 		return NULL;
-	link->base = (struct rdg_link) {
-		.ops		= &rig_link_ops,
-		.frame_size	= RIG_FRAME_SIZE,
-		.max_vecs	= rig->max_vecs,
-		.access		= rig->access,
-	};
+	rdg_link_init(&link->base, rig->like_tcp ? &rig_stream_ops : &rig_link_ops, RIG_FRAME_SIZE);
+	link->base.max_vecs = rig->max_vecs;
+	link->base.access = rig->like_tcp ? 0 : rig->access;
 	link->ends = *ends;
 	INIT_LIST_HEAD(&link->jobs);
 	list_add_tail(&link->node, &rig->links);
@@ -145,7 +174,8 @@ bool rig_release_links(struct rig *rig)
 		if (!link->closed || rig->slow_release)
 			continue;
 		list_del(&link->node);
-		rdg_link_release(&link->base);
+		rdg_link_cancel_push(&link->base);
+		rdg_link_events->release(&link->base);
 		kfree(link);
 		any = true;
 	}
@@ -165,7 +195,7 @@ void rig_flush(struct rig *rig)
 
 		link->inflight_bytes = 0;
 		link->inflight_data -= has_data;
-		rdg_link_sent(&link->base, len, has_data);
+		rdg_link_events->sent(&link->base, len, has_data);
 	} while (link->inflight_data);
 }
 
@@ -182,7 +212,7 @@ bool rig_do_job(struct rig *rig)
 		list_del(&job->node);
 		if (job->is_lease)
 			link->leased_jobs[job->slot] = NULL;
-		rdg_link_job_done(&link->base, job);
+		job->events->done(&link->base, job);
 		return true;
 	}
 
@@ -194,7 +224,7 @@ bool rig_do_job(struct rig *rig)
 		job->refused = rig->no_mrs;
 		link->leased_jobs[job->slot] = job->refused ? NULL : job;
 	}
-	rdg_link_job_posted(&link->base, job, false);
+	job->events->posted(&link->base, job, false);
 	return true;
 }
 
@@ -213,43 +243,18 @@ unsigned int rig_exposures(const struct rig_link *link)
 	return count;
 }
 
-struct rdg_link *rdg_verbs_create(struct rdg_net *rn, const struct rdg_peer_key *key)
+static struct rdg_link *rig_create_link(struct rdg_net *rn, const struct rdg_peer_key *key)
 {
 	struct rig_link *link = plugged->no_links ? NULL : rig_link_create(plugged, key);
 
 	return link ? &link->base : NULL;
 }
 
-int rdg_verbs_device_of(struct net *net, const struct rdg_addr *addr, struct rdg_device_info *info)
+static int rig_get_device(struct net *net, const struct rdg_addr *addr, struct rdg_device_info *info)
 {
 	if (info)
 		*info = (struct rdg_device_info) { .name = "rig", .access = plugged->access };
 	return 0;
-}
-
-bool rdg_verbs_device_next(struct net *net, unsigned long *index, struct rdg_device_info *info)
-{
-	return false;
-}
-
-/* Requests come from rig_knock(), so there is nothing to register or to listen on. */
-
-int rdg_verbs_listen(struct rdg_net *rn)
-{
-	return 0;
-}
-
-void rdg_verbs_unlisten(struct rdg_net *rn)
-{
-}
-
-int rdg_verbs_register(void)
-{
-	return 0;
-}
-
-void rdg_verbs_unregister(void)
-{
 }
 
 bool __wrap_rdg_addr_is_local(struct net *net, const struct rdg_addr *addr)
@@ -266,48 +271,77 @@ bool __wrap_rdg_addr_find_local(struct net *net, const struct rdg_prefix *prefix
 	return plugged->has_alternate && rdg_prefix_holds(prefix, addr);
 }
 
-struct rdg_ud *rdg_ud_open(struct rdg_net *rn, struct rdg_group *group,
-			   const struct rdg_addr *local, const struct rdg_addr *addr, bool receive)
+static struct rig_ud *rig_ud_of(struct rdg_ud *ud)
 {
-	if (plugged->mtu <= 0 || WARN_ON(plugged->ud))
-		return NULL;
-	plugged->ud = kzalloc(sizeof(*plugged->ud), GFP_KERNEL);
-	if (plugged->ud)
-		plugged->ud->group = group;
-	return plugged->ud;
+	return container_of(ud, struct rig_ud, base);
 }
 
-void rdg_ud_close(struct rdg_ud *ud)
+static void rig_ud_close(struct rdg_ud *ud)
 {
 	plugged->ud = NULL;
-	kfree(ud);
+	kfree(rig_ud_of(ud));
 }
 
-int rdg_ud_mtu(const struct rdg_ud *ud)
+static int rig_ud_mtu(const struct rdg_ud *ud)
 {
 	return plugged->mtu;
 }
 
-void *rdg_ud_buffer(struct rdg_ud *ud)
+static void *rig_ud_buffer(struct rdg_ud *ud)
 {
-	return plugged->ud_room ? ud->packet : NULL;
+	return plugged->ud_room ? rig_ud_of(ud)->packet : NULL;
 }
 
-void rdg_ud_send(struct rdg_ud *ud, u32 len)
+static void rig_ud_send(struct rdg_ud *ud, u32 len)
 {
 	KUNIT_EXPECT_LE(plugged->test, len, plugged->mtu);
 	plugged->ud_room--;
 	if (plugged->hooks && plugged->hooks->packet)
-		plugged->hooks->packet(plugged, ud->packet, len);
+		plugged->hooks->packet(plugged, rig_ud_of(ud)->packet, len);
+}
+
+static const struct rdg_ud_ops rig_ud_ops = {
+	.mtu	= rig_ud_mtu,
+	.buffer	= rig_ud_buffer,
+	.send	= rig_ud_send,
+	.close	= rig_ud_close,
+};
+
+static struct rdg_ud *rig_open_ud(struct rdg_net *rn, const struct rdg_group_key *key, bool receive,
+				  struct rdg_ud_client *client)
+{
+	struct rig_ud *ud;
+
+	if (plugged->mtu <= 0 || WARN_ON(plugged->ud))
+		return NULL;
+	ud = kzalloc(sizeof(*ud), GFP_KERNEL);
+	if (!ud)
+		return NULL;
+	ud->base = (struct rdg_ud) { &rig_ud_ops, client };
+	plugged->ud = &ud->base;
+	return plugged->ud;
 }
 
 void rig_multicast(struct rig *rig, u32 source, const void *data, u32 len)
 {
 	KUNIT_ASSERT_NOT_NULL(rig->test, rig->ud);
-	rdg_group_heard(rig->ud->group, htonl(source), data, len);
+	rig->ud->client->receive(rig->ud->client, htonl(source), data, len);
 }
 
 void rig_kick_group(struct rig *rig)
 {
-	rdg_group_kick(rig->ud->group);
+	rig->ud->client->wake(rig->ud->client);
 }
+
+static bool rig_serves(struct rdg_net *rn, const struct rdg_peer_key *ends, bool local)
+{
+	return !local && !plugged->serves_nothing;
+}
+
+/* Requests come from rig_knock(), so there is nothing to listen on. */
+const struct rdg_transport rig_transport = {
+	.serves		= rig_serves,
+	.create_link	= rig_create_link,
+	.get_device	= rig_get_device,
+	.open_ud	= rig_open_ud,
+};

@@ -148,6 +148,7 @@ static void fuzz_deliver(struct fuzz *f, const struct rdg_header *hdr, enum fuzz
 {
 	struct rig *rig = f->rig;
 
+	rig->piece_size = fuzz_one_in(f, 2) ? 0 : 1 + fuzz_below(f, 100);
 	rig_deliver_as(rig, hdr);
 	if (verdict == FUZZ_UNSURE && !rig->link) {
 		f->rx.now = f->rx.before;

@@ -95,7 +95,7 @@ int rig_knock(struct rig *rig, struct rdg_peer_key ends, const struct rdg_hello 
 
 	KUNIT_ASSERT_NOT_NULL(rig->test, link);
 	rdg_hello_build(&request, hello);
-	if (rdg_link_request(&link->base, rig->rn, &ends, &request, sizeof(request), &reply))
+	if (rdg_link_events->request(&link->base, rig->rn, &ends, &request, sizeof(request), &reply))
 		rig_link_adopt(rig, link);
 	else
 		link->closed = true;
@@ -118,7 +118,7 @@ void rig_confirm(struct rig *rig)
 	rig->reply.credits = RIG_PLENTY;
 	rig_deliver(rig, RDG_CLOSE_NONE);
 	KUNIT_ASSERT_EQ(rig->test, rig->peer->state, RDG_PEER_UP);
-	rdg_link_posted(&rig->link->base, RIG_PLENTY);
+	rdg_link_events->posted(&rig->link->base, RIG_PLENTY);
 }
 
 void rig_connect(struct rig *rig, u64 next)
@@ -133,7 +133,7 @@ void rig_answer(struct rig_link *link, const struct rdg_hello *hello)
 
 	link->unanswered = false;
 	rdg_hello_build(&reply, hello);
-	rdg_link_replied(&link->base, &reply, sizeof(reply));
+	rdg_link_events->replied(&link->base, &reply, sizeof(reply));
 }
 
 /* Return: the length of what comes before the payload. */
@@ -182,7 +182,7 @@ static size_t rig_put_fields(void *body, const struct rdg_record *rec)
 
 void rig_put(struct rig *rig, const struct rdg_record *rec)
 {
-	struct rdg_wire_record *wire = page_address(rig->rx.page) + rig->rx.len;
+	struct rdg_wire_record *wire = (void *)rig->next + rig->next_len;
 	u8 *body = (u8 *)(wire + 1), *end = body;
 
 	if (rec->flags) {
@@ -200,7 +200,7 @@ void rig_put(struct rig *rig, const struct rdg_record *rec)
 		.sport	= cpu_to_be16(rec->sport),
 		.dport	= cpu_to_be16(rec->dport),
 	};
-	rig->rx.len += end - (u8 *)wire;
+	rig->next_len += end - (u8 *)wire;
 }
 
 void rig_record(struct rig *rig, u8 type, u16 dport, u64 value, u32 len)
@@ -221,10 +221,27 @@ void rig_record(struct rig *rig, u8 type, u16 dport, u64 value, u32 len)
 	rig_put(rig, &rec);
 }
 
+/* The pieces lie in reverse order, so that reading past the end of one gives wrong bytes. */
+static void rig_scatter(struct rig *rig, struct iov_iter *iter)
+{
+	u32 at, len, count = 0;
+	void *piece;
+
+	for (at = 0; at < rig->next_len; at += len) {
+		len = rig->next_len - at;
+		if (rig->piece_size && count < RIG_PIECES - 1)
+			len = min(len, rig->piece_size);
+		piece = rig->scattered + RIG_FRAME_SIZE - at - len;
+		rig->pieces[count++] = (struct kvec) { memcpy(piece, rig->next + at, len), len };
+	}
+	iov_iter_kvec(iter, ITER_SOURCE, rig->pieces, count, rig->next_len);
+}
+
 void rig_deliver_as(struct rig *rig, const struct rdg_header *hdr)
 {
-	struct rdg_wire_frame *wire = page_address(rig->rx.page);
+	struct rdg_wire_frame *wire = (void *)rig->next;
 	struct rig_link *link = rig->link;
+	struct rdg_rx_frame rx = {};
 
 	KUNIT_ASSERT_NOT_NULL(rig->test, link);
 	*wire = (struct rdg_wire_frame) {
@@ -234,9 +251,10 @@ void rig_deliver_as(struct rig *rig, const struct rdg_header *hdr)
 		.seq		= cpu_to_be32(hdr->seq),
 		.ack		= cpu_to_be64(hdr->ack),
 	};
-	rdg_link_receive(&link->base, &rig->rx);
-	rig->rx.len = sizeof(*wire);
-	rdg_link_posted(&link->base, 1);
+	rig_scatter(rig, &rx.iter);
+	rdg_link_events->receive(&link->base, &rx);
+	rig->next_len = sizeof(*wire);
+	rdg_link_events->posted(&link->base, 1);
 }
 
 void rig_deliver(struct rig *rig, enum rdg_close close)

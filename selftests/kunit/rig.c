@@ -99,8 +99,9 @@ static void rig_alloc_buffers(struct rig *rig)
 	struct rnd_state random;
 
 	rig->frame.stage = rig_alloc_page(test, RDG_STAGE_SIZE);
-	rig->rx.page = rig_alloc_page(test, RIG_FRAME_SIZE);
-	rig->rx.len = sizeof(struct rdg_wire_frame);
+	rig->next = rig_alloc(test, RIG_FRAME_SIZE);
+	rig->scattered = rig_alloc(test, RIG_FRAME_SIZE);
+	rig->next_len = sizeof(struct rdg_wire_frame);
 	rig->flat = rig_alloc(test, RIG_FRAME_SIZE);
 	rig->payload = rig_alloc(test, RIG_PAYLOAD_MAX);
 	rig->received = rig_alloc(test, RIG_PAYLOAD_MAX);

@@ -29,6 +29,7 @@
 #define RIG_FRAME_SIZE	16384U
 #define RIG_PAYLOAD_MAX	65536U
 #define RIG_MEMORY	SZ_1M
+#define RIG_PIECES	64
 #define RIG_PLENTY	1000
 
 /* From ranges that are kept for documentation. The test is the remote end. */
@@ -46,6 +47,7 @@ struct rig_link {
 	struct rdg_hello	request;	/* the peer's, if it asked for this link */
 	bool			unanswered;
 	bool			closed;
+	bool			unpushed;	/* a frame waits for the push operation */
 	u32			inflight_bytes;
 	u32			inflight_data;
 	struct list_head	jobs;
@@ -80,14 +82,17 @@ struct rig {
 	struct rdg_hello	hello;		/* for the next link */
 	u32			max_vecs;	/* likewise */
 	u8			access;		/* likewise */
+	bool			like_tcp;	/* likewise: see rig_stream_ops */
+	u32			piece_size;	/* if not 0, our frames arrive cut up */
 	unsigned int		room;		/* frames that the link will still take */
 	struct rdg_header	reply;		/* the ack and credits of our next frame */
 	bool			slow_release;	/* closed links are not destroyed yet */
+	bool			serves_nothing;	/* the transport declines every address */
 	bool			no_links;	/* there is no memory for one */
 	bool			no_mrs;		/* the device refuses to expose memory */
 	bool			broken;		/* the device fails whatever is posted */
 	bool			has_alternate;	/* RIG_ALT_LOCAL is an address of the node */
-	int			mtu;		/* as rdg_ud_mtu() gives it; 0 for no multicast */
+	int			mtu;		/* of multicast packets; 0 for none */
 	unsigned int		ud_room;	/* packets that may still be multicast */
 	unsigned int		errors;		/* links that it expects to end in an error */
 
@@ -104,7 +109,10 @@ struct rig {
 	u8			*received;	/* by the last rig_recv() */
 	u8			*pattern;	/* what every datagram starts with */
 	u8			*flat;
-	struct rdg_rx_frame	rx;	/* our next frame */
+	u8			*next;		/* our next frame */
+	u32			next_len;
+	u8			*scattered;	/* its pieces */
+	struct kvec		pieces[RIG_PIECES];
 	unsigned long		user;		/* a page for arguments, then RIG_MEMORY */
 	bool			(*meanwhile)(struct rig *rig);
 };

@@ -3,37 +3,12 @@
 #ifndef _RDG_ADMIN_H
 #define _RDG_ADMIN_H
 
-#include "core/addr.h"
-#include "core/netns.h"
-
-#define RDG_RULES_MAX	1024
+#include "core/rules.h"
 
 struct rdg_peer;
 struct rdg_endpoint;
 struct rdg_region;
 struct sk_buff;
-
-struct rdg_rule {
-	struct rdg_prefix	prefix;
-	union {
-		u8			action;	/* enum rdg_acl_action */
-		struct rdg_prefix	via;
-	};
-};
-
-/* A change replaces the whole table. */
-struct rdg_rules {
-	struct rcu_head	rcu;
-	unsigned int	count;
-	struct rdg_rule	rules[];	/* the longest prefix first */
-};
-
-/* rules.c */
-bool rdg_acl_allows(struct rdg_net *rn, const struct rdg_addr *addr);
-bool rdg_rules_via(struct rdg_net *rn, const struct rdg_addr *addr, struct rdg_prefix *via);
-int rdg_rules_change(struct rdg_net *rn, enum rdg_table table, const struct rdg_rule *rule,
-		     bool add);
-void rdg_rules_exit(struct rdg_net *rn);
 
 /* netlink.c */
 int rdg_netlink_register(void);

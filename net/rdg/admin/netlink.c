@@ -249,12 +249,12 @@ static int rdg_fill_device(struct sk_buff *skb, const struct rdg_device_info *de
 
 static int rdg_dev_dump(struct sk_buff *skb, struct netlink_callback *cb)
 {
-	unsigned long *id = rdg_dump_id(cb);
+	struct rdg_device_pos *pos = (struct rdg_device_pos *)cb->args;
 	struct rdg_device_info dev;
 	int err = 0;
 	void *hdr;
 
-	for (; rdg_verbs_device_next(sock_net(cb->skb->sk), id, &dev); ++*id) {
+	for (; rdg_device_next(sock_net(cb->skb->sk), pos, &dev); pos->index++) {
 		hdr = rdg_dump_put(skb, cb, RDG_CMD_DEV_GET);
 		err = rdg_msg_end(skb, hdr, hdr && rdg_fill_device(skb, &dev));
 		if (err)
@@ -277,7 +277,7 @@ static int rdg_dev_get(struct sk_buff *skb, struct genl_info *info)
 	if (info->attrs[RDG_A_IFINDEX] && ipv6_addr_type(&addr.ip) & IPV6_ADDR_LINKLOCAL)
 		addr.scope = nla_get_u32(info->attrs[RDG_A_IFINDEX]);
 
-	err = rdg_check_bindable(genl_info_net(info), &addr, &dev);
+	err = rdg_check_bindable(rdg_net(genl_info_net(info)), &addr, &dev);
 	if (err == -EADDRNOTAVAIL)
 		GENL_SET_ERR_MSG(info, "That is not an address of this node");
 	else if (err == -ENODEV)

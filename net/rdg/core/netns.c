@@ -18,32 +18,6 @@ struct rdg_net *rdg_net(const struct net *net)
 	return net_generic(net, rdg_net_id);
 }
 
-/*
- * A listener pins its namespace, so each socket holds it up. The initial
- * namespace, which never ends, holds it from load to unload.
- */
-int rdg_net_listen(struct rdg_net *rn)
-{
-	int err = 0;
-
-	mutex_lock(&rn->listen_lock);
-	if (!rn->listen_users)
-		err = rdg_verbs_listen(rn);
-	if (!err)
-		WRITE_ONCE(rn->listen_users, rn->listen_users + 1);
-	mutex_unlock(&rn->listen_lock);
-	return err;
-}
-
-void rdg_net_unlisten(struct rdg_net *rn)
-{
-	mutex_lock(&rn->listen_lock);
-	WRITE_ONCE(rn->listen_users, rn->listen_users - 1);
-	if (!rn->listen_users)
-		rdg_verbs_unlisten(rn);
-	mutex_unlock(&rn->listen_lock);
-}
-
 void rdg_net_put(struct rdg_net *rn)
 {
 	/* The wake-up only hashes the address, so @rn may be gone by then. */
@@ -60,7 +34,6 @@ static int __net_init rdg_net_init(struct net *net)
 	rn->node = get_random_u64() ?: 1;
 	spin_lock_init(&rn->lock);
 	mutex_init(&rn->watch_lock);
-	mutex_init(&rn->listen_lock);
 	mutex_init(&rn->rules_lock);
 	INIT_LIST_HEAD(&rn->users);
 	INIT_LIST_HEAD(&rn->watchers);
@@ -68,9 +41,12 @@ static int __net_init rdg_net_init(struct net *net)
 	rn->mib = alloc_percpu(struct rdg_mib);
 	if (!rn->mib)
 		return -ENOMEM;
-	err = rdg_endpoints_init(rn);
+	err = rdg_listeners_init(rn);
 	if (err)
 		goto free_mib;
+	err = rdg_endpoints_init(rn);
+	if (err)
+		goto exit_listeners;
 	err = rdg_peers_init(rn);
 	if (err)
 		goto exit_ports;
@@ -83,7 +59,7 @@ static int __net_init rdg_net_init(struct net *net)
 	err = rdg_proc_init(rn);
 	if (err)
 		goto exit_sysctl;
-	err = net_eq(net, &init_net) ? rdg_net_listen(rn) : 0;
+	err = net_eq(net, &init_net) ? rdg_listeners_get(rn) : 0;
 	if (err)
 		goto exit_proc;
 	return 0;
@@ -98,6 +74,8 @@ exit_peers:
 	rdg_peers_exit(rn);
 exit_ports:
 	rdg_endpoints_exit(rn);
+exit_listeners:
+	rdg_listeners_exit(rn);
 free_mib:
 	free_percpu(rn->mib);
 	return err;
@@ -109,7 +87,7 @@ static void __net_exit rdg_net_exit(struct net *net)
 	struct rdg_net *rn = rdg_net(net);
 
 	if (net_eq(net, &init_net))
-		rdg_net_unlisten(rn);
+		rdg_listeners_put(rn);
 	rdg_proc_exit(rn);
 	rdg_sysctl_exit(rn);
 	/* The last orphans end with the groups and peers that hold their datagrams. */
@@ -117,6 +95,7 @@ static void __net_exit rdg_net_exit(struct net *net)
 	rdg_peers_exit(rn);
 	rdg_groups_exit(rn);
 	rdg_endpoints_exit(rn);
+	rdg_listeners_exit(rn);
 	rdg_rules_exit(rn);
 	free_percpu(rn->mib);
 }

@@ -91,10 +91,7 @@ struct rdg_net {
 	struct mutex		watch_lock;
 	struct list_head	watchers;
 
-	/* Protects the listener, and the count that keeps it. */
-	struct mutex		listen_lock;
-	unsigned int		listen_users;
-	struct rdg_listener	*listener;
+	struct rdg_listeners	*listeners;
 
 	/* Protects changes to the rules; lookups use RCU. */
 	struct mutex		rules_lock;
@@ -108,17 +105,11 @@ extern struct workqueue_struct *rdg_peer_wq;
 extern struct workqueue_struct *rdg_link_wq;
 
 struct rdg_net *rdg_net(const struct net *net);
-int rdg_net_listen(struct rdg_net *rn);
-void rdg_net_unlisten(struct rdg_net *rn);
+int rdg_listeners_get(struct rdg_net *rn);
+void rdg_listeners_put(struct rdg_net *rn);
 int rdg_protocol_error(const struct rdg_peer_key *key, enum rdg_proto_error error);
 void rdg_net_put(struct rdg_net *rn);
 int rdg_netns_register(void);
 void rdg_netns_unregister(void);
-
-/* Links pin a namespace, so once it has no sockets they should not linger. */
-static inline bool rdg_net_unused(const struct rdg_net *rn)
-{
-	return !READ_ONCE(rn->listen_users);
-}
 
 #endif /* _RDG_NETNS_H */

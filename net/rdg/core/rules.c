@@ -1,9 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * The administrator's two tables of prefixes: who may be talked to, and which
- * network may stand in for which. RDMA bypasses the firewall, so the first is
- * the only gate.
- */
+/* Looking up and changing the rules. */
 
 #include "admin/admin.h"
 #include "proto/peer.h"
@@ -42,6 +38,14 @@ bool rdg_rules_via(struct rdg_net *rn, const struct rdg_addr *addr, struct rdg_p
 		return false;
 	*via = rule.via;
 	return true;
+}
+
+bool rdg_rules_find_alternate(struct rdg_net *rn, const struct rdg_addr *addr,
+			      struct rdg_addr *alternate)
+{
+	struct rdg_prefix via;
+
+	return rdg_rules_via(rn, addr, &via) && rdg_addr_find_local(rn->net, &via, alternate);
 }
 
 static int rdg_rule_cmp(const struct rdg_rule *a, const struct rdg_rule *b)

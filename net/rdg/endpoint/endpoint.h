@@ -15,7 +15,8 @@
 #include <net/sock.h>
 
 #include "core/netns.h"
-#include "transport/link.h"
+#include "transport/transport.h"
+#include "wire/parse.h"
 
 /* Up to this length a datagram is held, and sent, as a copy and not as pages. */
 #define RDG_MSG_SMALL		1792U
@@ -193,7 +194,6 @@ void rdg_endpoint_consume(struct rdg_endpoint *ep, struct sk_buff *skb);
 void rdg_endpoint_shut(struct rdg_endpoint *ep);
 bool rdg_endpoint_release(struct rdg_endpoint *ep);
 bool rdg_peer_exists(struct rdg_net *rn, const struct rdg_peer_key *key);
-int rdg_path_device(struct rdg_net *rn, const struct rdg_addr *addr, struct rdg_device_info *info);
 int rdg_peer_access(struct rdg_net *rn, const struct rdg_peer_key *key);
 
 /* Calls up to the socket, with its endpoint's lock held. */

@@ -15,11 +15,11 @@ void rdg_stream_beacon(struct rdg_stream *stream)
 
 	if (stream->closing || !rdg_group_mtu(group) || !rdg_group_due(group, stream->beacon_at))
 		return;
-	packet = rdg_ud_buffer(group->ud);
+	packet = group->ud->ops->buffer(group->ud);
 	if (!packet)
 		return;
 	rdg_group_put_header(group, &hdr, packet);
-	rdg_ud_send(group->ud, RDG_GROUP_HDR);
+	group->ud->ops->send(group->ud, RDG_GROUP_HDR);
 
 	/* A new stream's program is waiting for members, so a lost beacon is soon repeated. */
 	stream->beacon_gap = clamp(2 * stream->beacon_gap, HZ / 20UL, 1UL * RDG_GROUP_PERIOD);

@@ -69,6 +69,11 @@ static void rdg_group_timer(struct timer_list *timer)
 	rdg_group_kick(container_of(timer, struct rdg_group, timer));
 }
 
+static void rdg_group_ud_wake(struct rdg_ud_client *client)
+{
+	rdg_group_kick(container_of(client, struct rdg_group, ud_client));
+}
+
 void rdg_group_wake_at(struct rdg_group *group, unsigned long when)
 {
 	lockdep_assert_held(&group->lock);
@@ -115,12 +120,12 @@ static void rdg_group_update_ud(struct rdg_group *group, bool wanted)
 	bool receive = group->member;
 	struct rdg_ud *ud = group->ud;
 
-	if (ud && (!wanted || receive != group->ud_receives || rdg_ud_mtu(ud) < 0)) {
-		if (rdg_ud_mtu(ud) >= 0)
+	if (ud && (!wanted || receive != group->ud_receives || ud->ops->mtu(ud) < 0)) {
+		if (ud->ops->mtu(ud) >= 0)
 			group->ud_retry_at = jiffies;
 		group->ud = NULL;
 		mutex_unlock(&group->lock);
-		rdg_ud_close(ud);
+		ud->ops->close(ud);
 		mutex_lock(&group->lock);
 	}
 	if (group->ud || !wanted || rdg_addr_is_loopback(&group->key.local) ||
@@ -128,7 +133,7 @@ static void rdg_group_update_ud(struct rdg_group *group, bool wanted)
 		return;
 
 	mutex_unlock(&group->lock);
-	ud = rdg_ud_open(group->route.rn, group, &group->key.local, &group->key.addr, receive);
+	ud = rdg_ud_open(group->route.rn, &group->key, receive, &group->ud_client);
 	mutex_lock(&group->lock);
 	group->ud = ud;
 	group->ud_receives = receive;
@@ -229,6 +234,8 @@ static struct rdg_group *rdg_group_alloc(struct rdg_endpoint *ep, const struct r
 	group->key = *key;
 	group->route = (struct rdg_route) { rn, ep->user, key->local };
 	group->ud_retry_at = jiffies;
+	group->ud_client.wake = rdg_group_ud_wake;
+	group->ud_client.receive = rdg_group_ud_receive;
 	kref_init(&group->ref);
 	INIT_WORK(&group->work, rdg_group_work);
 	timer_setup(&group->timer, rdg_group_timer, 0);

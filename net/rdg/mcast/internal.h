@@ -15,7 +15,6 @@
 
 #include "endpoint/kernel.h"
 #include "mcast.h"
-#include "transport/ud.h"
 
 /* The period of beacons, and of whatever else is repeated until it works. */
 #define RDG_GROUP_PERIOD		HZ
@@ -119,6 +118,7 @@ struct rdg_group {
 	struct rcu_head		rcu;
 	struct work_struct	work;
 	struct timer_list	timer;
+	struct rdg_ud_client	ud_client;
 
 	/* Protects these, and the work from being queued once @dead. */
 	spinlock_t		backlog_lock;
@@ -235,5 +235,8 @@ static inline void rdg_rx_stream_ack_now(struct rdg_rx_stream *rxs)
 	rxs->ack_owed = true;
 	rxs->ack_at = jiffies;
 }
+
+void rdg_group_kick(struct rdg_group *group);
+void rdg_group_ud_receive(struct rdg_ud_client *client, __be32 source, const void *data, u32 len);
 
 #endif /* _RDG_GROUP_STATE_H */

@@ -47,7 +47,7 @@ int rdg_group_send(struct rdg_group *group, const struct rdg_addr *to, struct rd
 u32 rdg_group_mtu(const struct rdg_group *group)
 {
 	lockdep_assert_held(&group->lock);
-	return group->ud ? max(rdg_ud_mtu(group->ud), 0) : 0;
+	return group->ud ? max(group->ud->ops->mtu(group->ud), 0) : 0;
 }
 
 static int rdg_group_msg_parse(struct rdg_group_msg *gmsg, const void *data, u32 len, bool multicast)
@@ -142,8 +142,9 @@ int rdg_group_input(struct rdg_net *rn, const struct rdg_peer_key *key, u64 node
 	return 0;
 }
 
-void rdg_group_heard(struct rdg_group *group, __be32 source, const void *data, u32 len)
+void rdg_group_ud_receive(struct rdg_ud_client *client, __be32 source, const void *data, u32 len)
 {
+	struct rdg_group *group = container_of(client, struct rdg_group, ud_client);
 	struct rdg_net *rn = group->route.rn;
 	struct rdg_group_msg gmsg;
 	struct sk_buff *skb;

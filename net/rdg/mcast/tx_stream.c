@@ -41,7 +41,7 @@ static bool rdg_stream_multicast(struct rdg_stream *stream, struct rdg_datagram 
 	hdr.cookie = dgram->cookie;
 
 	do {
-		void *packet = rdg_ud_buffer(group->ud);
+		void *packet = group->ud->ops->buffer(group->ud);
 
 		if (!packet)
 			return false;
@@ -53,7 +53,7 @@ static bool rdg_stream_multicast(struct rdg_stream *stream, struct rdg_datagram 
 				     packet + RDG_GROUP_HDR, len);
 		}
 		trace_rdg_group_tx(&group->key, &group->key.addr, &hdr);
-		rdg_ud_send(group->ud, RDG_GROUP_HDR + len);
+		group->ud->ops->send(group->ud, RDG_GROUP_HDR + len);
 		stream->fragment += len;
 	} while (small && stream->fragment < dgram->len);
 	return true;

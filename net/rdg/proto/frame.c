@@ -405,10 +405,3 @@ void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame)
 	ls->rx_credits += ls->rx_owed;
 	ls->rx_owed = 0;
 }
-
-/* The device has let go of the frame. */
-void rdg_tx_frame_done(struct rdg_tx_frame *frame)
-{
-	while (frame->nr_pins)
-		rdg_pin_put(frame->pins[--frame->nr_pins]);
-}

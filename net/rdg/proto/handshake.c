@@ -92,7 +92,7 @@ static void rdg_peer_attach(struct rdg_peer *peer, struct rdg_link *link,
 	rdg_peer_wake_at(peer, peer->deadline);
 }
 
-void rdg_link_release(struct rdg_link *link)
+void rdg_on_link_release(struct rdg_link *link)
 {
 	if (link->rdma)
 		rdg_rdma_release(link);
@@ -146,9 +146,10 @@ void rdg_peer_connect(struct rdg_peer *peer)
 		ends.remote = paths->remote;
 	}
 	rdg_count(rn, connects);
-	link = peer->local ? rdg_loop_create(rn, &ends) : rdg_verbs_create(rn, &ends);
-	if (!link) {
-		rdg_peer_link_end(peer, RDG_REASON_NO_MEMORY);
+	link = rdg_link_create(rn, &ends, peer->local);
+	if (IS_ERR(link)) {
+		rdg_peer_link_end(peer, PTR_ERR(link) == -ENOMEM ? RDG_REASON_NO_MEMORY :
+								   RDG_REASON_NO_DEVICE);
 		return;
 	}
 	rdg_peer_attach(peer, link, RDG_PEER_CONNECTING);
@@ -164,8 +165,8 @@ void rdg_path_probe_send(struct rdg_peer *peer)
 
 	if (atomic_read(&peer->links) >= RDG_LINKS_MAX_PROBE)
 		return;
-	link = rdg_verbs_create(peer->rn, &peer->key);
-	if (!link)
+	link = rdg_link_create(peer->rn, &peer->key, false);
+	if (IS_ERR(link))
 		return;
 	rdg_link_adopt(link, peer);
 	peer->paths.probe = link;
@@ -259,7 +260,7 @@ static enum rdg_reason rdg_rx_reply(struct rdg_peer *peer, const void *data, siz
 }
 
 /* The answer to our request, whether it accepts or rejects. */
-void rdg_link_replied(struct rdg_link *link, const void *data, size_t len)
+void rdg_on_link_replied(struct rdg_link *link, const void *data, size_t len)
 {
 	struct rdg_peer *peer = link->peer;
 	enum rdg_reason reason;
@@ -429,7 +430,7 @@ static enum rdg_reject rdg_rx_request(struct rdg_link *link, struct rdg_net *rn,
  * Offer @link, which the other end has requested, to the peer at @key. It sleeps.
  * Return: whether the peer took it. Either way @reply is the answer to send.
  */
-bool rdg_link_request(struct rdg_link *link, struct rdg_net *rn,
+bool rdg_on_link_request(struct rdg_link *link, struct rdg_net *rn,
 		      const struct rdg_peer_key *key, const void *data, size_t len,
 		      struct rdg_wire_hello *reply)
 {

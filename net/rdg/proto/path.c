@@ -57,25 +57,6 @@ bool rdg_path_may_return(const struct rdg_peer *peer)
 	return !peer->paths.held && rdg_cfg(peer->rn, failback_ms);
 }
 
-static bool rdg_path_find_local(struct rdg_net *rn, const struct rdg_addr *addr,
-				struct rdg_addr *alternate)
-{
-	struct rdg_prefix via;
-
-	return rdg_rules_via(rn, addr, &via) && rdg_addr_find_local(rn->net, &via, alternate);
-}
-
-/* As rdg_verbs_device_of(), but an address whose device is gone has its alternate's. */
-int rdg_path_device(struct rdg_net *rn, const struct rdg_addr *addr, struct rdg_device_info *info)
-{
-	int err = rdg_verbs_device_of(rn->net, addr, info);
-	struct rdg_addr alternate;
-
-	if (err == -ENODEV && rdg_path_find_local(rn, addr, &alternate))
-		return rdg_verbs_device_of(rn->net, &alternate, info);
-	return err;
-}
-
 /* Keep our alternate address if it still is one, and otherwise look for another. */
 static bool rdg_path_renumber(struct rdg_peer *peer)
 {
@@ -85,7 +66,7 @@ static bool rdg_path_renumber(struct rdg_peer *peer)
 	if (rdg_path_stands_in(peer->rn, &paths->local, &peer->key.local) &&
 	    rdg_addr_is_local(peer->rn->net, &paths->local))
 		return false;
-	if (peer->local || !rdg_path_find_local(peer->rn, &peer->key.local, &local))
+	if (peer->local || !rdg_rules_find_alternate(peer->rn, &peer->key.local, &local))
 		local = (struct rdg_addr) {};
 	if (!rdg_addr_cmp(&local, &paths->local))
 		return false;

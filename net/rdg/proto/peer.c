@@ -253,23 +253,17 @@ bool rdg_peer_exists(struct rdg_net *rn, const struct rdg_peer_key *key)
 	return rhashtable_lookup_fast(&rn->peers, key, rdg_peer_params);
 }
 
-/* Return: the enum rdg_access that our end is able to do, or -ENODEV or -ENOMEM. */
 int rdg_peer_access(struct rdg_net *rn, const struct rdg_peer_key *key)
 {
 	struct rdg_peer *peer = rdg_peer_lock_key(rn, key);
-	struct rdg_device_info info;
-	int access = -1;
+	int access = -ENOTCONN;
 
 	if (peer) {
 		if (rdg_peer_is_up(peer))
 			access = peer->link->access;
 		rdg_peer_unlock(peer);
 	}
-	if (access >= 0)
-		return access;
-	if (rdg_addr_is_local(rn->net, &key->remote))
-		return RDG_ACCESS_ALL;
-	return rdg_path_device(rn, &key->local, &info) ?: info.access;
+	return access >= 0 ? access : rdg_transport_access(rn, key);
 }
 
 int rdg_peers_init(struct rdg_net *rn)
@@ -295,3 +289,13 @@ void rdg_peers_exit(struct rdg_net *rn)
 	wait_var_event(&rn->holds, !atomic_read(&rn->holds));
 	rhashtable_destroy(&rn->peers);
 }
+
+const struct rdg_link_events rdg_peer_link_events = {
+	.request	= rdg_on_link_request,
+	.replied	= rdg_on_link_replied,
+	.receive	= rdg_on_link_receive,
+	.posted		= rdg_on_link_posted,
+	.sent		= rdg_on_link_sent,
+	.failed		= rdg_on_link_failed,
+	.release	= rdg_on_link_release,
+};

@@ -10,6 +10,7 @@
 
 #include <linux/timer.h>
 
+#include "core/rules.h"
 #include "endpoint/kernel.h"
 
 /* So many unanswered attempts may mean that the other node is just slow. */
@@ -274,6 +275,10 @@ struct rdg_peer {
 	struct rdg_peer_stats	stats;
 };
 
+struct rdg_builder;
+
+extern const struct rdg_link_events rdg_peer_link_events;
+
 static inline bool rdg_msg_is_small(const struct rdg_msg *msg)
 {
 	return msg->len <= RDG_MSG_SMALL;
@@ -329,7 +334,6 @@ void rdg_msg_unpin(struct rdg_msg *msg, bool announce);
 /* pin.c */
 struct rdg_span rdg_pin_span(const struct rdg_pin *pin, u32 at, u32 max);
 struct rdg_pin *rdg_pin_msg(struct rdg_endpoint *ep, const struct rdg_msg *msg, u32 offset);
-void rdg_pin_put(struct rdg_pin *pin);
 void rdg_pins_work(struct work_struct *work);
 void rdg_pin_cancel(struct rdg_pin *pin);
 void rdg_pins_wait_cancelled(struct rdg_endpoint *ep);
@@ -413,7 +417,6 @@ int rdg_service_admit(const struct rdg_dest_account *account, const struct rdg_m
 int rdg_service_input(struct rdg_peer *peer, struct sk_buff *skb);
 
 /* frame.c */
-struct rdg_builder;
 void *rdg_frame_put_control(struct rdg_builder *b, u8 type, u32 len);
 bool rdg_data_ready(const struct rdg_peer *peer);
 void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame);
@@ -473,5 +476,14 @@ struct rdg_peer *rdg_peer_lock_key(struct rdg_net *rn, const struct rdg_peer_key
 struct rdg_peer *rdg_peer_lock_next(struct rdg_net *rn, unsigned long *id);
 void rdg_peer_unlink(struct rdg_peer *peer);
 void rdg_peer_put(struct rdg_peer *peer);
+void rdg_on_link_release(struct rdg_link *link);
+void rdg_on_link_replied(struct rdg_link *link, const void *data, size_t len);
+bool rdg_on_link_request(struct rdg_link *link, struct rdg_net *rn,
+		      const struct rdg_peer_key *key, const void *data, size_t len,
+		      struct rdg_wire_hello *reply);
+void rdg_on_link_receive(struct rdg_link *link, struct rdg_rx_frame *rx);
+void rdg_on_link_failed(struct rdg_link *link, enum rdg_reason reason);
+void rdg_on_link_sent(struct rdg_link *link, u32 len, bool has_data);
+void rdg_on_link_posted(struct rdg_link *link, unsigned int buffers);
 
 #endif /* _RDG_PEER_H */

@@ -218,25 +218,60 @@ static void rdg_rx_flags(struct rdg_peer *peer, u8 flags)
 	}
 }
 
+/* Returns the next @size bytes of the frame, or all that are left. @copy may be used for them. */
+static const void *rdg_rx_peek(const struct rdg_rx_frame *rx, void *copy, size_t size)
+{
+	const void *data;
+	struct iov_iter iter;
+
+	size = min(size, iov_iter_count(&rx->iter));
+	data = rdg_rx_frame_contiguous(rx, size);
+	if (likely(data))
+		return data;
+	iter = rx->iter;
+	WARN_ON_ONCE(!copy_from_iter_full(copy, size, &iter));
+	return copy;
+}
+
+static int rdg_rx_records(struct rdg_peer *peer, struct rdg_rx_frame *rx)
+{
+	u8 copy[RDG_RECORD_FIXED_MAX];
+	struct rdg_record rec;
+	int used, err;
+
+	while (iov_iter_count(&rx->iter)) {
+		used = rdg_record_parse(&rec, rdg_rx_peek(rx, copy, sizeof(copy)),
+					iov_iter_count(&rx->iter));
+		if (used < 0)
+			return rdg_protocol_error(&peer->key, rec.error);
+		iov_iter_advance(&rx->iter, used - rec.len);
+		err = rdg_rx_record(peer, &rec, rx);
+		if (err)
+			return err;
+		iov_iter_advance(&rx->iter, rec.len);
+	}
+	return 0;
+}
+
 static int rdg_rx_parse_frame(struct rdg_peer *peer, struct rdg_rx_frame *rx)
 {
-	const u8 *data = page_address(rx->page);
+	u8 copy[sizeof(struct rdg_wire_frame)];
+	u32 len = iov_iter_count(&rx->iter);
 	struct rdg_link_state *ls = &peer->ls;
 	struct rdg_header hdr;
-	struct rdg_record rec;
-	int at, used, err;
+	int at, err;
 
 	/* The acceptor sends nothing before it has had a frame from us. */
 	if (peer->state == RDG_PEER_CONNECTING)
 		return rdg_protocol_error(&peer->key, RDG_ERR_FRAME_BEFORE_REPLY);
-	at = rdg_header_parse(&hdr, data, rx->len);
+	at = rdg_header_parse(&hdr, rdg_rx_peek(rx, copy, sizeof(copy)), len);
 	if (at < 0)
 		return rdg_protocol_error(&peer->key, hdr.error);
 	if (!ls->rx_credits)
 		return rdg_protocol_error(&peer->key, RDG_ERR_FRAME_WITHOUT_CREDIT);
 	if (ls->tx_credits + hdr.credits > RDG_LINK_CREDITS_MAX)
 		return rdg_protocol_error(&peer->key, RDG_ERR_FRAME_TOO_MANY_CREDITS);
-	trace_rdg_frame_rx(&peer->key, rx->len, hdr.seq, hdr.ack, hdr.credits, hdr.flags);
+	trace_rdg_frame_rx(&peer->key, len, hdr.seq, hdr.ack, hdr.credits, hdr.flags);
 	ls->rx_credits--;
 	ls->tx_credits += hdr.credits;
 	ls->last_heard = jiffies;
@@ -255,14 +290,10 @@ static int rdg_rx_parse_frame(struct rdg_peer *peer, struct rdg_rx_frame *rx)
 
 	/* Before the records, whose grants can then join this ack. */
 	ls->ack_due |= !!(hdr.flags & RDG_FRAME_ACK_NOW);
-	for (; at < rx->len; at += used) {
-		used = rdg_record_parse(&rec, data + at, rx->len - at);
-		if (used < 0)
-			return rdg_protocol_error(&peer->key, rec.error);
-		err = rdg_rx_record(peer, &rec, rx);
-		if (err)
-			return err;
-	}
+	iov_iter_advance(&rx->iter, at);
+	err = rdg_rx_records(peer, rx);
+	if (err)
+		return err;
 	/* Last, so that it releases nothing that this frame refused. */
 	err = rdg_rx_ack(peer, hdr.ack);
 	if (err)
@@ -273,7 +304,7 @@ static int rdg_rx_parse_frame(struct rdg_peer *peer, struct rdg_rx_frame *rx)
 	return 0;
 }
 
-void rdg_link_receive(struct rdg_link *link, struct rdg_rx_frame *rx)
+void rdg_on_link_receive(struct rdg_link *link, struct rdg_rx_frame *rx)
 {
 	struct rdg_peer *peer = link->peer;
 	int err;

@@ -180,7 +180,7 @@ void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 	rdg_peer_wake_at(peer, jiffies);
 }
 
-void rdg_link_failed(struct rdg_link *link, enum rdg_reason reason)
+void rdg_on_link_failed(struct rdg_link *link, enum rdg_reason reason)
 {
 	struct rdg_peer *peer = link->peer;
 
@@ -303,7 +303,7 @@ static bool rdg_peer_is_idle(const struct rdg_peer *peer)
 {
 	unsigned long timeout = rdg_cfg_jiffies(peer->rn, idle_timeout);
 
-	if (rdg_net_unused(peer->rn))
+	if (rdg_net_is_unused(peer->rn))
 		return true;
 	/* A close forgets the alternate, which only the preferred path can teach again. */
 	return timeout && time_is_before_jiffies(peer->last_used + timeout) &&
@@ -344,7 +344,7 @@ static enum rdg_reason rdg_link_outlived(struct rdg_peer *peer, unsigned long pa
 	if (peer->local != rdg_addr_is_local(peer->rn->net, &peer->key.remote))
 		return RDG_REASON_DISCONNECTED;
 	/* A stalled flow forbids an agreed close, and the link pins its namespace. */
-	if (rdg_net_unused(peer->rn) && list_empty(&peer->tx.sendqs) &&
+	if (rdg_net_is_unused(peer->rn) && list_empty(&peer->tx.sendqs) &&
 	    time_is_before_jiffies(peer->last_used + 2 * patience))
 		return RDG_REASON_DISCONNECTED;
 	return RDG_REASON_NONE;

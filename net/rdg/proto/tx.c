@@ -74,13 +74,13 @@ void rdg_peer_transmit(struct rdg_peer *peer)
 		else if (ls->tx_credits == 1)
 			rdg_count(peer->rn, tx_link_stalls);
 
-		reason = peer->link->ops->send(peer->link, frame);
+		reason = rdg_link_send(peer->link, frame);
 		if (reason)
 			rdg_peer_link_end(peer, reason);
 	}
 }
 
-void rdg_link_sent(struct rdg_link *link, u32 len, bool has_data)
+void rdg_on_link_sent(struct rdg_link *link, u32 len, bool has_data)
 {
 	struct rdg_peer *peer = link->peer;
 
@@ -93,8 +93,8 @@ void rdg_link_sent(struct rdg_link *link, u32 len, bool has_data)
 	spin_unlock_bh(&peer->lock);
 }
 
-/* Follows each rdg_link_receive(), and sends whatever that frame called for. */
-void rdg_link_posted(struct rdg_link *link, unsigned int buffers)
+/* Follows each frame that comes in, and sends whatever that frame called for. */
+void rdg_on_link_posted(struct rdg_link *link, unsigned int buffers)
 {
 	struct rdg_peer *peer = link->peer;
 

@@ -50,15 +50,20 @@ static void rdg_job_event(struct rdg_link *link, struct rdg_job *job, bool done,
 	spin_unlock_bh(&peer->lock);
 }
 
-void rdg_link_job_posted(struct rdg_link *link, struct rdg_job *job, bool more)
+static void rdg_job_posted(struct rdg_link *link, struct rdg_job *job, bool more)
 {
 	rdg_job_event(link, job, false, more);
 }
 
-void rdg_link_job_done(struct rdg_link *link, struct rdg_job *job)
+static void rdg_job_done(struct rdg_link *link, struct rdg_job *job)
 {
 	rdg_job_event(link, job, true, false);
 }
+
+const struct rdg_job_events rdg_rma_job_events = {
+	.posted	= rdg_job_posted,
+	.done	= rdg_job_done,
+};
 
 void rdg_rdma_link_down(struct rdg_peer *peer)
 {

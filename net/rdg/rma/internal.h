@@ -44,6 +44,8 @@ struct rdg_rma_link {
 	unsigned long	progress;	/* when a lease last came back, or none was out */
 };
 
+extern const struct rdg_job_events rdg_rma_job_events;
+
 /* rdma.c */
 struct rdg_rma_link *rdg_rdma_get(struct rdg_peer *peer);
 bool rdg_rdma_due(const struct rdg_peer *peer);

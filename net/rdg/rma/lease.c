@@ -24,6 +24,7 @@ int rdg_lease_rx_request(struct rdg_peer *peer, const struct rdg_record *rec)
 
 	lease = rdg_lease(rdma, rdma->taken);
 	*lease = (struct rdg_lease) {
+		.job.events	= &rdg_rma_job_events,
 		.job.slot	= rdma->taken++ % RDG_LEASES,
 		.job.access	= rec->lease_req.access,
 		.job.is_lease	= true,

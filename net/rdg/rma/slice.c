@@ -44,6 +44,7 @@ static void rdg_slice_request(struct rdg_rma_link *rdma, struct rdg_op *op, stru
 	const struct rdg_pin *pin = op->msg->pin;
 
 	*slice = (struct rdg_slice) {
+		.job.events	 = &rdg_rma_job_events,
 		.job.span	 = rdg_pin_span(pin, op->requested, RDG_SLICE_MAX),
 		.job.access	 = op->args.access,
 		.job.swap	 = op->args.swap,

@@ -12,16 +12,6 @@ struct rdg_source {
 	struct rdg_addr	local;
 };
 
-/* Return: 0, with @info's name empty if no device is needed; or bind's error. */
-int rdg_check_bindable(struct net *net, const struct rdg_addr *addr, struct rdg_device_info *info)
-{
-	if (rdg_addr_is_any(addr) || rdg_addr_is_loopback(addr))
-		return 0;
-	if (!rdg_addr_is_local(net, addr))
-		return -EADDRNOTAVAIL;
-	return rdg_path_device(rdg_net(net), addr, info);
-}
-
 int rdg_bind(struct socket *sock, struct sockaddr *name, int len)
 {
 	struct sock *sk = sock->sk;
@@ -44,7 +34,7 @@ int rdg_bind(struct socket *sock, struct sockaddr *name, int len)
 		 !ns_capable(net->user_ns, CAP_NET_BIND_SERVICE))
 		err = -EACCES;
 	else
-		err = rdg_check_bindable(net, &addr, NULL) ?: rdg_endpoint_bind(ep, &addr, port);
+		err = rdg_check_bindable(ep->rn, &addr, NULL) ?: rdg_endpoint_bind(ep, &addr, port);
 	release_sock(sk);
 	return err;
 }
@@ -126,7 +116,7 @@ static int rdg_source_route(struct rdg_net *rn, struct rdg_peer_key *key)
 	err = rdg_addr_route(rn->net, &key->remote, &key->local);
 	if (err || rdg_peer_exists(rn, key))
 		return err;
-	return rdg_path_device(rn, &key->local, NULL);
+	return rdg_device_find(rn, &key->local, NULL);
 }
 
 static int rdg_source_bound(struct rdg_endpoint *ep, struct rdg_peer_key *key)

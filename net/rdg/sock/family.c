@@ -81,7 +81,7 @@ int rdg_release(struct socket *sock)
 	rdg_free_notices(rs);
 	rdg_free_sources(rs);
 	WARN_ON_ONCE(sk->sk_forward_alloc);
-	rdg_net_unlisten(rn);
+	rdg_listeners_put(rn);
 
 	sock_prot_inuse_add(sock_net(sk), sk->sk_prot, -1);
 	sock_orphan(sk);
@@ -121,7 +121,7 @@ int rdg_create(struct net *net, struct socket *sock, int family, const struct pr
 	INIT_LIST_HEAD(&rs->statuses);
 	INIT_LIST_HEAD(&rs->completions);
 
-	err = rdg_net_listen(rn);
+	err = rdg_listeners_get(rn);
 	if (err)
 		goto free;
 	/* A share goes by the real user, which a setuid helper does not change. */
@@ -133,7 +133,7 @@ int rdg_create(struct net *net, struct socket *sock, int family, const struct pr
 	return 0;
 
 unlisten:
-	rdg_net_unlisten(rn);
+	rdg_listeners_put(rn);
 free:
 	sock->sk = NULL;
 	sk_free(sk);

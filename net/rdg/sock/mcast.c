@@ -82,7 +82,7 @@ static int rdg_add_membership(struct rdg_sock *rs, struct rdg_group_key *key)
 	else if (!rdg_addr_covers(&ep->addr, &key->local))
 		err = -EADDRNOTAVAIL;
 	else
-		err = rdg_check_bindable(sock_net(&rs->sk), &key->local, NULL);
+		err = rdg_check_bindable(ep->rn, &key->local, NULL);
 	if (err)
 		return err;
 

@@ -143,8 +143,7 @@ struct rdg_msg *rdg_msg_zerocopy(struct rdg_sock *rs, struct iov_iter *iter,
 				 const struct cmsghdr *cmsg);
 int rdg_attach_op(struct rdg_sock *rs, struct rdg_send *send, const struct cmsghdr *cmsg);
 int rdg_attach_region(struct rdg_sock *rs, struct rdg_msg *msg, struct rdg_control *control);
-int rdg_region_option(struct rdg_sock *rs, int level, int name, sockptr_t value,
-		      unsigned int len);
+int rdg_region_option(struct rdg_sock *rs, int level, int name, sockptr_t value, unsigned int len);
 
 /* group.c */
 struct rdg_stream *rdg_sock_stream(struct rdg_sock *rs, const struct rdg_addr *addr, u16 dport);
@@ -162,7 +161,6 @@ int rdg_bind(struct socket *sock, struct sockaddr *name, int len);
 int rdg_connect(struct socket *sock, struct sockaddr *name, int len, int flags);
 void rdg_set_remote(struct rdg_sock *rs, const struct rdg_addr *addr, u16 port);
 int rdg_getname(struct socket *sock, struct sockaddr *name, int peer);
-int rdg_check_bindable(struct net *net, const struct rdg_addr *addr, struct rdg_device_info *info);
 int rdg_choose_source(struct rdg_sock *rs, struct rdg_peer_key *key);
 void rdg_free_sources(struct rdg_sock *rs);
 

@@ -1,158 +1,175 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The whole interface between the protocol and the transports below it.
+ * A link: one connection of one transport. It carries frames in order and without
+ * loss, until it fails.
  *
- * A link carries frames in order, without loss, until it fails. Its peer calls
- * the operations with the peer's lock held, so they neither sleep nor call up.
- * A link calls up from softirq or process context, holding no lock of its own,
- * and delivers one frame at a time. Once the peer has closed a link it ignores
- * the link's calls.
+ * The protocol calls down through struct rdg_link_ops with the peer's lock held.
+ * Those operations therefore neither sleep nor call up: they only accept work, which
+ * the transport may do later and in any context.
+ *
+ * The transport calls up through struct rdg_link_events, from softirq or process
+ * context and with no lock of its own held. Once the protocol has closed a link it
+ * ignores the link's calls, so these may safely race with the close.
  */
-#ifndef _RDG_LINK_H
-#define _RDG_LINK_H
+#ifndef _RDG_TRANSPORT_LINK_H
+#define _RDG_TRANSPORT_LINK_H
 
 #include <linux/bvec.h>
-#include <linux/rdg_netlink.h>
+#include <linux/uio.h>
 
-#include "core/addr.h"
-#include "wire/parse.h"
+#include "core/netns.h"
+#include "mem/pin.h"
+#include "wire/wire.h"
 
 #define RDG_STAGE_SIZE		8192U
 #define RDG_FRAME_VECS		8U
 
 #define RDG_SLICE_PAGES		(DIV_ROUND_UP(RDG_SLICE_MAX, PAGE_SIZE) + 1)
-/* Returned leases may await their invalidation while as many more are asked for. */
+/* Returned leases may await their invalidation while as many more are requested. */
 #define RDG_LEASES		(2 * RDG_SLICES)
 
-struct rdg_net;
-struct rdg_pin;
+struct rdg_job;
+struct rdg_link;
 
 /*
- * A frame on its way out. Headers and small datagrams are copied to @stage,
- * which the link owns. @vecs lists the frame's bytes in order: pieces of
- * @stage, and other pages, to which the link takes its own references.
+ * A frame on its way out. Headers and small datagrams are copied to @stage, a
+ * buffer of RDG_STAGE_SIZE that the link owns. @vecs lists the frame's bytes in
+ * order: pieces of @stage, and other pages. A link that needs those other pages
+ * after its send operation has returned takes its own references.
  */
 struct rdg_tx_frame {
 	struct page	*stage;
-	u32		staged;
+	u32		staged;		/* bytes in @stage */
 	u32		len;
 	u32		nr_vecs;
-	bool		has_data;
+	bool		has_data;	/* it holds a datagram, or a part of one */
 	struct bio_vec	vecs[RDG_FRAME_VECS];
 	u32		nr_pins;
-	struct rdg_pin	*pins[RDG_FRAME_VECS];	/* until rdg_tx_frame_done() */
+	struct rdg_pin	*pins[RDG_FRAME_VECS];	/* referenced until rdg_tx_frame_done() */
 };
 
-/* Pinned user memory without a gap. */
-struct rdg_span {
-	struct page	**pages;
-	u32		offset;		/* in the first page */
-	u32		len;
+/* One whole frame that has come in. It may lie in any number of pieces, cut anywhere. */
+struct rdg_rx_frame {
+	struct iov_iter	iter;		/* an ITER_KVEC, which the protocol uses up */
+	bool		may_keep;	/* a socket may take a reference to a piece's page */
+	bool		kept;		/* out: one did, so the page must not be reused */
+	bool		starved;	/* out: the sender would use more link credits */
+};
+
+/* Returns the frame's next @len bytes if they lie in one piece, and otherwise NULL. */
+static inline void *rdg_rx_frame_contiguous(const struct rdg_rx_frame *rx, size_t len)
+{
+	const struct kvec *piece = rx->iter.kvec;
+
+	if (len > piece->iov_len - rx->iter.iov_offset)
+		return NULL;
+	return piece->iov_base + rx->iter.iov_offset;
+}
+
+/* Calls up about a job, under the same rules as struct rdg_link_events. */
+struct rdg_job_events {
+	/* No frame sent from now on overtakes the job. With @more, another call follows at once. */
+	void (*posted)(struct rdg_link *link, struct rdg_job *job, bool more);
+	/* The transfer or invalidation is complete. For a transfer this may come before @posted. */
+	void (*done)(struct rdg_link *link, struct rdg_job *job);
 };
 
 /*
- * At most a slice of memory, to expose to the other end or to transfer to or
- * from it. It stays valid until rdg_link_job_done() or rdg_link_release().
+ * One-sided work on at most a slice of memory: to register it for the other end,
+ * or to transfer to or from it. It stays valid until it is done, or its link is released.
  */
 struct rdg_job {
-	struct list_head node;		/* the link's to use... */
-	void		*priv;		/* ...as is this */
+	const struct rdg_job_events *events;
+	struct list_head node;		/* for the transport's use */
+	void		*priv;		/* for the transport's use */
 	struct rdg_span	span;
-	u64		addr;		/* with @rkey: set by exposing, used by a transfer */
+	u64		addr;		/* a registration sets these two; a transfer reads them */
 	u32		rkey;
 	u8		access;		/* enum rdg_access */
-	u8		slot;		/* of an exposure: unique, below RDG_LEASES */
-	bool		is_lease;
-	bool		refused;	/* out: it could not be exposed, and is done with */
+	bool		is_lease;	/* it is registered and invalidated, not transferred */
+	u8		slot;		/* of a lease: unique on its link, and below RDG_LEASES */
+	bool		refused;	/* out: it could not be registered, and is done with */
 	bool		used;		/* a transfer was made */
-	bool		swap;		/* an atomic that compares and swaps */
+	bool		swap;		/* an atomic compares and swaps, and does not add */
 	u64		compare_add;
 	u64		swap_with;
 };
 
-/* A frame that has come in, at the start of a compound page. */
-struct rdg_rx_frame {
-	struct page	*page;
-	u32		len;
-	bool		may_keep;	/* the link can do without the page */
-	bool		kept;		/* out: a socket now shares the page */
-	bool		starved;	/* out: the sender wants more credits */
-};
-
-static inline u32 rdg_span_pages(const struct rdg_span *span)
-{
-	return DIV_ROUND_UP(span->offset + span->len, PAGE_SIZE);
-}
-
-struct rdg_link;
-
 struct rdg_link_ops {
-	/* Leads to rdg_link_replied() or rdg_link_failed(). */
+	/* Send a request with @hello. The event replied or failed follows. */
 	void (*connect)(struct rdg_link *link, const struct rdg_wire_hello *hello);
-	/* NULL only while frames are in flight. */
+	/* Lend an empty frame. It may return NULL only while a sent event is still to come. */
 	struct rdg_tx_frame *(*get_frame)(struct rdg_link *link);
-	/* Leads to rdg_link_sent(), unless it gives a reason to end the link. */
+	/* Take that frame back, filled. The event sent follows, unless this returns a failure. */
 	enum rdg_reason (*send)(struct rdg_link *link, struct rdg_tx_frame *frame);
-	/* Both keep their order, and lead to rdg_link_job_posted(). */
+	/*
+	 * Optional, for a transport that can send only in process context, and whose @send
+	 * therefore just queues the frame. It follows @send and rdg_link_push(), one call at a
+	 * time and with no lock held. Unlike the other operations, it may sleep and call up.
+	 */
+	void (*push)(struct rdg_link *link);
+	/* Begin the teardown, which ends in the event release. */
+	void (*close)(struct rdg_link *link);
+
+	/* A link whose access is 0 needs none of these. Jobs of each kind keep their order. */
 	void (*reg)(struct rdg_link *link, struct rdg_job *job);
 	void (*transfer)(struct rdg_link *link, struct rdg_job *job);
-	/* The CPU sees what was written when this returns. Like send(), it may fail. */
+	/* When this returns, the CPU sees what the other end wrote. Like @send, it may fail. */
 	enum rdg_reason (*invalidate)(struct rdg_link *link, struct rdg_job *job);
-	/* Leads to rdg_link_release(). */
-	void (*close)(struct rdg_link *link);
 };
 
 struct rdg_link {
 	const struct rdg_link_ops *ops;
-	struct rdg_peer	*peer;		/* referenced; set once, by the peer */
-	struct rdg_rma_link	*rdma;		/* the peer's, made on first use */
-	u32		frame_size;	/* the longest frame it can receive */
-	/* The rest is valid once a reply or a frame has arrived. */
-	u32		max_vecs;
-	u32		qpn;
+	struct work_struct push_work;
+	struct rdg_peer	*peer;		/* the protocol sets it once, if it takes the link */
+	struct rdg_rma_link *rdma;
+	u32		frame_size;	/* of the longest frame that it can receive */
+
+	/* The transport sets the rest before it reports a reply or a frame. */
+	u32		max_vecs;	/* in a frame that it sends */
 	u8		access;		/* the enum rdg_access that it is able to do */
-	const char	*device;	/* NULL if there is none */
-	u8		gids[2][16] __aligned(8); /* ours and theirs, with a device */
+	/* These are only shown to the administrator, and only if there is a @device. */
+	const char	*device;
+	u32		qpn;
+	u8		gids[2][16] __aligned(8); /* ours and theirs */
 	u32		tx_depth;
 	u32		rx_depth;
 };
 
-/* Calls up to the protocol. */
-bool rdg_link_request(struct rdg_link *link, struct rdg_net *rn,
-		      const struct rdg_peer_key *key, const void *data, size_t len,
-		      struct rdg_wire_hello *reply);
-void rdg_link_replied(struct rdg_link *link, const void *data, size_t len);
-void rdg_link_receive(struct rdg_link *link, struct rdg_rx_frame *rx);
-void rdg_link_posted(struct rdg_link *link, unsigned int buffers);
-void rdg_link_sent(struct rdg_link *link, u32 len, bool has_data);
-void rdg_tx_frame_done(struct rdg_tx_frame *frame);
-/* The job is ahead of any frame sent from now on. With @more, another call follows at once. */
-void rdg_link_job_posted(struct rdg_link *link, struct rdg_job *job, bool more);
-/* It was transferred or invalidated. For a transfer this may overtake the above. */
-void rdg_link_job_done(struct rdg_link *link, struct rdg_job *job);
-void rdg_link_failed(struct rdg_link *link, enum rdg_reason reason);
-void rdg_link_release(struct rdg_link *link);
-
-/* The transports. Creating a link does not sleep. */
-struct rdg_link *rdg_loop_create(struct rdg_net *rn, const struct rdg_peer_key *key);
-struct rdg_link *rdg_verbs_create(struct rdg_net *rn, const struct rdg_peer_key *key);
-
-struct rdg_device_info {
-	char	name[64];
-	u32	links;
-	u32	max_sge;
-	u32	max_qp;
-	u8	protocol;	/* enum rdg_dev_protocol */
-	u8	access;		/* as in a link */
+struct rdg_link_events {
+	/*
+	 * The other end asks for @link between @ends, with the hello in @data. This sleeps.
+	 * It returns whether a peer took the link, and either way @reply is the answer to
+	 * send. A link that was not taken is the transport's to free.
+	 */
+	bool (*request)(struct rdg_link *link, struct rdg_net *rn, const struct rdg_peer_key *ends,
+			const void *data, size_t len, struct rdg_wire_hello *reply);
+	/* The answer to our request has come, whether it accepts or rejects. */
+	void (*replied)(struct rdg_link *link, const void *data, size_t len);
+	/* A frame has come. A link reports one at a time, and follows each with @posted. */
+	void (*receive)(struct rdg_link *link, struct rdg_rx_frame *rx);
+	/* The link has room for so many more frames, beyond the first RDG_LINK_CREDITS. */
+	void (*posted)(struct rdg_link *link, unsigned int frames);
+	/* A frame with these two fields has left, and may be lent again. */
+	void (*sent)(struct rdg_link *link, u32 len, bool has_data);
+	/* The link is broken. The protocol answers by closing it. */
+	void (*failed)(struct rdg_link *link, enum rdg_reason reason);
+	/* The last call: the link has let go of every frame and job. */
+	void (*release)(struct rdg_link *link);
 };
 
-int rdg_verbs_device_of(struct net *net, const struct rdg_addr *addr,
-			struct rdg_device_info *info);
-bool rdg_verbs_device_next(struct net *net, unsigned long *index,
-			   struct rdg_device_info *info);
-int rdg_verbs_listen(struct rdg_net *rn);
-void rdg_verbs_unlisten(struct rdg_net *rn);
-int rdg_verbs_register(void);
-void rdg_verbs_unregister(void);
+/* The protocol's table. It is set as the module loads. */
+extern const struct rdg_link_events *rdg_link_events;
 
-#endif /* _RDG_LINK_H */
+static inline void rdg_link_failed(struct rdg_link *link, enum rdg_reason reason)
+{
+	rdg_link_events->failed(link, reason);
+}
+
+void rdg_link_init(struct rdg_link *link, const struct rdg_link_ops *ops, u32 frame_size);
+void rdg_link_push(struct rdg_link *link);
+void rdg_link_cancel_push(struct rdg_link *link);
+enum rdg_reason rdg_link_send(struct rdg_link *link, struct rdg_tx_frame *frame);
+void rdg_tx_frame_done(struct rdg_tx_frame *frame);
+
+#endif /* _RDG_TRANSPORT_LINK_H */

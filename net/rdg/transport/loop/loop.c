@@ -10,8 +10,9 @@
 
 #include <linux/highmem.h>
 #include <linux/interrupt.h>
+#include <linux/slab.h>
 
-#include "proto/peer.h"
+#include "loop.h"
 
 /* Frames in flight each way. */
 #define RDG_LOOP_FRAMES		2
@@ -51,20 +52,21 @@ static bool rdg_loop_carry(struct rdg_loop_end *from, struct rdg_loop_end *to)
 {
 	struct rdg_tx_frame *frame = &from->frames[from->tail % RDG_LOOP_FRAMES];
 	struct rdg_rx_frame rx = {};
+	struct kvec piece;
 	bool has_data;
 
 	/* Pairs with rdg_loop_send(). */
 	if (smp_load_acquire(&from->head) == from->tail)
 		return false;
 
-	rx.page = frame->stage;
-	rx.len = frame->len;
+	piece = (struct kvec) { page_address(frame->stage), frame->len };
+	iov_iter_kvec(&rx.iter, ITER_SOURCE, &piece, 1, piece.iov_len);
 	has_data = frame->has_data;
-	rdg_link_receive(&to->link, &rx);
+	rdg_link_events->receive(&to->link, &rx);
 	/* Pairs with rdg_loop_get_frame(). */
 	smp_store_release(&from->tail, from->tail + 1);
-	rdg_link_posted(&to->link, 1);
-	rdg_link_sent(&from->link, rx.len, has_data);
+	rdg_link_events->posted(&to->link, 1);
+	rdg_link_events->sent(&from->link, piece.iov_len, has_data);
 	return true;
 }
 
@@ -145,15 +147,15 @@ static bool rdg_loop_do_job(struct rdg_loop_end *end, struct rdg_loop_end *other
 
 	if (!job->is_lease) {
 		rdg_loop_operate(job, &other->leased_jobs[job->rkey]->span);
-		rdg_link_job_posted(&end->link, job, false);
-		rdg_link_job_done(&end->link, job);
+		job->events->posted(&end->link, job, false);
+		job->events->done(&end->link, job);
 	} else if (!end->leased_jobs[job->slot]) {
 		end->leased_jobs[job->slot] = job;
 		job->rkey = job->slot;
-		rdg_link_job_posted(&end->link, job, false);
+		job->events->posted(&end->link, job, false);
 	} else {
 		end->leased_jobs[job->slot] = NULL;
-		rdg_link_job_done(&end->link, job);
+		job->events->done(&end->link, job);
 	}
 	return true;
 }
@@ -207,9 +209,9 @@ static void rdg_loop_connect_work(struct work_struct *work)
 		rdg_loop_frame(loop, i)->stage = page;
 	}
 
-	rdg_link_request(&loop->ends[1].link, loop->rn, &loop->key,
+	rdg_link_events->request(&loop->ends[1].link, loop->rn, &loop->key,
 			 &loop->hello, sizeof(loop->hello), &reply);
-	rdg_link_replied(&loop->ends[0].link, &reply, sizeof(reply));
+	rdg_link_events->replied(&loop->ends[0].link, &reply, sizeof(reply));
 }
 
 static void rdg_loop_close_work(struct work_struct *work)
@@ -229,7 +231,7 @@ static void rdg_loop_close_work(struct work_struct *work)
 		if (rdg_loop_frame(loop, i)->stage)
 			put_page(rdg_loop_frame(loop, i)->stage);
 	for (i = 0; i < 2; i++)
-		rdg_link_release(&loop->ends[i].link);
+		rdg_link_events->release(&loop->ends[i].link);
 	kfree(loop);
 }
 
@@ -259,7 +261,7 @@ static const struct rdg_link_ops rdg_loop_ops = {
 	.close		= rdg_loop_close,
 };
 
-struct rdg_link *rdg_loop_create(struct rdg_net *rn, const struct rdg_peer_key *key)
+static struct rdg_link *rdg_loop_create(struct rdg_net *rn, const struct rdg_peer_key *key)
 {
 	struct rdg_loop *loop = kzalloc(sizeof(*loop), GFP_ATOMIC);
 	int i;
@@ -269,8 +271,7 @@ struct rdg_link *rdg_loop_create(struct rdg_net *rn, const struct rdg_peer_key *
 
 	for (i = 0; i < 2; i++) {
 		loop->ends[i].loop = loop;
-		loop->ends[i].link.ops = &rdg_loop_ops;
-		loop->ends[i].link.frame_size = RDG_STAGE_SIZE;
+		rdg_link_init(&loop->ends[i].link, &rdg_loop_ops, RDG_STAGE_SIZE);
 		/* With one vector a frame is all in its stage, ready to be read. */
 		loop->ends[i].link.max_vecs = 1;
 		loop->ends[i].link.access = RDG_ACCESS_ALL;
@@ -287,3 +288,14 @@ struct rdg_link *rdg_loop_create(struct rdg_net *rn, const struct rdg_peer_key *
 	spin_lock_init(&loop->lock);
 	return &loop->ends[0].link;
 }
+
+static bool rdg_loop_serves(struct rdg_net *rn, const struct rdg_peer_key *ends, bool local)
+{
+	return local;
+}
+
+const struct rdg_transport rdg_loop_transport = {
+	.serves		= rdg_loop_serves,
+	.create_link	= rdg_loop_create,
+	.access		= RDG_ACCESS_ALL,
+};

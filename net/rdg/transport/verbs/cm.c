@@ -13,7 +13,7 @@
 #include <rdma/ib_cm.h>
 #include <trace/events/rdg.h>
 
-#include "verbs.h"
+#include "internal.h"
 
 /* Seven would mean "for ever" to some devices. */
 #define RDG_RETRY_COUNT		6
@@ -192,7 +192,7 @@ static void rdg_qp_rejected(struct rdg_qp *qp, struct rdma_cm_event *event)
 	/* On iWARP the status does not tell: soft-iWARP calls a rejection a reset. */
 	if ((iwarp || event->status == IB_CM_REJ_CONSUMER_DEFINED) &&
 	    len >= sizeof(*hello) && hello->reject) {
-		rdg_link_replied(&qp->link, hello, len);
+		rdg_link_events->replied(&qp->link, hello, len);
 		return;
 	}
 	absent = event->status == (iwarp ? -ECONNREFUSED : IB_CM_REJ_INVALID_SERVICE_ID);
@@ -214,7 +214,7 @@ int rdg_qp_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		WRITE_ONCE(qp->established, true);
 		/* An acceptor goes by the first frame instead. */
 		if (!qp->passive)
-			rdg_link_replied(&qp->link, event->param.conn.private_data,
+			rdg_link_events->replied(&qp->link, event->param.conn.private_data,
 					 event->param.conn.private_data_len);
 		break;
 	case RDMA_CM_EVENT_REJECTED:
@@ -244,7 +244,7 @@ int rdg_qp_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 void rdg_qp_free(struct rdg_qp *qp)
 {
 	rdg_uncount(qp->rn, links);
-	rdg_link_release(&qp->link);
+	rdg_link_events->release(&qp->link);
 	kfree(qp);
 }
 
@@ -316,8 +316,7 @@ struct rdg_qp *rdg_qp_alloc(struct rdg_net *rn, const struct rdg_peer_key *key, 
 
 	if (!qp)
 		return NULL;
-	qp->link.ops = &rdg_qp_ops;
-	qp->link.frame_size = RDG_RX_SIZE;
+	rdg_link_init(&qp->link, &rdg_qp_ops, RDG_RX_SIZE);
 	qp->rn = rn;
 	qp->dom.rn = rn;
 	qp->key = *key;
@@ -335,7 +334,7 @@ struct rdg_qp *rdg_qp_alloc(struct rdg_net *rn, const struct rdg_peer_key *key, 
 	return qp;
 }
 
-struct rdg_link *rdg_verbs_create(struct rdg_net *rn, const struct rdg_peer_key *key)
+struct rdg_link *rdg_qp_create_link(struct rdg_net *rn, const struct rdg_peer_key *key)
 {
 	struct rdg_qp *qp = rdg_qp_alloc(rn, key, GFP_ATOMIC);
 

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The RDMA devices, and the links on each, which must end when it goes. */
+/* The table of the verbs transport, and its devices, whose links must end when they go. */
 
 #include <linux/wait.h>
 
+#include "internal.h"
 #include "verbs.h"
 
 /* Protects rdg_devices, and the links of each. */
@@ -113,7 +114,7 @@ static void rdg_device_describe(const struct rdg_device *device, struct rdg_devi
 }
 
 /* Describe the first device at or after @index, which is moved to it. */
-bool rdg_verbs_device_next(struct net *net, unsigned long *index, struct rdg_device_info *info)
+static bool rdg_verbs_next_device(struct net *net, unsigned long *index, struct rdg_device_info *info)
 {
 	struct rdg_device *device;
 
@@ -133,7 +134,7 @@ static int rdg_ignore_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 }
 
 /* Find the device that serves a local address. Return: 0, -ENODEV or -ENOMEM. */
-int rdg_verbs_device_of(struct net *net, const struct rdg_addr *addr,
+static int rdg_verbs_get_device(struct net *net, const struct rdg_addr *addr,
 			struct rdg_device_info *info)
 {
 	struct rdg_device *device = NULL;
@@ -160,12 +161,30 @@ int rdg_verbs_device_of(struct net *net, const struct rdg_addr *addr,
 	return device ? 0 : -ENODEV;
 }
 
-int rdg_verbs_register(void)
+static int rdg_verbs_init(void)
 {
 	return ib_register_client(&rdg_ib_client);
 }
 
-void rdg_verbs_unregister(void)
+static void rdg_verbs_exit(void)
 {
 	ib_unregister_client(&rdg_ib_client);
 }
+
+/* A device that is missing now may come, so it is the attempt that fails without one. */
+static bool rdg_verbs_serves(struct rdg_net *rn, const struct rdg_peer_key *ends, bool local)
+{
+	return !local;
+}
+
+const struct rdg_transport rdg_verbs_transport = {
+	.init		= rdg_verbs_init,
+	.exit		= rdg_verbs_exit,
+	.serves		= rdg_verbs_serves,
+	.create_link	= rdg_qp_create_link,
+	.listen		= rdg_verbs_listen,
+	.unlisten	= rdg_verbs_unlisten,
+	.get_device	= rdg_verbs_get_device,
+	.next_device	= rdg_verbs_next_device,
+	.open_ud	= rdg_verbs_open_ud,
+};

@@ -5,7 +5,7 @@
  * only a bounce buffer, which nothing but a sync copies, and track who owns it.
  */
 
-#include "verbs.h"
+#include "internal.h"
 
 #ifdef CONFIG_RDG_DEBUG
 

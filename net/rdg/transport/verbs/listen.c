@@ -4,7 +4,7 @@
 #include <rdma/ib_addr.h>
 #include <rdma/ib_cm.h>
 
-#include "verbs.h"
+#include "internal.h"
 
 #define RDG_BACKLOG	1024
 
@@ -67,7 +67,7 @@ static int rdg_listener_event(struct rdma_cm_id *id, struct rdma_cm_event *event
 	qp->passive = true;
 	qp->rd_atomic_in = param->responder_resources;
 	qp->rd_atomic_out = param->initiator_depth;
-	if (!rdg_link_request(&qp->link, rn, &key, param->private_data,
+	if (!rdg_link_events->request(&qp->link, rn, &key, param->private_data,
 			      param->private_data_len, &qp->hello)) {
 		rdma_reject(id, &qp->hello, sizeof(qp->hello), IB_CM_REJ_CONSUMER_DEFINED);
 		rdg_qp_free(qp);
@@ -111,40 +111,36 @@ static void rdg_listen_work(struct work_struct *work)
 		listener->err = rdg_listen_on(listener->rn, false, &listener->ids[1]);
 }
 
-int rdg_verbs_listen(struct rdg_net *rn)
+void rdg_verbs_unlisten(void *data)
+{
+	struct rdg_listener *listener = data;
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(listener->ids); i++)
+		if (listener->ids[i])
+			rdma_destroy_id(listener->ids[i]);
+	kfree(listener);
+}
+
+void *rdg_verbs_listen(struct rdg_net *rn)
 {
 	struct rdg_listener *listener = kzalloc(sizeof(*listener), GFP_KERNEL);
 	int err;
 
-	lockdep_assert_held(&rn->listen_lock);
-
 	if (!listener)
-		return -ENOMEM;
+		return ERR_PTR(-ENOMEM);
 	listener->rn = rn;
-	rn->listener = listener;
 
-	/* The port is privileged and our caller need not be, but a worker is. */
+	/* The port is privileged. Our caller may not be, but a worker is. */
 	INIT_WORK(&listener->work, rdg_listen_work);
 	queue_work(rdg_peer_wq, &listener->work);
 	flush_work(&listener->work);
 	err = listener->err;
-	if (err) {
-		pr_warn_ratelimited("rdg: cannot listen on RDMA CM port %d: %pe\n",
-				    RDG_CM_PORT, ERR_PTR(err));
-		rdg_verbs_unlisten(rn);
-	}
-	return err;
-}
+	if (!err)
+		return listener;
 
-void rdg_verbs_unlisten(struct rdg_net *rn)
-{
-	int i;
-
-	lockdep_assert_held(&rn->listen_lock);
-
-	for (i = 0; i < ARRAY_SIZE(rn->listener->ids); i++)
-		if (rn->listener->ids[i])
-			rdma_destroy_id(rn->listener->ids[i]);
-	kfree(rn->listener);
-	rn->listener = NULL;
+	pr_warn_ratelimited("rdg: cannot listen on RDMA CM port %d: %pe\n", RDG_CM_PORT,
+			    ERR_PTR(err));
+	rdg_verbs_unlisten(listener);
+	return ERR_PTR(err);
 }

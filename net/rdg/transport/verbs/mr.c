@@ -8,7 +8,7 @@
 
 #include <linux/moduleparam.h>
 
-#include "verbs.h"
+#include "internal.h"
 
 #define RDG_MR_KEEP	HZ
 #define RDG_MR_RETRY	DIV_ROUND_UP(HZ, 50)
@@ -78,7 +78,7 @@ static void rdg_mr_invalidated(struct ib_cq *cq, struct ib_wc *wc)
 		return;
 	}
 	rdg_mr_recycle(qp, mr);
-	rdg_link_job_done(&qp->link, job);
+	job->events->done(&qp->link, job);
 }
 
 static bool rdg_mr_add(struct rdg_qp *qp)
@@ -197,7 +197,7 @@ static void rdg_mr_work(struct work_struct *work)
 		return;
 	}
 	list_for_each_entry_safe(done, next, &batch, node)
-		rdg_link_job_posted(&qp->link, done, !list_is_last(&done->node, &batch));
+		done->events->posted(&qp->link, done, !list_is_last(&done->node, &batch));
 
 	if (job)
 		rdg_count(qp->rn, mr_waits);

@@ -11,7 +11,7 @@
 
 #include <linux/moduleparam.h>
 
-#include "verbs.h"
+#include "internal.h"
 
 #define RDG_TX_MIN		2U
 #define RDG_INLINE_MAX		256U
@@ -107,11 +107,11 @@ static int rdg_rx_grow(struct rdg_qp *qp, u32 want, gfp_t gfp)
 
 /* Give @buf back to the device, or the spare in its place, or shrink the ring. */
 static int rdg_rx_recycle(struct rdg_qp *qp, struct rdg_rx_buf *buf,
-			  const struct rdg_rx_frame *rx)
+			  bool kept, u32 len)
 {
 	bool quiet = time_is_before_jiffies(qp->rx_needed + RDG_SHRINK_AFTER);
 
-	if (rx->kept) {
+	if (kept) {
 		rdg_rx_free(qp, buf);
 		buf = qp->rx_spare;
 		qp->rx_spare = NULL;
@@ -125,14 +125,15 @@ static int rdg_rx_recycle(struct rdg_qp *qp, struct rdg_rx_buf *buf,
 		rdg_rx_free(qp, buf);
 		return 0;
 	}
-	rdg_dma_for_device(&qp->dom, &buf->dma, rx->len);
+	rdg_dma_for_device(&qp->dom, &buf->dma, len);
 	return rdg_rx_post(qp, buf);
 }
 
 static void rdg_rx_done(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct rdg_rx_buf *buf = container_of(wc->wr_cqe, struct rdg_rx_buf, cqe);
-	struct rdg_rx_frame rx = { .page = buf->dma.page, .len = wc->byte_len };
+	struct kvec piece = { page_address(buf->dma.page), wc->byte_len };
+	struct rdg_rx_frame rx = {};
 	struct rdg_qp *qp = cq->cq_context;
 	u32 before;
 	int err;
@@ -144,21 +145,22 @@ static void rdg_rx_done(struct ib_cq *cq, struct ib_wc *wc)
 	before = --qp->rx_count;
 
 	/* A socket may keep the page only if its replacement is already in hand. */
-	if (rx.len > RDG_RX_SIZE / 2 && !qp->rx_spare)
+	if (wc->byte_len > RDG_RX_SIZE / 2 && !qp->rx_spare)
 		qp->rx_spare = rdg_rx_alloc(qp, GFP_ATOMIC);
 	rx.may_keep = qp->rx_spare;
-	rdg_dma_for_cpu(&qp->dom, &buf->dma, rx.len);
-	rdg_link_receive(&qp->link, &rx);
+	rdg_dma_for_cpu(&qp->dom, &buf->dma, wc->byte_len);
+	iov_iter_kvec(&rx.iter, ITER_SOURCE, &piece, 1, piece.iov_len);
+	rdg_link_events->receive(&qp->link, &rx);
 
 	if (rx.starved)
 		qp->rx_needed = jiffies;
-	err = rdg_rx_recycle(qp, buf, &rx);
+	err = rdg_rx_recycle(qp, buf, rx.kept, wc->byte_len);
 	if (!err && rx.starved)
 		err = rdg_rx_grow(qp, min(2 * qp->rx_count, qp->rx_depth), GFP_ATOMIC);
 	if (err)
 		rdg_link_failed(&qp->link, RDG_REASON_QP_ERROR);
 	else
-		rdg_link_posted(&qp->link, qp->rx_count - before);
+		rdg_link_events->posted(&qp->link, qp->rx_count - before);
 }
 
 static void rdg_tx_unmap(struct rdg_qp *qp, struct rdg_tx_buf *buf)
@@ -201,7 +203,7 @@ static void rdg_tx_done(struct ib_cq *cq, struct ib_wc *wc)
 	else
 		list_move(&buf->node, &qp->tx_free);
 	spin_unlock_bh(&qp->lock);
-	rdg_link_sent(&qp->link, len, has_data);
+	rdg_link_events->sent(&qp->link, len, has_data);
 }
 
 static struct rdg_tx_buf *rdg_tx_alloc(struct rdg_qp *qp, gfp_t gfp)

@@ -8,7 +8,7 @@
 #include <linux/random.h>
 #include <rdma/rw.h>
 
-#include "verbs.h"
+#include "internal.h"
 
 struct rdg_transfer {
 	struct list_head	node;
@@ -106,7 +106,7 @@ static void rdg_transfer_done(struct ib_cq *cq, struct ib_wc *wc)
 		return;
 	}
 	rdg_transfer_free(qp, t);
-	rdg_link_job_done(&qp->link, job);
+	job->events->done(&qp->link, job);
 }
 
 static int rdg_transfer_map(struct rdg_qp *qp, struct rdg_transfer *t)
@@ -210,7 +210,7 @@ static void rdg_rw_work(struct work_struct *work)
 			rdg_link_failed(&qp->link, rdg_error_reason(err));
 			return;
 		}
-		rdg_link_job_posted(&qp->link, job, false);
+		job->events->posted(&qp->link, job, false);
 	}
 }
 

@@ -6,8 +6,7 @@
 
 #include <rdma/ib_sa.h>
 
-#include "transport/ud.h"
-#include "verbs.h"
+#include "internal.h"
 
 #define RDG_UD_SIZE	4096U
 #define RDG_UD_TX	32U
@@ -22,8 +21,8 @@ struct rdg_ud_buf {
 	struct rdg_dma		dma;
 };
 
-struct rdg_ud {
-	struct rdg_group	*group;
+struct rdg_ud_qp {
+	struct rdg_ud		base;
 	struct rdma_cm_id	*id;
 	struct rdg_domain	dom;
 	struct ib_cq		*cq;
@@ -49,13 +48,23 @@ struct rdg_ud {
 	struct rdg_ud_buf	rx[RDG_UD_RX];
 };
 
-static void rdg_ud_fail(struct rdg_ud *ud)
+static struct rdg_ud_qp *rdg_ud_qp(const struct rdg_ud *base)
 {
-	WRITE_ONCE(ud->failed, true);
-	rdg_group_kick(ud->group);
+	return container_of(base, struct rdg_ud_qp, base);
 }
 
-static int rdg_ud_post_recv(struct rdg_ud *ud, struct rdg_ud_buf *buf)
+static void rdg_ud_wake(struct rdg_ud_qp *ud)
+{
+	ud->base.client->wake(ud->base.client);
+}
+
+static void rdg_ud_fail(struct rdg_ud_qp *ud)
+{
+	WRITE_ONCE(ud->failed, true);
+	rdg_ud_wake(ud);
+}
+
+static int rdg_ud_post_recv(struct rdg_ud_qp *ud, struct rdg_ud_buf *buf)
 {
 	struct ib_sge sge = rdg_dma_sge(&ud->dom, &buf->dma, 0, buf->dma.len);
 	struct ib_recv_wr wr = { .wr_cqe = &buf->cqe, .sg_list = &sge, .num_sge = 1 };
@@ -72,7 +81,7 @@ static void rdg_ud_rx_done(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct rdg_ud_buf *buf = container_of(wc->wr_cqe, struct rdg_ud_buf, cqe);
 	union rdma_network_hdr *hdr = page_address(buf->dma.page);
-	struct rdg_ud *ud = cq->cq_context;
+	struct rdg_ud_qp *ud = cq->cq_context;
 	bool ipv4;
 
 	if (wc->status != IB_WC_SUCCESS || wc->byte_len < RDG_UD_GRH) {
@@ -85,8 +94,8 @@ static void rdg_ud_rx_done(struct ib_cq *cq, struct ib_wc *wc)
 	else
 		ipv4 = rdma_protocol_roce(ud->id->device, ud->id->port_num) &&
 		       ib_get_rdma_header_version(hdr) == 4;
-	rdg_group_heard(ud->group, ipv4 ? hdr->roce4grh.saddr : 0, hdr + 1,
-			wc->byte_len - RDG_UD_GRH);
+	ud->base.client->receive(ud->base.client, ipv4 ? hdr->roce4grh.saddr : 0, hdr + 1,
+				 wc->byte_len - RDG_UD_GRH);
 	rdg_dma_for_device(&ud->dom, &buf->dma, wc->byte_len);
 	if (rdg_ud_post_recv(ud, buf))
 		rdg_ud_fail(ud);
@@ -95,7 +104,7 @@ static void rdg_ud_rx_done(struct ib_cq *cq, struct ib_wc *wc)
 static void rdg_ud_tx_done(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct rdg_ud_buf *buf = container_of(wc->wr_cqe, struct rdg_ud_buf, cqe);
-	struct rdg_ud *ud = cq->cq_context;
+	struct rdg_ud_qp *ud = cq->cq_context;
 	bool wake;
 
 	if (wc->status != IB_WC_SUCCESS) {
@@ -109,12 +118,13 @@ static void rdg_ud_tx_done(struct ib_cq *cq, struct ib_wc *wc)
 	ud->starved &= !wake;
 	spin_unlock_bh(&ud->lock);
 	if (wake)
-		rdg_group_kick(ud->group);
+		rdg_ud_wake(ud);
 }
 
 /* Each buffer is one signalled request, so their number bounds the send queue's use. */
-void *rdg_ud_buffer(struct rdg_ud *ud)
+static void *rdg_ud_buffer(struct rdg_ud *base)
 {
+	struct rdg_ud_qp *ud = rdg_ud_qp(base);
 	bool full;
 
 	spin_lock_bh(&ud->lock);
@@ -124,8 +134,9 @@ void *rdg_ud_buffer(struct rdg_ud *ud)
 	return full ? NULL : page_address(ud->tx[ud->tx_posted % RDG_UD_TX].dma.page);
 }
 
-void rdg_ud_send(struct rdg_ud *ud, u32 len)
+static void rdg_ud_send(struct rdg_ud *base, u32 len)
 {
+	struct rdg_ud_qp *ud = rdg_ud_qp(base);
 	struct rdg_ud_buf *buf = &ud->tx[ud->tx_posted % RDG_UD_TX];
 	struct ib_sge sge;
 	struct ib_ud_wr wr = {
@@ -155,8 +166,10 @@ void rdg_ud_send(struct rdg_ud *ud, u32 len)
 		rdg_count(ud->dom.rn, group_tx_packets);
 }
 
-int rdg_ud_mtu(const struct rdg_ud *ud)
+static int rdg_ud_mtu(const struct rdg_ud *base)
 {
+	const struct rdg_ud_qp *ud = rdg_ud_qp(base);
+
 	/* No event tells that our address has gone, and a NIC would send on regardless. */
 	if (READ_ONCE(ud->failed) ||
 	    (rdma_protocol_roce(ud->id->device, ud->id->port_num) && !rdg_cm_gid_is_live(ud->id)))
@@ -165,7 +178,7 @@ int rdg_ud_mtu(const struct rdg_ud *ud)
 	return smp_load_acquire(&ud->mtu);
 }
 
-static int rdg_ud_joined(struct rdg_ud *ud, struct rdma_ud_param *param)
+static int rdg_ud_joined(struct rdg_ud_qp *ud, struct rdma_ud_param *param)
 {
 	struct ib_port_attr port;
 	struct ib_ah *ah;
@@ -195,20 +208,20 @@ static int rdg_ud_joined(struct rdg_ud *ud, struct rdma_ud_param *param)
 
 static int rdg_ud_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 {
-	struct rdg_ud *ud = id->context;
+	struct rdg_ud_qp *ud = id->context;
 
 	if (ud->closing)
 		return 0;
 	if (event->event == RDMA_CM_EVENT_MULTICAST_JOIN && !ud->ah &&
 	    !rdg_ud_joined(ud, &event->param.ud))
-		rdg_group_kick(ud->group);
+		rdg_ud_wake(ud);
 	else
 		rdg_ud_fail(ud);
 	return 0;
 }
 
 /* The id must not own the queue pair, so the CM does not move it through its states. */
-static int rdg_ud_start(struct rdg_ud *ud)
+static int rdg_ud_start(struct rdg_ud_qp *ud)
 {
 	struct ib_qp_attr attr = { .qp_state = IB_QPS_INIT };
 	int mask, err;
@@ -224,7 +237,7 @@ static int rdg_ud_start(struct rdg_ud *ud)
 	return err ?: ib_modify_qp(ud->qp, &attr, IB_QP_STATE | IB_QP_SQ_PSN);
 }
 
-static int rdg_ud_create(struct rdg_ud *ud)
+static int rdg_ud_create(struct rdg_ud_qp *ud)
 {
 	struct ib_device *device = ud->id->device;
 	struct ib_qp_init_attr attr = {
@@ -259,7 +272,7 @@ static int rdg_ud_create(struct rdg_ud *ud)
 	return rdg_ud_start(ud);
 }
 
-static int rdg_ud_fill(struct rdg_ud *ud)
+static int rdg_ud_fill(struct rdg_ud_qp *ud)
 {
 	struct rdg_ud_buf *buf;
 	int err;
@@ -281,44 +294,17 @@ static int rdg_ud_fill(struct rdg_ud *ud)
 	return 0;
 }
 
-/* Return: NULL if there can be no multicast from this address, for now or for good. */
-struct rdg_ud *rdg_ud_open(struct rdg_net *rn, struct rdg_group *group,
-			   const struct rdg_addr *local, const struct rdg_addr *addr, bool receive)
-{
-	struct rdg_ud *ud = kvzalloc(sizeof(*ud), GFP_KERNEL);
-	union rdg_sockaddr source, name;
-
-	if (!ud)
-		return NULL;
-	ud->group = group;
-	ud->dom.rn = rn;
-	ud->receive = receive;
-	spin_lock_init(&ud->lock);
-	ud->id = rdg_cm_create_id(rn, rdg_ud_cm_event, ud, IB_QPT_UD);
-	if (IS_ERR(ud->id)) {
-		kvfree(ud);
-		return NULL;
-	}
-
-	rdg_addr_to_sockaddr(&source, local, 0);
-	rdg_addr_to_sockaddr(&name, addr, 0);
-	if (!rdma_bind_addr(ud->id, &source.sa) && !rdg_ud_create(ud) && !rdg_ud_fill(ud) &&
-	    !rdma_join_multicast(ud->id, &name.sa,
-				 BIT(receive ? FULLMEMBER_JOIN : SENDONLY_FULLMEMBER_JOIN), NULL))
-		return ud;
-	rdg_ud_close(ud);
-	return NULL;
-}
-
-static void rdg_ud_unmap(struct rdg_ud *ud, struct rdg_ud_buf *bufs, unsigned int count)
+static void rdg_ud_unmap(struct rdg_ud_qp *ud, struct rdg_ud_buf *bufs, unsigned int count)
 {
 	for (; count && bufs->dma.page; count--, bufs++)
 		rdg_dma_unmap(&ud->dom, &bufs->dma);
 }
 
 /* The id goes last, as the removal of its device waits for that. */
-void rdg_ud_close(struct rdg_ud *ud)
+static void rdg_ud_close(struct rdg_ud *base)
 {
+	struct rdg_ud_qp *ud = rdg_ud_qp(base);
+
 	rdma_lock_handler(ud->id);
 	spin_lock_bh(&ud->lock);
 	ud->closing = true;
@@ -340,4 +326,55 @@ void rdg_ud_close(struct rdg_ud *ud)
 		ib_dealloc_pd(ud->dom.pd);
 	rdma_destroy_id(ud->id);
 	kvfree(ud);
+}
+
+static const struct rdg_ud_ops rdg_ud_ops = {
+	.mtu	= rdg_ud_mtu,
+	.buffer	= rdg_ud_buffer,
+	.send	= rdg_ud_send,
+	.close	= rdg_ud_close,
+};
+
+static int rdg_ud_join(struct rdg_ud_qp *ud, const struct rdg_group_key *key)
+{
+	u8 state = ud->receive ? FULLMEMBER_JOIN : SENDONLY_FULLMEMBER_JOIN;
+	union rdg_sockaddr local, group;
+	int err;
+
+	rdg_addr_to_sockaddr(&local, &key->local, 0);
+	rdg_addr_to_sockaddr(&group, &key->addr, 0);
+	err = rdma_bind_addr(ud->id, &local.sa);
+	if (err)
+		return err;
+	err = rdg_ud_create(ud);
+	if (err)
+		return err;
+	err = rdg_ud_fill(ud);
+	if (err)
+		return err;
+	return rdma_join_multicast(ud->id, &group.sa, BIT(state), NULL);
+}
+
+struct rdg_ud *rdg_verbs_open_ud(struct rdg_net *rn, const struct rdg_group_key *key, bool receive,
+				 struct rdg_ud_client *client)
+{
+	struct rdg_ud_qp *ud = kvzalloc(sizeof(*ud), GFP_KERNEL);
+
+	if (!ud)
+		return NULL;
+	ud->base.ops = &rdg_ud_ops;
+	ud->base.client = client;
+	ud->dom.rn = rn;
+	ud->receive = receive;
+	spin_lock_init(&ud->lock);
+	ud->id = rdg_cm_create_id(rn, rdg_ud_cm_event, ud, IB_QPT_UD);
+	if (IS_ERR(ud->id)) {
+		kvfree(ud);
+		return NULL;
+	}
+	if (rdg_ud_join(ud, key)) {
+		rdg_ud_close(&ud->base);
+		return NULL;
+	}
+	return &ud->base;
 }
