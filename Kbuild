@@ -9,7 +9,7 @@ rdg-y += $(addprefix net/rdg/sock/, bind.o cmsg.o family.o info.o mcast.o notice
 	option.o rds.o recv.o rma.o send.o status.o)
 rdg-y += $(addprefix net/rdg/mcast/, discover.o group.o member.o message.o reorder.o \
 	rx_stream.o tx_stream.o)
-rdg-y += $(addprefix net/rdg/rma/, handler.o lease.o op.o region.o slice.o)
+rdg-y += $(addprefix net/rdg/rma/, handler.o kernel.o lease.o op.o region.o slice.o)
 rdg-y += $(addprefix net/rdg/endpoint/, echo.o endpoint.o kernel.o send.o sndbuf.o)
 rdg-y += $(addprefix net/rdg/proto/, frame.o handshake.o msg.o path.o peer.o rx.o \
 	rx_flow.o sendq.o state.o tx.o tx_flow.o)

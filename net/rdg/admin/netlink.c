@@ -209,29 +209,33 @@ static int rdg_sock_dump_start(struct netlink_callback *cb)
 	return 0;
 }
 
-/* Position 0 is a socket's id, and position 1 counts its regions that are done. */
+struct rdg_region_dump {
+	struct sk_buff		*skb;
+	struct netlink_callback	*cb;
+	struct rdg_endpoint	*ep;
+};
+
+static int rdg_region_dump_one(const struct rdg_region_info *region, void *arg)
+{
+	struct rdg_region_dump *dump = arg;
+	void *hdr = rdg_dump_put(dump->skb, dump->cb, RDG_CMD_REGION_GET);
+
+	return rdg_msg_end(dump->skb, hdr, hdr && rdg_fill_region(dump->skb, dump->ep, region));
+}
+
+/* The first position is an endpoint's id, and the second counts its regions that are done. */
 static int rdg_region_dump(struct sk_buff *skb, struct netlink_callback *cb)
 {
 	struct rdg_net *rn = rdg_net(sock_net(cb->skb->sk));
+	struct rdg_region_dump dump = { skb, cb };
 	unsigned long *id = rdg_dump_id(cb);
-	const struct rdg_region *region;
-	struct rdg_endpoint *ep;
 	int err = 0;
-	void *hdr;
 
-	for (; (ep = rdg_endpoint_lock_next(rn, id)); ++*id, cb->args[1] = 0) {
-		long skip = cb->args[1];
-
-		list_for_each_entry(region, &ep->regions, node) {
-			if (skip-- > 0)
-				continue;
-			hdr = rdg_dump_put(skb, cb, RDG_CMD_REGION_GET);
-			err = rdg_msg_end(skb, hdr, hdr && rdg_fill_region(skb, region));
-			if (err)
-				break;
-			cb->args[1]++;
-		}
-		rdg_endpoint_unlock(ep);
+	for (; (dump.ep = rdg_endpoint_lock_next(rn, id)); ++*id, cb->args[1] = 0) {
+		if (dump.ep->sk)
+			err = rdg_regions_walk(rdg_sk(dump.ep->sk)->regions, &cb->args[1],
+					       rdg_region_dump_one, &dump);
+		rdg_endpoint_unlock(dump.ep);
 		if (err)
 			break;
 	}

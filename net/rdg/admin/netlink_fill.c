@@ -164,11 +164,9 @@ int rdg_fill_endpoint(struct sk_buff *skb, struct rdg_endpoint *ep, struct user_
 	       rdg_fill_stalls(skb, ep);
 }
 
-/* The cookie is the program's secret, and is left out. */
-int rdg_fill_region(struct sk_buff *skb, const struct rdg_region *region)
+int rdg_fill_region(struct sk_buff *skb, const struct rdg_endpoint *ep,
+		    const struct rdg_region_info *region)
 {
-	const struct rdg_endpoint *ep = region->ep;
-
 	lockdep_assert_held(&ep->lock);
 
 	return rdg_put_u64(skb, RDG_A_SOCK_INODE, rdg_sock_inode(rdg_sk(ep->sk))) ||
@@ -176,7 +174,7 @@ int rdg_fill_region(struct sk_buff *skb, const struct rdg_region *region)
 	       (!ipv6_addr_any(&region->peer.ip) &&
 		(rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &region->peer.ip) ||
 		 rdg_put_scope(skb, region->peer.scope))) ||
-	       rdg_put_u64(skb, RDG_A_REGION_BYTES, region->pin->len) ||
+	       rdg_put_u64(skb, RDG_A_REGION_BYTES, region->len) ||
 	       nla_put_u32(skb, RDG_A_REGION_FLAGS, region->flags) ||
-	       nla_put_u32(skb, RDG_A_REGION_LEASES, refcount_read(&region->pin->ref) - 1);
+	       nla_put_u32(skb, RDG_A_REGION_LEASES, region->leases);
 }

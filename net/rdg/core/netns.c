@@ -31,7 +31,7 @@ static int __net_init rdg_net_init(struct net *net)
 	int err;
 
 	rn->net = net;
-	rn->node = get_random_u64() ?: 1;
+	rn->node = rdg_random_id();
 	spin_lock_init(&rn->lock);
 	mutex_init(&rn->watch_lock);
 	mutex_init(&rn->rules_lock);
@@ -47,9 +47,12 @@ static int __net_init rdg_net_init(struct net *net)
 	err = rdg_endpoints_init(rn);
 	if (err)
 		goto exit_listeners;
-	err = rdg_peers_init(rn);
+	err = rdg_rma_net_init(rn);
 	if (err)
 		goto exit_ports;
+	err = rdg_peers_init(rn);
+	if (err)
+		goto exit_rma;
 	err = rdg_groups_init(rn);
 	if (err)
 		goto exit_peers;
@@ -72,6 +75,8 @@ exit_groups:
 	rdg_groups_exit(rn);
 exit_peers:
 	rdg_peers_exit(rn);
+exit_rma:
+	rdg_rma_net_exit(rn);
 exit_ports:
 	rdg_endpoints_exit(rn);
 exit_listeners:
@@ -94,6 +99,7 @@ static void __net_exit rdg_net_exit(struct net *net)
 	rdg_groups_stop(rn);
 	rdg_peers_exit(rn);
 	rdg_groups_exit(rn);
+	rdg_rma_net_exit(rn);
 	rdg_endpoints_exit(rn);
 	rdg_listeners_exit(rn);
 	rdg_rules_exit(rn);

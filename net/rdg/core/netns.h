@@ -7,6 +7,7 @@
 #define _RDG_NETNS_H
 
 #include <linux/mutex.h>
+#include <linux/random.h>
 #include <linux/rhashtable-types.h>
 #include <linux/spinlock.h>
 #include <linux/workqueue.h>
@@ -54,7 +55,6 @@ enum rdg_table {
 enum rdg_own_endpoint {
 	RDG_OWN_ECHO,
 	RDG_OWN_GROUPS,
-	RDG_OWN_PULLS,		/* apart, as an operation holds up the datagrams behind it */
 	RDG_OWN_ENDPOINTS
 };
 
@@ -85,7 +85,7 @@ struct rdg_net {
 	struct list_head	users;
 	u64			orphan_bytes;
 
-	struct rhashtable	regions;	/* by cookie; it has its own locks */
+	struct rdg_rma_net	*rma;
 
 	/* Protects the sockets that asked for RDG_PEER_EVENTS. */
 	struct mutex		watch_lock;
@@ -97,6 +97,12 @@ struct rdg_net {
 	struct mutex		rules_lock;
 	struct rdg_rules __rcu	*rules[RDG_TABLES];
 };
+
+/* Returns a random number that is not 0, which stands for "none". */
+static inline u64 rdg_random_id(void)
+{
+	return get_random_u64() ?: 1;
+}
 
 extern int rdg_family;
 /* Peers' timers and one-sided operations. Its items never wait for a device. */

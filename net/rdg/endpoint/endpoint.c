@@ -32,9 +32,15 @@ static struct rdg_endpoint *rdg_endpoint_alloc(struct rdg_net *rn)
 	INIT_LIST_HEAD(&ep->stalled);
 	INIT_LIST_HEAD(&ep->memberships);
 	INIT_LIST_HEAD(&ep->streams);
-	INIT_LIST_HEAD(&ep->regions);
-	INIT_LIST_HEAD(&ep->idle_pins);
-	INIT_WORK(&ep->pin_work, rdg_pins_work);
+	return ep;
+}
+
+struct rdg_endpoint *rdg_kernel_endpoint_create(struct rdg_net *rn)
+{
+	struct rdg_endpoint *ep = rdg_endpoint_alloc(rn);
+
+	if (ep)
+		ep->timeout = RDG_SERVICE_TIMEOUT;
 	return ep;
 }
 
@@ -181,7 +187,6 @@ void rdg_endpoint_shut(struct rdg_endpoint *ep)
 	spin_lock_bh(&ep->lock);
 	WRITE_ONCE(ep->closing, true);
 	spin_unlock_bh(&ep->lock);
-	rdg_regions_free(ep);
 	rdg_rx_flows_unstall(ep);
 	rdg_endpoint_request_acks(ep);
 }
@@ -215,10 +220,6 @@ bool rdg_endpoint_release(struct rdg_endpoint *ep)
 	struct rdg_net *rn = ep->rn;
 	bool within_limit = true;
 
-	if (READ_ONCE(ep->nr_pins))
-		rdg_endpoint_cancel_pinned(ep);
-	rdg_pins_wait(ep);
-
 	spin_lock_bh(&ep->lock);
 	ep->sk = NULL;
 	if (ep->nr_dests) {
@@ -243,10 +244,8 @@ static void rdg_endpoints_put_own(struct rdg_net *rn)
 {
 	int i;
 
-	for (i = 0; i < RDG_OWN_ENDPOINTS && rn->own[i]; i++) {
-		rdg_pins_wait(rn->own[i]);
+	for (i = 0; i < RDG_OWN_ENDPOINTS && rn->own[i]; i++)
 		rdg_endpoint_put(rn->own[i]);
-	}
 }
 
 int rdg_endpoints_init(struct rdg_net *rn)
@@ -264,13 +263,8 @@ int rdg_endpoints_init(struct rdg_net *rn)
 	err = rhltable_init(&rn->endpoints, &rdg_endpoint_params);
 	if (err)
 		goto put_own;
-	err = rdg_regions_init(rn);
-	if (err)
-		goto destroy_ports;
 	return 0;
 
-destroy_ports:
-	rhltable_destroy(&rn->endpoints);
 put_own:
 	rdg_endpoints_put_own(rn);
 	return err;
@@ -280,6 +274,5 @@ void rdg_endpoints_exit(struct rdg_net *rn)
 {
 	rdg_endpoints_put_own(rn);
 	WARN_ON_ONCE(!xa_empty(&rn->endpoint_ids) || !list_empty(&rn->users));
-	rhashtable_destroy(&rn->regions);
 	rhltable_destroy(&rn->endpoints);
 }

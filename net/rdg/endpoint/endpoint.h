@@ -63,13 +63,6 @@ struct rdg_endpoint {
 	struct list_head	memberships;	/* also under the socket's lock */
 	unsigned int		nr_rx_streams;	/* senders that it hears through groups */
 	bool			feeds_stalled;	/* one of them waits for room */
-
-	struct list_head	regions;
-	unsigned int		nr_regions;
-	unsigned int		nr_pins;
-	unsigned int		nr_cancelled;	/* of those, what a cancel waits for */
-	struct list_head	idle_pins;	/* unreferenced, for @pin_work */
-	struct work_struct	pin_work;
 };
 
 /* An entry of a socket's error queue or, if its type is RDS's, of its input. */
@@ -88,48 +81,6 @@ struct rdg_notice {
 		struct rds_rdma_notify	status;
 		u32			zcopy_cookie;
 	};
-};
-
-/* User memory, pinned until neither the protocol nor a device refers to it. */
-struct rdg_pin {
-	refcount_t		ref;
-	struct rdg_endpoint		*ep;		/* its close waits for us */
-	struct list_head	node;		/* in port->idle_pins */
-	struct mm_struct	*mm;		/* NULL if the pages are a msg's */
-	struct rdg_notice	*notice;	/* for the socket, once unpinned... */
-	bool			announce;	/* ...if this is set by then */
-	bool			cancelled;
-	bool			writable;
-	struct page		**pages;
-	u32			nr_pages;
-	u32			len;
-	u32			nr_spans;
-	struct rdg_span		spans[];
-};
-
-/* What a program asks of a one-sided operation. */
-struct rdg_op_args {
-	u64	cookie;
-	u64	offset;
-	u64	compare_add;
-	u64	swap_with;
-	u8	access;		/* enum rdg_access */
-	bool	swap;
-	bool	silent;
-};
-
-/* Memory that peers may use. Under its endpoint's lock; lookups use RCU. */
-struct rdg_region {
-	u64			cookie;
-	struct rhash_head	hash;
-	struct list_head	node;
-	struct rdg_endpoint		*ep;
-	struct rdg_pin		*pin;		/* NULL once freed */
-	struct rdg_addr		peer;		/* zero if any may use it */
-	u32			flags;		/* RDG_MR_* */
-	bool			claimed;	/* for one use, and @claim is that use */
-	u64			claim;
-	struct rcu_head		rcu;
 };
 
 /* The control block of a received datagram. */
@@ -155,6 +106,7 @@ static inline u64 *rdg_skb_cookie(struct sk_buff *skb)
 struct rdg_send {
 	struct rdg_peer_key	key;
 	u16			dport;
+	struct rdg_user		*user;
 	bool			notify;	/* if refused, owe a RDG_DEST_EVENT */
 	bool			more;	/* another send follows at once */
 	struct rdg_stream	*stream; /* if the destination is a group */
@@ -170,23 +122,13 @@ static inline bool rdg_endpoint_is_bound(const struct rdg_endpoint *ep)
 struct rdg_msg *rdg_msg_from_iter(struct iov_iter *iter, u32 len, u32 headroom);
 struct rdg_msg *rdg_msg_from_pin(struct rdg_pin *pin);
 void rdg_msg_set_pin(struct rdg_msg *msg, struct rdg_pin *pin);
-int rdg_msg_set_op(struct rdg_msg *msg, const struct rdg_op_args *args);
 void rdg_msg_set_cookie(struct rdg_msg *msg, u64 cookie);
 void rdg_msg_set_report(struct rdg_msg *msg, struct rdg_notice *report);
 void rdg_msg_free(struct rdg_msg *msg);
 
-struct rdg_pin *rdg_pin_create(struct rdg_endpoint *ep, const struct rds_iovec *vecs, u32 count,
-			       bool writable);
-void rdg_pin_destroy(struct rdg_pin *pin);
-
-int rdg_region_create(struct rdg_endpoint *ep, const struct rds_iovec *vec, u32 flags,
-		      const struct rdg_addr *peer, u64 *cookie);
-bool rdg_region_exists(struct rdg_endpoint *ep, u64 cookie);
-int rdg_region_free(struct rdg_endpoint *ep, u64 cookie);
-
 int rdg_endpoint_create(struct rdg_net *rn, struct sock *sk, kuid_t uid, struct rdg_endpoint **result);
 int rdg_endpoint_bind(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 port);
-int rdg_endpoint_send(struct rdg_endpoint *ep, struct rdg_user *user, const struct rdg_send *send);
+int rdg_endpoint_send(struct rdg_endpoint *ep, const struct rdg_send *send);
 bool rdg_sndbuf_is_full(const struct rdg_endpoint *ep);
 void rdg_endpoint_cancel(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 dport);
 void rdg_endpoint_set_timeout(struct rdg_endpoint *ep, unsigned long timeout);
@@ -204,5 +146,7 @@ void rdg_sock_failed(struct sock *sk, const struct rdg_addr *to, u16 port, int e
 /* Calls up to every socket that watches peers. It sleeps. */
 void rdg_sock_peer_event(struct rdg_net *rn, const struct rdg_peer_key *key,
 			 const struct rdg_peer_event *event);
+struct rdg_endpoint *rdg_kernel_endpoint_create(struct rdg_net *rn);
+void rdg_endpoint_cancel_pinned(struct rdg_endpoint *ep);
 
 #endif /* _RDG_PORT_H */

@@ -38,10 +38,8 @@ void rdg_user_del_group(struct rdg_net *rn, struct rdg_user *user);
 
 /* These sleep. */
 int rdg_service_post(const struct rdg_route *route, const struct rdg_addr *to, struct rdg_msg *msg);
-u64 rdg_service_offer(struct rdg_net *rn, const struct rdg_msg *msg, u32 offset);
-void rdg_service_retract(struct rdg_net *rn, u64 cookie);
-int rdg_service_pull(const struct rdg_route *route, const struct rdg_addr *from, u64 cookie,
-		     const struct rdg_msg *buffer, struct rdg_notice *status);
+u64 rdg_rma_export(struct rdg_net *rn, const struct rdg_msg *msg, u32 offset);
+void rdg_rma_unexport(struct rdg_net *rn, u64 cookie);
 bool rdg_service_next_linked(const struct rdg_route *route, u64 since, unsigned long *id,
 			     struct rdg_addr *remote);
 
@@ -49,6 +47,5 @@ bool rdg_service_next_linked(const struct rdg_route *route, u64 since, unsigned 
 int rdg_group_input(struct rdg_net *rn, const struct rdg_peer_key *key, u64 node,
 		    struct sk_buff *skb, struct rdg_msg **answer);
 void rdg_groups_resume(struct rdg_endpoint *ep);
-void rdg_group_pulled(struct rdg_notice *status);
 
 #endif /* _RDG_SERVICE_H */

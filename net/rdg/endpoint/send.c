@@ -176,9 +176,9 @@ int rdg_sendq_enqueue(struct rdg_peer *peer, struct rdg_endpoint *ep, const stru
 }
 
 /* As rdg_sendq_enqueue(), but it finds the peer, or makes it for @user; also -EPERM and -ENOBUFS. */
-int rdg_endpoint_send(struct rdg_endpoint *ep, struct rdg_user *user, const struct rdg_send *send)
+int rdg_endpoint_send(struct rdg_endpoint *ep, const struct rdg_send *send)
 {
-	struct rdg_peer *peer = rdg_peer_lock(ep->rn, &send->key, user);
+	struct rdg_peer *peer = rdg_peer_lock(ep->rn, &send->key, send->user);
 	int err;
 
 	if (IS_ERR(peer))
@@ -210,7 +210,7 @@ int rdg_failure_errno(enum rdg_failure failure)
 void rdg_msg_report(struct rdg_msg *msg, struct rdg_endpoint *ep, const struct rdg_addr *to,
 		    u16 dport, enum rdg_failure failure, enum rdg_fate fate)
 {
-	bool has_status = msg->op && msg->pin->notice && rdg_op_status(msg->op, failure);
+	bool has_status = msg->pin && msg->pin->done && msg->pin->status;
 	int error = rdg_failures[failure].error;
 	struct rdg_notice *notice = msg->report;
 	struct sock *sk = ep->sk;
@@ -262,6 +262,8 @@ void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate
 	else
 		msg->flow->unnumbered -= cost;
 
+	if (msg->op)
+		rdg_op_settle(msg->op, failure);
 	spin_lock(&ep->lock);
 	if (last)
 		rb_erase(&sendq->ep_node, &ep->sendqs);
@@ -269,10 +271,8 @@ void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate
 	rdg_sndbuf_uncharge(ep, &sendq->account, cost);
 	spin_unlock(&ep->lock);
 
-	if (msg->op)
-		rdg_op_settle(msg->op, failure);
-	else if (msg->pin)
-		rdg_msg_unpin(msg, true);
+	if (msg->pin)
+		rdg_msg_unpin(msg);
 	msg->sendq = NULL;
 	if (last) {
 		list_del(&sendq->peer_node);

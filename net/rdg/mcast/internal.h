@@ -15,6 +15,7 @@
 
 #include "endpoint/kernel.h"
 #include "mcast.h"
+#include "rma/rma.h"
 
 /* The period of beacons, and of whatever else is repeated until it works. */
 #define RDG_GROUP_PERIOD		HZ

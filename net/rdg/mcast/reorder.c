@@ -10,9 +10,8 @@
 
 /* It may outlast its rx stream, so it names that and does not point to it. */
 struct rdg_pull {
-	struct rdg_notice	status;
+	struct rdg_kernel_read	read;
 	struct rdg_group	*group;		/* referenced */
-	struct rdg_msg		*buffer;
 	u64			stream;
 	u64			seq;
 	u32			join_id;
@@ -93,10 +92,36 @@ static struct sk_buff *rdg_rx_stream_assemble(struct rdg_rx_stream *rxs, struct 
 
 static void rdg_pull_free(struct rdg_pull *pull)
 {
-	if (pull->buffer)
-		rdg_msg_free(pull->buffer);
+	if (pull->read.buffer)
+		rdg_msg_free(pull->read.buffer);
 	rdg_group_put(pull->group);
 	kfree(pull);
+}
+
+/* The device has let go of the buffer. What could not be pulled is sent over the peer. */
+static void rdg_pull_done(struct rdg_kernel_read *read, bool success)
+{
+	struct rdg_pull *pull = container_of(read, struct rdg_pull, read);
+	struct rdg_group *group = pull->group;
+	struct rdg_rx_stream *rxs;
+	struct sk_buff *skb;
+
+	mutex_lock(&group->lock);
+	group->pull_bytes -= rdg_msg_len(pull->read.buffer);
+	rxs = rdg_rx_stream_of(rdg_keyed_find(&group->rx_streams, pull->stream));
+	if (rxs && rxs->join_id == pull->join_id && xa_is_value(xa_load(&rxs->held, pull->seq))) {
+		rdg_rx_stream_take(rxs, pull->seq);
+		skb = success ? rdg_msg_to_skb(read->buffer) : NULL;
+		if (skb && rdg_rx_stream_hold(rxs, pull->seq, skb)) {
+			rdg_count(group->route.rn, group_rx_pulls);
+		} else {
+			kfree_skb(skb);
+			rdg_rx_stream_ack_now(rxs);
+		}
+		rdg_rx_stream_run(rxs);
+	}
+	mutex_unlock(&group->lock);
+	rdg_pull_free(pull);
 }
 
 static bool rdg_rx_stream_pull(struct rdg_rx_stream *rxs, const struct rdg_group_hdr *hdr)
@@ -114,12 +139,16 @@ static bool rdg_rx_stream_pull(struct rdg_rx_stream *rxs, const struct rdg_group
 	pull->stream = rxs->key.id;
 	pull->join_id = rxs->join_id;
 	pull->seq = hdr->seq;
+	pull->read.key.local = group->key.local;
+	pull->read.key.remote = rxs->source;
+	pull->read.user = group->route.user;
+	pull->read.cookie = hdr->cookie;
+	pull->read.done = rdg_pull_done;
 	/* Nothing proves that the other end has written every byte. */
-	pull->buffer = rdg_msg_alloc(hdr->length, GFP_KERNEL | __GFP_ZERO | __GFP_NOWARN);
+	pull->read.buffer = rdg_msg_alloc(hdr->length, GFP_KERNEL | __GFP_ZERO | __GFP_NOWARN);
 
-	if (pull->buffer && rdg_rx_stream_hold(rxs, hdr->seq, xa_mk_value(hdr->length))) {
-		if (!rdg_service_pull(&group->route, &rxs->source, hdr->cookie, pull->buffer,
-				      &pull->status)) {
+	if (pull->read.buffer && rdg_rx_stream_hold(rxs, hdr->seq, xa_mk_value(hdr->length))) {
+		if (!rdg_rma_read(group->route.rn, &pull->read)) {
 			group->pull_bytes += hdr->length;
 			return true;
 		}
@@ -127,32 +156,6 @@ static bool rdg_rx_stream_pull(struct rdg_rx_stream *rxs, const struct rdg_group
 	}
 	rdg_pull_free(pull);
 	return false;
-}
-
-/* The device has let go of the buffer. What could not be pulled is sent over the peer. */
-void rdg_group_pulled(struct rdg_notice *status)
-{
-	struct rdg_pull *pull = container_of(status, struct rdg_pull, status);
-	struct rdg_group *group = pull->group;
-	struct rdg_rx_stream *rxs;
-	struct sk_buff *skb;
-
-	mutex_lock(&group->lock);
-	group->pull_bytes -= rdg_msg_len(pull->buffer);
-	rxs = rdg_rx_stream_of(rdg_keyed_find(&group->rx_streams, pull->stream));
-	if (rxs && rxs->join_id == pull->join_id && xa_is_value(xa_load(&rxs->held, pull->seq))) {
-		rdg_rx_stream_take(rxs, pull->seq);
-		skb = status->status.status ? NULL : rdg_msg_to_skb(pull->buffer);
-		if (skb && rdg_rx_stream_hold(rxs, pull->seq, skb)) {
-			rdg_count(group->route.rn, group_rx_pulls);
-		} else {
-			kfree_skb(skb);
-			rdg_rx_stream_ack_now(rxs);
-		}
-		rdg_rx_stream_run(rxs);
-	}
-	mutex_unlock(&group->lock);
-	rdg_pull_free(pull);
 }
 
 /* A DATA or a PULL. */

@@ -35,7 +35,7 @@ static bool rdg_stream_multicast(struct rdg_stream *stream, struct rdg_datagram 
 
 	/* Without a cookie, members ask for it as for a lost one. */
 	if (!small && !dgram->cookie)
-		dgram->cookie = rdg_service_offer(group->route.rn, dgram->msg, RDG_GROUP_HDR);
+		dgram->cookie = rdg_rma_export(group->route.rn, dgram->msg, RDG_GROUP_HDR);
 	hdr.seq = stream->sent;
 	hdr.length = dgram->len;
 	hdr.cookie = dgram->cookie;
@@ -99,7 +99,7 @@ static void rdg_stream_settle(struct rdg_stream *stream)
 	spin_unlock_bh(&ep->lock);
 
 	if (dgram->cookie)
-		rdg_service_retract(ep->rn, dgram->cookie);
+		rdg_rma_unexport(ep->rn, dgram->cookie);
 	rdg_msg_free(dgram->msg);
 	kfree(dgram);
 }

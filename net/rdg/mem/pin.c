@@ -1,16 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * Pinned user memory. It has one way out, rdg_pin_unpin(), in process context.
- * The program hears of an operation's end only from there, so by then no device
- * can touch its buffers.
- */
+/* Pinning memory, and unpinning it again, which only rdg_pin_unpin() does. */
 
 #include <linux/mm.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
+#include <linux/slab.h>
 #include <linux/wait_bit.h>
 
-#include "proto/peer.h"
+#include "pin.h"
 
 static u32 rdg_vec_pages(const struct rds_iovec *vec)
 {
@@ -32,13 +29,13 @@ static int rdg_pin_measure(struct rdg_pin *pin, const struct rds_iovec *vecs, u3
 	return 0;
 }
 
-static void rdg_pin_enlist(struct rdg_pin *pin)
+static void rdg_pin_enlist(struct rdg_pin *pin, struct rdg_pin_set *set)
 {
-	struct rdg_endpoint *ep = pin->ep;
-
-	spin_lock_bh(&ep->lock);
-	WRITE_ONCE(ep->nr_pins, ep->nr_pins + 1);
-	spin_unlock_bh(&ep->lock);
+	refcount_set(&pin->ref, 1);
+	pin->set = set;
+	spin_lock_bh(&set->lock);
+	WRITE_ONCE(set->nr_pins, set->nr_pins + 1);
+	spin_unlock_bh(&set->lock);
 }
 
 static int rdg_pin_charge(struct rdg_net *rn, u32 pages)
@@ -86,7 +83,7 @@ static void rdg_pin_drop_pages(struct rdg_pin *pin, u32 charged)
 }
 
 /* Return: the caller's memory, pinned; or -EINVAL, -EMSGSIZE, -EFAULT, -EPERM or -ENOMEM. */
-struct rdg_pin *rdg_pin_create(struct rdg_endpoint *ep, const struct rds_iovec *vecs, u32 count,
+struct rdg_pin *rdg_pin_create(struct rdg_pin_set *set, const struct rds_iovec *vecs, u32 count,
 			       bool writable)
 {
 	struct rdg_pin *pin;
@@ -98,11 +95,12 @@ struct rdg_pin *rdg_pin_create(struct rdg_endpoint *ep, const struct rds_iovec *
 	pin = kzalloc(struct_size(pin, spans, count), GFP_KERNEL_ACCOUNT);
 	if (!pin)
 		return ERR_PTR(-ENOMEM);
-	refcount_set(&pin->ref, 1);
-	pin->ep = ep;
 	pin->mm = current->mm;
 	pin->writable = writable;
-	err = rdg_pin_measure(pin, vecs, count, &pages) ?: rdg_pin_charge(ep->rn, pages);
+	err = rdg_pin_measure(pin, vecs, count, &pages);
+	if (err)
+		goto free;
+	err = rdg_pin_charge(set->rn, pages);
 	if (err)
 		goto free;
 
@@ -114,8 +112,8 @@ struct rdg_pin *rdg_pin_create(struct rdg_endpoint *ep, const struct rds_iovec *
 		goto drop_pages;
 
 	mmgrab(pin->mm);
-	rdg_count_add(ep->rn, pinned_pages, pages);
-	rdg_pin_enlist(pin);
+	rdg_count_add(set->rn, pinned_pages, pages);
+	rdg_pin_enlist(pin, set);
 	return pin;
 
 drop_pages:
@@ -125,12 +123,11 @@ free:
 	return ERR_PTR(err);
 }
 
-/* The pages of a large msg from rdg_msg_alloc(), less @offset bytes of the first. */
-struct rdg_pin *rdg_pin_msg(struct rdg_endpoint *ep, const struct rdg_msg *msg, u32 offset)
+struct rdg_pin *rdg_pin_kernel(struct rdg_pin_set *set, const struct bio_vec *vecs, u32 len,
+			       u32 offset)
 {
-	struct page **pages = kmalloc_array(PFN_UP(msg->len), sizeof(*pages), GFP_KERNEL);
+	struct page **pages = kmalloc_array(PFN_UP(len), sizeof(*pages), GFP_KERNEL);
 	struct rdg_pin *pin = kzalloc(struct_size(pin, spans, 1), GFP_KERNEL);
-	const struct bio_vec *vec;
 	unsigned int i;
 
 	if (!pin || !pages) {
@@ -138,46 +135,39 @@ struct rdg_pin *rdg_pin_msg(struct rdg_endpoint *ep, const struct rdg_msg *msg, 
 		kfree(pages);
 		return NULL;
 	}
-	for (vec = msg->vecs; vec < msg->vecs + msg->nr_vecs; vec++) {
-		for (i = 0; i < PFN_UP(vec->bv_len); i++) {
-			get_page(vec->bv_page);
-			pages[pin->nr_pages++] = vec->bv_page + i;
+	for (; pin->nr_pages < PFN_UP(len); vecs++) {
+		for (i = 0; i < PFN_UP(vecs->bv_len); i++) {
+			get_page(vecs->bv_page);
+			pages[pin->nr_pages++] = vecs->bv_page + i;
 		}
 	}
-	refcount_set(&pin->ref, 1);
-	pin->ep = ep;
 	pin->pages = pages;
-	pin->len = msg->len - offset;
+	pin->len = len - offset;
 	pin->spans[pin->nr_spans++] = (struct rdg_span) { pages, offset, pin->len };
-	rdg_pin_enlist(pin);
+	rdg_pin_enlist(pin, set);
 	return pin;
 }
 
 static void rdg_pin_unpin(struct rdg_pin *pin)
 {
-	struct rdg_endpoint *ep = pin->ep;
+	struct rdg_pin_set *set = pin->set;
 
 	if (pin->mm) {
 		rdg_pin_drop_pages(pin, pin->nr_pages);
 		mmdrop(pin->mm);
-		rdg_count_add(ep->rn, pinned_pages, -(s64)pin->nr_pages);
+		rdg_count_add(set->rn, pinned_pages, -(s64)pin->nr_pages);
 	} else {
 		release_pages(pin->pages, pin->nr_pages);
 		kfree(pin->pages);
-		if (pin->announce)
-			rdg_group_pulled(pin->notice);
-		pin->announce = false;
-		pin->notice = NULL;
 	}
+	if (pin->done)
+		pin->done(pin);
 
-	spin_lock_bh(&ep->lock);
-	if (pin->announce)
-		rdg_sock_notify(ep->sk, pin->notice);
-	else
-		kfree(pin->notice);
-	WRITE_ONCE(ep->nr_pins, ep->nr_pins - 1);
-	WRITE_ONCE(ep->nr_cancelled, ep->nr_cancelled - pin->cancelled);
-	spin_unlock_bh(&ep->lock);
+	spin_lock_bh(&set->lock);
+	WRITE_ONCE(set->nr_pins, set->nr_pins - 1);
+	if (pin->cancelled)
+		WRITE_ONCE(set->nr_cancelled, set->nr_cancelled - 1);
+	spin_unlock_bh(&set->lock);
 	kfree(pin);
 }
 
@@ -191,7 +181,7 @@ void rdg_pin_destroy(struct rdg_pin *pin)
 /* In any context but under an endpoint's lock. */
 void rdg_pin_put(struct rdg_pin *pin)
 {
-	struct rdg_endpoint *ep = pin->ep;
+	struct rdg_pin_set *set = pin->set;
 
 	if (!refcount_dec_and_test(&pin->ref)) {
 		/* The wake-up only hashes the address, so @pin may be gone by then. */
@@ -199,48 +189,55 @@ void rdg_pin_put(struct rdg_pin *pin)
 		wake_up_var(pin);
 		return;
 	}
-	spin_lock_bh(&ep->lock);
-	list_add_tail(&pin->node, &ep->idle_pins);
-	queue_work(rdg_peer_wq, &ep->pin_work);
-	spin_unlock_bh(&ep->lock);
+	spin_lock_bh(&set->lock);
+	list_add_tail(&pin->node, &set->idle);
+	queue_work(rdg_peer_wq, &set->work);
+	spin_unlock_bh(&set->lock);
 }
 
-void rdg_pins_work(struct work_struct *work)
+static void rdg_pin_set_work(struct work_struct *work)
 {
-	struct rdg_endpoint *ep = container_of(work, struct rdg_endpoint, pin_work);
+	struct rdg_pin_set *set = container_of(work, struct rdg_pin_set, work);
 	struct rdg_pin *pin, *next;
 	LIST_HEAD(pins);
 
-	spin_lock_bh(&ep->lock);
-	list_splice_init(&ep->idle_pins, &pins);
-	spin_unlock_bh(&ep->lock);
+	spin_lock_bh(&set->lock);
+	list_splice_init(&set->idle, &pins);
+	spin_unlock_bh(&set->lock);
 
 	list_for_each_entry_safe(pin, next, &pins, node)
 		rdg_pin_unpin(pin);
 	/* Pairs with the barrier in wait_var_event(). */
 	smp_mb();
-	wake_up_var(&ep->nr_pins);
+	wake_up_var(&set->nr_pins);
+}
+
+void rdg_pin_set_init(struct rdg_pin_set *set, struct rdg_net *rn)
+{
+	*set = (struct rdg_pin_set) { .rn = rn, .idle = LIST_HEAD_INIT(set->idle) };
+	spin_lock_init(&set->lock);
+	INIT_WORK(&set->work, rdg_pin_set_work);
 }
 
 void rdg_pin_cancel(struct rdg_pin *pin)
 {
-	spin_lock(&pin->ep->lock);
+	spin_lock_bh(&pin->set->lock);
 	pin->cancelled = true;
-	WRITE_ONCE(pin->ep->nr_cancelled, pin->ep->nr_cancelled + 1);
-	spin_unlock(&pin->ep->lock);
+	WRITE_ONCE(pin->set->nr_cancelled, pin->set->nr_cancelled + 1);
+	spin_unlock_bh(&pin->set->lock);
 }
 
 /* After a cancel the program may reuse its buffers at once. */
-void rdg_pins_wait_cancelled(struct rdg_endpoint *ep)
+void rdg_pin_set_wait_cancelled(struct rdg_pin_set *set)
 {
-	wait_var_event_killable(&ep->nr_pins, !READ_ONCE(ep->nr_cancelled));
+	wait_var_event_killable(&set->nr_pins, !READ_ONCE(set->nr_cancelled));
 }
 
 /* For close. A dead or stubborn peer delays this until its link ends, and no longer. */
-void rdg_pins_wait(struct rdg_endpoint *ep)
+void rdg_pin_set_drain(struct rdg_pin_set *set)
 {
-	wait_var_event(&ep->nr_pins, !READ_ONCE(ep->nr_pins));
-	cancel_work_sync(&ep->pin_work);
+	wait_var_event(&set->nr_pins, !READ_ONCE(set->nr_pins));
+	cancel_work_sync(&set->work);
 }
 
 /* At most @max bytes from byte @at on, up to the end of that vector. */

@@ -1,11 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Pinned user memory. */
+/*
+ * Pinned memory. A pin lasts until neither the protocol nor a device refers to it.
+ * Its owner hears of the end only after that, and so may then reuse the memory.
+ */
 #ifndef _RDG_MEM_PIN_H
 #define _RDG_MEM_PIN_H
 
+#include <linux/bvec.h>
 #include <linux/mm.h>
+#include <linux/rdg.h>
 
-struct rdg_pin;
+#include "core/netns.h"
 
 /* Pinned user memory without a gap. */
 struct rdg_span {
@@ -19,6 +24,59 @@ static inline u32 rdg_span_pages(const struct rdg_span *span)
 	return DIV_ROUND_UP(span->offset + span->len, PAGE_SIZE);
 }
 
+/* The pins of one owner, such as a socket. It must be drained before it is freed. */
+struct rdg_pin_set {
+	struct rdg_net		*rn;
+	struct work_struct	work;
+
+	/* Protects the rest. */
+	spinlock_t		lock;
+	unsigned int		nr_pins;
+	unsigned int		nr_cancelled;	/* of those, the ones that a cancel waits for */
+	struct list_head	idle;		/* no longer referenced, for @work to unpin */
+};
+
+/* Whoever holds the first reference may write @done, @context, @settled and @status. */
+struct rdg_pin {
+	refcount_t		ref;
+	struct rdg_pin_set	*set;
+	struct list_head	node;		/* in set->idle */
+	struct mm_struct	*mm;		/* NULL if the pages are the kernel's */
+	/* Optional. It is called in process context, once the memory is unpinned. */
+	void			(*done)(struct rdg_pin *pin);
+	void			*context;	/* for @done */
+	bool			settled;	/* its msg was accepted, and has met its fate */
+	u8			status;		/* then, of an operation: RDS_RDMA_* */
+	bool			cancelled;
+	bool			writable;
+	struct page		**pages;
+	u32			nr_pages;
+	u32			len;
+	u32			nr_spans;
+	struct rdg_span		spans[];
+};
+
+static inline struct rdg_pin *rdg_pin_get(struct rdg_pin *pin)
+{
+	refcount_inc(&pin->ref);
+	return pin;
+}
+
+static inline bool rdg_pin_set_is_empty(const struct rdg_pin_set *set)
+{
+	return !READ_ONCE(set->nr_pins);
+}
+
+struct rdg_pin *rdg_pin_create(struct rdg_pin_set *set, const struct rds_iovec *vecs, u32 count,
+			       bool writable);
+struct rdg_pin *rdg_pin_kernel(struct rdg_pin_set *set, const struct bio_vec *vecs, u32 len,
+			       u32 offset);
+void rdg_pin_destroy(struct rdg_pin *pin);
 void rdg_pin_put(struct rdg_pin *pin);
+void rdg_pin_set_init(struct rdg_pin_set *set, struct rdg_net *rn);
+void rdg_pin_cancel(struct rdg_pin *pin);
+void rdg_pin_set_wait_cancelled(struct rdg_pin_set *set);
+void rdg_pin_set_drain(struct rdg_pin_set *set);
+struct rdg_span rdg_pin_span(const struct rdg_pin *pin, u32 at, u32 max);
 
 #endif /* _RDG_MEM_PIN_H */

@@ -203,8 +203,7 @@ static void rdg_put_payload(struct rdg_tx_frame *frame, struct rdg_msg *msg, u32
 	struct bvec_iter *rest = &msg->flow->rest;
 
 	if (msg->pin && !msg->op && !copy) {
-		refcount_inc(&msg->pin->ref);
-		frame->pins[frame->nr_pins++] = msg->pin;
+		frame->pins[frame->nr_pins++] = rdg_pin_get(msg->pin);
 	}
 	while (len) {
 		struct bio_vec vec = copy ? bvec_iter_bvec(msg->vecs, *rest) :

@@ -343,7 +343,7 @@ static enum rdg_reject rdg_peer_accept(struct rdg_peer *peer, struct rdg_link *l
 		return rdg_reject_invalid(&peer->key, RDG_ERR_HELLO_CONTRADICTS_EPOCH);
 
 	if (!rdg_hello_resumes(peer, hello))
-		hello->epoch = get_random_u64() ?: 1;
+		hello->epoch = rdg_random_id();
 	rdg_count(peer->rn, accepts);
 	peer->local = local;
 	peer->paths.in_use = path;

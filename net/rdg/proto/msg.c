@@ -199,19 +199,6 @@ void rdg_msg_set_pin(struct rdg_msg *msg, struct rdg_pin *pin)
 	msg->pin = pin;
 }
 
-/* The operation's local memory is the msg's pin. */
-int rdg_msg_set_op(struct rdg_msg *msg, const struct rdg_op_args *args)
-{
-	msg->op = kzalloc(sizeof(*msg->op), GFP_KERNEL_ACCOUNT);
-	if (!msg->op)
-		return -ENOMEM;
-	msg->op->msg = msg;
-	msg->op->args = *args;
-	msg->cookie = args->cookie;
-	msg->flags = RDG_DATA_USED | (args->silent && !msg->len ? RDG_DATA_SILENT : 0);
-	return 0;
-}
-
 void rdg_msg_set_cookie(struct rdg_msg *msg, u64 cookie)
 {
 	msg->cookie = cookie;
@@ -232,10 +219,10 @@ void rdg_msg_drop_pages(struct rdg_msg *msg)
 }
 
 /* The msg is settled. Its pin lasts while a device uses it. */
-void rdg_msg_unpin(struct rdg_msg *msg, bool announce)
+void rdg_msg_unpin(struct rdg_msg *msg)
 {
 	rdg_msg_drop_pages(msg);
-	msg->pin->announce = announce;
+	msg->pin->settled = true;
 	rdg_pin_put(msg->pin);
 	msg->pin = NULL;
 	kfree(msg->op);

@@ -96,7 +96,7 @@ void rdg_path_put_offer(struct rdg_peer *peer, struct rdg_builder *b)
 	*wire = (struct rdg_wire_path) {};
 	if (rdg_addr_is_any(&paths->local))
 		return;
-	paths->our_secret = paths->our_secret ?: get_random_u64() ?: 1;
+	paths->our_secret = paths->our_secret ?: rdg_random_id();
 	wire->secret = cpu_to_be64(paths->our_secret);
 	wire->ticket = cpu_to_be32(peer->id);
 	memcpy(wire->addr, &paths->local.ip, sizeof(wire->addr));

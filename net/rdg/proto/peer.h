@@ -12,6 +12,7 @@
 
 #include "core/rules.h"
 #include "endpoint/kernel.h"
+#include "rma/rma.h"
 
 /* So many unanswered attempts may mean that the other node is just slow. */
 #define RDG_TIMEOUTS_PER_STEP	12
@@ -329,29 +330,15 @@ static inline void rdg_endpoint_unlock(struct rdg_endpoint *ep)
 /* msg.c */
 struct rdg_msg *rdg_msg_from_skb(const struct sk_buff *skb);
 void rdg_msg_drop_pages(struct rdg_msg *msg);
-void rdg_msg_unpin(struct rdg_msg *msg, bool announce);
+void rdg_msg_unpin(struct rdg_msg *msg);
 
-/* pin.c */
-struct rdg_span rdg_pin_span(const struct rdg_pin *pin, u32 at, u32 max);
-struct rdg_pin *rdg_pin_msg(struct rdg_endpoint *ep, const struct rdg_msg *msg, u32 offset);
-void rdg_pins_work(struct work_struct *work);
-void rdg_pin_cancel(struct rdg_pin *pin);
-void rdg_pins_wait_cancelled(struct rdg_endpoint *ep);
-void rdg_pins_wait(struct rdg_endpoint *ep);
-
-/* region.c */
-int rdg_regions_init(struct rdg_net *rn);
 struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_lease_req *req);
-int rdg_region_add(struct rdg_pin *pin, u32 flags, const struct rdg_addr *peer, u64 *cookie);
-struct rdg_pin *rdg_region_take(struct rdg_endpoint *ep, u64 cookie);
 void rdg_region_used(struct rdg_peer *peer, u64 cookie);
-void rdg_regions_free(struct rdg_endpoint *ep);
 
 /* op.c */
 void rdg_op_enqueue(struct rdg_op *op);
 void rdg_op_requested(struct rdg_op *op, u32 len);
 void rdg_op_finished(struct rdg_op *op, u32 len);
-int rdg_op_status(const struct rdg_op *op, enum rdg_failure failure);
 void rdg_op_settle(struct rdg_op *op, enum rdg_failure failure);
 void rdg_ops_resume(struct rdg_peer *peer);
 
@@ -386,7 +373,6 @@ bool rdg_msg_withdraw(struct rdg_msg *msg, enum rdg_failure failure);
 void rdg_sendqs_fail(struct rdg_peer *peer, enum rdg_failure failure);
 void rdg_sendqs_expire(struct rdg_peer *peer);
 void rdg_endpoint_fail(struct rdg_endpoint *ep, enum rdg_failure failure);
-void rdg_endpoint_cancel_pinned(struct rdg_endpoint *ep);
 void rdg_endpoint_request_acks(struct rdg_endpoint *ep);
 
 /* flow.c */

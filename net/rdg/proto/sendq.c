@@ -178,7 +178,6 @@ void rdg_endpoint_cancel(struct rdg_endpoint *ep, const struct rdg_addr *addr, u
 	struct rdg_withdrawal w = { RDG_FAIL_CANCELLED, addr, dport };
 
 	rdg_endpoint_visit(ep, rdg_visit_fail, &w);
-	rdg_pins_wait_cancelled(ep);
 }
 
 static void rdg_visit_pinned(struct rdg_sendq *sendq, const void *arg)

@@ -15,6 +15,14 @@
 
 #include "proto/peer.h"
 
+struct rdg_rma_net {
+	struct rhashtable	regions;	/* all of the namespace's, by cookie */
+	/* The rest serves the kernel's own reads and regions. */
+	struct rdg_endpoint	*ep;
+	struct rdg_pin_set	pins;
+	struct rdg_regions	*exports;
+};
+
 struct rdg_slice {
 	struct rdg_job	job;
 	struct rdg_op	*op;		/* NULL once that is settled */

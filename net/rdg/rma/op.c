@@ -9,6 +9,19 @@
 
 #include "internal.h"
 
+/* The operation's local memory is the msg's pin. */
+int rdg_op_create(struct rdg_msg *msg, const struct rdg_op_args *args)
+{
+	msg->op = kzalloc(sizeof(*msg->op), GFP_KERNEL_ACCOUNT);
+	if (!msg->op)
+		return -ENOMEM;
+	msg->op->msg = msg;
+	msg->op->args = *args;
+	msg->cookie = args->cookie;
+	msg->flags = RDG_DATA_USED | (args->silent && !msg->len ? RDG_DATA_SILENT : 0);
+	return 0;
+}
+
 static struct rdg_op *rdg_op_after(struct rdg_sendq *sendq, struct rdg_op *op)
 {
 	return list_is_last(&op->node, &sendq->ops) ? NULL : list_next_entry(op, node);
@@ -60,7 +73,7 @@ void rdg_op_finished(struct rdg_op *op, u32 len)
 		rdg_tx_flow_set_next(msg->sendq, msg);
 }
 
-int rdg_op_status(const struct rdg_op *op, enum rdg_failure failure)
+static int rdg_op_status(const struct rdg_op *op, enum rdg_failure failure)
 {
 	/* A refused datagram too has arrived, and so has the data before it. */
 	if (!failure || failure == RDG_FAIL_NO_PORT || failure == RDG_FAIL_NO_ROOM)
@@ -79,15 +92,11 @@ void rdg_op_settle(struct rdg_op *op, enum rdg_failure failure)
 {
 	struct rdg_sendq *sendq = op->msg->sendq;
 	struct rdg_op *next = sendq->next_op == op ? rdg_op_after(sendq, op) : sendq->next_op;
-	struct rdg_notice *notice = op->msg->pin->notice;
-	int status = rdg_op_status(op, failure);
 
+	op->msg->pin->status = rdg_op_status(op, failure);
 	list_del(&op->node);
 	rdg_ops_schedule(sendq, next);
 	rdg_slices_forget(sendq->flow->peer, op);
-	if (notice)
-		notice->status.status = status;
-	rdg_msg_unpin(op->msg, notice && (status || notice->confirm));
 }
 
 /*

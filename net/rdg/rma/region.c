@@ -1,15 +1,39 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Memory that a program has offered to peers. A region is only pinned pages and
- * a random cookie: no device knows of it until a peer takes a lease on a part.
+ * Memory that a program has offered to peers. A region is only pinned pages and a
+ * random cookie. No device knows of it until a peer takes a lease on a part of it.
  */
 
 #include <linux/random.h>
 #include <linux/rhashtable.h>
 
-#include "proto/peer.h"
+#include "internal.h"
 
 #define RDG_REGIONS_MAX		65536
+
+/* The regions of one owner. It is freed after RCU, as a lookup may be about to lock it. */
+struct rdg_regions {
+	struct rdg_net		*rn;
+	struct rcu_head		rcu;
+
+	/* Protects these two, and the regions on the list. */
+	spinlock_t		lock;
+	struct list_head	list;
+	unsigned int		count;
+};
+
+struct rdg_region {
+	u64			cookie;
+	struct rhash_head	hash;
+	struct list_head	node;
+	struct rdg_regions	*owner;
+	struct rdg_pin		*pin;		/* NULL once the region is removed */
+	struct rdg_addr		peer;		/* zero if any may use it */
+	u32			flags;		/* RDG_MR_* */
+	bool			claimed;	/* it is for one use, and that has begun */
+	u64			claim;		/* the id of the operation that uses it */
+	struct rcu_head		rcu;
+};
 
 static const struct rhashtable_params rdg_region_params = {
 	.head_offset		= offsetof(struct rdg_region, hash),
@@ -18,78 +42,95 @@ static const struct rhashtable_params rdg_region_params = {
 	.automatic_shrinking	= true,
 };
 
-int rdg_regions_init(struct rdg_net *rn)
+int rdg_region_table_init(struct rhashtable *table)
 {
-	return rhashtable_init(&rn->regions, &rdg_region_params);
+	return rhashtable_init(table, &rdg_region_params);
 }
 
-static int rdg_region_publish(struct rdg_region *region, u64 *cookie)
+struct rdg_regions *rdg_regions_create(struct rdg_net *rn)
 {
-	struct rdg_endpoint *ep = region->ep;
-	int err = -ENOBUFS;
+	struct rdg_regions *regions = kzalloc(sizeof(*regions), GFP_KERNEL_ACCOUNT);
 
-	spin_lock_bh(&ep->lock);
-	while (ep->nr_regions < RDG_REGIONS_MAX) {
-		region->cookie = get_random_u64() ?: 1;
-		err = rhashtable_lookup_insert_fast(&ep->rn->regions, &region->hash,
-						    rdg_region_params);
-		if (err != -EEXIST)
-			break;
-	}
-	if (!err) {
-		list_add_tail(&region->node, &ep->regions);
-		ep->nr_regions++;
-		rdg_count(ep->rn, regions);
-		*cookie = region->cookie;
-	}
-	spin_unlock_bh(&ep->lock);
-	return !err || err == -ENOBUFS ? err : -ENOMEM;
+	if (!regions)
+		return NULL;
+	regions->rn = rn;
+	spin_lock_init(&regions->lock);
+	INIT_LIST_HEAD(&regions->list);
+	return regions;
 }
 
-/* On success the region has the caller's reference to @pin. */
-int rdg_region_add(struct rdg_pin *pin, u32 flags, const struct rdg_addr *peer, u64 *cookie)
+void rdg_regions_destroy(struct rdg_regions *regions)
 {
-	struct rdg_region *region = kmalloc(sizeof(*region), GFP_KERNEL_ACCOUNT);
+	WARN_ON_ONCE(regions->count);
+	kfree_rcu(regions, rcu);
+}
+
+/* Draw a cookie that is not in use, and enter the region under it. */
+static int rdg_region_insert(struct rdg_region *region)
+{
+	struct rdg_regions *regions = region->owner;
 	int err;
 
-	if (!region)
-		return -ENOMEM;
-	*region = (struct rdg_region) {
-		.ep = pin->ep, .pin = pin, .peer = *peer, .flags = flags,
-	};
-	err = rdg_region_publish(region, cookie);
+	lockdep_assert_held(&regions->lock);
+
+	if (regions->count >= RDG_REGIONS_MAX)
+		return -ENOBUFS;
+	do {
+		region->cookie = rdg_random_id();
+		err = rhashtable_lookup_insert_fast(&regions->rn->rma->regions, &region->hash,
+						    rdg_region_params);
+	} while (err == -EEXIST);
 	if (err)
-		kfree(region);
-	return err;
+		return -ENOMEM;
+
+	list_add_tail(&region->node, &regions->list);
+	regions->count++;
+	rdg_count(regions->rn, regions);
+	return 0;
 }
 
-/* Return: 0, -ENOBUFS, or an error of rdg_pin_create(). */
-int rdg_region_create(struct rdg_endpoint *ep, const struct rds_iovec *vec, u32 flags,
+int rdg_region_create(struct rdg_regions *regions, struct rdg_pin *pin, u32 flags,
 		      const struct rdg_addr *peer, u64 *cookie)
 {
-	struct rdg_pin *pin = rdg_pin_create(ep, vec, 1, flags & (RDG_MR_WRITE | RDG_MR_ATOMIC));
-	int err;
+	struct rdg_region *region = kmalloc(sizeof(*region), GFP_KERNEL_ACCOUNT);
+	int err = -ENOMEM;
 
-	if (IS_ERR(pin))
-		return PTR_ERR(pin);
-	err = rdg_region_add(pin, flags, peer, cookie);
-	if (err)
+	if (region) {
+		*region = (struct rdg_region) {
+			.owner = regions, .pin = pin, .peer = *peer, .flags = flags,
+		};
+		spin_lock_bh(&regions->lock);
+		err = rdg_region_insert(region);
+		if (!err)
+			*cookie = region->cookie;
+		spin_unlock_bh(&regions->lock);
+	}
+	if (err) {
+		kfree(region);
 		rdg_pin_destroy(pin);
+	}
 	return err;
 }
 
-/* Return: the live region, with its port locked; or NULL. */
+/* Sparse cannot follow a lock that depends on a result, so this and the lookup hide it. */
+static void rdg_regions_unlock(struct rdg_regions *regions)
+{
+	__acquire(&regions->lock);
+	spin_unlock_bh(&regions->lock);
+}
+
+/* Returns the live region, with its owner locked; or NULL. */
 static struct rdg_region *rdg_region_lock(struct rdg_net *rn, u64 cookie)
 {
 	struct rdg_region *region;
 
 	rcu_read_lock();
-	region = rhashtable_lookup(&rn->regions, &cookie, rdg_region_params);
+	region = rhashtable_lookup(&rn->rma->regions, &cookie, rdg_region_params);
 	if (region) {
-		spin_lock_bh(&region->ep->lock);
-		__release(&region->ep->lock);
+		spin_lock_bh(&region->owner->lock);
+		__release(&region->owner->lock);
 		if (!region->pin) {
-			rdg_endpoint_unlock(region->ep);
+			rdg_regions_unlock(region->owner);
 			region = NULL;
 		}
 	}
@@ -97,52 +138,53 @@ static struct rdg_region *rdg_region_lock(struct rdg_net *rn, u64 cookie)
 	return region;
 }
 
-/* No lease is granted after this. Return: the region's reference to its pin. */
+/* No lease is granted after this. Returns the region's reference to its pin. */
 static struct rdg_pin *rdg_region_remove(struct rdg_region *region)
 {
-	struct rdg_endpoint *ep = region->ep;
+	struct rdg_regions *regions = region->owner;
 	struct rdg_pin *pin = region->pin;
 
-	lockdep_assert_held(&ep->lock);
+	lockdep_assert_held(&regions->lock);
 
-	rhashtable_remove_fast(&ep->rn->regions, &region->hash, rdg_region_params);
+	rhashtable_remove_fast(&regions->rn->rma->regions, &region->hash, rdg_region_params);
 	list_del(&region->node);
-	ep->nr_regions--;
-	rdg_uncount(ep->rn, regions);
+	regions->count--;
+	rdg_uncount(regions->rn, regions);
 	region->pin = NULL;
 	kfree_rcu(region, rcu);
 	return pin;
 }
 
-bool rdg_region_exists(struct rdg_endpoint *ep, u64 cookie)
+bool rdg_region_exists(struct rdg_regions *regions, u64 cookie)
 {
-	struct rdg_region *region = rdg_region_lock(ep->rn, cookie);
-	bool ours = region && region->ep == ep;
+	struct rdg_region *region = rdg_region_lock(regions->rn, cookie);
+	struct rdg_regions *owner;
 
-	if (region)
-		rdg_endpoint_unlock(region->ep);
-	return ours;
+	if (!region)
+		return false;
+	owner = region->owner;
+	rdg_regions_unlock(owner);
+	return owner == regions;
 }
 
-/* Remove a region of @ep's. Return: its reference to its pin, or NULL. */
-struct rdg_pin *rdg_region_take(struct rdg_endpoint *ep, u64 cookie)
+/* Remove one of @regions. Returns its reference to its pin, or NULL if there is no such region. */
+struct rdg_pin *rdg_region_take(struct rdg_regions *regions, u64 cookie)
 {
-	struct rdg_region *region = rdg_region_lock(ep->rn, cookie);
-	struct rdg_endpoint *owner;
+	struct rdg_region *region = rdg_region_lock(regions->rn, cookie);
+	struct rdg_regions *owner;
 	struct rdg_pin *pin;
 
 	if (!region)
 		return NULL;
-	owner = region->ep;
-	pin = owner == ep ? rdg_region_remove(region) : NULL;
-	rdg_endpoint_unlock(owner);
+	owner = region->owner;
+	pin = owner == regions ? rdg_region_remove(region) : NULL;
+	rdg_regions_unlock(owner);
 	return pin;
 }
 
-/* When this returns 0, no peer can reach the memory. */
-int rdg_region_free(struct rdg_endpoint *ep, u64 cookie)
+int rdg_region_free(struct rdg_regions *regions, u64 cookie)
 {
-	struct rdg_pin *pin = rdg_region_take(ep, cookie);
+	struct rdg_pin *pin = rdg_region_take(regions, cookie);
 
 	if (!pin)
 		return -EINVAL;
@@ -150,17 +192,16 @@ int rdg_region_free(struct rdg_endpoint *ep, u64 cookie)
 	return 0;
 }
 
-/* For close, which then waits for all the pins at once. */
-void rdg_regions_free(struct rdg_endpoint *ep)
+void rdg_regions_clear(struct rdg_regions *regions)
 {
 	struct rdg_region *region;
 	struct rdg_pin *pin;
 
 	for (;;) {
-		spin_lock_bh(&ep->lock);
-		region = list_first_entry_or_null(&ep->regions, struct rdg_region, node);
+		spin_lock_bh(&regions->lock);
+		region = list_first_entry_or_null(&regions->list, struct rdg_region, node);
 		pin = region ? rdg_region_remove(region) : NULL;
-		spin_unlock_bh(&ep->lock);
+		spin_unlock_bh(&regions->lock);
 		if (!pin)
 			return;
 		rdg_pin_put(pin);
@@ -168,23 +209,53 @@ void rdg_regions_free(struct rdg_endpoint *ep)
 	}
 }
 
+int rdg_regions_walk(struct rdg_regions *regions, long *done,
+		     int (*visit)(const struct rdg_region_info *info, void *arg), void *arg)
+{
+	const struct rdg_region *region;
+	long skip = *done;
+	int err = 0;
+
+	spin_lock_bh(&regions->lock);
+	list_for_each_entry(region, &regions->list, node) {
+		if (skip-- > 0)
+			continue;
+		err = visit(&(struct rdg_region_info) {
+			.peer	= region->peer,
+			.len	= region->pin->len,
+			.flags	= region->flags,
+			.leases	= refcount_read(&region->pin->ref) - 1,
+		}, arg);
+		if (err)
+			break;
+		++*done;
+	}
+	spin_unlock_bh(&regions->lock);
+	return err;
+}
+
 static bool rdg_region_serves(const struct rdg_region *region, const struct rdg_peer *peer)
 {
 	return ipv6_addr_any(&region->peer.ip) || !rdg_addr_cmp(&region->peer, &peer->key.remote);
 }
 
-/* The whole rest of the operation must fit, so that a bad one touches nothing. */
 static bool rdg_region_allows(const struct rdg_region *region, const struct rdg_lease_req *req)
 {
 	const struct rdg_span *span = region->pin->spans;
 
-	return region->flags & req->access && (!region->claimed || region->claim == req->op) &&
-	       req->offset <= span->len && req->rest <= span->len - req->offset &&
-	       (req->access != RDG_ACCESS_ATOMIC ||
-		IS_ALIGNED(span->offset + req->offset, sizeof(u64)));
+	if (!(region->flags & req->access))
+		return false;
+	if (region->claimed && region->claim != req->op)
+		return false;
+	/* The whole rest of the operation must fit, so that a bad one touches nothing. */
+	if (req->offset > span->len || req->rest > span->len - req->offset)
+		return false;
+	if (req->access == RDG_ACCESS_ATOMIC)
+		return IS_ALIGNED(span->offset + req->offset, sizeof(u64));
+	return true;
 }
 
-/* Return: a reference to the region's pin, if @peer may have what it asks for. */
+/* Returns a reference to the region's pin, or NULL if @peer may not have what it requests. */
 struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_lease_req *req)
 {
 	struct rdg_region *region = rdg_region_lock(peer->rn, req->cookie);
@@ -195,26 +266,25 @@ struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_lease_r
 	if (rdg_region_serves(region, peer) && rdg_region_allows(region, req)) {
 		region->claimed = region->flags & RDG_MR_USE_ONCE;
 		region->claim = req->op;
-		pin = region->pin;
-		refcount_inc(&pin->ref);
+		pin = rdg_pin_get(region->pin);
 	}
-	rdg_endpoint_unlock(region->ep);
+	rdg_regions_unlock(region->owner);
 	return pin;
 }
 
-/* An operation's record has come, so it will never be replayed. */
+/* An operation's datagram has come, so there will be no replay, and a use-once region can go. */
 void rdg_region_used(struct rdg_peer *peer, u64 cookie)
 {
 	struct rdg_region *region = rdg_region_lock(peer->rn, cookie);
+	struct rdg_regions *owner;
 	struct rdg_pin *pin = NULL;
-	struct rdg_endpoint *ep;
 
 	if (!region)
 		return;
-	ep = region->ep;
+	owner = region->owner;
 	if (region->claimed && rdg_region_serves(region, peer))
 		pin = rdg_region_remove(region);
-	rdg_endpoint_unlock(ep);
+	rdg_regions_unlock(owner);
 	if (pin)
 		rdg_pin_put(pin);
 }

@@ -105,8 +105,7 @@ static void rdg_slices_advance(struct rdg_peer *peer)
 		slice->op->begun = true;
 		slice->job.used = true;
 		slice->posting = true;
-		slice->pin = slice->op->msg->pin;
-		refcount_inc(&slice->pin->ref);
+		slice->pin = rdg_pin_get(slice->op->msg->pin);
 		link->ops->transfer(link, &slice->job);
 	}
 

@@ -43,6 +43,7 @@ static void rdg_linger(struct sock *sk)
 	if (!sk->sk_lingertime) {
 		rdg_streams_cancel(ep, NULL, 0);
 		rdg_endpoint_cancel(ep, NULL, 0);
+		rdg_pin_set_wait_cancelled(&rdg_sk(sk)->pins);
 	} else if (!(current->flags & PF_EXITING)) {
 		wait_event_interruptible_timeout(*sk_sleep(sk), !READ_ONCE(ep->nr_dests),
 						 sk->sk_lingertime);
@@ -66,6 +67,7 @@ int rdg_release(struct socket *sock)
 	rdg_watch_peers(rs, false);
 	rdg_groups_leave(rs->ep, NULL, NULL);
 	rdg_endpoint_shut(rs->ep);
+	rdg_regions_clear(rs->regions);
 	/* Nothing joins the queue of a port that is shut. */
 	__skb_queue_head_init(&unread);
 	spin_lock_bh(&rs->ep->lock);
@@ -74,10 +76,14 @@ int rdg_release(struct socket *sock)
 	while ((skb = __skb_dequeue(&unread)))
 		rdg_endpoint_consume(rs->ep, skb);
 	rdg_linger(sk);
+	if (!rdg_pin_set_is_empty(&rs->pins))
+		rdg_endpoint_cancel_pinned(rs->ep);
+	rdg_pin_set_drain(&rs->pins);
 
 	/* After this no call comes up to the socket. */
 	list_splice_init(&rs->ep->streams, &streams);
 	rdg_streams_release(&streams, rdg_endpoint_release(rs->ep));
+	rdg_regions_destroy(rs->regions);
 	rdg_free_notices(rs);
 	rdg_free_sources(rs);
 	WARN_ON_ONCE(sk->sk_forward_alloc);
@@ -121,9 +127,14 @@ int rdg_create(struct net *net, struct socket *sock, int family, const struct pr
 	INIT_LIST_HEAD(&rs->statuses);
 	INIT_LIST_HEAD(&rs->completions);
 
+	rdg_pin_set_init(&rs->pins, rn);
+	err = -ENOMEM;
+	rs->regions = rdg_regions_create(rn);
+	if (!rs->regions)
+		goto free;
 	err = rdg_listeners_get(rn);
 	if (err)
-		goto free;
+		goto destroy_regions;
 	/* A share goes by the real user, which a setuid helper does not change. */
 	err = rdg_endpoint_create(rn, sk, current_uid(), &rs->ep);
 	if (err)
@@ -134,6 +145,8 @@ int rdg_create(struct net *net, struct socket *sock, int family, const struct pr
 
 unlisten:
 	rdg_listeners_put(rn);
+destroy_regions:
+	rdg_regions_destroy(rs->regions);
 free:
 	sock->sk = NULL;
 	sk_free(sk);

@@ -67,6 +67,7 @@ static int rdg_cancel_sent_to(struct rdg_sock *rs, sockptr_t value, unsigned int
 	}
 	rdg_streams_cancel(rs->ep, len ? &addr : NULL, port);
 	rdg_endpoint_cancel(rs->ep, len ? &addr : NULL, port);
+	rdg_pin_set_wait_cancelled(&rs->pins);
 	return 0;
 }
 

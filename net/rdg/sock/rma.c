@@ -7,14 +7,21 @@
 static int rdg_get_region(struct rdg_sock *rs, const struct rds_iovec *vec, u32 flags,
 			  const struct rdg_addr *peer, u64 cookie_addr, u64 *cookie)
 {
-	int err = rdg_region_create(rs->ep, vec, flags, peer, cookie);
+	bool writable = flags & (RDG_MR_WRITE | RDG_MR_ATOMIC);
+	struct rdg_pin *pin = rdg_pin_create(&rs->pins, vec, 1, writable);
+	int err;
 
-	if (err || !cookie_addr ||
-	    !copy_to_user(u64_to_user_ptr(cookie_addr), cookie, sizeof(*cookie)))
+	if (IS_ERR(pin))
+		return PTR_ERR(pin);
+	err = rdg_region_create(rs->regions, pin, flags, peer, cookie);
+	if (err)
 		return err;
-	rdg_region_free(rs->ep, *cookie);
-	*cookie = 0;
-	return -EFAULT;
+	if (cookie_addr && copy_to_user(u64_to_user_ptr(cookie_addr), cookie, sizeof(*cookie))) {
+		rdg_region_free(rs->regions, *cookie);
+		*cookie = 0;
+		return -EFAULT;
+	}
+	return 0;
 }
 
 /* RDS programs pass flags that say nothing about access, and expect all of it. */
@@ -63,7 +70,7 @@ static int rdg_rds_free_mr(struct rdg_sock *rs, sockptr_t value, unsigned int le
 	int err = rdg_copy_exact(&args, sizeof(args), value, len);
 
 	/* Cookie 0 asks for a flush, and every free has been one. */
-	return err || !args.cookie ? err : rdg_region_free(rs->ep, args.cookie);
+	return err || !args.cookie ? err : rdg_region_free(rs->regions, args.cookie);
 }
 
 static int rdg_get_mr(struct rdg_sock *rs, sockptr_t value, unsigned int len)
@@ -120,7 +127,7 @@ int rdg_attach_region(struct rdg_sock *rs, struct rdg_msg *msg, struct rdg_contr
 		cookie = control->mapped;
 	} else {
 		memcpy(&cookie, data, sizeof(cookie));
-		err = rdg_region_exists(rs->ep, cookie) ? 0 : -EINVAL;
+		err = rdg_region_exists(rs->regions, cookie) ? 0 : -EINVAL;
 	}
 	rdg_msg_set_cookie(msg, cookie);
 	return err;
@@ -152,7 +159,7 @@ static int rdg_request_transfer(struct rdg_sock *rs, struct rdg_request *request
 		.args.cookie	= rds->cookie,
 		.args.offset	= rds->remote_vec.addr,
 		.args.access	= write ? RDG_ACCESS_WRITE : RDG_ACCESS_READ,
-		.pin		= rdg_pin_create(rs->ep, vecs, rds->nr_local, !write),
+		.pin		= rdg_pin_create(&rs->pins, vecs, rds->nr_local, !write),
 		.flags		= rds->flags,
 		.token		= rds->user_token,
 	};
@@ -189,7 +196,7 @@ static int rdg_request_atomic(struct rdg_sock *rs, struct rdg_request *request,
 		.args.swap	  = swap,
 		.args.compare_add = swap ? op.compare : op.swap_add,
 		.args.swap_with	  = swap ? op.swap_add : 0,
-		.pin = rdg_pin_create(rs->ep, &(struct rds_iovec) { op.local_addr, sizeof(u64) },
+		.pin = rdg_pin_create(&rs->pins, &(struct rds_iovec) { op.local_addr, sizeof(u64) },
 				      1, true),
 		.flags		  = op.flags,
 		.token		  = op.user_token,
@@ -197,19 +204,42 @@ static int rdg_request_atomic(struct rdg_sock *rs, struct rdg_request *request,
 	return PTR_ERR_OR_ZERO(request->pin);
 }
 
-static int rdg_reserve_status(struct rdg_pin *pin, u16 type)
+/* The memory is the program's again, so now it may hear how the send ended. */
+static void rdg_deliver_status(struct rdg_pin *pin)
 {
-	pin->notice = kzalloc(sizeof(*pin->notice), GFP_KERNEL_ACCOUNT);
-	if (!pin->notice)
-		return -ENOMEM;
-	pin->notice->type = type;
-	return 0;
+	struct rdg_sock *rs = container_of(pin->set, struct rdg_sock, pins);
+	struct rdg_notice *notice = pin->context;
+
+	if (!pin->settled || (pin->status == RDS_RDMA_SUCCESS && !notice->confirm)) {
+		kfree(notice);
+		return;
+	}
+	if (notice->type == RDS_CMSG_RDMA_STATUS)
+		notice->status.status = pin->status;
+	spin_lock_bh(&rs->ep->lock);
+	rdg_sock_notify(&rs->sk, notice);
+	spin_unlock_bh(&rs->ep->lock);
+}
+
+/* Returns the notice that @pin will deliver, or NULL if memory is short. */
+static struct rdg_notice *rdg_reserve_status(struct rdg_pin *pin, u16 type, bool confirm)
+{
+	struct rdg_notice *notice = kzalloc(sizeof(*notice), GFP_KERNEL_ACCOUNT);
+
+	if (!notice)
+		return NULL;
+	notice->type = type;
+	notice->confirm = confirm;
+	pin->done = rdg_deliver_status;
+	pin->context = notice;
+	return notice;
 }
 
 /* What this attaches goes with the msg, also if it fails. */
 int rdg_attach_op(struct rdg_sock *rs, struct rdg_send *send, const struct cmsghdr *cmsg)
 {
 	struct rdg_request request;
+	struct rdg_notice *notice;
 	int access, err;
 
 	err = cmsg->cmsg_type == RDS_CMSG_RDMA_ARGS ?
@@ -220,14 +250,14 @@ int rdg_attach_op(struct rdg_sock *rs, struct rdg_send *send, const struct cmsgh
 	rdg_msg_set_pin(send->msg, request.pin);
 
 	if (request.flags & RDS_RDMA_NOTIFY_ME || rdg_option(rs, RDG_OPT_RDMA_ERRORS)) {
-		err = rdg_reserve_status(request.pin, RDS_CMSG_RDMA_STATUS);
-		if (err)
-			return err;
-		request.pin->notice->confirm = request.flags & RDS_RDMA_NOTIFY_ME;
-		request.pin->notice->status.user_token = request.token;
+		notice = rdg_reserve_status(request.pin, RDS_CMSG_RDMA_STATUS,
+					    request.flags & RDS_RDMA_NOTIFY_ME);
+		if (!notice)
+			return -ENOMEM;
+		notice->status.user_token = request.token;
 	}
 	request.args.silent = request.flags & RDS_RDMA_SILENT;
-	err = rdg_msg_set_op(send->msg, &request.args) ?: rdg_choose_source(rs, &send->key);
+	err = rdg_op_create(send->msg, &request.args) ?: rdg_choose_source(rs, &send->key);
 	if (err)
 		return err;
 
@@ -237,7 +267,7 @@ int rdg_attach_op(struct rdg_sock *rs, struct rdg_send *send, const struct cmsgh
 }
 
 /* Pin all of @iter, and leave it as it was. */
-static struct rdg_pin *rdg_pin_iter(struct rdg_endpoint *ep, struct iov_iter iter)
+static struct rdg_pin *rdg_pin_iter(struct rdg_pin_set *pins, struct iov_iter iter)
 {
 	struct rds_iovec *vecs;
 	struct rdg_pin *pin;
@@ -255,34 +285,39 @@ static struct rdg_pin *rdg_pin_iter(struct rdg_endpoint *ep, struct iov_iter ite
 		vecs[count].bytes = iov_iter_single_seg_count(&iter);
 		iov_iter_advance(&iter, vecs[count].bytes);
 	}
-	pin = rdg_pin_create(ep, vecs, count, false);
+	pin = rdg_pin_create(pins, vecs, count, false);
 	kfree(vecs);
 	return pin;
 }
 
-/* As rdg_msg_from_iter(). A small datagram is cheaper copied, and pins no page. */
+/* Like rdg_msg_from_iter(), but the msg has a pin, whose end gives the completion. */
 struct rdg_msg *rdg_msg_zerocopy(struct rdg_sock *rs, struct iov_iter *iter,
 				 const struct cmsghdr *cmsg)
 {
 	u32 len = iov_iter_count(iter);
-	bool small = len <= RDG_MSG_SMALL;
+	/* A small datagram is cheaper to copy, so its pin has no pages. */
+	bool copy = len <= RDG_MSG_SMALL;
+	struct rdg_notice *notice;
 	struct rdg_msg *msg;
 	struct rdg_pin *pin;
-	int err;
 
-	pin = small ? rdg_pin_create(rs->ep, NULL, 0, false) : rdg_pin_iter(rs->ep, *iter);
+	pin = copy ? rdg_pin_create(&rs->pins, NULL, 0, false) : rdg_pin_iter(&rs->pins, *iter);
 	if (IS_ERR(pin))
 		return ERR_CAST(pin);
-	err = rdg_reserve_status(pin, RDS_CMSG_ZCOPY_COMPLETION);
-	msg = err ? ERR_PTR(err) : small ? rdg_msg_from_iter(iter, len, 0) : rdg_msg_from_pin(pin);
+	notice = rdg_reserve_status(pin, RDS_CMSG_ZCOPY_COMPLETION, true);
+	if (!notice) {
+		rdg_pin_destroy(pin);
+		return ERR_PTR(-ENOMEM);
+	}
+	memcpy(&notice->zcopy_cookie, CMSG_DATA(cmsg), sizeof(u32));
+
+	msg = copy ? rdg_msg_from_iter(iter, len, 0) : rdg_msg_from_pin(pin);
 	if (IS_ERR(msg)) {
 		rdg_pin_destroy(pin);
 		return msg;
 	}
-
-	if (!small)
+	if (!copy)
 		iov_iter_advance(iter, len);
-	memcpy(&pin->notice->zcopy_cookie, CMSG_DATA(cmsg), sizeof(u32));
 	rdg_msg_set_pin(msg, pin);
 	return msg;
 }

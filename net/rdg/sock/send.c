@@ -32,7 +32,7 @@ static int rdg_try_send(struct rdg_sock *rs, struct rdg_send *send, bool last_tr
 
 	send->notify = last_try && rdg_wants_dest_notices(rs);
 	err = send->stream ? rdg_stream_send(send->stream, send) :
-			     rdg_endpoint_send(rs->ep, rs->ep->user, send);
+			     rdg_endpoint_send(rs->ep, send);
 	switch (err) {
 	case -EBUSY:
 		rdg_count(rn, send_congested);
@@ -142,7 +142,7 @@ static int rdg_send_new(struct rdg_sock *rs, struct rdg_send *send, struct iov_i
 	iov_iter_revert(iter, len);
 	rdg_msg_free(send->msg);
 	if (control->mapped)
-		rdg_region_free(rs->ep, control->mapped);
+		rdg_region_free(rs->regions, control->mapped);
 	return err;
 }
 
@@ -154,6 +154,7 @@ int rdg_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 	struct rdg_sock *rs = rdg_sk(sk);
 	struct rdg_send send = {
 		.key.tos	= READ_ONCE(rs->tos),
+		.user		= rs->ep->user,
 		.more		= msg->msg_flags & MSG_BATCH,
 	};
 	struct rdg_control control = {};

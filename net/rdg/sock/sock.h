@@ -4,6 +4,7 @@
 
 #include "endpoint/endpoint.h"
 #include "mcast/mcast.h"
+#include "rma/rma.h"
 
 /* Unread notices past which a send that may need another is refused. */
 #define RDG_NOTICES_MAX		4096
@@ -23,6 +24,8 @@ enum rdg_option {
 struct rdg_sock {
 	struct sock		sk;
 	struct rdg_endpoint		*ep;
+	struct rdg_pin_set	pins;
+	struct rdg_regions	*regions;
 	unsigned long		options;
 	int			timeout_ms;	/* under the socket's lock */
 	u8			tos;		/* likewise written */
