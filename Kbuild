@@ -11,8 +11,8 @@ rdg-y += $(addprefix net/rdg/mcast/, discover.o group.o member.o message.o reord
 	rx_stream.o tx_stream.o)
 rdg-y += $(addprefix net/rdg/rma/, handler.o kernel.o lease.o op.o region.o slice.o)
 rdg-y += $(addprefix net/rdg/endpoint/, echo.o endpoint.o kernel.o send.o sndbuf.o)
-rdg-y += $(addprefix net/rdg/proto/, frame.o handshake.o msg.o path.o peer.o rx.o \
-	rx_flow.o sendq.o state.o tx.o tx_flow.o)
+rdg-y += $(addprefix net/rdg/proto/, frame.o handler.o handshake.o msg.o path.o peer.o \
+	rx.o rx_flow.o sendq.o state.o tx.o tx_flow.o)
 rdg-y += $(addprefix net/rdg/transport/, link.o transport.o)
 rdg-y += $(addprefix net/rdg/transport/loop/, loop.o)
 rdg-y += $(addprefix net/rdg/mem/, pin.o user.o)

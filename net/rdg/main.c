@@ -5,7 +5,7 @@
 
 #include "admin/admin.h"
 #include "core/netns.h"
-#include "proto/peer.h"
+#include "proto/handler.h"
 #include "sock/sock.h"
 #include "transport/loop/loop.h"
 #ifdef CONFIG_RDG_KUNIT_TEST
@@ -34,6 +34,9 @@ static const struct rdg_transport * const rdg_transports[] = {
 static int __init rdg_init(void)
 {
 	int err = -ENOMEM;
+
+	rdg_handler_register(&rdg_rma_handler);
+	rdg_port0_register(rdg_mcast_receive);
 
 	rdg_peer_wq = alloc_workqueue("rdg_peer", WQ_UNBOUND, 0);
 	if (!rdg_peer_wq)

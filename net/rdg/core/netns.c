@@ -8,7 +8,7 @@
 #include "admin/admin.h"
 #include "mcast/mcast.h"
 #include "netns.h"
-#include "proto/peer.h"
+#include "rma/rma.h"
 #include "transport/link.h"
 
 static unsigned int rdg_net_id __read_mostly;

@@ -15,17 +15,6 @@ int rdg_service_admit(const struct rdg_dest_account *account, const struct rdg_m
 	return account && account->cost >= limit ? -EBUSY : 0;
 }
 
-/* It takes @skb over. Return: 0, or the enum rdg_refusal_cause. */
-int rdg_service_input(struct rdg_peer *peer, struct sk_buff *skb)
-{
-	struct rdg_send send = {};
-	int cause = rdg_group_input(peer->rn, &peer->key, peer->node, skb, &send.msg);
-
-	if (send.msg && rdg_sendq_enqueue(peer, peer->rn->own[RDG_OWN_GROUPS], &send))
-		rdg_msg_free(send.msg);
-	return cause;
-}
-
 static int rdg_service_send(const struct rdg_route *route, enum rdg_own_endpoint port,
 			    const struct rdg_addr *to, struct rdg_msg *msg)
 {

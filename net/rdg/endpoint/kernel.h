@@ -43,9 +43,6 @@ void rdg_rma_unexport(struct rdg_net *rn, u64 cookie);
 bool rdg_service_next_linked(const struct rdg_route *route, u64 since, unsigned long *id,
 			     struct rdg_addr *remote);
 
-/* Calls up to the groups: with a peer's lock held, with the port's, and with none. */
-int rdg_group_input(struct rdg_net *rn, const struct rdg_peer_key *key, u64 node,
-		    struct sk_buff *skb, struct rdg_msg **answer);
 void rdg_groups_resume(struct rdg_endpoint *ep);
 
 #endif /* _RDG_SERVICE_H */

@@ -4,7 +4,7 @@
 #include <trace/events/rdg.h>
 
 #include "admin/admin.h"
-#include "proto/peer.h"
+#include "proto/handler.h"
 
 #define RDG_ECHO_RESERVE	SZ_8K
 
@@ -94,8 +94,6 @@ static struct rdg_sendq *rdg_sendq_create(struct rdg_peer *peer, struct rdg_endp
 	INIT_LIST_HEAD(&sendq->turn);
 	INIT_LIST_HEAD(&sendq->msgs);
 	INIT_LIST_HEAD(&sendq->account.refusing);
-	INIT_LIST_HEAD(&sendq->ops);
-	INIT_LIST_HEAD(&sendq->op_turn);
 	list_add_tail(&sendq->peer_node, &peer->tx.sendqs);
 	rb_add(&sendq->ep_node, &ep->sendqs, rdg_sendq_less);
 	return sendq;
@@ -154,6 +152,9 @@ int rdg_sendq_enqueue(struct rdg_peer *peer, struct rdg_endpoint *ep, const stru
 
 	lockdep_assert_held(&peer->lock);
 
+	if (msg && msg->handler && rdg_handler_attach(peer, msg->handler))
+		return -ENOMEM;
+
 	spin_lock(&ep->lock);
 	sendq = rdg_sendq_find(ep, &key);
 	err = rdg_sendq_admit(peer, ep, sendq ? &sendq->account : NULL, send);
@@ -163,9 +164,9 @@ int rdg_sendq_enqueue(struct rdg_peer *peer, struct rdg_endpoint *ep, const stru
 	if (err || !msg)
 		return err;
 
-	if (msg->op)
-		rdg_op_enqueue(msg->op);
-	else if (msg->pin && msg->nr_vecs)
+	if (msg->handler)
+		msg->handler->msg_queued(msg);
+	if (msg->zerocopy)
 		rdg_count(peer->rn, tx_zerocopy);
 	rdg_tx_flow_set_next(msg->sendq, msg->sendq->next ?: msg);
 	peer->last_used = msg->stamp;
@@ -178,7 +179,7 @@ int rdg_sendq_enqueue(struct rdg_peer *peer, struct rdg_endpoint *ep, const stru
 /* As rdg_sendq_enqueue(), but it finds the peer, or makes it for @user; also -EPERM and -ENOBUFS. */
 int rdg_endpoint_send(struct rdg_endpoint *ep, const struct rdg_send *send)
 {
-	struct rdg_peer *peer = rdg_peer_lock(ep->rn, &send->key, send->user);
+	struct rdg_peer *peer = rdg_peer_lock_or_create(ep->rn, &send->key, send->user);
 	int err;
 
 	if (IS_ERR(peer))
@@ -262,8 +263,8 @@ void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate
 	else
 		msg->flow->unnumbered -= cost;
 
-	if (msg->op)
-		rdg_op_settle(msg->op, failure);
+	if (msg->handler)
+		msg->handler->msg_settled(msg, failure);
 	spin_lock(&ep->lock);
 	if (last)
 		rb_erase(&sendq->ep_node, &ep->sendqs);

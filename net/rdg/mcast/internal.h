@@ -15,6 +15,7 @@
 
 #include "endpoint/kernel.h"
 #include "mcast.h"
+#include "proto/peer.h"
 #include "rma/rma.h"
 
 /* The period of beacons, and of whatever else is repeated until it works. */

@@ -6,6 +6,7 @@
 #include "endpoint/endpoint.h"
 #include "wire/group.h"
 
+struct rdg_peer;
 struct rdg_stream;
 
 int rdg_groups_init(struct rdg_net *rn);
@@ -30,5 +31,6 @@ void rdg_streams_release(struct list_head *streams, bool keep);
 bool rdg_sock_hears_events(struct sock *sk);
 void rdg_sock_group_event(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 port,
 			  const struct rdg_group_event *event);
+int rdg_mcast_receive(struct rdg_peer *peer, struct sk_buff *skb);
 
 #endif /* _RDG_GROUP_H */

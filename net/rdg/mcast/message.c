@@ -81,25 +81,28 @@ static bool rdg_backlog_add(struct rdg_group *group, struct sk_buff *skb, u64 no
 	return taken;
 }
 
-/* The stream went with its group. Unanswered, the member would go on asking. */
-static struct rdg_msg *rdg_join_reject(const struct rdg_group_hdr *join, __be32 local)
+/* The stream went with its group. Without an answer, the member would go on asking. */
+static void rdg_join_reject(struct rdg_peer *peer, const struct rdg_group_hdr *join)
 {
-	struct rdg_msg *msg = rdg_msg_alloc(RDG_GROUP_HDR, GFP_ATOMIC | __GFP_NOWARN);
+	struct rdg_send send = { .msg = rdg_msg_alloc(RDG_GROUP_HDR, GFP_ATOMIC | __GFP_NOWARN) };
 	struct rdg_group_hdr end = *join;
 
+	if (!send.msg)
+		return;
 	end.type = RDG_GROUP_END;
 	end.flags = 0;
 	end.sport = 0;
-	end.source = local;
-	if (msg)
-		rdg_group_build(rdg_msg_head(msg), &end);
-	return msg;
+	end.source = rdg_addr_v4(&peer->key.local);
+	rdg_group_build(rdg_msg_head(send.msg), &end);
+	if (rdg_sendq_enqueue(peer, peer->rn->own[RDG_OWN_GROUPS], &send))
+		rdg_msg_free(send.msg);
 }
 
 /* It takes @skb over, and may set @answer. Return: 0, or the enum rdg_refusal_cause. */
-int rdg_group_input(struct rdg_net *rn, const struct rdg_peer_key *key, u64 node,
-		    struct sk_buff *skb, struct rdg_msg **answer)
+int rdg_mcast_receive(struct rdg_peer *peer, struct sk_buff *skb)
 {
+	const struct rdg_peer_key *key = &peer->key;
+	struct rdg_net *rn = peer->rn;
 	enum rdg_proto_error error = RDG_ERR_NONE;
 	struct rdg_group_key which = { .local = key->local };
 	struct rdg_group_msg gmsg;
@@ -126,7 +129,7 @@ int rdg_group_input(struct rdg_net *rn, const struct rdg_peer_key *key, u64 node
 	rcu_read_lock();
 	group = rdg_group_find(rn, &which);
 	if (group)
-		taken = rdg_backlog_add(group, skb, node, false);
+		taken = rdg_backlog_add(group, skb, peer->node, false);
 	else
 		consume_skb(skb);
 	live = group && !READ_ONCE(group->dead);
@@ -138,7 +141,7 @@ int rdg_group_input(struct rdg_net *rn, const struct rdg_peer_key *key, u64 node
 
 	/* Discovery asks every node, so having no such group is no fault. */
 	if (gmsg.hdr.type == RDG_GROUP_JOIN)
-		*answer = rdg_join_reject(&gmsg.hdr, rdg_addr_v4(&key->local));
+		rdg_join_reject(peer, &gmsg.hdr);
 	return 0;
 }
 

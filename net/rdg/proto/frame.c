@@ -4,7 +4,7 @@
 #include <linux/highmem.h>
 #include <trace/events/rdg.h>
 
-#include "rma/internal.h"
+#include "handler.h"
 
 #define RDG_RECORD_HDR		((u32)sizeof(struct rdg_wire_record))
 #define RDG_MIXED_SHARE		8
@@ -202,9 +202,8 @@ static void rdg_put_payload(struct rdg_tx_frame *frame, struct rdg_msg *msg, u32
 {
 	struct bvec_iter *rest = &msg->flow->rest;
 
-	if (msg->pin && !msg->op && !copy) {
+	if (msg->zerocopy && !copy)
 		frame->pins[frame->nr_pins++] = rdg_pin_get(msg->pin);
-	}
 	while (len) {
 		struct bio_vec vec = copy ? bvec_iter_bvec(msg->vecs, *rest) :
 					    mp_bvec_iter_bvec(msg->vecs, *rest);
@@ -372,8 +371,9 @@ void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame)
 	hdr->seq = cpu_to_be32(lower_32_bits(peer->tx.next));
 	hdr->close = RDG_CLOSE_NONE;
 
-	/* These always fit, so a lease is back before its operation's datagram. */
-	rdg_rdma_put(peer, &b);
+	/* Handlers come first, so that a record never trails a datagram that depends on it. */
+	if (rdg_peer_is_up(peer))
+		rdg_handlers_put(peer, &b);
 	/* Until the acceptor has answered, it may not have the epoch. */
 	if (peer->state != RDG_PEER_CONFIRMING) {
 		if (peer->paths.offer_due)

@@ -15,7 +15,7 @@
 #include <trace/events/rdg.h>
 
 #include "admin/admin.h"
-#include "rma/internal.h"
+#include "handler.h"
 
 /* The most that an attempt's time is stretched. */
 #define RDG_TIMEOUT_SCALE_MAX	8UL
@@ -94,12 +94,15 @@ static void rdg_peer_attach(struct rdg_peer *peer, struct rdg_link *link,
 
 void rdg_on_link_release(struct rdg_link *link)
 {
-	if (link->rdma)
-		rdg_rdma_release(link);
-	if (!link->peer)
+	struct rdg_peer *peer = link->peer;
+
+	if (!peer)
 		return;
-	atomic_dec(&link->peer->links);
-	rdg_peer_put(link->peer);
+	rdg_peer_lock(peer);
+	rdg_handlers_link_released(peer, link);
+	rdg_peer_unlock(peer);
+	atomic_dec(&peer->links);
+	rdg_peer_put(peer);
 }
 
 static bool rdg_peer_begin_attempt(struct rdg_peer *peer)
@@ -417,7 +420,7 @@ static enum rdg_reject rdg_rx_request(struct rdg_link *link, struct rdg_net *rn,
 		return rdg_rx_path_probe(rn, &key, &hello);
 	if (hello.ticket)
 		return rdg_rx_ticket_request(link, rn, &key, &hello, reply);
-	peer = rdg_peer_lock(rn, &key, NULL);
+	peer = rdg_peer_lock_or_create(rn, &key, NULL);
 	if (IS_ERR(peer))
 		return PTR_ERR(peer) == -EPERM ? RDG_REJECT_DENIED : RDG_REJECT_LIMIT;
 	reject = rdg_peer_accept(peer, link, rdg_addr_is_local(rn->net, &key.remote),

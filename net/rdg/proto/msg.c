@@ -177,6 +177,7 @@ struct rdg_msg *rdg_msg_from_pin(struct rdg_pin *pin)
 	if (!msg)
 		return ERR_PTR(-ENOMEM);
 
+	msg->zerocopy = true;
 	for (i = 0; i < pin->nr_spans; i++) {
 		struct rdg_span rest = pin->spans[i];
 
@@ -225,8 +226,8 @@ void rdg_msg_unpin(struct rdg_msg *msg)
 	msg->pin->settled = true;
 	rdg_pin_put(msg->pin);
 	msg->pin = NULL;
-	kfree(msg->op);
-	msg->op = NULL;
+	kfree(msg->handler_data);
+	msg->handler_data = NULL;
 }
 
 /* Only one that was never accepted still has a pin, and then this sleeps. */
@@ -235,7 +236,7 @@ void rdg_msg_free(struct rdg_msg *msg)
 	rdg_msg_drop_pages(msg);
 	if (msg->pin)
 		rdg_pin_destroy(msg->pin);
-	kfree(msg->op);
+	kfree(msg->handler_data);
 	kfree(msg->report);
 	kfree(msg);
 }

@@ -10,8 +10,7 @@
 
 #include <linux/random.h>
 
-#include "admin/admin.h"
-#include "peer.h"
+#include "handler.h"
 
 #define RDG_PATH_PROBES		5	/* in failback_ms */
 #define RDG_FAILBACK_DOUBLINGS	6U

@@ -11,7 +11,7 @@
 #include <linux/wait_bit.h>
 
 #include "admin/admin.h"
-#include "peer.h"
+#include "handler.h"
 
 static const struct rhashtable_params rdg_peer_params = {
 	.head_offset		= offsetof(struct rdg_peer, hash),
@@ -26,6 +26,7 @@ void rdg_peer_put(struct rdg_peer *peer)
 
 	if (!refcount_dec_and_test(&peer->ref))
 		return;
+	rdg_handlers_free(peer);
 	kfree_rcu(peer, rcu);
 	rdg_uncount(rn, peers);
 	rdg_net_put(rn);
@@ -85,8 +86,7 @@ static void rdg_peer_work(struct work_struct *work)
 /* Lock a peer that RCU found. A live one cannot go while its lock is held. */
 static bool rdg_peer_lock_live(struct rdg_peer *peer)
 {
-	spin_lock_bh(&peer->lock);
-	__release(&peer->lock);
+	rdg_peer_lock(peer);
 	if (!peer->dead)
 		return true;
 	rdg_peer_unlock(peer);
@@ -164,10 +164,8 @@ static struct rdg_peer *rdg_peer_alloc(struct rdg_net *rn, const struct rdg_peer
 	INIT_LIST_HEAD(&peer->tx.sendqs);
 	INIT_LIST_HEAD(&peer->tx.small);
 	INIT_LIST_HEAD(&peer->tx.bulk);
-	INIT_LIST_HEAD(&peer->op_turns);
 	INIT_LIST_HEAD(&peer->rx.grants);
 	INIT_LIST_HEAD(&peer->rx.refusals);
-	peer->next_op_id = get_random_u64();
 	peer->state_since = jiffies;
 	peer->last_used = jiffies;
 	peer->attempts.last_at = jiffies;
@@ -233,7 +231,7 @@ static int rdg_peer_create(struct rdg_net *rn, const struct rdg_peer_key *key,
  * Find or create a peer, at @user's expense if there is one. It may sleep.
  * Return: the peer, locked; or -EPERM, -ENOBUFS or -ENOMEM.
  */
-struct rdg_peer *rdg_peer_lock(struct rdg_net *rn, const struct rdg_peer_key *key,
+struct rdg_peer *rdg_peer_lock_or_create(struct rdg_net *rn, const struct rdg_peer_key *key,
 			       struct rdg_user *user)
 {
 	struct rdg_peer *peer;

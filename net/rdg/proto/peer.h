@@ -12,7 +12,6 @@
 
 #include "core/rules.h"
 #include "endpoint/kernel.h"
-#include "rma/rma.h"
 
 /* So many unanswered attempts may mean that the other node is just slow. */
 #define RDG_TIMEOUTS_PER_STEP	12
@@ -24,36 +23,30 @@ struct rdg_numbered {
 	u8			type;	/* RDG_REC_DATA, _END or _REFUSE */
 };
 
+/* An outgoing datagram. Once it is in a send queue, its peer's lock protects it. */
 struct rdg_msg {
-	struct rdg_numbered	num;	/* on no list until wholly framed */
-	struct list_head	node;	/* in send queue->msgs */
-	struct rdg_sendq		*sendq;	/* NULL once withdrawn */
-	struct rdg_tx_flow		*flow;
-	struct rdg_notice	*report;
-	struct rdg_op		*op;
-	struct rdg_pin		*pin;	/* the memory of @op, or else of @vecs */
-	u64			cookie;
-	unsigned long		stamp;
+	struct rdg_numbered	num;		/* on no list until its last byte is framed */
+	struct list_head	node;		/* in sendq->msgs */
+	struct rdg_sendq	*sendq;		/* NULL once it is settled */
+	struct rdg_tx_flow	*flow;
+
+	/* The sender may set these. They go with the msg, and the first two are kfree()d. */
+	struct rdg_notice	*report;	/* the protocol does not look inside it */
+	void			*handler_data;	/* nor inside this */
+	const struct rdg_handler *handler;
+	struct rdg_pin		*pin;		/* memory that it needs until it is settled */
+	u64			cookie;		/* it is sent only with @flags */
+	unsigned long		stamp;		/* when it was accepted */
 	u32			len;
 	u16			nr_vecs;
-	u8			flags;	/* RDG_DATA_* */
-	bool			ack_now;
+	u8			flags;		/* RDG_DATA_* */
+	u8			ack_now:1;	/* somebody waits for its ack */
+	u8			held:1;		/* by its handler; it holds up those behind it */
+	u8			zerocopy:1;	/* @vecs are the pages of @pin */
 	union {
-		DECLARE_FLEX_ARRAY(u8, data);		/* if small */
+		DECLARE_FLEX_ARRAY(u8, data);	/* if it is small */
 		DECLARE_FLEX_ARRAY(struct bio_vec, vecs);
 	};
-};
-
-/* A one-sided operation. Its msg waits until it has finished. */
-struct rdg_op {
-	struct list_head	node;		/* in send queue->ops */
-	struct rdg_msg		*msg;
-	struct rdg_op_args	args;
-	u64			id;		/* the same in a replay */
-	u32			requested;		/* bytes, as are the next two */
-	u32			finished;	/* their leases are returned */
-	u32			confirmed;	/* and the owner has seen that */
-	bool			begun;		/* it may have touched memory */
 };
 
 /* What one socket has for one destination. It exists while it has msgs. */
@@ -65,9 +58,7 @@ struct rdg_sendq {
 	struct list_head	msgs;
 	struct rdg_msg		*next;		/* the first without a number */
 	u32			cost_since_ack_now;	/* cost since the last msg with ack_now */
-	struct list_head	ops;		/* of those msgs that have one */
-	struct rdg_op		*next_op;	/* the first with more to ask for */
-	struct list_head	op_turn;	/* in peer->op_turns, if that may ask */
+	u64			cb[6];		/* zeroed, for the handler of its msgs */
 	/* Written under the endpoint's lock too, so either lock may read them. */
 	struct rb_node		ep_node;
 	struct rdg_dest_account	account;
@@ -123,6 +114,11 @@ struct rdg_refusal {
 	struct rdg_numbered	num;	/* in peer->rx.refusals until framed */
 	u64			refused;
 	u8			cause;
+};
+
+enum rdg_handler_id {
+	RDG_HANDLER_RMA,
+	RDG_HANDLERS
 };
 
 enum rdg_reach {
@@ -259,9 +255,7 @@ struct rdg_peer {
 	struct rdg_attempts	attempts;
 	struct rdg_paths	paths;
 	u32			echo_cost;	/* the part of tx.cost that is replies */
-	struct list_head	op_turns;
-	u64			next_op_id;
-	unsigned int		stale_links;	/* closed ones that may still touch memory */
+	void			*handler_state[RDG_HANDLERS];
 
 	bool			armed;		/* @work will run by @wake_at */
 	unsigned long		wake_at;
@@ -285,11 +279,6 @@ static inline bool rdg_msg_is_small(const struct rdg_msg *msg)
 	return msg->len <= RDG_MSG_SMALL;
 }
 
-static inline bool rdg_msg_awaits_op(const struct rdg_msg *msg)
-{
-	return msg->op && msg->op->finished < msg->pin->len;
-}
-
 static inline bool rdg_is_numbered(const struct rdg_numbered *num)
 {
 	return !list_empty(&num->node);
@@ -311,10 +300,23 @@ static inline u32 rdg_peer_reconnects(const struct rdg_peer *peer)
 	return max(peer->stats.links, 1U) - 1;
 }
 
+/* Note that the peer is in use, so that its link is not closed as idle. */
+static inline void rdg_peer_touch(struct rdg_peer *peer)
+{
+	lockdep_assert_held(&peer->lock);
+	peer->last_used = jiffies;
+}
+
 /*
- * These undo the lookups that return their object locked. Sparse cannot follow a
- * lock that depends on a result, so both halves hide it, and leave it to lockdep.
+ * Sparse cannot follow a lock that depends on the result of a lookup. So these two hide
+ * the lock from it, and leave the checking to lockdep.
  */
+static inline void rdg_peer_lock(struct rdg_peer *peer)
+{
+	spin_lock_bh(&peer->lock);
+	__release(&peer->lock);
+}
+
 static inline void rdg_peer_unlock(struct rdg_peer *peer)
 {
 	__acquire(&peer->lock);
@@ -327,20 +329,22 @@ static inline void rdg_endpoint_unlock(struct rdg_endpoint *ep)
 	spin_unlock_bh(&ep->lock);
 }
 
+/* Returns the link's peer, locked; or NULL if the peer has closed the link. */
+static inline struct rdg_peer *rdg_peer_lock_link(const struct rdg_link *link)
+{
+	struct rdg_peer *peer = link->peer;
+
+	rdg_peer_lock(peer);
+	if (likely(peer->link == link))
+		return peer;
+	rdg_peer_unlock(peer);
+	return NULL;
+}
+
 /* msg.c */
 struct rdg_msg *rdg_msg_from_skb(const struct sk_buff *skb);
 void rdg_msg_drop_pages(struct rdg_msg *msg);
 void rdg_msg_unpin(struct rdg_msg *msg);
-
-struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_lease_req *req);
-void rdg_region_used(struct rdg_peer *peer, u64 cookie);
-
-/* op.c */
-void rdg_op_enqueue(struct rdg_op *op);
-void rdg_op_requested(struct rdg_op *op, u32 len);
-void rdg_op_finished(struct rdg_op *op, u32 len);
-void rdg_op_settle(struct rdg_op *op, enum rdg_failure failure);
-void rdg_ops_resume(struct rdg_peer *peer);
 
 /* user.c */
 struct rdg_user *rdg_user_get(struct rdg_net *rn, kuid_t uid);
@@ -400,10 +404,7 @@ int rdg_echo(struct rdg_peer *peer, const struct sk_buff *skb, u16 sport);
 
 /* service.c */
 int rdg_service_admit(const struct rdg_dest_account *account, const struct rdg_msg *msg);
-int rdg_service_input(struct rdg_peer *peer, struct sk_buff *skb);
 
-/* frame.c */
-void *rdg_frame_put_control(struct rdg_builder *b, u8 type, u32 len);
 bool rdg_data_ready(const struct rdg_peer *peer);
 void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame);
 
@@ -456,8 +457,6 @@ bool rdg_peer_is_dormant(const struct rdg_peer *peer);
 /* peer.c */
 int rdg_peers_init(struct rdg_net *rn);
 void rdg_peers_exit(struct rdg_net *rn);
-struct rdg_peer *rdg_peer_lock(struct rdg_net *rn, const struct rdg_peer_key *key,
-			       struct rdg_user *user);
 struct rdg_peer *rdg_peer_lock_key(struct rdg_net *rn, const struct rdg_peer_key *key);
 struct rdg_peer *rdg_peer_lock_next(struct rdg_net *rn, unsigned long *id);
 void rdg_peer_unlink(struct rdg_peer *peer);
@@ -471,5 +470,8 @@ void rdg_on_link_receive(struct rdg_link *link, struct rdg_rx_frame *rx);
 void rdg_on_link_failed(struct rdg_link *link, enum rdg_reason reason);
 void rdg_on_link_sent(struct rdg_link *link, u32 len, bool has_data);
 void rdg_on_link_posted(struct rdg_link *link, unsigned int buffers);
+struct rdg_peer *rdg_peer_lock_or_create(struct rdg_net *rn, const struct rdg_peer_key *key,
+			       struct rdg_user *user);
+void rdg_msg_set_held(struct rdg_msg *msg, bool held);
 
 #endif /* _RDG_PEER_H */

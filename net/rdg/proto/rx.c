@@ -3,7 +3,7 @@
 
 #include <trace/events/rdg.h>
 
-#include "rma/internal.h"
+#include "handler.h"
 
 /* An honest sender has a window unacked, and may not have acked another. */
 #define RDG_REFUSALS_MAX	(4 * RDG_WINDOW)
@@ -172,6 +172,11 @@ static int rdg_rx_record(struct rdg_peer *peer, const struct rdg_record *rec,
 			 struct rdg_rx_frame *rx)
 {
 	switch (rec->type) {
+	case RDG_REC_DATA:
+	case RDG_REC_FIRST:
+	case RDG_REC_MORE:
+	case RDG_REC_LAST:
+		return rdg_rx_flow_data(peer, rec, rx);
 	case RDG_REC_ABORT:
 		return rdg_rx_flow_abort(peer, rec->dport);
 	case RDG_REC_END:
@@ -181,17 +186,11 @@ static int rdg_rx_record(struct rdg_peer *peer, const struct rdg_record *rec,
 		return 0;
 	case RDG_REC_REFUSE:
 		return rdg_rx_refuse(peer, rec);
-	case RDG_REC_LEASE_REQ:
-		return rdg_lease_rx_request(peer, rec);
-	case RDG_REC_LEASE:
-		return rdg_slice_rx_lease(peer, rec);
-	case RDG_REC_RETURN:
-		return rdg_lease_rx_return(peer, rec);
 	case RDG_REC_PATH:
 		rdg_path_rx_offer(peer, rec);
 		return 0;
 	default:
-		return rdg_rx_flow_data(peer, rec, rx);
+		return rdg_handlers_receive(peer, rec);
 	}
 }
 

@@ -7,7 +7,7 @@
  * is not yet promised.
  */
 
-#include "peer.h"
+#include "handler.h"
 
 /* Half of it is left at any time, which is what a sender needs to END a flow. */
 #define RDG_BASE_WINDOW		(2 * RDG_FLOW_CREDIT)
@@ -354,7 +354,7 @@ static int rdg_rx_flow_deliver(struct rdg_rx_flow *flow)
 	if (flow->flags & RDG_DATA_SILENT) {
 		cause = 0;
 	} else if (skb && rdg_rx_flow_is_service(flow)) {
-		cause = rdg_service_input(peer, skb);
+		cause = rdg_port0_receive(peer, skb);
 		flow->parts.head = NULL;
 	} else if (skb && flow->port == RDG_ECHO_PORT) {
 		cause = rdg_echo(peer, skb, flow->sport);
@@ -383,7 +383,7 @@ static int rdg_rx_flow_finish(struct rdg_rx_flow *flow)
 	int cause;
 
 	if (flow->flags & RDG_DATA_USED)
-		rdg_region_used(peer, flow->cookie);
+		rdg_handlers_cookie_used(peer, flow->cookie);
 	cause = rdg_rx_flow_deliver(flow);
 	if (cause) {
 		int err = rdg_peer_refuse(peer, cause);

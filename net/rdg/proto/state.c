@@ -15,7 +15,7 @@
 #include <trace/events/rdg.h>
 
 #include "admin/admin.h"
-#include "rma/internal.h"
+#include "handler.h"
 
 /* No peer sleeps longer, so a changed sysctl reaches each in this time. */
 #define RDG_SLEEP_MAX	(10 * HZ)
@@ -92,7 +92,7 @@ void rdg_peer_link_up(struct rdg_peer *peer)
 	peer->stats.links++;
 	peer->up_stamp = atomic64_inc_return(&peer->rn->link_ups);
 	peer->ls.heartbeat_at = jiffies + rdg_cfg_jiffies(peer->rn, heartbeat);
-	rdg_ops_resume(peer);
+	rdg_handlers_link_up(peer);
 	rdg_path_link_up(peer);
 	rdg_peer_set_reach(peer, RDG_REACH_UP);
 	rdg_peer_set_state(peer, RDG_PEER_UP);
@@ -162,7 +162,7 @@ void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 				  RDG_TIMEOUTS_PER_STEP : 1;
 
 	if (peer->link) {
-		rdg_rdma_link_down(peer);
+		rdg_handlers_link_down(peer);
 		peer->link->ops->close(peer->link);
 	}
 	peer->link = NULL;
@@ -338,8 +338,10 @@ static void rdg_peer_tick_down(struct rdg_peer *peer)
 /* Why a link that still answers must end, if it must. */
 static enum rdg_reason rdg_link_outlived(struct rdg_peer *peer, unsigned long patience)
 {
-	if (rdg_leases_overdue(peer, patience))
-		return RDG_REASON_LEASE_TIMEOUT;
+	enum rdg_reason reason = rdg_handlers_heartbeat(peer, patience);
+
+	if (reason)
+		return reason;
 	/* The address may have moved to or from this node. */
 	if (peer->local != rdg_addr_is_local(peer->rn->net, &peer->key.remote))
 		return RDG_REASON_DISCONNECTED;

@@ -6,7 +6,7 @@
  * the next completion sends them together; no timer ever holds one back.
  */
 
-#include "rma/internal.h"
+#include "handler.h"
 
 /*
  * With this many frames of data in flight, only a full frame may follow. A lone
@@ -39,7 +39,7 @@ static bool rdg_frame_due(const struct rdg_peer *peer)
 	/* For fewer, a reply and such a frame would draw another, and two ends never rest. */
 	if (ls->rx_owed >= 3 && ls->rx_owed >= ls->rx_credits)
 		return true;
-	if (rdg_rdma_due(peer) || peer->paths.offer_due)
+	if (rdg_handlers_are_due(peer) || peer->paths.offer_due)
 		return true;
 	return ls->flags_due || ls->close_due || (ls->ack_due && ls->ack_sent != peer->rx.next) ||
 	       !list_empty(&peer->rx.refusals) || !list_empty(&peer->rx.grants);
@@ -54,8 +54,11 @@ void rdg_peer_transmit(struct rdg_peer *peer)
 
 	lockdep_assert_held(&peer->lock);
 
-	if (!list_empty(&peer->op_turns) && rdg_peer_is_up(peer) && !rdg_rdma_get(peer))
-		rdg_peer_link_end(peer, RDG_REASON_NO_MEMORY);
+	if (rdg_peer_is_up(peer)) {
+		reason = rdg_handlers_prepare(peer);
+		if (reason)
+			rdg_peer_link_end(peer, reason);
+	}
 
 	while (rdg_frame_due(peer)) {
 		/* The last credit is kept for a frame that returns some. */

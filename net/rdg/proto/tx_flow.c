@@ -81,12 +81,19 @@ void rdg_tx_flow_schedule(struct rdg_tx_flow *flow)
 /* Name the first of @sendq's msgs that has no number. */
 void rdg_tx_flow_set_next(struct rdg_sendq *sendq, struct rdg_msg *msg)
 {
-	if (!msg || rdg_msg_awaits_op(msg))
+	if (!msg || msg->held)
 		list_del_init(&sendq->turn);
 	else if (list_empty(&sendq->turn))
 		list_add_tail(&sendq->turn, &sendq->flow->turns);
 	sendq->next = msg;
 	rdg_tx_flow_schedule(sendq->flow);
+}
+
+void rdg_msg_set_held(struct rdg_msg *msg, bool held)
+{
+	msg->held = held;
+	if (msg->sendq->next == msg)
+		rdg_tx_flow_set_next(msg->sendq, msg);
 }
 
 /* Take back the datagram that was begun. The receiver refunds it likewise. */

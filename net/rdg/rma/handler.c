@@ -1,95 +1,123 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The life of a link's one-sided state, and the link's calls about its jobs. */
+/* The table that plugs one-sided operations into the protocol, and the life of their state. */
 
 #include "internal.h"
 
-/* Links that carry only datagrams do not pay for this. */
-struct rdg_rma_link *rdg_rdma_get(struct rdg_peer *peer)
+static void rdg_rma_init(struct rdg_peer *peer)
 {
-	struct rdg_link *link = peer->link;
+	struct rdg_rma_peer *rp = rdg_rma_peer(peer);
 
-	lockdep_assert_held(&peer->lock);
-
-	if (!link->rdma)
-		link->rdma = kzalloc(sizeof(*link->rdma), GFP_ATOMIC | __GFP_NOWARN);
-	return link->rdma;
+	INIT_LIST_HEAD(&rp->stale);
+	INIT_LIST_HEAD(&rp->turns);
+	rp->next_op_id = get_random_u64();
 }
 
-/* While an old queue pair exists, a late packet could undo what a replay has done. */
-static bool rdg_rdma_runs(const struct rdg_peer *peer)
+/* Returns the state for the peer's link, which this allocates if need be; or NULL. */
+struct rdg_rma_link *rdg_rma_link_get(struct rdg_peer *peer)
 {
-	return rdg_peer_is_up(peer) && peer->link->rdma && !peer->stale_links;
+	struct rdg_rma_peer *rp = rdg_rma_peer(peer);
+
+	if (rp->link)
+		return rp->link;
+	rp->link = kzalloc(sizeof(*rp->link), GFP_ATOMIC | __GFP_NOWARN);
+	if (rp->link)
+		rp->link->link = peer->link;
+	return rp->link;
 }
 
-bool rdg_rdma_due(const struct rdg_peer *peer)
+static int rdg_rma_receive(struct rdg_peer *peer, const struct rdg_record *rec)
 {
-	return rdg_rdma_runs(peer) && (rdg_slices_due(peer) || rdg_leases_due(peer));
+	switch (rec->type) {
+	case RDG_REC_LEASE_REQ:
+		return rdg_lease_rx_request(peer, &rec->lease_req);
+	case RDG_REC_LEASE:
+		return rdg_slice_rx_lease(peer, rec);
+	default:
+		return rdg_lease_rx_return(peer, rec);
+	}
 }
 
-void rdg_rdma_put(struct rdg_peer *peer, struct rdg_builder *b)
+static enum rdg_reason rdg_rma_prepare(struct rdg_peer *peer)
 {
-	if (!rdg_rdma_runs(peer))
+	if (list_empty(&rdg_rma_peer(peer)->turns) || rdg_rma_link_get(peer))
+		return RDG_REASON_NONE;
+	return RDG_REASON_NO_MEMORY;
+}
+
+/* While an old queue pair exists, a late packet on it could undo what a replay has done. */
+static bool rdg_rma_may_run(const struct rdg_peer *peer)
+{
+	const struct rdg_rma_peer *rp = rdg_rma_peer(peer);
+
+	return rp->link && list_empty(&rp->stale);
+}
+
+static bool rdg_rma_is_due(const struct rdg_peer *peer)
+{
+	return rdg_rma_may_run(peer) && (rdg_slices_due(peer) || rdg_leases_due(peer));
+}
+
+static void rdg_rma_put(struct rdg_peer *peer, struct rdg_builder *b)
+{
+	if (!rdg_rma_may_run(peer))
 		return;
 	rdg_leases_put(peer, b);
 	rdg_slices_put(peer, b);
 }
 
-static void rdg_job_event(struct rdg_link *link, struct rdg_job *job, bool done, bool more)
+static void rdg_rma_link_down(struct rdg_peer *peer)
 {
-	struct rdg_peer *peer = link->peer;
+	struct rdg_rma_peer *rp = rdg_rma_peer(peer);
 
-	spin_lock_bh(&peer->lock);
-	if (peer->link == link) {
-		if (job->is_lease)
-			rdg_lease_event(peer, container_of(job, struct rdg_lease, job), done);
-		else
-			rdg_slice_event(peer, container_of(job, struct rdg_slice, job), done);
-		if (!more)
-			rdg_peer_transmit(peer);
-	}
-	spin_unlock_bh(&peer->lock);
-}
-
-static void rdg_job_posted(struct rdg_link *link, struct rdg_job *job, bool more)
-{
-	rdg_job_event(link, job, false, more);
-}
-
-static void rdg_job_done(struct rdg_link *link, struct rdg_job *job)
-{
-	rdg_job_event(link, job, true, false);
-}
-
-const struct rdg_job_events rdg_rma_job_events = {
-	.posted	= rdg_job_posted,
-	.done	= rdg_job_done,
-};
-
-void rdg_rdma_link_down(struct rdg_peer *peer)
-{
-	if (!peer->link->rdma)
+	if (!rp->link)
 		return;
-	peer->stale_links++;
 	rdg_slices_link_down(peer);
+	list_add(&rp->link->node, &rp->stale);
+	rp->link = NULL;
 }
 
-/* The link is destroyed, so its device has let go of everything. */
-void rdg_rdma_release(struct rdg_link *link)
+static void rdg_rma_link_free(struct rdg_rma_link *rl)
 {
-	struct rdg_rma_link *rdma = link->rdma;
-	struct rdg_peer *peer = link->peer;
 	unsigned int i;
 
 	for (i = 0; i < RDG_SLICES; i++)
-		if (rdma->slices[i].pin)
-			rdg_pin_put(rdma->slices[i].pin);
+		if (rl->slices[i].pin)
+			rdg_pin_put(rl->slices[i].pin);
 	for (i = 0; i < RDG_LEASES; i++)
-		if (rdma->leases[i].pin)
-			rdg_pin_put(rdma->leases[i].pin);
-	kfree(rdma);
-
-	spin_lock_bh(&peer->lock);
-	peer->stale_links--;
-	rdg_peer_transmit(peer);
-	spin_unlock_bh(&peer->lock);
+		if (rl->leases[i].pin)
+			rdg_pin_put(rl->leases[i].pin);
+	list_del(&rl->node);
+	kfree(rl);
 }
+
+/* The device has let go of everything, so operations may go on over the next link. */
+static void rdg_rma_link_released(struct rdg_peer *peer, const struct rdg_link *link)
+{
+	struct rdg_rma_link *rl;
+
+	list_for_each_entry(rl, &rdg_rma_peer(peer)->stale, node) {
+		if (rl->link != link)
+			continue;
+		rdg_rma_link_free(rl);
+		rdg_peer_transmit(peer);
+		return;
+	}
+}
+
+const struct rdg_handler rdg_rma_handler = {
+	.id		= RDG_HANDLER_RMA,
+	.records	= BIT(RDG_REC_LEASE_REQ) | BIT(RDG_REC_LEASE) | BIT(RDG_REC_RETURN),
+	.state_size	= sizeof(struct rdg_rma_peer),
+	.init		= rdg_rma_init,
+	.receive	= rdg_rma_receive,
+	.cookie_used	= rdg_region_used,
+	.prepare	= rdg_rma_prepare,
+	.is_due		= rdg_rma_is_due,
+	.put		= rdg_rma_put,
+	.msg_queued	= rdg_op_queued,
+	.msg_settled	= rdg_op_settled,
+	.link_up	= rdg_ops_resume,
+	.heartbeat	= rdg_leases_check,
+	.link_down	= rdg_rma_link_down,
+	.link_released	= rdg_rma_link_released,
+};

@@ -1,19 +1,21 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * One-sided operations on one link.
+ * One-sided operations, as a handler of the protocol.
  *
- * An operation goes in slices. For each, the initiator asks the region's owner
- * for a lease, makes one transfer and returns the lease. The owner checks every
- * ask, so no bad key ever reaches a device; and a lease comes back with no help
- * from a process, so neither a free nor a shortage of MRs can wait for ever.
+ * An operation goes in slices. For each slice the initiator requests a lease from
+ * the region's owner, makes one transfer, and returns the lease. The owner checks
+ * every request, so no bad key ever reaches a device. A lease comes back without
+ * help from any process, so neither a free nor a shortage of MRs can wait for ever.
  *
- * Every step keeps the order of the asks. Both ends are therefore rings with a
- * counter for each step. They are under the peer's lock, and end with the link.
+ * Every step keeps the order of the requests. So each end is a ring, with one counter
+ * for each step that says how many slices or leases have passed it.
+ *
+ * But for struct rdg_rma_net, all of this is under the peer's lock.
  */
-#ifndef _RDG_RDMA_H
-#define _RDG_RDMA_H
+#ifndef _RDG_RMA_INTERNAL_H
+#define _RDG_RMA_INTERNAL_H
 
-#include "proto/peer.h"
+#include "rma.h"
 
 struct rdg_rma_net {
 	struct rhashtable	regions;	/* all of the namespace's, by cookie */
@@ -23,58 +25,104 @@ struct rdg_rma_net {
 	struct rdg_regions	*exports;
 };
 
+/* An operation. Its local memory is msg->pin, and @msg is held until it has finished. */
+struct rdg_op {
+	struct list_head	node;		/* in its queue */
+	struct rdg_msg		*msg;
+	struct rdg_op_args	args;
+	u64			id;		/* it stays the same in a replay */
+	u32			requested;	/* bytes for which leases were requested */
+	u32			finished;	/* bytes whose leases may go back */
+	u32			confirmed;	/* bytes whose leases the owner has got back */
+	bool			begun;		/* it may have touched memory */
+};
+
+/* The operations among a send queue's msgs. It lives in sendq->cb, and is valid if it has any. */
+struct rdg_op_queue {
+	unsigned int		count;
+	struct list_head	ops;
+	struct rdg_op		*next;		/* the first with more to request */
+	struct list_head	turn;		/* in the peer's turns, if @next may go on */
+};
+
+/* The initiator's view of one lease. */
 struct rdg_slice {
 	struct rdg_job	job;
 	struct rdg_op	*op;		/* NULL once that is settled */
 	struct rdg_pin	*pin;		/* referenced while the link has the job */
-	u32		returned;	/* op->finished when this was asked for */
-	bool		posting;	/* the link owes us rdg_link_job_posted() */
+	u32		returned;	/* op->finished when the lease was requested */
+	bool		posting;	/* the link has yet to report the job as posted */
 	bool		spent;		/* the lease may go back */
 };
 
+/* The owner's view of one lease. */
 struct rdg_lease {
 	struct rdg_job	job;
-	struct rdg_pin	*pin;		/* referenced until invalidated; NULL if denied */
-	u8		denial;
-	bool		ready;		/* it can be answered */
+	struct rdg_pin	*pin;		/* referenced until it is invalidated; NULL if denied */
+	u8		denial;		/* enum rdg_denial */
+	bool		ready;		/* its request can be answered */
 };
 
+/* Leases end with their link, and so does this. It is allocated when it is first needed. */
 struct rdg_rma_link {
-	/* As the initiator: asked >= leased >= started >= spent >= returned >= retired. */
-	struct rdg_slice slices[RDG_SLICES];
-	u32		requested, leased, started, spent, returned, retired;
-	u32		requested_bytes;	/* and not yet spent */
-	u32		running_bytes;
+	const struct rdg_link *link;
+	struct list_head node;		/* in the peer's stale list, once @link is closed */
 
-	/* As the owner: taken >= answered >= back >= freed. */
+	/* As the initiator. No counter passes the one before it. */
+	struct rdg_slice slices[RDG_SLICES];
+	u32		requested;	/* LEASE_REQ was sent */
+	u32		leased;		/* LEASE has come */
+	u32		started;	/* the link was given the transfer */
+	u32		spent;		/* the transfer no longer needs the lease */
+	u32		returned;	/* RETURN was sent */
+	u32		retired;	/* the link has let go, so the slot is free */
+	u32		requested_bytes; /* of slices that are not yet spent */
+	u32		running_bytes;	/* of transfers that the link has */
+
+	/* As the owner. No counter passes the one before it. */
 	struct rdg_lease leases[RDG_LEASES];
-	u32		taken, answered, back, freed;
+	u32		taken;		/* LEASE_REQ has come */
+	u32		answered;	/* LEASE was sent */
+	u32		back;		/* RETURN has come */
+	u32		freed;		/* it is invalidated, so the slot is free */
 	unsigned long	progress;	/* when a lease last came back, or none was out */
 };
 
-extern const struct rdg_job_events rdg_rma_job_events;
+struct rdg_rma_peer {
+	struct rdg_rma_link	*link;		/* for peer->link, or NULL */
+	struct list_head	stale;		/* for closed links that may still touch memory */
+	struct list_head	turns;		/* queues that have a lease to request */
+	u64			next_op_id;
+};
 
-/* rdma.c */
-struct rdg_rma_link *rdg_rdma_get(struct rdg_peer *peer);
-bool rdg_rdma_due(const struct rdg_peer *peer);
-void rdg_rdma_put(struct rdg_peer *peer, struct rdg_builder *b);
-void rdg_rdma_link_down(struct rdg_peer *peer);
-void rdg_rdma_release(struct rdg_link *link);
+static inline struct rdg_rma_peer *rdg_rma_peer(const struct rdg_peer *peer)
+{
+	return rdg_handler_state(peer, RDG_HANDLER_RMA);
+}
 
-/* slice.c */
+static inline struct rdg_rma_link *rdg_rma_link(const struct rdg_peer *peer)
+{
+	return rdg_rma_peer(peer)->link;
+}
+
+struct rdg_rma_link *rdg_rma_link_get(struct rdg_peer *peer);
+int rdg_lease_rx_request(struct rdg_peer *peer, const struct rdg_lease_req *req);
+bool rdg_leases_due(const struct rdg_peer *peer);
+void rdg_leases_put(struct rdg_peer *peer, struct rdg_builder *b);
+int rdg_lease_rx_return(struct rdg_peer *peer, const struct rdg_record *rec);
+enum rdg_reason rdg_leases_check(struct rdg_peer *peer, unsigned long timeout);
+void rdg_op_queued(struct rdg_msg *msg);
+void rdg_op_requested(struct rdg_op *op, u32 len);
+void rdg_op_finished(struct rdg_op *op, u32 len);
+void rdg_op_settled(struct rdg_msg *msg, enum rdg_failure failure);
+void rdg_ops_resume(struct rdg_peer *peer);
+struct rdg_pin *rdg_region_take(struct rdg_regions *regions, u64 cookie);
+struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_lease_req *req);
+void rdg_region_used(struct rdg_peer *peer, u64 cookie);
 bool rdg_slices_due(const struct rdg_peer *peer);
 void rdg_slices_put(struct rdg_peer *peer, struct rdg_builder *b);
 int rdg_slice_rx_lease(struct rdg_peer *peer, const struct rdg_record *rec);
-void rdg_slice_event(struct rdg_peer *peer, struct rdg_slice *slice, bool done);
 void rdg_slices_forget(struct rdg_peer *peer, const struct rdg_op *op);
 void rdg_slices_link_down(struct rdg_peer *peer);
 
-/* lease.c */
-bool rdg_leases_due(const struct rdg_peer *peer);
-void rdg_leases_put(struct rdg_peer *peer, struct rdg_builder *b);
-int rdg_lease_rx_request(struct rdg_peer *peer, const struct rdg_record *rec);
-int rdg_lease_rx_return(struct rdg_peer *peer, const struct rdg_record *rec);
-void rdg_lease_event(struct rdg_peer *peer, struct rdg_lease *lease, bool done);
-bool rdg_leases_overdue(const struct rdg_peer *peer, unsigned long patience);
-
-#endif /* _RDG_RDMA_H */
+#endif /* _RDG_RMA_INTERNAL_H */

@@ -1,65 +1,120 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The owner's half of rdma.h. */
+/* The owner's side of a lease: checking the request, registering, and invalidating. */
 
 #include "internal.h"
 
-static struct rdg_lease *rdg_lease(struct rdg_rma_link *rdma, u32 number)
+static struct rdg_lease *rdg_lease(struct rdg_rma_link *rl, u32 number)
 {
-	return &rdma->leases[number % RDG_LEASES];
+	return &rl->leases[number % RDG_LEASES];
 }
 
-int rdg_lease_rx_request(struct rdg_peer *peer, const struct rdg_record *rec)
+static void rdg_leases_reap(struct rdg_rma_link *rl)
 {
-	struct rdg_rma_link *rdma = rdg_rdma_get(peer);
+	while (rl->freed != rl->back && !rdg_lease(rl, rl->freed)->pin)
+		rl->freed++;
+}
+
+/* No device can reach the memory through this lease any more. */
+static void rdg_lease_end(struct rdg_peer *peer, struct rdg_lease *lease)
+{
+	rdg_pin_put(lease->pin);
+	lease->pin = NULL;
+	rdg_leases_reap(rdg_rma_link(peer));
+}
+
+static void rdg_lease_deny(struct rdg_peer *peer, struct rdg_lease *lease, enum rdg_denial denial)
+{
+	lease->denial = denial;
+	lease->ready = true;
+	rdg_count(peer->rn, leases_denied);
+}
+
+static void rdg_lease_registered(struct rdg_link *link, struct rdg_job *job, bool more)
+{
+	struct rdg_lease *lease = container_of(job, struct rdg_lease, job);
+	struct rdg_peer *peer = rdg_peer_lock_link(link);
+
+	if (!peer)
+		return;
+	lease->ready = true;
+	if (job->refused) {
+		rdg_lease_deny(peer, lease, RDG_DENY_DEVICE);
+		rdg_lease_end(peer, lease);
+	}
+	if (!more)
+		rdg_peer_transmit(peer);
+	rdg_peer_unlock(peer);
+}
+
+static void rdg_lease_invalidated(struct rdg_link *link, struct rdg_job *job)
+{
+	struct rdg_peer *peer = rdg_peer_lock_link(link);
+
+	if (!peer)
+		return;
+	rdg_lease_end(peer, container_of(job, struct rdg_lease, job));
+	rdg_peer_transmit(peer);
+	rdg_peer_unlock(peer);
+}
+
+static const struct rdg_job_events rdg_lease_events = {
+	.posted	= rdg_lease_registered,
+	.done	= rdg_lease_invalidated,
+};
+
+int rdg_lease_rx_request(struct rdg_peer *peer, const struct rdg_lease_req *req)
+{
+	struct rdg_rma_link *rl = rdg_rma_link_get(peer);
 	struct rdg_link *link = peer->link;
 	struct rdg_lease *lease;
 
-	if (!rdma)
+	if (!rl)
 		return -ENOMEM;
-	if (rdma->taken - rdma->back >= RDG_SLICES)
+	if (rl->taken - rl->back >= RDG_SLICES)
 		return rdg_protocol_error(&peer->key, RDG_ERR_TOO_MANY_LEASE_REQS);
-	if (rdma->taken == rdma->freed)
-		rdma->progress = jiffies;
-	peer->last_used = jiffies;
+	if (rl->taken == rl->freed)
+		rl->progress = jiffies;
+	rdg_peer_touch(peer);
 
-	lease = rdg_lease(rdma, rdma->taken);
+	lease = rdg_lease(rl, rl->taken);
 	*lease = (struct rdg_lease) {
-		.job.events	= &rdg_rma_job_events,
-		.job.slot	= rdma->taken++ % RDG_LEASES,
-		.job.access	= rec->lease_req.access,
+		.job.events	= &rdg_lease_events,
+		.job.slot	= rl->taken++ % RDG_LEASES,
+		.job.access	= req->access,
 		.job.is_lease	= true,
 	};
-	if (link->access & rec->lease_req.access)
-		lease->pin = rdg_region_lease(peer, &rec->lease_req);
+	if (!(link->access & req->access)) {
+		rdg_lease_deny(peer, lease, RDG_DENY_DEVICE);
+		return 0;
+	}
+	lease->pin = rdg_region_lease(peer, req);
 	if (!lease->pin) {
-		lease->denial = link->access & rec->lease_req.access ? RDG_DENY_COOKIE : RDG_DENY_DEVICE;
-		lease->ready = true;
-		rdg_count(peer->rn, leases_denied);
+		rdg_lease_deny(peer, lease, RDG_DENY_COOKIE);
 		return 0;
 	}
 
 	rdg_count(peer->rn, leases_granted);
-	lease->job.span = rdg_pin_span(lease->pin, rec->lease_req.offset, rec->lease_req.length);
+	lease->job.span = rdg_pin_span(lease->pin, req->offset, req->length);
 	link->ops->reg(link, &lease->job);
 	return 0;
 }
 
-/* An answer lets the other end ask again, so it waits until that ask would find a slot. */
+/* An answer lets the other end make another request, so it waits until a slot is free for that. */
 bool rdg_leases_due(const struct rdg_peer *peer)
 {
-	struct rdg_rma_link *rdma = peer->link->rdma;
+	struct rdg_rma_link *rl = rdg_rma_link(peer);
 
-	return rdma->answered != rdma->taken && rdg_lease(rdma, rdma->answered)->ready &&
-	       rdma->answered - rdma->freed < RDG_SLICES;
+	return rl->answered != rl->taken && rdg_lease(rl, rl->answered)->ready &&
+	       rl->answered - rl->freed < RDG_SLICES;
 }
 
 void rdg_leases_put(struct rdg_peer *peer, struct rdg_builder *b)
 {
-	struct rdg_rma_link *rdma = peer->link->rdma;
+	struct rdg_rma_link *rl = rdg_rma_link(peer);
 
 	while (rdg_leases_due(peer)) {
 		struct rdg_wire_lease *wire = rdg_frame_put_control(b, RDG_REC_LEASE, sizeof(*wire));
-		const struct rdg_lease *lease = rdg_lease(rdma, rdma->answered++);
+		const struct rdg_lease *lease = rdg_lease(rl, rl->answered++);
 
 		wire->addr = cpu_to_be64(lease->job.addr);
 		wire->rkey = cpu_to_be32(lease->job.rkey);
@@ -67,51 +122,32 @@ void rdg_leases_put(struct rdg_peer *peer, struct rdg_builder *b)
 	}
 }
 
-static void rdg_leases_reap(struct rdg_rma_link *rdma)
-{
-	while (rdma->freed != rdma->back && !rdg_lease(rdma, rdma->freed)->pin)
-		rdma->freed++;
-}
-
 int rdg_lease_rx_return(struct rdg_peer *peer, const struct rdg_record *rec)
 {
 	struct rdg_link *link = peer->link;
-	struct rdg_rma_link *rdma = link->rdma;
+	struct rdg_rma_link *rl = rdg_rma_link(peer);
 	unsigned int i;
 
-	if (!rdma || rec->lease_return.count > rdma->answered - rdma->back)
+	if (!rl || rec->lease_return.count > rl->answered - rl->back)
 		return rdg_protocol_error(&peer->key, RDG_ERR_RETURN_COUNT);
-	rdma->progress = jiffies;
+	rl->progress = jiffies;
 	for (i = 0; i < rec->lease_return.count; i++) {
-		struct rdg_lease *lease = rdg_lease(rdma, rdma->back++);
+		struct rdg_lease *lease = rdg_lease(rl, rl->back++);
 
 		lease->job.used = !(rec->lease_return.unused & BIT(i));
 		if (lease->pin && link->ops->invalidate(link, &lease->job))
 			return -EIO;
 	}
-	rdg_leases_reap(rdma);
+	rdg_leases_reap(rl);
 	return 0;
 }
 
-void rdg_lease_event(struct rdg_peer *peer, struct rdg_lease *lease, bool done)
+/* A free waits for its leases, so a peer that keeps one for too long must lose its link. */
+enum rdg_reason rdg_leases_check(struct rdg_peer *peer, unsigned long timeout)
 {
-	lease->ready = true;
-	if (lease->job.refused) {
-		lease->denial = RDG_DENY_DEVICE;
-		rdg_count(peer->rn, leases_denied);
-	} else if (!done) {
-		return;
-	}
-	rdg_pin_put(lease->pin);
-	lease->pin = NULL;
-	rdg_leases_reap(peer->link->rdma);
-}
+	const struct rdg_rma_link *rl = rdg_rma_link(peer);
 
-/* A free waits for its leases, so a peer that sits on one must lose its link. */
-bool rdg_leases_overdue(const struct rdg_peer *peer, unsigned long patience)
-{
-	const struct rdg_rma_link *rdma = peer->link->rdma;
-
-	return rdma && rdma->taken != rdma->freed &&
-	       time_is_before_jiffies(rdma->progress + patience);
+	if (rl && rl->taken != rl->freed && time_is_before_jiffies(rl->progress + timeout))
+		return RDG_REASON_LEASE_TIMEOUT;
+	return RDG_REASON_NONE;
 }

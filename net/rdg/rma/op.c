@@ -2,80 +2,107 @@
 /*
  * One-sided operations, from sendmsg to their status.
  *
- * Sockets take turns, a slice each. One socket's operations to one destination
- * overlap only if they are of the same kind: a write that is replayed can then
- * undo no later atomic, and no read needs a fence.
+ * Send queues take turns, with one slice each. Operations in one queue overlap only
+ * if they are of the same kind. So a write that is replayed cannot undo a later
+ * atomic, and no read needs a fence.
  */
 
 #include "internal.h"
 
-/* The operation's local memory is the msg's pin. */
+static struct rdg_op_queue *rdg_op_queue(struct rdg_sendq *sendq)
+{
+	BUILD_BUG_ON(sizeof(struct rdg_op_queue) > sizeof(sendq->cb));
+	return (struct rdg_op_queue *)sendq->cb;
+}
+
+static struct rdg_op *rdg_op_after(struct rdg_op_queue *queue, struct rdg_op *op)
+{
+	return list_is_last(&op->node, &queue->ops) ? NULL : list_next_entry(op, node);
+}
+
+static bool rdg_op_is_finished(const struct rdg_op *op)
+{
+	return op->finished == op->msg->pin->len;
+}
+
+static bool rdg_op_may_start(const struct rdg_op_queue *queue, const struct rdg_op *op)
+{
+	return op->args.access == list_first_entry(&queue->ops, struct rdg_op, node)->args.access;
+}
+
+/* Name the queue's first operation that has more to request, which may be none. */
+static void rdg_ops_set_next(struct rdg_sendq *sendq, struct rdg_op *next)
+{
+	struct rdg_op_queue *queue = rdg_op_queue(sendq);
+
+	queue->next = next;
+	if (!next || !rdg_op_may_start(queue, next))
+		list_del_init(&queue->turn);
+	else if (list_empty(&queue->turn))
+		list_add_tail(&queue->turn, &rdg_rma_peer(sendq->flow->peer)->turns);
+}
+
 int rdg_op_create(struct rdg_msg *msg, const struct rdg_op_args *args)
 {
-	msg->op = kzalloc(sizeof(*msg->op), GFP_KERNEL_ACCOUNT);
-	if (!msg->op)
+	struct rdg_op *op = kzalloc(sizeof(*op), GFP_KERNEL_ACCOUNT);
+
+	if (!op)
 		return -ENOMEM;
-	msg->op->msg = msg;
-	msg->op->args = *args;
+	op->msg = msg;
+	op->args = *args;
+	msg->handler = &rdg_rma_handler;
+	msg->handler_data = op;
+	msg->held = true;
 	msg->cookie = args->cookie;
-	msg->flags = RDG_DATA_USED | (args->silent && !msg->len ? RDG_DATA_SILENT : 0);
+	msg->flags = RDG_DATA_USED;
+	if (args->silent && !msg->len)
+		msg->flags |= RDG_DATA_SILENT;
 	return 0;
 }
 
-static struct rdg_op *rdg_op_after(struct rdg_sendq *sendq, struct rdg_op *op)
+void rdg_op_queued(struct rdg_msg *msg)
 {
-	return list_is_last(&op->node, &sendq->ops) ? NULL : list_next_entry(op, node);
+	struct rdg_op_queue *queue = rdg_op_queue(msg->sendq);
+	struct rdg_peer *peer = msg->flow->peer;
+	struct rdg_op *op = msg->handler_data;
+
+	if (!queue->count++) {
+		INIT_LIST_HEAD(&queue->ops);
+		INIT_LIST_HEAD(&queue->turn);
+	}
+	op->id = rdg_rma_peer(peer)->next_op_id++;
+	list_add_tail(&op->node, &queue->ops);
+	rdg_ops_set_next(msg->sendq, queue->next ?: op);
+
+	if (op->args.access == RDG_ACCESS_READ)
+		rdg_count(peer->rn, rdma_reads);
+	else if (op->args.access == RDG_ACCESS_WRITE)
+		rdg_count(peer->rn, rdma_writes);
+	else
+		rdg_count(peer->rn, rdma_atomics);
 }
 
-static void rdg_ops_schedule(struct rdg_sendq *sendq, struct rdg_op *next)
-{
-	struct rdg_peer *peer = sendq->flow->peer;
-
-	lockdep_assert_held(&peer->lock);
-
-	sendq->next_op = next;
-	if (!next ||
-	    next->args.access != list_first_entry(&sendq->ops, struct rdg_op, node)->args.access)
-		list_del_init(&sendq->op_turn);
-	else if (list_empty(&sendq->op_turn))
-		list_add_tail(&sendq->op_turn, &peer->op_turns);
-}
-
-void rdg_op_enqueue(struct rdg_op *op)
-{
-	struct rdg_sendq *sendq = op->msg->sendq;
-
-	op->id = sendq->flow->peer->next_op_id++;
-	list_add_tail(&op->node, &sendq->ops);
-	rdg_ops_schedule(sendq, sendq->next_op ?: op);
-	rdg_count_id(sendq->ep->rn,
-		     op->args.access == RDG_ACCESS_READ ? RDG_C_rdma_reads :
-		     op->args.access == RDG_ACCESS_WRITE ? RDG_C_rdma_writes :
-							   RDG_C_rdma_atomics, 1);
-}
-
+/* A lease was requested for the next @len bytes. The next queue has its turn. */
 void rdg_op_requested(struct rdg_op *op, u32 len)
 {
 	struct rdg_sendq *sendq = op->msg->sendq;
+	struct rdg_op_queue *queue = rdg_op_queue(sendq);
 
 	op->requested += len;
-	list_del_init(&sendq->op_turn);
-	rdg_ops_schedule(sendq, op->requested < op->msg->pin->len ? op : rdg_op_after(sendq, op));
+	list_del_init(&queue->turn);
+	rdg_ops_set_next(sendq, op->requested < op->msg->pin->len ? op : rdg_op_after(queue, op));
 }
 
 void rdg_op_finished(struct rdg_op *op, u32 len)
 {
-	struct rdg_msg *msg = op->msg;
-
 	op->finished += len;
-	msg->flow->peer->last_used = jiffies;
-	if (msg->sendq->next == msg)
-		rdg_tx_flow_set_next(msg->sendq, msg);
+	rdg_peer_touch(op->msg->flow->peer);
+	rdg_msg_set_held(op->msg, !rdg_op_is_finished(op));
 }
 
 static int rdg_op_status(const struct rdg_op *op, enum rdg_failure failure)
 {
-	/* A refused datagram too has arrived, and so has the data before it. */
+	/* A datagram that was refused has arrived too, and so has the data before it. */
 	if (!failure || failure == RDG_FAIL_NO_PORT || failure == RDG_FAIL_NO_ROOM)
 		return RDS_RDMA_SUCCESS;
 	if (failure == RDG_FAIL_COOKIE)
@@ -87,50 +114,59 @@ static int rdg_op_status(const struct rdg_op *op, enum rdg_failure failure)
 	return op->begun ? RDS_RDMA_DROPPED : RDS_RDMA_OTHER_ERROR;
 }
 
-/* Free @op. Its status goes to the socket once the device has let go. */
-void rdg_op_settle(struct rdg_op *op, enum rdg_failure failure)
+/* The status stays with the pin, whose owner hears of it once the device has let go. */
+void rdg_op_settled(struct rdg_msg *msg, enum rdg_failure failure)
 {
-	struct rdg_sendq *sendq = op->msg->sendq;
-	struct rdg_op *next = sendq->next_op == op ? rdg_op_after(sendq, op) : sendq->next_op;
+	struct rdg_op_queue *queue = rdg_op_queue(msg->sendq);
+	struct rdg_op *op = msg->handler_data;
+	struct rdg_op *next = queue->next == op ? rdg_op_after(queue, op) : queue->next;
 
-	op->msg->pin->status = rdg_op_status(op, failure);
+	msg->pin->status = rdg_op_status(op, failure);
 	list_del(&op->node);
-	rdg_ops_schedule(sendq, next);
-	rdg_slices_forget(sendq->flow->peer, op);
+	queue->count--;
+	rdg_ops_set_next(msg->sendq, next);
+	rdg_slices_forget(msg->flow->peer, op);
 }
 
 /*
- * A transfer is good only as far as the owner confirmed; and those behind it begin
- * anew, as it may overwrite them. Not even a read's completion is trusted: when its
- * queue pair fails midway, soft-RoCE may complete it as a success.
+ * A read or a write counts only as far as the owner has confirmed it. Not even a read's
+ * completion is trusted, since soft-RoCE may report success when its queue pair fails
+ * midway. With @from_start an earlier operation is replayed too, and may overwrite this
+ * one's bytes. An atomic is never replayed: one that was in doubt has been withdrawn.
  */
+static void rdg_op_rewind(struct rdg_op *op, bool from_start)
+{
+	if (op->args.access != RDG_ACCESS_ATOMIC) {
+		if (from_start)
+			op->confirmed = 0;
+		op->finished = op->confirmed;
+	}
+	if (op->begun && op->requested > op->finished)
+		rdg_count(op->msg->flow->peer->rn, rdma_replayed);
+	op->requested = op->finished;
+	rdg_msg_set_held(op->msg, !rdg_op_is_finished(op));
+}
+
 static void rdg_sendq_resume_ops(struct rdg_sendq *sendq)
 {
 	struct rdg_op *op, *next = NULL;
 
-	list_for_each_entry(op, &sendq->ops, node) {
+	list_for_each_entry(op, &rdg_op_queue(sendq)->ops, node) {
+		/* If its datagram still has a number, that arrived, behind all of its data. */
 		if (rdg_is_numbered(&op->msg->num))
 			continue;
-		if (op->args.access != RDG_ACCESS_ATOMIC) {
-			op->confirmed = next ? 0 : op->confirmed;
-			op->finished = op->confirmed;
-		}
-		if (op->begun && op->requested > op->finished)
-			rdg_count(sendq->ep->rn, rdma_replayed);
-		op->requested = op->finished;
-		if (!next && rdg_msg_awaits_op(op->msg))
+		rdg_op_rewind(op, next);
+		if (!next && !rdg_op_is_finished(op))
 			next = op;
 	}
-	rdg_ops_schedule(sendq, next);
-	rdg_tx_flow_set_next(sendq, sendq->next);
+	rdg_ops_set_next(sendq, next);
 }
 
-/* A link has come up, and what did not arrive over the last has lost its number. */
 void rdg_ops_resume(struct rdg_peer *peer)
 {
 	struct rdg_sendq *sendq;
 
 	list_for_each_entry(sendq, &peer->tx.sendqs, peer_node)
-		if (!list_empty(&sendq->ops))
+		if (rdg_op_queue(sendq)->count)
 			rdg_sendq_resume_ops(sendq);
 }

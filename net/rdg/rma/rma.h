@@ -4,8 +4,11 @@
 #define _RDG_RMA_RMA_H
 
 #include "endpoint/endpoint.h"
+#include "proto/handler.h"
 
 struct rdg_regions;
+
+extern const struct rdg_handler rdg_rma_handler;
 
 /* What a program asks of a one-sided operation. */
 struct rdg_op_args {
@@ -46,7 +49,6 @@ void rdg_regions_destroy(struct rdg_regions *regions);
 int rdg_region_create(struct rdg_regions *regions, struct rdg_pin *pin, u32 flags,
 		      const struct rdg_addr *peer, u64 *cookie);
 bool rdg_region_exists(struct rdg_regions *regions, u64 cookie);
-struct rdg_pin *rdg_region_take(struct rdg_regions *regions, u64 cookie);
 int rdg_region_free(struct rdg_regions *regions, u64 cookie);
 void rdg_regions_clear(struct rdg_regions *regions);
 int rdg_regions_walk(struct rdg_regions *regions, long *done,

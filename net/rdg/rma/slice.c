@@ -1,50 +1,134 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The initiator's half of rdma.h. */
+/* The initiator's side of a lease: requesting it, making the transfer, and returning it. */
 
 #include "internal.h"
 
-static struct rdg_slice *rdg_slice(struct rdg_rma_link *rdma, u32 number)
+static struct rdg_slice *rdg_slice(struct rdg_rma_link *rl, u32 number)
 {
-	return &rdma->slices[number % RDG_SLICES];
+	return &rl->slices[number % RDG_SLICES];
 }
 
-/* Asking ahead hides the round trip. Is less than 1/@part of what may be asked for out? */
-static bool rdg_may_request(const struct rdg_peer *peer, u32 part)
+/* Leases are requested ahead of their transfers, up to this, so that the round trip is hidden. */
+static u32 rdg_request_ahead(const struct rdg_peer *peer)
 {
-	u32 ahead = 2 * max_t(u32, rdg_cfg(peer->rn, inflight_bytes), RDG_SLICE_MAX);
-	const struct rdg_rma_link *rdma = peer->link->rdma;
-
-	return peer->state == RDG_PEER_UP && !list_empty(&peer->op_turns) &&
-	       rdma->requested - rdma->retired < RDG_SLICES / part && rdma->requested_bytes < ahead / part;
+	return 2 * max_t(u32, rdg_cfg(peer->rn, inflight_bytes), RDG_SLICE_MAX);
 }
 
-/* Asks and returns ride on any frame. They get their own only in batches, or to go on at all. */
+/* Is there a lease to request, while fewer than @slices and @bytes are outstanding? */
+static bool rdg_may_request(const struct rdg_peer *peer, u32 slices, u32 bytes)
+{
+	const struct rdg_rma_peer *rp = rdg_rma_peer(peer);
+
+	if (peer->state != RDG_PEER_UP || list_empty(&rp->turns))
+		return false;
+	return rp->link->requested - rp->link->retired < slices && rp->link->requested_bytes < bytes;
+}
+
+/*
+ * Requests and returns go along with any frame. They get a frame of their own only when
+ * half the ring has gathered, or when no transfer is left whose end would bring more.
+ */
 bool rdg_slices_due(const struct rdg_peer *peer)
 {
-	const struct rdg_rma_link *rdma = peer->link->rdma;
-	u32 held = rdma->spent - rdma->returned;
+	const struct rdg_rma_link *rl = rdg_rma_link(peer);
+	u32 to_return = rl->spent - rl->returned;
 
-	return held >= RDG_SLICES / 2 || (held && rdma->spent == rdma->leased) ||
-	       rdg_may_request(peer, 2);
+	if (to_return >= RDG_SLICES / 2)
+		return true;
+	if (to_return && rl->spent == rl->leased)
+		return true;
+	return rdg_may_request(peer, RDG_SLICES / 2, rdg_request_ahead(peer) / 2);
 }
 
-static void rdg_slices_retire(struct rdg_rma_link *rdma)
+static void rdg_slices_retire(struct rdg_rma_link *rl)
 {
-	for (; rdma->retired != rdma->returned; rdma->retired++) {
-		const struct rdg_slice *slice = rdg_slice(rdma, rdma->retired);
+	for (; rl->retired != rl->returned; rl->retired++) {
+		const struct rdg_slice *slice = rdg_slice(rl, rl->retired);
 
 		if (slice->pin || slice->posting)
 			return;
 	}
 }
 
-static void rdg_slice_request(struct rdg_rma_link *rdma, struct rdg_op *op, struct rdg_wire_lease_req *wire)
+/* Start the transfers that have a lease, and credit operations with the slices that are spent. */
+static void rdg_slices_advance(struct rdg_peer *peer)
 {
-	struct rdg_slice *slice = rdg_slice(rdma, rdma->requested++);
+	struct rdg_link *link = peer->link;
+	struct rdg_rma_link *rl = rdg_rma_link(peer);
+	struct rdg_slice *slice;
+
+	for (; rl->started != rl->leased; rl->started++) {
+		slice = rdg_slice(rl, rl->started);
+		slice->spent = !slice->op;
+		if (slice->spent)
+			continue;
+		/* Frames queue behind transfers, so transfers have the same limit as frames. */
+		if (rl->running_bytes >= rdg_cfg(peer->rn, inflight_bytes))
+			break;
+		rl->running_bytes += slice->job.span.len;
+		slice->op->begun = true;
+		slice->job.used = true;
+		slice->posting = true;
+		slice->pin = rdg_pin_get(slice->op->msg->pin);
+		link->ops->transfer(link, &slice->job);
+	}
+
+	for (; rl->spent != rl->started; rl->spent++) {
+		slice = rdg_slice(rl, rl->spent);
+		if (!slice->spent)
+			break;
+		rl->requested_bytes -= slice->job.span.len;
+		if (slice->op)
+			rdg_op_finished(slice->op, slice->job.span.len);
+	}
+	rdg_slices_retire(rl);
+}
+
+static void rdg_slice_posted(struct rdg_link *link, struct rdg_job *job, bool more)
+{
+	struct rdg_slice *slice = container_of(job, struct rdg_slice, job);
+	struct rdg_peer *peer = rdg_peer_lock_link(link);
+
+	if (!peer)
+		return;
+	slice->posting = false;
+	/* The frame with the RETURN cannot overtake a write, but it could overtake a read's data. */
+	if (job->access == RDG_ACCESS_WRITE)
+		slice->spent = true;
+	rdg_slices_advance(peer);
+	if (!more)
+		rdg_peer_transmit(peer);
+	rdg_peer_unlock(peer);
+}
+
+static void rdg_slice_done(struct rdg_link *link, struct rdg_job *job)
+{
+	struct rdg_slice *slice = container_of(job, struct rdg_slice, job);
+	struct rdg_peer *peer = rdg_peer_lock_link(link);
+
+	if (!peer)
+		return;
+	rdg_rma_link(peer)->running_bytes -= job->span.len;
+	rdg_pin_put(slice->pin);
+	slice->pin = NULL;
+	slice->spent = true;
+	rdg_slices_advance(peer);
+	rdg_peer_transmit(peer);
+	rdg_peer_unlock(peer);
+}
+
+static const struct rdg_job_events rdg_slice_events = {
+	.posted	= rdg_slice_posted,
+	.done	= rdg_slice_done,
+};
+
+static void rdg_slice_request(struct rdg_rma_link *rl, struct rdg_op *op, struct rdg_wire_lease_req *wire)
+{
+	struct rdg_slice *slice = rdg_slice(rl, rl->requested++);
 	const struct rdg_pin *pin = op->msg->pin;
 
 	*slice = (struct rdg_slice) {
-		.job.events	 = &rdg_rma_job_events,
+		.job.events	 = &rdg_slice_events,
 		.job.span	 = rdg_pin_span(pin, op->requested, RDG_SLICE_MAX),
 		.job.access	 = op->args.access,
 		.job.swap	 = op->args.swap,
@@ -61,74 +145,48 @@ static void rdg_slice_request(struct rdg_rma_link *rdma, struct rdg_op *op, stru
 		.rest	= cpu_to_be32(pin->len - op->requested),
 		.access	= op->args.access,
 	};
-	rdma->requested_bytes += slice->job.span.len;
+	rl->requested_bytes += slice->job.span.len;
 	rdg_op_requested(op, slice->job.span.len);
+}
+
+static void rdg_slices_return(struct rdg_rma_link *rl, struct rdg_wire_return *wire)
+{
+	u16 unused = 0;
+
+	for (wire->count = 0; rl->returned != rl->spent; rl->returned++, wire->count++)
+		if (!rdg_slice(rl, rl->returned)->job.used)
+			unused |= BIT(wire->count);
+	wire->unused = cpu_to_be16(unused);
+	rdg_slices_retire(rl);
 }
 
 void rdg_slices_put(struct rdg_peer *peer, struct rdg_builder *b)
 {
-	struct rdg_rma_link *rdma = peer->link->rdma;
+	struct rdg_rma_peer *rp = rdg_rma_peer(peer);
+	struct rdg_wire_lease_req *req;
+	struct rdg_wire_return *ret;
+	struct rdg_op_queue *queue;
 
-	if (rdma->returned != rdma->spent) {
-		struct rdg_wire_return *wire = rdg_frame_put_control(b, RDG_REC_RETURN, sizeof(*wire));
-		u16 unused = 0;
-
-		for (wire->count = 0; rdma->returned != rdma->spent; wire->count++)
-			unused |= !rdg_slice(rdma, rdma->returned++)->job.used << wire->count;
-		wire->unused = cpu_to_be16(unused);
-		rdg_slices_retire(rdma);
+	if (rp->link->returned != rp->link->spent) {
+		ret = rdg_frame_put_control(b, RDG_REC_RETURN, sizeof(*ret));
+		rdg_slices_return(rp->link, ret);
 	}
-	while (rdg_may_request(peer, 1)) {
-		struct rdg_sendq *sendq = list_first_entry(&peer->op_turns, struct rdg_sendq, op_turn);
-
-		rdg_slice_request(rdma, sendq->next_op,
-			      rdg_frame_put_control(b, RDG_REC_LEASE_REQ, sizeof(struct rdg_wire_lease_req)));
+	while (rdg_may_request(peer, RDG_SLICES, rdg_request_ahead(peer))) {
+		queue = list_first_entry(&rp->turns, struct rdg_op_queue, turn);
+		req = rdg_frame_put_control(b, RDG_REC_LEASE_REQ, sizeof(*req));
+		rdg_slice_request(rp->link, queue->next, req);
 	}
-}
-
-/* Start what has a lease, and credit operations with what is spent. */
-static void rdg_slices_advance(struct rdg_peer *peer)
-{
-	struct rdg_link *link = peer->link;
-	struct rdg_rma_link *rdma = link->rdma;
-	struct rdg_slice *slice;
-
-	for (; rdma->started != rdma->leased; rdma->started++) {
-		slice = rdg_slice(rdma, rdma->started);
-		slice->spent = !slice->op;
-		if (slice->spent)
-			continue;
-		/* Frames queue behind transfers, so these are capped as frames are. */
-		if (rdma->running_bytes >= rdg_cfg(peer->rn, inflight_bytes))
-			break;
-		rdma->running_bytes += slice->job.span.len;
-		slice->op->begun = true;
-		slice->job.used = true;
-		slice->posting = true;
-		slice->pin = rdg_pin_get(slice->op->msg->pin);
-		link->ops->transfer(link, &slice->job);
-	}
-
-	for (; rdma->spent != rdma->started; rdma->spent++) {
-		slice = rdg_slice(rdma, rdma->spent);
-		if (!slice->spent)
-			break;
-		rdma->requested_bytes -= slice->job.span.len;
-		if (slice->op)
-			rdg_op_finished(slice->op, slice->job.span.len);
-	}
-	rdg_slices_retire(rdma);
 }
 
 int rdg_slice_rx_lease(struct rdg_peer *peer, const struct rdg_record *rec)
 {
-	struct rdg_rma_link *rdma = peer->link->rdma;
+	struct rdg_rma_link *rl = rdg_rma_link(peer);
 	struct rdg_slice *slice;
 	struct rdg_op *op;
 
-	if (!rdma || rdma->leased == rdma->requested)
+	if (!rl || rl->leased == rl->requested)
 		return rdg_protocol_error(&peer->key, RDG_ERR_LEASE_UNREQUESTED);
-	slice = rdg_slice(rdma, rdma->leased++);
+	slice = rdg_slice(rl, rl->leased++);
 	slice->job.addr = rec->lease.addr;
 	slice->job.rkey = rec->lease.rkey;
 
@@ -143,39 +201,25 @@ int rdg_slice_rx_lease(struct rdg_peer *peer, const struct rdg_record *rec)
 	return 0;
 }
 
-void rdg_slice_event(struct rdg_peer *peer, struct rdg_slice *slice, bool done)
-{
-	if (done) {
-		peer->link->rdma->running_bytes -= slice->job.span.len;
-		rdg_pin_put(slice->pin);
-		slice->pin = NULL;
-	} else {
-		slice->posting = false;
-	}
-	/* A frame cannot overtake a write, but it can overtake a read's data. */
-	slice->spent |= done || slice->job.access == RDG_ACCESS_WRITE;
-	rdg_slices_advance(peer);
-}
-
-/* @op is settled. Its leases go back unused. */
+/* @op is settled. Those of its leases that have no transfer yet will go back unused. */
 void rdg_slices_forget(struct rdg_peer *peer, const struct rdg_op *op)
 {
-	struct rdg_rma_link *rdma = peer->link ? peer->link->rdma : NULL;
+	struct rdg_rma_link *rl = rdg_rma_link(peer);
 	unsigned int i;
 
-	for (i = 0; rdma && i < RDG_SLICES; i++)
-		if (rdma->slices[i].op == op)
-			rdma->slices[i].op = NULL;
+	for (i = 0; rl && i < RDG_SLICES; i++)
+		if (rl->slices[i].op == op)
+			rl->slices[i].op = NULL;
 }
 
 /* An atomic that the device was given may have run, so it must not run again. */
 void rdg_slices_link_down(struct rdg_peer *peer)
 {
-	struct rdg_rma_link *rdma = peer->link->rdma;
+	struct rdg_rma_link *rl = rdg_rma_link(peer);
 	u32 i;
 
-	for (i = rdma->spent; i != rdma->started; i++) {
-		struct rdg_op *op = rdg_slice(rdma, i)->op;
+	for (i = rl->spent; i != rl->started; i++) {
+		struct rdg_op *op = rdg_slice(rl, i)->op;
 
 		if (op && op->args.access == RDG_ACCESS_ATOMIC)
 			rdg_msg_withdraw(op->msg, RDG_FAIL_ATOMIC);

@@ -122,7 +122,6 @@ struct rdg_link {
 	const struct rdg_link_ops *ops;
 	struct work_struct push_work;
 	struct rdg_peer	*peer;		/* the protocol sets it once, if it takes the link */
-	struct rdg_rma_link *rdma;
 	u32		frame_size;	/* of the longest frame that it can receive */
 
 	/* The transport sets the rest before it reports a reply or a frame. */

@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The registry of handlers, and the protocol's calls to them. */
+
+#include <linux/slab.h>
+
+#include "handler.h"
+
+static const struct rdg_handler *rdg_handlers[RDG_HANDLERS] __ro_after_init;
+static rdg_port0_handler_t *rdg_port0_handler __ro_after_init;
+
+void __init rdg_handler_register(const struct rdg_handler *handler)
+{
+	rdg_handlers[handler->id] = handler;
+}
+
+void __init rdg_port0_register(rdg_port0_handler_t *handler)
+{
+	rdg_port0_handler = handler;
+}
+
+int rdg_port0_receive(struct rdg_peer *peer, struct sk_buff *skb)
+{
+	return rdg_port0_handler(peer, skb);
+}
+
+/* Give the peer its state for @handler, unless it has that. */
+int rdg_handler_attach(struct rdg_peer *peer, const struct rdg_handler *handler)
+{
+	void **state = &peer->handler_state[handler->id];
+
+	lockdep_assert_held(&peer->lock);
+
+	if (*state)
+		return 0;
+	*state = kzalloc(handler->state_size, GFP_ATOMIC | __GFP_NOWARN);
+	if (!*state)
+		return -ENOMEM;
+	if (handler->init)
+		handler->init(peer);
+	return 0;
+}
+
+void rdg_handlers_free(struct rdg_peer *peer)
+{
+	int id;
+
+	for (id = 0; id < RDG_HANDLERS; id++)
+		kfree(peer->handler_state[id]);
+}
+
+int rdg_handlers_receive(struct rdg_peer *peer, const struct rdg_record *rec)
+{
+	int id, err;
+
+	for (id = 0; id < RDG_HANDLERS; id++) {
+		if (!(rdg_handlers[id]->records & BIT(rec->type)))
+			continue;
+		err = rdg_handler_attach(peer, rdg_handlers[id]);
+		if (err)
+			return err;
+		return rdg_handlers[id]->receive(peer, rec);
+	}
+	return rdg_protocol_error(&peer->key, RDG_ERR_RECORD_TYPE);
+}
+
+void rdg_handlers_cookie_used(struct rdg_peer *peer, u64 cookie)
+{
+	int id;
+
+	for (id = 0; id < RDG_HANDLERS; id++)
+		if (rdg_handlers[id]->cookie_used)
+			rdg_handlers[id]->cookie_used(peer, cookie);
+}
+
+enum rdg_reason rdg_handlers_prepare(struct rdg_peer *peer)
+{
+	enum rdg_reason reason = RDG_REASON_NONE;
+	int id;
+
+	for (id = 0; !reason && id < RDG_HANDLERS; id++)
+		if (peer->handler_state[id] && rdg_handlers[id]->prepare)
+			reason = rdg_handlers[id]->prepare(peer);
+	return reason;
+}
+
+bool rdg_handlers_are_due(const struct rdg_peer *peer)
+{
+	bool due = false;
+	int id;
+
+	for (id = 0; !due && id < RDG_HANDLERS; id++)
+		if (peer->handler_state[id] && rdg_handlers[id]->is_due)
+			due = rdg_handlers[id]->is_due(peer);
+	return due;
+}
+
+void rdg_handlers_put(struct rdg_peer *peer, struct rdg_builder *b)
+{
+	int id;
+
+	for (id = 0; id < RDG_HANDLERS; id++)
+		if (peer->handler_state[id] && rdg_handlers[id]->put)
+			rdg_handlers[id]->put(peer, b);
+}
+
+void rdg_handlers_link_up(struct rdg_peer *peer)
+{
+	int id;
+
+	for (id = 0; id < RDG_HANDLERS; id++)
+		if (peer->handler_state[id] && rdg_handlers[id]->link_up)
+			rdg_handlers[id]->link_up(peer);
+}
+
+enum rdg_reason rdg_handlers_heartbeat(struct rdg_peer *peer, unsigned long timeout)
+{
+	enum rdg_reason reason = RDG_REASON_NONE;
+	int id;
+
+	for (id = 0; !reason && id < RDG_HANDLERS; id++)
+		if (peer->handler_state[id] && rdg_handlers[id]->heartbeat)
+			reason = rdg_handlers[id]->heartbeat(peer, timeout);
+	return reason;
+}
+
+void rdg_handlers_link_down(struct rdg_peer *peer)
+{
+	int id;
+
+	for (id = 0; id < RDG_HANDLERS; id++)
+		if (peer->handler_state[id] && rdg_handlers[id]->link_down)
+			rdg_handlers[id]->link_down(peer);
+}
+
+void rdg_handlers_link_released(struct rdg_peer *peer, const struct rdg_link *link)
+{
+	int id;
+
+	for (id = 0; id < RDG_HANDLERS; id++)
+		if (peer->handler_state[id] && rdg_handlers[id]->link_released)
+			rdg_handlers[id]->link_released(peer, link);
+}

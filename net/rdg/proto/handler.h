@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * How a feature plugs into the protocol. A handler receives record types of its own,
+ * adds such records to frames, and may hold msgs back until it has done some work.
+ *
+ * Every operation is called with the peer's lock held, and so must not sleep. That
+ * lock also protects the state that a handler keeps for the peer.
+ */
+#ifndef _RDG_PROTO_HANDLER_H
+#define _RDG_PROTO_HANDLER_H
+
+#include "peer.h"
+
+/* A frame that is being filled. */
+struct rdg_builder;
+
+/* All operations but @receive are optional. */
+struct rdg_handler {
+	enum rdg_handler_id id;
+	u32 records;		/* BIT() of each enum rdg_record_type that it receives */
+
+	/*
+	 * A peer gets so many bytes of zeroed state for the handler with the first of its
+	 * records or msgs. Until then only @cookie_used is called, so a peer that does not
+	 * use a feature does not pay for it.
+	 */
+	size_t state_size;
+	void (*init)(struct rdg_peer *peer);
+
+	/* Returns 0; or -EPROTO, -ENOMEM or -EIO, each of which ends the link. */
+	int (*receive)(struct rdg_peer *peer, const struct rdg_record *rec);
+	/* A datagram with RDG_DATA_USED has come. */
+	void (*cookie_used)(struct rdg_peer *peer, u64 cookie);
+
+	/* Frames are about to be sent on a link that is up. Returns a reason to end it, or 0. */
+	enum rdg_reason (*prepare)(struct rdg_peer *peer);
+	/* Does it have records that are worth a frame of their own? */
+	bool (*is_due)(const struct rdg_peer *peer);
+	/*
+	 * Add records to a frame on a link that is up. They come before the protocol's own,
+	 * so they fit as long as all handlers together stay well below RDG_FRAME_MIN.
+	 */
+	void (*put)(struct rdg_peer *peer, struct rdg_builder *b);
+
+	/* A msg that names this handler has joined its send queue, or is about to leave it. */
+	void (*msg_queued)(struct rdg_msg *msg);
+	void (*msg_settled)(struct rdg_msg *msg, enum rdg_failure failure);
+
+	/* The link has come up, and the msgs that were lost with the last are queued again. */
+	void (*link_up)(struct rdg_peer *peer);
+	/* At each heartbeat. Returns a reason to end the link, or 0. @timeout is that of silence. */
+	enum rdg_reason (*heartbeat)(struct rdg_peer *peer, unsigned long timeout);
+	/* peer->link is about to be closed. Its device may use memory until @link_released. */
+	void (*link_down)(struct rdg_peer *peer);
+	void (*link_released)(struct rdg_peer *peer, const struct rdg_link *link);
+};
+
+/*
+ * The receiver of datagrams from port 0 to port 0. It is called with the peer's lock
+ * held, takes @skb over, and returns 0 or an enum rdg_refusal_cause.
+ */
+typedef int rdg_port0_handler_t(struct rdg_peer *peer, struct sk_buff *skb);
+
+static inline void *rdg_handler_state(const struct rdg_peer *peer, enum rdg_handler_id id)
+{
+	lockdep_assert_held(&peer->lock);
+	return peer->handler_state[id];
+}
+
+void *rdg_frame_put_control(struct rdg_builder *b, u8 type, u32 len);
+void rdg_handler_register(const struct rdg_handler *handler);
+void rdg_port0_register(rdg_port0_handler_t *handler);
+int rdg_port0_receive(struct rdg_peer *peer, struct sk_buff *skb);
+int rdg_handler_attach(struct rdg_peer *peer, const struct rdg_handler *handler);
+void rdg_handlers_free(struct rdg_peer *peer);
+int rdg_handlers_receive(struct rdg_peer *peer, const struct rdg_record *rec);
+void rdg_handlers_cookie_used(struct rdg_peer *peer, u64 cookie);
+enum rdg_reason rdg_handlers_prepare(struct rdg_peer *peer);
+bool rdg_handlers_are_due(const struct rdg_peer *peer);
+void rdg_handlers_put(struct rdg_peer *peer, struct rdg_builder *b);
+void rdg_handlers_link_up(struct rdg_peer *peer);
+enum rdg_reason rdg_handlers_heartbeat(struct rdg_peer *peer, unsigned long timeout);
+void rdg_handlers_link_down(struct rdg_peer *peer);
+void rdg_handlers_link_released(struct rdg_peer *peer, const struct rdg_link *link);
+
+#endif /* _RDG_PROTO_HANDLER_H */
