@@ -6,13 +6,14 @@ rdg-y := net/rdg/main.o
 rdg-y += $(addprefix net/rdg/admin/, netlink.o netlink_fill.o netlink_groups.o \
 	netlink_rules.o proc.o sysctl.o)
 rdg-y += $(addprefix net/rdg/sock/, bind.o cmsg.o family.o info.o mcast.o notice.o \
-	option.o rds.o recv.o rma.o send.o status.o)
+	option.o rds.o recv.o rma.o send.o)
 rdg-y += $(addprefix net/rdg/mcast/, discover.o group.o member.o message.o reorder.o \
 	rx_stream.o tx_stream.o)
 rdg-y += $(addprefix net/rdg/rma/, handler.o kernel.o lease.o op.o region.o slice.o)
-rdg-y += $(addprefix net/rdg/endpoint/, echo.o endpoint.o kernel.o send.o sndbuf.o)
-rdg-y += $(addprefix net/rdg/proto/, frame.o handler.o handshake.o msg.o path.o peer.o \
-	rx.o rx_flow.o sendq.o state.o tx.o tx_flow.o)
+rdg-y += $(addprefix net/rdg/endpoint/, credit.o endpoint.o kernel.o notice.o recv.o \
+	send.o sndbuf.o)
+rdg-y += $(addprefix net/rdg/proto/, frame.o handler.o handshake.o msg.o path.o \
+	payload.o peer.o rx.o rx_flow.o sendq.o state.o tx.o tx_flow.o)
 rdg-y += $(addprefix net/rdg/transport/, link.o transport.o)
 rdg-y += $(addprefix net/rdg/transport/loop/, loop.o)
 rdg-y += $(addprefix net/rdg/mem/, pin.o user.o)

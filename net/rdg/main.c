@@ -35,6 +35,7 @@ static int __init rdg_init(void)
 {
 	int err = -ENOMEM;
 
+	rdg_upper_register(&rdg_endpoint_upper_ops);
 	rdg_handler_register(&rdg_rma_handler);
 	rdg_port0_register(rdg_mcast_receive);
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Two paths. The peer has the lower address, so it is the one that sends path probes. */
 
-#include "admin/admin.h"
+#include "core/rules.h"
 #include "rig.h"
 
 #define OUR_SECRET	0x5ec2e7

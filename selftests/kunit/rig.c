@@ -4,7 +4,7 @@
 #include <linux/mman.h>
 #include <linux/prandom.h>
 
-#include "admin/admin.h"
+#include "core/rules.h"
 #include "rig.h"
 
 #define RIG_LOG_SIZE	4096

@@ -21,7 +21,7 @@
 #include <kunit/test.h>
 #include <linux/seq_buf.h>
 
-#include "proto/peer.h"
+#include "proto/internal.h"
 #include "sim.h"
 
 #define RIG_SOCKETS	2	/* at ports 1 and 2 */

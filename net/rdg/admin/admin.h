@@ -11,11 +11,11 @@ struct rdg_region_info;
 struct sk_buff;
 
 /* netlink.c */
+void rdg_netlink_peer_event(struct rdg_peer *peer);
 int rdg_netlink_register(void);
 void rdg_netlink_unregister(void);
-void rdg_netlink_peer_event(struct rdg_peer *peer);
 
-/* report.c */
+/* netlink_fill.c */
 int rdg_put_addr(struct sk_buff *skb, int type, const struct in6_addr *ip);
 int rdg_put_u64(struct sk_buff *skb, int type, u64 value);
 int rdg_fill_peer(struct sk_buff *skb, const struct rdg_peer *peer);

@@ -31,8 +31,8 @@ int rdg_group_dump(struct sk_buff *skb, struct netlink_callback *cb);
 
 /* netlink_rules.c */
 int rdg_acl_dump(struct sk_buff *skb, struct netlink_callback *cb);
-int rdg_acl_doit(struct sk_buff *skb, struct genl_info *info);
 int rdg_path_dump(struct sk_buff *skb, struct netlink_callback *cb);
+int rdg_acl_doit(struct sk_buff *skb, struct genl_info *info);
 int rdg_path_doit(struct sk_buff *skb, struct genl_info *info);
 
 #endif /* _RDG_ADMIN_NETLINK_H */

@@ -4,7 +4,7 @@
 #include <net/netlink.h>
 
 #include "admin.h"
-#include "proto/peer.h"
+#include "endpoint/internal.h"
 #include "sock/sock.h"
 
 /* Bounds the time for which one socket's report holds its lock. */
@@ -93,11 +93,12 @@ static enum rdg_dest_wait rdg_dest_wait(const struct rdg_sendq *sendq)
 /* Add the send queues that wait, or those that do not, while @room lasts. */
 static int rdg_fill_dests(struct sk_buff *skb, struct rdg_endpoint *ep, bool waiting, int *room)
 {
-	struct rb_node *node = rb_first(&ep->sendqs);
+	struct rb_node *node = rb_first(&ep->sndbuf.sendqs);
 	int scan = RDG_FILL_SCAN;
 
 	for (; node && *room && scan--; node = rb_next(node)) {
-		struct rdg_sendq *sendq = rb_entry(node, struct rdg_sendq, ep_node);
+		const struct rdg_ep_sendq *q = rdg_ep_sendq_of(node);
+		const struct rdg_sendq *sendq = &q->sendq;
 		const struct rdg_addr *remote = &sendq->flow->peer->key.remote;
 		enum rdg_dest_wait wait = rdg_dest_wait(sendq);
 		struct nlattr *nest;
@@ -108,7 +109,7 @@ static int rdg_fill_dests(struct sk_buff *skb, struct rdg_endpoint *ep, bool wai
 		if (!nest || rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &remote->ip) ||
 		    rdg_put_scope(skb, remote->scope) ||
 		    nla_put_u16(skb, RDG_A_REMOTE_PORT, sendq->flow->port) ||
-		    rdg_put_u64(skb, RDG_A_SEND_BYTES, sendq->account.cost) ||
+		    rdg_put_u64(skb, RDG_A_SEND_BYTES, q->account.cost) ||
 		    nla_put_u8(skb, RDG_A_DEST_WAIT, wait))
 			return -EMSGSIZE;
 		nla_nest_end(skb, nest);
@@ -119,16 +120,16 @@ static int rdg_fill_dests(struct sk_buff *skb, struct rdg_endpoint *ep, bool wai
 
 static int rdg_fill_stalls(struct sk_buff *skb, struct rdg_endpoint *ep)
 {
-	struct rdg_rx_flow *flow;
+	const struct rdg_ep_rx_flow *ef;
 	struct nlattr *nest;
 	u32 count = 0;
 
-	list_for_each_entry(flow, &ep->stalled, stall_node) {
+	list_for_each_entry(ef, &ep->rcvbuf.stalled, stall_node) {
 		if (++count > RDG_NL_MAX_NESTS)
 			continue;
 		nest = nla_nest_start(skb, RDG_A_SOCK_STALL);
-		if (!nest || rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &flow->peer->key.remote.ip) ||
-		    rdg_put_scope(skb, flow->peer->key.remote.scope))
+		if (!nest || rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &ef->flow.peer->key.remote.ip) ||
+		    rdg_put_scope(skb, ef->flow.peer->key.remote.scope))
 			return -EMSGSIZE;
 		nla_nest_end(skb, nest);
 	}
@@ -140,8 +141,8 @@ static int rdg_fill_sock(struct sk_buff *skb, const struct rdg_sock *rs)
 	return rdg_put_u64(skb, RDG_A_SOCK_INODE, rdg_sock_inode(rs)) ||
 	       nla_put_u32(skb, RDG_A_SOCK_SNDBUF, READ_ONCE(rs->sk.sk_sndbuf)) ||
 	       nla_put_u32(skb, RDG_A_SOCK_RCVBUF, READ_ONCE(rs->sk.sk_rcvbuf)) ||
-	       (rs->connected && (rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &rs->remote.ip) ||
-				  nla_put_u16(skb, RDG_A_REMOTE_PORT, rs->remote_port)));
+	       (rs->ep->remote.connected && (rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &rs->ep->remote.addr.ip) ||
+				  nla_put_u16(skb, RDG_A_REMOTE_PORT, rs->ep->remote.port)));
 }
 
 int rdg_fill_endpoint(struct sk_buff *skb, struct rdg_endpoint *ep, struct user_namespace *ns)
@@ -156,9 +157,9 @@ int rdg_fill_endpoint(struct sk_buff *skb, struct rdg_endpoint *ep, struct user_
 	       (ep->sk ? rdg_fill_sock(skb, rdg_sk(ep->sk)) :
 			   nla_put_flag(skb, RDG_A_SOCK_ORPHAN)) ||
 	       nla_put_u32(skb, RDG_A_SOCK_UID, from_kuid_munged(ns, rdg_user_uid(ep->user))) ||
-	       rdg_put_u64(skb, RDG_A_SOCK_RECV_BYTES, ep->rx_cost) ||
-	       rdg_put_u64(skb, RDG_A_SEND_BYTES, ep->tx_cost) ||
-	       nla_put_u32(skb, RDG_A_SOCK_DESTS, ep->nr_dests) ||
+	       rdg_put_u64(skb, RDG_A_SOCK_RECV_BYTES, ep->rcvbuf.cost) ||
+	       rdg_put_u64(skb, RDG_A_SEND_BYTES, ep->sndbuf.cost) ||
+	       nla_put_u32(skb, RDG_A_SOCK_DESTS, ep->sndbuf.nr_dests) ||
 	       rdg_fill_dests(skb, ep, true, &room) ||
 	       rdg_fill_dests(skb, ep, false, &room) ||
 	       rdg_fill_stalls(skb, ep);

@@ -175,7 +175,7 @@ static inline bool rdg_counter_is_gauge(enum rdg_counter id)
 struct rdg_net;
 
 const char *rdg_counter_name(enum rdg_counter id);
-u64 rdg_counter_read(const struct rdg_net *rn, enum rdg_counter id);
 const char *rdg_reason_name(enum rdg_reason reason);
+u64 rdg_counter_read(const struct rdg_net *rn, enum rdg_counter id);
 
 #endif /* _RDG_COUNTERS_H */

@@ -33,10 +33,8 @@ static int __net_init rdg_net_init(struct net *net)
 	rn->net = net;
 	rn->node = rdg_random_id();
 	spin_lock_init(&rn->lock);
-	mutex_init(&rn->watch_lock);
 	mutex_init(&rn->rules_lock);
 	INIT_LIST_HEAD(&rn->users);
-	INIT_LIST_HEAD(&rn->watchers);
 
 	rn->mib = alloc_percpu(struct rdg_mib);
 	if (!rn->mib)

@@ -51,19 +51,13 @@ enum rdg_table {
 	RDG_TABLES
 };
 
-/* The kernel's own ports. All have number 0. */
-enum rdg_own_endpoint {
-	RDG_OWN_ECHO,
-	RDG_OWN_GROUPS,
-	RDG_OWN_ENDPOINTS
-};
-
 struct rdg_net {
 	struct net		*net;
 	u64			node;
 	struct rdg_config	cfg;
 	struct rdg_mib __percpu	*mib;
-	struct rdg_endpoint		*own[RDG_OWN_ENDPOINTS];
+	struct rdg_endpoint_table *endpoints;
+	struct rdg_endpoint	*group_ep;
 	struct ctl_table_header	*sysctl;
 	atomic_t		holds;		/* peers; exit waits for them */
 	atomic_t		nr_groups;	/* likewise */
@@ -72,9 +66,6 @@ struct rdg_net {
 	/* Changes to the tables below; lookups use RCU. */
 	spinlock_t		lock;
 	bool			stopping;
-	struct rhltable		endpoints;		/* bound ones, by number */
-	struct xarray		endpoint_ids;	/* all of them, for dumps */
-	u32			next_endpoint_id;
 	struct rhashtable	peers;
 	struct xarray		peer_ids;
 	u32			next_peer_id;
@@ -86,10 +77,6 @@ struct rdg_net {
 	u64			orphan_bytes;
 
 	struct rdg_rma_net	*rma;
-
-	/* Protects the sockets that asked for RDG_PEER_EVENTS. */
-	struct mutex		watch_lock;
-	struct list_head	watchers;
 
 	struct rdg_listeners	*listeners;
 
@@ -110,12 +97,13 @@ extern struct workqueue_struct *rdg_peer_wq;
 /* Setting links up and tearing them down, which may take long; and groups. */
 extern struct workqueue_struct *rdg_link_wq;
 
+/* netns.c */
 struct rdg_net *rdg_net(const struct net *net);
-int rdg_listeners_get(struct rdg_net *rn);
-void rdg_listeners_put(struct rdg_net *rn);
-int rdg_protocol_error(const struct rdg_peer_key *key, enum rdg_proto_error error);
 void rdg_net_put(struct rdg_net *rn);
 int rdg_netns_register(void);
 void rdg_netns_unregister(void);
+
+/* trace.c */
+int rdg_protocol_error(const struct rdg_peer_key *key, enum rdg_proto_error error);
 
 #endif /* _RDG_NETNS_H */

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Looking up and changing the rules. */
 
-#include "admin/admin.h"
-#include "proto/peer.h"
+#include "proto/internal.h"
+#include "rules.h"
 
 static bool rdg_rule_find(struct rdg_net *rn, enum rdg_table table, const struct rdg_addr *addr,
 			  struct rdg_rule *rule)

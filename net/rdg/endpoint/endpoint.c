@@ -1,16 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The port table, and a port's life from socket() to the end of its orphan. */
+/* The table of ports, and an endpoint's life, from socket() to the end of its orphan. */
 
 #include <linux/rhashtable.h>
 
-#include "proto/peer.h"
+#include "internal.h"
 
 #define RDG_EPHEMERAL_FIRST	32768U
 #define RDG_EPHEMERAL_COUNT	32768U
-/* Replies that nobody reads must not hold the echo service for ever. */
-#define RDG_ECHO_TIMEOUT	(10 * HZ)
-/* Groups ask again for what is lost, so a dead node's messages can go. */
-#define RDG_SERVICE_TIMEOUT	(30 * HZ)
 
 static const struct rhashtable_params rdg_endpoint_params = {
 	.head_offset		= offsetof(struct rdg_endpoint, hash),
@@ -19,28 +15,33 @@ static const struct rhashtable_params rdg_endpoint_params = {
 	.automatic_shrinking	= true,
 };
 
-static struct rdg_endpoint *rdg_endpoint_alloc(struct rdg_net *rn)
+const struct rdg_upper_ops rdg_endpoint_upper_ops = {
+	.settled	= rdg_endpoint_settled,
+	.deadline	= rdg_msg_deadline,
+	.rx_flow_size	= sizeof(struct rdg_ep_rx_flow),
+	.grant		= rdg_endpoint_grant,
+	.deliver	= rdg_endpoint_deliver,
+	.rx_flow_end	= rdg_endpoint_rx_flow_end,
+	.has_watchers	= rdg_watchers_exist,
+	.peer_event	= rdg_watchers_notify,
+};
+
+struct rdg_endpoint *rdg_endpoint_alloc(struct rdg_net *rn, enum rdg_endpoint_kind kind,
+					unsigned long timeout)
 {
 	struct rdg_endpoint *ep = kzalloc(sizeof(*ep), GFP_KERNEL_ACCOUNT);
 
 	if (!ep)
 		return NULL;
 	ep->rn = rn;
+	ep->kind = kind;
+	ep->timeout = timeout;
 	refcount_set(&ep->ref, 1);
 	spin_lock_init(&ep->lock);
-	INIT_LIST_HEAD(&ep->refusing);
-	INIT_LIST_HEAD(&ep->stalled);
-	INIT_LIST_HEAD(&ep->memberships);
-	INIT_LIST_HEAD(&ep->streams);
-	return ep;
-}
-
-struct rdg_endpoint *rdg_kernel_endpoint_create(struct rdg_net *rn)
-{
-	struct rdg_endpoint *ep = rdg_endpoint_alloc(rn);
-
-	if (ep)
-		ep->timeout = RDG_SERVICE_TIMEOUT;
+	INIT_LIST_HEAD(&ep->sndbuf.refusing);
+	INIT_LIST_HEAD(&ep->rcvbuf.stalled);
+	INIT_LIST_HEAD(&ep->rcvbuf.waiters);
+	rdg_notices_init(&ep->notices);
 	return ep;
 }
 
@@ -53,7 +54,7 @@ void rdg_endpoint_put(struct rdg_endpoint *ep)
 /* @result is set before a dump can find the port, and through it the socket. */
 int rdg_endpoint_create(struct rdg_net *rn, struct sock *sk, kuid_t uid, struct rdg_endpoint **result)
 {
-	struct rdg_endpoint *ep = rdg_endpoint_alloc(rn);
+	struct rdg_endpoint *ep = rdg_endpoint_alloc(rn, RDG_ENDPOINT_SOCKET, 0);
 
 	if (!ep)
 		return -ENOMEM;
@@ -62,8 +63,8 @@ int rdg_endpoint_create(struct rdg_net *rn, struct sock *sk, kuid_t uid, struct 
 	ep->user = rdg_user_get(rn, uid);
 	if (!ep->user)
 		goto free;
-	if (xa_alloc_cyclic_bh(&rn->endpoint_ids, &ep->id, ep, xa_limit_31b,
-			       &rn->next_endpoint_id, GFP_KERNEL) < 0)
+	if (xa_alloc_cyclic_bh(&rn->endpoints->ids, &ep->id, ep, xa_limit_31b,
+			       &rn->endpoints->next_id, GFP_KERNEL) < 0)
 		goto put_user;
 	rdg_count(rn, sockets);
 	return 0;
@@ -75,11 +76,11 @@ free:
 	return -ENOMEM;
 }
 
-/* The port whose binding overlaps @addr. Under RCU. */
+/* Returns the endpoint at @port whose address overlaps @addr. The caller holds the RCU lock. */
 static struct rdg_endpoint *rdg_endpoint_find(struct rdg_net *rn, const struct rdg_addr *addr,
 				      u16 port)
 {
-	struct rhlist_head *list = rhltable_lookup(&rn->endpoints, &port, rdg_endpoint_params);
+	struct rhlist_head *list = rhltable_lookup(&rn->endpoints->ports, &port, rdg_endpoint_params);
 	struct rhlist_head *pos;
 	struct rdg_endpoint *ep;
 
@@ -89,6 +90,7 @@ static struct rdg_endpoint *rdg_endpoint_find(struct rdg_net *rn, const struct r
 	return NULL;
 }
 
+/* Returns a reference to the endpoint that receives what is sent to @addr and @port, or NULL. */
 struct rdg_endpoint *rdg_endpoint_lookup(struct rdg_net *rn, const struct rdg_addr *addr, u16 port)
 {
 	struct rdg_endpoint *ep;
@@ -111,7 +113,7 @@ struct rdg_endpoint *rdg_endpoint_lock_next(struct rdg_net *rn, unsigned long *i
 
 	cond_resched();
 	rcu_read_lock();
-	for (; (ep = xa_find(&rn->endpoint_ids, id, ULONG_MAX, XA_PRESENT)); ++*id) {
+	for (; (ep = xa_find(&rn->endpoints->ids, id, ULONG_MAX, XA_PRESENT)); ++*id) {
 		spin_lock_bh(&ep->lock);
 		__release(&ep->lock);
 		if (ep->user)
@@ -128,49 +130,56 @@ static int rdg_endpoint_claim(struct rdg_endpoint *ep, u16 port)
 	int err = -EADDRINUSE;
 
 	rcu_read_lock();
-	spin_lock_bh(&rn->lock);
+	spin_lock_bh(&rn->endpoints->lock);
 	if (!rdg_endpoint_find(rn, &ep->addr, port)) {
 		ep->port = port;
-		err = rhltable_insert(&rn->endpoints, &ep->hash, rdg_endpoint_params) ? -ENOMEM : 0;
+		err = rhltable_insert(&rn->endpoints->ports, &ep->hash, rdg_endpoint_params) ? -ENOMEM : 0;
 	}
-	spin_unlock_bh(&rn->lock);
+	spin_unlock_bh(&rn->endpoints->lock);
 	rcu_read_unlock();
 	return err;
 }
 
-/* The socket's lock keeps two binds apart. Number 0 picks a free one. */
+static int rdg_endpoint_claim_any(struct rdg_endpoint *ep)
+{
+	u32 i, start = get_random_u32_below(RDG_EPHEMERAL_COUNT);
+	int err = -EADDRINUSE;
+
+	for (i = 0; err == -EADDRINUSE && i < RDG_EPHEMERAL_COUNT; i++) {
+		err = rdg_endpoint_claim(ep, RDG_EPHEMERAL_FIRST + (start + i) % RDG_EPHEMERAL_COUNT);
+		cond_resched();
+	}
+	return err;
+}
+
 int rdg_endpoint_bind(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 port)
 {
-	u32 tries = port ? 1 : RDG_EPHEMERAL_COUNT;
-	u32 next = get_random_u32();
 	int err;
 
 	ep->addr = *addr;
-	do {
-		err = rdg_endpoint_claim(ep, port ?:
-				     RDG_EPHEMERAL_FIRST + next++ % RDG_EPHEMERAL_COUNT);
-		cond_resched();
-	} while (err == -EADDRINUSE && --tries);
-
+	err = port ? rdg_endpoint_claim(ep, port) : rdg_endpoint_claim_any(ep);
 	/* Pairs with rdg_endpoint_is_bound(). */
 	smp_store_release(&ep->bound, !err);
 	return err;
 }
 
-/* The socket has finished with a datagram that it was given. */
-void rdg_endpoint_consume(struct rdg_endpoint *ep, struct sk_buff *skb)
+void rdg_endpoint_set_remote(struct rdg_endpoint *ep, const struct rdg_remote *remote)
 {
-	bool stalled;
+	spin_lock_bh(&ep->lock);
+	ep->remote = *remote;
+	spin_unlock_bh(&ep->lock);
+}
+
+bool rdg_endpoint_get_remote(struct rdg_endpoint *ep, struct rdg_addr *addr, u16 *port)
+{
+	bool connected;
 
 	spin_lock_bh(&ep->lock);
-	ep->rx_cost -= rdg_cost(skb->len);
-	sk_mem_uncharge(ep->sk, skb->truesize);
-	stalled = !list_empty(&ep->stalled) || ep->feeds_stalled;
+	connected = ep->remote.connected;
+	*addr = ep->remote.addr;
+	*port = ep->remote.port;
 	spin_unlock_bh(&ep->lock);
-
-	consume_skb(skb);
-	if (stalled)
-		rdg_rx_flows_unstall(ep);
+	return connected;
 }
 
 void rdg_endpoint_set_timeout(struct rdg_endpoint *ep, unsigned long timeout)
@@ -181,17 +190,23 @@ void rdg_endpoint_set_timeout(struct rdg_endpoint *ep, unsigned long timeout)
 	rdg_endpoint_request_acks(ep);
 }
 
-/* The first half of a close: refuse input, and ask for the outstanding acks. */
 void rdg_endpoint_shut(struct rdg_endpoint *ep)
 {
+	struct sk_buff *skb;
+
+	rdg_notice_want(ep, RDG_WANT_PEER_EVENTS, false);
 	spin_lock_bh(&ep->lock);
-	WRITE_ONCE(ep->closing, true);
+	ep->closing = true;
 	spin_unlock_bh(&ep->lock);
-	rdg_rx_flows_unstall(ep);
+	rdg_rcvbuf_unstall(ep);
 	rdg_endpoint_request_acks(ep);
+
+	/* Nothing joins the queue of an endpoint that is closing. */
+	while ((skb = rdg_endpoint_dequeue(ep, false)))
+		rdg_endpoint_consume(ep, skb);
 }
 
-/* Give up the number. The port has no socket, and nothing left to send. */
+/* Give up the port. The endpoint has no socket, and nothing left to send. */
 void rdg_endpoint_retire(struct rdg_endpoint *ep)
 {
 	struct rdg_net *rn = ep->rn;
@@ -199,11 +214,11 @@ void rdg_endpoint_retire(struct rdg_endpoint *ep)
 	lockdep_assert_held(&ep->lock);
 
 	if (ep->bound) {
-		spin_lock(&rn->lock);
-		rhltable_remove(&rn->endpoints, &ep->hash, rdg_endpoint_params);
-		spin_unlock(&rn->lock);
+		spin_lock(&rn->endpoints->lock);
+		rhltable_remove(&rn->endpoints->ports, &ep->hash, rdg_endpoint_params);
+		spin_unlock(&rn->endpoints->lock);
 	}
-	xa_erase(&rn->endpoint_ids, ep->id);
+	xa_erase(&rn->endpoints->ids, ep->id);
 	rdg_user_put(rn, ep->user);
 	ep->user = NULL;
 	if (ep->orphan)
@@ -222,16 +237,17 @@ bool rdg_endpoint_release(struct rdg_endpoint *ep)
 
 	spin_lock_bh(&ep->lock);
 	ep->sk = NULL;
-	if (ep->nr_dests) {
+	if (ep->sndbuf.nr_dests) {
 		ep->orphan = true;
 		ep->orphan_until = jiffies + rdg_cfg_jiffies(rn, orphan_timeout);
-		within_limit = rdg_user_add_orphan(rn, ep->user, ep->tx_cost);
+		within_limit = rdg_user_add_orphan(rn, ep->user, ep->sndbuf.cost);
 		rdg_count(rn, orphans);
 	} else {
 		rdg_endpoint_retire(ep);
 	}
 	spin_unlock_bh(&ep->lock);
 
+	rdg_notices_free(&ep->notices);
 	if (within_limit)
 		rdg_endpoint_request_acks(ep);
 	else
@@ -240,39 +256,37 @@ bool rdg_endpoint_release(struct rdg_endpoint *ep)
 	return within_limit;
 }
 
-static void rdg_endpoints_put_own(struct rdg_net *rn)
-{
-	int i;
-
-	for (i = 0; i < RDG_OWN_ENDPOINTS && rn->own[i]; i++)
-		rdg_endpoint_put(rn->own[i]);
-}
-
 int rdg_endpoints_init(struct rdg_net *rn)
 {
-	int i, err = -ENOMEM;
+	struct rdg_endpoint_table *table = kzalloc(sizeof(*table), GFP_KERNEL);
 
-	xa_init_flags(&rn->endpoint_ids, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
-	for (i = 0; i < RDG_OWN_ENDPOINTS; i++) {
-		rn->own[i] = rdg_endpoint_alloc(rn);
-		if (!rn->own[i])
-			goto put_own;
-		rn->own[i]->timeout = i == RDG_OWN_ECHO ? RDG_ECHO_TIMEOUT : RDG_SERVICE_TIMEOUT;
-	}
-
-	err = rhltable_init(&rn->endpoints, &rdg_endpoint_params);
-	if (err)
-		goto put_own;
+	if (!table)
+		return -ENOMEM;
+	table->echo = rdg_echo_endpoint_create(rn);
+	if (!table->echo)
+		goto free;
+	if (rhltable_init(&table->ports, &rdg_endpoint_params))
+		goto put_echo;
+	xa_init_flags(&table->ids, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
+	spin_lock_init(&table->lock);
+	mutex_init(&table->watch_lock);
+	INIT_LIST_HEAD(&table->watchers);
+	rn->endpoints = table;
 	return 0;
 
-put_own:
-	rdg_endpoints_put_own(rn);
-	return err;
+put_echo:
+	rdg_endpoint_put(table->echo);
+free:
+	kfree(table);
+	return -ENOMEM;
 }
 
 void rdg_endpoints_exit(struct rdg_net *rn)
 {
-	rdg_endpoints_put_own(rn);
-	WARN_ON_ONCE(!xa_empty(&rn->endpoint_ids) || !list_empty(&rn->users));
-	rhltable_destroy(&rn->endpoints);
+	struct rdg_endpoint_table *table = rn->endpoints;
+
+	WARN_ON_ONCE(!xa_empty(&table->ids));
+	rdg_endpoint_put(table->echo);
+	rhltable_destroy(&table->ports);
+	kfree(table);
 }

@@ -1,96 +1,117 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The whole interface between the protocol and the sockets above it.
+ * An endpoint is what a socket owns: its port, its buffers and its notices. It outlives the
+ * socket, as an orphan, while it has datagrams to send, and so it holds no reference to the
+ * socket, the namespace or the module. The kernel has a few endpoints of its own, at port 0.
  *
- * A port is the protocol's side of a socket. It outlives the socket, as an
- * orphan, while datagrams remain; it holds no reference to the socket, the
- * namespace or the module.
+ * Other folders may read an endpoint that they have locked, but only endpoint/ writes to it.
  */
-#ifndef _RDG_PORT_H
-#define _RDG_PORT_H
+#ifndef _RDG_ENDPOINT_ENDPOINT_H
+#define _RDG_ENDPOINT_ENDPOINT_H
 
-#include <linux/rbtree.h>
 #include <linux/rhashtable-types.h>
-#include <linux/skbuff.h>
 #include <net/sock.h>
 
-#include "core/netns.h"
-#include "transport/transport.h"
-#include "wire/parse.h"
+#include "mem/user.h"
+#include "notice.h"
+#include "proto/peer.h"
 
-/* Up to this length a datagram is held, and sent, as a copy and not as pages. */
-#define RDG_MSG_SMALL		1792U
-/* Until this many destinations hold data, each has room even in a full buffer. */
-#define RDG_RESERVED_DESTS	16
+enum rdg_endpoint_kind {
+	RDG_ENDPOINT_SOCKET,
+	RDG_ENDPOINT_ECHO,	/* it answers what is sent to port 0 */
+	RDG_ENDPOINT_KERNEL,	/* it sends for another part of the module */
+};
 
-struct rdg_msg;
-struct rdg_stream;
-struct rdg_user;
+/* What one destination, a socket or a group, holds of a send buffer. */
+struct rdg_dest_account {
+	u64			cost;
+	struct list_head	refusing;	/* in sndbuf->refusing */
+	struct rdg_notice	*cleared;	/* to deliver when it stops refusing */
+};
+
+struct rdg_sndbuf {
+	struct rb_root		sendqs;		/* by peer and port */
+	u64			cost;		/* of the datagrams that are not settled */
+	unsigned int		nr_dests;	/* accounts that hold any of that */
+	struct list_head	refusing;	/* accounts that refused a send, until they clear */
+	bool			congested;	/* a destination refused the last send */
+};
+
+/* A source of datagrams, other than an rx flow, that waits for room in a receive buffer. */
+struct rdg_room_waiter {
+	struct list_head	node;		/* its owner initialises this */
+	/* Called with the endpoint's lock held, once for each rdg_rcvbuf_has_room() that failed. */
+	void			(*wake)(struct rdg_room_waiter *waiter);
+};
+
+struct rdg_rcvbuf {
+	u64			cost;		/* of the unread datagrams */
+	u64			promised;	/* credit that rx flows have yet to use */
+	u64			ceiling;	/* the most that its grants could ever bring in */
+	unsigned int		nr_flows;
+	unsigned int		nr_others;	/* sources that are not rx flows */
+	struct list_head	stalled;	/* rx flows that wait for room */
+	struct list_head	waiters;
+};
+
+/* The default destination that connect() sets. */
+struct rdg_remote {
+	struct rdg_addr		addr;
+	u16			port;
+	bool			connected;
+	bool			exclusive;	/* only it may send to us, and its failures set sk_err */
+};
 
 struct rdg_endpoint {
+	/* These are set before the endpoint can be found, or need no lock. */
 	struct rdg_net		*rn;
-	struct rdg_user		*user;		/* NULL once retired, and in the kernel's ports */
-	refcount_t		ref;
+	enum rdg_endpoint_kind	kind;
 	u32			id;
-	/* Set once, before @bound. */
+	refcount_t		ref;
+	struct rcu_head		rcu;
+	unsigned long		wants;		/* atomic bits, by enum rdg_want */
+	struct list_head	watch_node;	/* under the table's watch_lock */
+
+	/* These are set once, before @bound. */
 	struct rdg_addr		addr;
 	u16			port;
 	bool			bound;
 	struct rhlist_head	hash;
-	struct rcu_head		rcu;
-	struct list_head	streams;	/* to groups; it grows under the socket's lock */
 
-	/* Protects the rest, and the queues and accounts of @sk. */
+	/* Protects the rest, and the receive queue and memory accounts of @sk. */
 	spinlock_t		lock;
-	struct sock		*sk;		/* NULL in an orphan */
-	bool			closing;	/* it takes no more input */
-	unsigned long		timeout;	/* for delivery, in jiffies, or 0 */
+	struct sock		*sk;		/* NULL in an orphan, and in the kernel's endpoints */
+	struct rdg_user		*user;		/* NULL once retired, and in the kernel's endpoints */
+	bool			closing;	/* it takes no more datagrams */
 	bool			orphan;
 	unsigned long		orphan_until;
-
-	struct rb_root		sendqs;
-	unsigned int		nr_dests;
-	struct list_head	refusing;	/* shares that refused a send, until they clear */
-	u64			tx_cost;	/* of datagrams not yet settled */
-	bool			tx_congested;	/* a destination refused the last send */
-
-	u64			rx_cost;	/* of unread datagrams */
-	u64			rx_ceiling;	/* the most that its grants could ever bring */
-	u64			rx_promised;	/* granted and not yet used */
-	unsigned int		nr_flows;
-	struct list_head	stalled;	/* rx flows that wait for room */
-
-	struct list_head	memberships;	/* also under the socket's lock */
-	unsigned int		nr_rx_streams;	/* senders that it hears through groups */
-	bool			feeds_stalled;	/* one of them waits for room */
+	unsigned long		timeout;	/* for delivery, in jiffies; 0 for none */
+	struct rdg_remote	remote;
+	struct rdg_sndbuf	sndbuf;
+	struct rdg_rcvbuf	rcvbuf;
+	struct rdg_notices	notices;
 };
 
-/* An entry of a socket's error queue or, if its type is RDS's, of its input. */
-struct rdg_notice {
-	struct list_head	node;
-	struct rdg_addr		addr;
-	u16			port;
-	u16			type;		/* the control message's */
-	bool			confirm;	/* a report: wanted on success too */
-	struct rb_node		by_addr;	/* a peer event: in its socket's index */
-	union {
-		struct rdg_report	report;
-		struct rdg_dest_event	dest;
-		struct rdg_peer_event	peer;
-		struct rdg_group_event	group;
-		struct rds_rdma_notify	status;
-		u32			zcopy_cookie;
-	};
+/* One attempt to send. */
+struct rdg_send {
+	struct rdg_peer_key	key;
+	u16			dport;
+	struct rdg_user		*user;		/* pays if the peer must be created */
+	struct rdg_msg		*msg;		/* NULL only asks whether there is room */
+	bool			notify;		/* if it is refused, owe a RDG_DEST_EVENT */
+	bool			more;		/* another send follows at once */
 };
 
 /* The control block of a received datagram. */
 struct rdg_skb_cb {
 	struct rdg_addr	from;
 	u16		port;
-	bool		has_cookie;	/* in the headroom */
+	bool		has_cookie;	/* see rdg_skb_cookie() */
 	struct in6_addr	to;
 	u64		node;
 };
+
+extern const struct rdg_upper_ops rdg_endpoint_upper_ops;
 
 static inline struct rdg_skb_cb *rdg_skb_cb(struct sk_buff *skb)
 {
@@ -98,55 +119,84 @@ static inline struct rdg_skb_cb *rdg_skb_cb(struct sk_buff *skb)
 	return (struct rdg_skb_cb *)skb->cb;
 }
 
-static inline u64 *rdg_skb_cookie(struct sk_buff *skb)
-{
-	return (u64 *)skb->head;
-}
-
-struct rdg_send {
-	struct rdg_peer_key	key;
-	u16			dport;
-	struct rdg_user		*user;
-	bool			notify;	/* if refused, owe a RDG_DEST_EVENT */
-	bool			more;	/* another send follows at once */
-	struct rdg_stream	*stream; /* if the destination is a group */
-	struct rdg_msg		*msg;	/* NULL only asks whether there is room */
-};
-
 static inline bool rdg_endpoint_is_bound(const struct rdg_endpoint *ep)
 {
 	/* Pairs with rdg_endpoint_bind(), which sets the address first. */
 	return smp_load_acquire(&ep->bound);
 }
 
-struct rdg_msg *rdg_msg_from_iter(struct iov_iter *iter, u32 len, u32 headroom);
-struct rdg_msg *rdg_msg_from_pin(struct rdg_pin *pin);
-void rdg_msg_set_pin(struct rdg_msg *msg, struct rdg_pin *pin);
-void rdg_msg_set_cookie(struct rdg_msg *msg, u64 cookie);
-void rdg_msg_set_report(struct rdg_msg *msg, struct rdg_notice *report);
-void rdg_msg_free(struct rdg_msg *msg);
+static inline bool rdg_endpoint_wants(const struct rdg_endpoint *ep, enum rdg_want want)
+{
+	return test_bit(want, &ep->wants);
+}
 
+/* Is the program told when a congested destination clears? */
+static inline bool rdg_endpoint_hears_of_clearing(const struct rdg_endpoint *ep)
+{
+	return rdg_endpoint_wants(ep, RDG_WANT_DEST_EVENTS) ||
+	       rdg_endpoint_wants(ep, RDG_WANT_CONG_UPDATES);
+}
+
+static inline void rdg_endpoint_get(struct rdg_endpoint *ep)
+{
+	refcount_inc(&ep->ref);
+}
+
+/* Undoes rdg_endpoint_lock_next(), which likewise hides the lock from sparse. */
+static inline void rdg_endpoint_unlock(struct rdg_endpoint *ep)
+{
+	__acquire(&ep->lock);
+	spin_unlock_bh(&ep->lock);
+}
+
+static inline void rdg_dest_account_init(struct rdg_dest_account *account)
+{
+	*account = (struct rdg_dest_account) { .refusing = LIST_HEAD_INIT(account->refusing) };
+}
+
+/* credit.c */
+void rdg_rcvbuf_count_sources(struct rdg_endpoint *ep, int change);
+bool rdg_rcvbuf_has_room(struct rdg_endpoint *ep, struct rdg_room_waiter *waiter);
+void rdg_rcvbuf_cancel_wait(struct rdg_endpoint *ep, struct rdg_room_waiter *waiter);
+bool rdg_rcvbuf_add(struct rdg_endpoint *ep, struct sk_buff *skb);
+
+/* endpoint.c */
+void rdg_endpoint_put(struct rdg_endpoint *ep);
 int rdg_endpoint_create(struct rdg_net *rn, struct sock *sk, kuid_t uid, struct rdg_endpoint **result);
+struct rdg_endpoint *rdg_endpoint_lock_next(struct rdg_net *rn, unsigned long *id);
 int rdg_endpoint_bind(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 port);
-int rdg_endpoint_send(struct rdg_endpoint *ep, const struct rdg_send *send);
-bool rdg_sndbuf_is_full(const struct rdg_endpoint *ep);
-void rdg_endpoint_cancel(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 dport);
+void rdg_endpoint_set_remote(struct rdg_endpoint *ep, const struct rdg_remote *remote);
+bool rdg_endpoint_get_remote(struct rdg_endpoint *ep, struct rdg_addr *addr, u16 *port);
 void rdg_endpoint_set_timeout(struct rdg_endpoint *ep, unsigned long timeout);
-void rdg_endpoint_consume(struct rdg_endpoint *ep, struct sk_buff *skb);
 void rdg_endpoint_shut(struct rdg_endpoint *ep);
 bool rdg_endpoint_release(struct rdg_endpoint *ep);
-bool rdg_peer_exists(struct rdg_net *rn, const struct rdg_peer_key *key);
-int rdg_peer_access(struct rdg_net *rn, const struct rdg_peer_key *key);
+int rdg_endpoints_init(struct rdg_net *rn);
+void rdg_endpoints_exit(struct rdg_net *rn);
 
-/* Calls up to the socket, with its endpoint's lock held. */
-bool rdg_sock_accepts(struct sock *sk, const struct rdg_addr *from, u16 port);
-void rdg_sock_enqueue(struct sock *sk, struct sk_buff *skb);
-void rdg_sock_notify(struct sock *sk, struct rdg_notice *notice);
-void rdg_sock_failed(struct sock *sk, const struct rdg_addr *to, u16 port, int error);
-/* Calls up to every socket that watches peers. It sleeps. */
-void rdg_sock_peer_event(struct rdg_net *rn, const struct rdg_peer_key *key,
-			 const struct rdg_peer_event *event);
+/* kernel.c */
 struct rdg_endpoint *rdg_kernel_endpoint_create(struct rdg_net *rn);
+
+/* recv.c */
+bool rdg_endpoint_accepts(struct rdg_endpoint *ep, const struct rdg_addr *from, u16 port);
+struct sk_buff *rdg_endpoint_dequeue(struct rdg_endpoint *ep, bool peek);
+void rdg_endpoint_requeue(struct rdg_endpoint *ep, struct sk_buff *skb);
+void rdg_endpoint_consume(struct rdg_endpoint *ep, struct sk_buff *skb);
+u32 rdg_endpoint_next_len(struct rdg_endpoint *ep);
+__poll_t rdg_endpoint_poll(struct rdg_endpoint *ep);
+
+/* send.c */
+int rdg_endpoint_queue(struct rdg_endpoint *ep, struct rdg_peer *peer, const struct rdg_send *send);
+int rdg_endpoint_send(struct rdg_endpoint *ep, const struct rdg_send *send);
+void rdg_endpoint_cancel(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 dport);
 void rdg_endpoint_cancel_pinned(struct rdg_endpoint *ep);
 
-#endif /* _RDG_PORT_H */
+/* sndbuf.c */
+int rdg_sndbuf_admit(struct rdg_endpoint *ep, struct rdg_dest_account *account,
+		     const struct rdg_send *send);
+void rdg_sndbuf_charge(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost);
+void rdg_sndbuf_settle(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost,
+		       struct rdg_msg *msg, const struct rdg_group_key *to, enum rdg_failure failure,
+		       enum rdg_fate fate);
+u64 rdg_sndbuf_cost(struct rdg_endpoint *ep);
+
+#endif /* _RDG_ENDPOINT_ENDPOINT_H */

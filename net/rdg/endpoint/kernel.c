@@ -1,53 +1,38 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The kernel's own datagrams, regions and reads, on behalf of groups. */
+/* The kernel's own endpoints, which all send from port 0. */
 
-#include "proto/peer.h"
+#include "internal.h"
 
-/* What may wait for one peer. Short messages get twice this, so that data cannot shut them out. */
-#define RDG_SERVICE_BACKLOG	SZ_4M
-#define RDG_SERVICE_SHORT	128
+/* Replies that nobody reads must not hold the echo buffer for ever. */
+#define RDG_ECHO_TIMEOUT	(10 * HZ)
+/* Groups ask again for what is lost, so the messages for a dead node can be dropped. */
+#define RDG_KERNEL_TIMEOUT	(30 * HZ)
 
-/* There is no limit for the whole port, which dead nodes could fill. */
-int rdg_service_admit(const struct rdg_dest_account *account, const struct rdg_msg *msg)
+struct rdg_endpoint *rdg_kernel_endpoint_create(struct rdg_net *rn)
 {
-	u32 limit = RDG_SERVICE_BACKLOG << (msg->len <= RDG_SERVICE_SHORT);
-
-	return account && account->cost >= limit ? -EBUSY : 0;
+	return rdg_endpoint_alloc(rn, RDG_ENDPOINT_KERNEL, RDG_KERNEL_TIMEOUT);
 }
 
-static int rdg_service_send(const struct rdg_route *route, enum rdg_own_endpoint port,
-			    const struct rdg_addr *to, struct rdg_msg *msg)
+struct rdg_endpoint *rdg_echo_endpoint_create(struct rdg_net *rn)
 {
-	struct rdg_send send = { .key.local = route->local, .key.remote = *to, .msg = msg,
-				 .user = route->user };
-
-	return rdg_endpoint_send(route->rn->own[port], &send);
+	return rdg_endpoint_alloc(rn, RDG_ENDPOINT_ECHO, RDG_ECHO_TIMEOUT);
 }
 
-/* It takes @msg over, which may be NULL. Return: as rdg_endpoint_send(). */
-int rdg_service_post(const struct rdg_route *route, const struct rdg_addr *to, struct rdg_msg *msg)
+/*
+ * Send a copy of @skb back to @sport. A requester that does not read its replies is
+ * refused. To withhold credit instead would also stop its neighbours in the flow to port 0.
+ * Returns 0 or an enum rdg_refusal_cause.
+ */
+int rdg_echo(struct rdg_peer *peer, const struct sk_buff *skb, u16 sport)
 {
-	int err = msg ? rdg_service_send(route, RDG_OWN_GROUPS, to, msg) : -ENOMEM;
+	struct rdg_send send = { .dport = sport, .msg = rdg_msg_from_skb(skb) };
 
-	if (err && msg)
-		rdg_msg_free(msg);
-	return err;
-}
-
-/* Find the first other node, at or after @id, whose link came up after link_ups was @since. */
-bool rdg_service_next_linked(const struct rdg_route *route, u64 since, unsigned long *id,
-			     struct rdg_addr *remote)
-{
-	struct rdg_peer *peer;
-	bool found;
-
-	for (; (peer = rdg_peer_lock_next(route->rn, id)); ++*id) {
-		found = rdg_peer_is_up(peer) && !peer->local && peer->up_stamp > since &&
-			!rdg_addr_cmp(&peer->key.local, &route->local);
-		*remote = peer->key.remote;
-		rdg_peer_unlock(peer);
-		if (found)
-			return true;
+	if (!send.msg)
+		return RDG_REFUSE_ECHO_BUSY;
+	if (rdg_endpoint_queue(peer->rn->endpoints->echo, peer, &send)) {
+		rdg_msg_free(send.msg);
+		return RDG_REFUSE_ECHO_BUSY;
 	}
-	return false;
+	rdg_count(peer->rn, rx_echoes);
+	return 0;
 }

@@ -1,44 +1,31 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A send queue: how a datagram joins it, and how each one ends. */
+/* An endpoint's send queues: one for each destination, for as long as it has msgs. */
 
-#include <trace/events/rdg.h>
+#include "internal.h"
 
-#include "admin/admin.h"
-#include "proto/handler.h"
-
+/* So much may wait for each peer's echo requesters, however full the echo buffer is. */
 #define RDG_ECHO_RESERVE	SZ_8K
+/*
+ * So much may wait in each queue of a kernel endpoint. There is no limit for the whole
+ * endpoint, since dead nodes could fill that. Short msgs get twice as much, so that data
+ * cannot shut control messages out.
+ */
+#define RDG_KERNEL_BACKLOG	SZ_4M
+#define RDG_KERNEL_SHORT	128
 
-static const struct {
-	u8 error;
-	u8 counter;
-} rdg_failures[] = {
-	[RDG_DELIVERED]		  = { 0,	    RDG_C_tx_delivered },
-	[RDG_FAIL_NO_PORT]	  = { ECONNREFUSED, RDG_C_failed_refused },
-	[RDG_FAIL_NO_ROOM]	  = { ENOBUFS,	    RDG_C_failed_refused },
-	[RDG_FAIL_DENIED]	  = { EPERM,	    RDG_C_failed_denied },
-	[RDG_FAIL_RESTARTED]	  = { ECONNRESET,   RDG_C_failed_restarted },
-	[RDG_FAIL_TIMEOUT]	  = { ETIMEDOUT,    RDG_C_failed_timeout },
-	[RDG_FAIL_CANCELLED]	  = { ECANCELED,    RDG_C_failed_cancelled },
-	[RDG_FAIL_ORPHAN_TIMEOUT] = { ETIMEDOUT,    RDG_C_failed_orphan_timeout },
-	[RDG_FAIL_ORPHAN_LIMIT]	  = { ENOBUFS,	    RDG_C_failed_orphan_limit },
-	[RDG_FAIL_COOKIE]	  = { EREMOTEIO,    RDG_C_failed_remote },
-	[RDG_FAIL_DEVICE]	  = { EOPNOTSUPP,   RDG_C_failed_remote },
-	[RDG_FAIL_ATOMIC]	  = { ECONNABORTED, RDG_C_failed_atomic },
+struct rdg_sendq_key {
+	struct rdg_peer	*peer;
+	u16		port;
 };
 
-static struct rdg_sendq *rdg_sendq_of(const struct rb_node *node)
+static struct rdg_sendq_key rdg_sendq_key(const struct rdg_ep_sendq *q)
 {
-	return rb_entry_safe(node, struct rdg_sendq, ep_node);
-}
-
-static struct rdg_sendq_key rdg_sendq_key(const struct rdg_sendq *sendq)
-{
-	return (struct rdg_sendq_key) { sendq->flow->peer, sendq->flow->port };
+	return (struct rdg_sendq_key) { q->sendq.flow->peer, q->sendq.flow->port };
 }
 
 static int rdg_sendq_cmp(const void *data, const struct rb_node *node)
 {
-	struct rdg_sendq_key other = rdg_sendq_key(rdg_sendq_of(node));
+	struct rdg_sendq_key other = rdg_sendq_key(rdg_ep_sendq_of(node));
 	const struct rdg_sendq_key *key = data;
 
 	if (key->peer != other.peer)
@@ -48,21 +35,21 @@ static int rdg_sendq_cmp(const void *data, const struct rb_node *node)
 
 static bool rdg_sendq_less(struct rb_node *a, const struct rb_node *b)
 {
-	struct rdg_sendq_key key = rdg_sendq_key(rdg_sendq_of(a));
+	struct rdg_sendq_key key = rdg_sendq_key(rdg_ep_sendq_of(a));
 
 	return rdg_sendq_cmp(&key, b) < 0;
 }
 
-struct rdg_sendq *rdg_sendq_find(struct rdg_endpoint *ep, const struct rdg_sendq_key *key)
+static struct rdg_ep_sendq *rdg_sendq_find(struct rdg_endpoint *ep, const struct rdg_sendq_key *key)
 {
 	lockdep_assert_held(&ep->lock);
-	return rdg_sendq_of(rb_find(key, &ep->sendqs, rdg_sendq_cmp));
+	return rdg_ep_sendq_of(rb_find(key, &ep->sndbuf.sendqs, rdg_sendq_cmp));
 }
 
-/* The first send queue after @key, which is moved to it. */
-struct rdg_sendq *rdg_sendq_next(struct rdg_endpoint *ep, struct rdg_sendq_key *key)
+/* Returns the first send queue after @key, and moves @key to it. */
+static struct rdg_ep_sendq *rdg_sendq_next(struct rdg_endpoint *ep, struct rdg_sendq_key *key)
 {
-	struct rb_node *node = ep->sendqs.rb_node, *best = NULL;
+	struct rb_node *node = ep->sndbuf.sendqs.rb_node, *best = NULL;
 
 	lockdep_assert_held(&ep->lock);
 
@@ -75,108 +62,124 @@ struct rdg_sendq *rdg_sendq_next(struct rdg_endpoint *ep, struct rdg_sendq_key *
 		}
 	}
 	if (best)
-		*key = rdg_sendq_key(rdg_sendq_of(best));
-	return rdg_sendq_of(best);
+		*key = rdg_sendq_key(rdg_ep_sendq_of(best));
+	return rdg_ep_sendq_of(best);
 }
 
-static struct rdg_sendq *rdg_sendq_create(struct rdg_peer *peer, struct rdg_endpoint *ep, u16 dport)
+static struct rdg_ep_sendq *rdg_sendq_create(struct rdg_endpoint *ep, struct rdg_peer *peer,
+					     u16 dport)
 {
-	struct rdg_tx_flow *flow = rdg_tx_flow_get(peer, dport);
-	struct rdg_sendq *sendq;
+	struct rdg_ep_sendq *q = kzalloc(sizeof(*q), GFP_ATOMIC | __GFP_ACCOUNT);
 
-	sendq = flow ? kzalloc(sizeof(*sendq), GFP_ATOMIC | __GFP_ACCOUNT) : NULL;
-	if (!sendq)
+	if (!q)
 		return NULL;
-
-	refcount_inc(&ep->ref);
-	sendq->ep = ep;
-	sendq->flow = flow;
-	INIT_LIST_HEAD(&sendq->turn);
-	INIT_LIST_HEAD(&sendq->msgs);
-	INIT_LIST_HEAD(&sendq->account.refusing);
-	list_add_tail(&sendq->peer_node, &peer->tx.sendqs);
-	rb_add(&sendq->ep_node, &ep->sendqs, rdg_sendq_less);
-	return sendq;
+	if (rdg_sendq_init(&q->sendq, peer, ep->port, dport)) {
+		kfree(q);
+		return NULL;
+	}
+	rdg_endpoint_get(ep);
+	q->ep = ep;
+	rdg_dest_account_init(&q->account);
+	rb_add(&q->node, &ep->sndbuf.sendqs, rdg_sendq_less);
+	return q;
 }
 
-static int rdg_sendq_admit(struct rdg_peer *peer, struct rdg_endpoint *ep, struct rdg_dest_account *account,
-			  const struct rdg_send *send)
+/* Requesters that never read their replies must not silence the pings of other peers. */
+static bool rdg_echo_is_in_reserve(struct rdg_endpoint *ep, struct rdg_peer *peer, u64 cost)
 {
-	if (ep->user)
-		return rdg_sndbuf_admit(ep, account, send);
-	if (ep != peer->rn->own[RDG_OWN_ECHO])
-		return rdg_service_admit(account, send->msg);
-	/* Requesters that never read must not silence other peers' pings. */
-	if (peer->echo_cost + rdg_cost(send->msg->len) <= RDG_ECHO_RESERVE)
+	struct rdg_sendq_key key = { peer, RDG_ECHO_PORT };
+	struct rdg_ep_sendq *q;
+
+	while (cost <= RDG_ECHO_RESERVE) {
+		q = rdg_sendq_next(ep, &key);
+		if (!q || key.peer != peer)
+			return true;
+		cost += q->account.cost;
+	}
+	return false;
+}
+
+/* @q is NULL if the destination has no send queue yet. */
+static int rdg_sendq_admit(struct rdg_endpoint *ep, struct rdg_peer *peer, struct rdg_ep_sendq *q,
+			   const struct rdg_send *send)
+{
+	u32 backlog = RDG_KERNEL_BACKLOG;
+
+	if (ep->kind == RDG_ENDPOINT_KERNEL) {
+		if (send->msg->len <= RDG_KERNEL_SHORT)
+			backlog *= 2;
+		return q && q->account.cost >= backlog ? -EBUSY : 0;
+	}
+	if (ep->kind == RDG_ENDPOINT_ECHO &&
+	    rdg_echo_is_in_reserve(ep, peer, rdg_cost(send->msg->len)))
 		return 0;
-	return rdg_sndbuf_admit(ep, account, send);
+	return __rdg_sndbuf_admit(ep, q ? &q->account : NULL, send);
 }
 
-static int rdg_sendq_add(struct rdg_peer *peer, struct rdg_endpoint *ep, struct rdg_sendq *sendq,
-			const struct rdg_send *send)
+static enum rdg_failure __rdg_msg_deadline(const struct rdg_endpoint *ep, const struct rdg_msg *msg,
+					   unsigned long *when)
 {
-	struct rdg_msg *msg = send->msg;
-	u32 cost = rdg_cost(msg->len);
+	lockdep_assert_held(&ep->lock);
 
-	sendq = sendq ?: rdg_sendq_create(peer, ep, send->dport);
-	if (!sendq)
-		return -ENOMEM;
-
-	msg->sendq = sendq;
-	msg->flow = sendq->flow;
-	msg->stamp = jiffies;
-	list_add_tail(&msg->node, &sendq->msgs);
-	rdg_sndbuf_charge(ep, &sendq->account, cost);
-	sendq->flow->nr_msgs++;
-	sendq->flow->unnumbered += cost;
-	peer->tx.cost += cost;
-	peer->echo_cost += ep == peer->rn->own[RDG_OWN_ECHO] ? cost : 0;
-	/* Whoever is about to wait for this ack should not wait for a timer too. */
-	sendq->cost_since_ack_now += cost;
-	msg->ack_now = sendq->cost_since_ack_now >= rdg_sndbuf_dest_limit(ep) / 2 || msg->pin ||
-		       (msg->report && msg->report->confirm);
-	if (msg->ack_now)
-		sendq->cost_since_ack_now = 0;
-
-	rdg_msg_set_deadline(msg);
-	return 0;
+	*when = msg->stamp + ep->timeout;
+	if (ep->orphan && (!ep->timeout || time_before(ep->orphan_until, *when))) {
+		*when = ep->orphan_until;
+		return RDG_FAIL_ORPHAN_TIMEOUT;
+	}
+	return ep->timeout ? RDG_FAIL_TIMEOUT : RDG_DELIVERED;
 }
 
-/* Return: 0, and then the peer owns the msg; or an error of rdg_sndbuf_admit(). */
-int rdg_sendq_enqueue(struct rdg_peer *peer, struct rdg_endpoint *ep, const struct rdg_send *send)
+enum rdg_failure rdg_msg_deadline(const struct rdg_msg *msg, unsigned long *when)
+{
+	struct rdg_endpoint *ep = rdg_ep_sendq(msg->sendq)->ep;
+	enum rdg_failure failure;
+
+	spin_lock(&ep->lock);
+	failure = __rdg_msg_deadline(ep, msg, when);
+	spin_unlock(&ep->lock);
+	return failure;
+}
+
+int rdg_endpoint_queue(struct rdg_endpoint *ep, struct rdg_peer *peer, const struct rdg_send *send)
 {
 	struct rdg_sendq_key key = { peer, send->dport };
 	struct rdg_msg *msg = send->msg;
-	struct rdg_sendq *sendq;
+	struct rdg_ep_sendq *q;
+	unsigned long deadline;
+	u32 ack_every;
 	int err;
 
 	lockdep_assert_held(&peer->lock);
 
-	if (msg && msg->handler && rdg_handler_attach(peer, msg->handler))
-		return -ENOMEM;
-
 	spin_lock(&ep->lock);
-	sendq = rdg_sendq_find(ep, &key);
-	err = rdg_sendq_admit(peer, ep, sendq ? &sendq->account : NULL, send);
-	if (!err && msg)
-		err = rdg_sendq_add(peer, ep, sendq, send);
-	spin_unlock(&ep->lock);
+	q = rdg_sendq_find(ep, &key);
+	err = rdg_sendq_admit(ep, peer, q, send);
 	if (err || !msg)
-		return err;
+		goto unlock;
+	if (!q)
+		q = rdg_sendq_create(ep, peer, send->dport);
+	if (!q) {
+		err = -ENOMEM;
+		goto unlock;
+	}
 
-	if (msg->handler)
-		msg->handler->msg_queued(msg);
-	if (msg->zerocopy)
-		rdg_count(peer->rn, tx_zerocopy);
-	rdg_tx_flow_set_next(msg->sendq, msg->sendq->next ?: msg);
-	peer->last_used = msg->stamp;
-	rdg_count(peer->rn, tx_queued);
-	rdg_count(peer->rn, tx_datagrams);
-	rdg_count_add(peer->rn, tx_bytes, msg->len);
+	__rdg_sndbuf_charge(ep, &q->account, rdg_cost(msg->len));
+	/* An ack should be on its way before the destination's part of the buffer is full. */
+	ack_every = rdg_sndbuf_dest_limit(ep) / 2;
+	msg->ack_now = msg->report && msg->report->confirm;
+	msg->stamp = jiffies;
+	if (__rdg_msg_deadline(ep, msg, &deadline))
+		rdg_peer_expire_at(peer, deadline);
+	spin_unlock(&ep->lock);
+
+	rdg_sendq_add(&q->sendq, msg, ack_every);
 	return 0;
+
+unlock:
+	spin_unlock(&ep->lock);
+	return err;
 }
 
-/* As rdg_sendq_enqueue(), but it finds the peer, or makes it for @user; also -EPERM and -ENOBUFS. */
 int rdg_endpoint_send(struct rdg_endpoint *ep, const struct rdg_send *send)
 {
 	struct rdg_peer *peer = rdg_peer_lock_or_create(ep->rn, &send->key, send->user);
@@ -184,108 +187,116 @@ int rdg_endpoint_send(struct rdg_endpoint *ep, const struct rdg_send *send)
 
 	if (IS_ERR(peer))
 		return PTR_ERR(peer);
-
-	/* A link that is up has passed the rules, and a new rule ends it. */
-	if (!rdg_peer_is_up(peer) && !peer->local && !rdg_acl_allows(ep->rn, &send->key.remote))
-		err = -EPERM;
-	else
-		err = rdg_sendq_enqueue(peer, ep, send);
-
-	if (!err && send->msg) {
-		peer->ls.batching |= send->more;
-		if (peer->link)
-			rdg_peer_transmit(peer);
-		else
-			rdg_peer_wake_at(peer, peer->attempts.next_at);
-	}
+	err = rdg_peer_admit(peer, send->msg);
+	if (!err)
+		err = rdg_endpoint_queue(ep, peer, send);
+	if (!err && send->msg)
+		rdg_peer_push(peer, send->more);
 	rdg_peer_unlock(peer);
 	return err;
 }
 
-int rdg_failure_errno(enum rdg_failure failure)
+void rdg_endpoint_settled(struct rdg_sendq *sendq, struct rdg_msg *msg, enum rdg_failure failure,
+			  enum rdg_fate fate)
 {
-	return rdg_failures[failure].error;
-}
+	struct rdg_ep_sendq *q = rdg_ep_sendq(sendq);
+	bool empty = list_empty(&sendq->msgs);
+	struct rdg_endpoint *ep = q->ep;
 
-/* Tell the socket, if there is one and it wants to know. */
-void rdg_msg_report(struct rdg_msg *msg, struct rdg_endpoint *ep, const struct rdg_addr *to,
-		    u16 dport, enum rdg_failure failure, enum rdg_fate fate)
-{
-	bool has_status = msg->pin && msg->pin->done && msg->pin->status;
-	int error = rdg_failures[failure].error;
-	struct rdg_notice *notice = msg->report;
-	struct sock *sk = ep->sk;
+	spin_lock(&ep->lock);
+	if (empty)
+		rb_erase(&q->node, &ep->sndbuf.sendqs);
+	rdg_notice_report(ep, msg, &sendq->flow->peer->key.remote, sendq->flow->port, failure, fate);
+	__rdg_sndbuf_uncharge(ep, &q->account, rdg_cost(msg->len));
+	spin_unlock(&ep->lock);
 
-	lockdep_assert_held(&ep->lock);
-
-	if (!sk)
-		return;
-	if (!notice) {
-		if (error && error != ECANCELED && !has_status)
-			rdg_sock_failed(sk, to, dport, error);
-	} else if (error || notice->confirm) {
-		notice->report.fate = fate;
-		notice->report.error = error;
-		msg->report = NULL;
-		rdg_sock_notify(sk, notice);
+	if (empty) {
+		rdg_endpoint_put(ep);
+		kfree(q);
 	}
 }
 
 /*
- * The one way out of a socket's send buffer. It frees the send queue with its last
- * msg, but leaves the msg itself, which may still have a number.
+ * Call @visit on each send queue, with its peer locked. The endpoint's lock nests inside
+ * the peer's and must be dropped to take that, so each queue is looked up a second time.
  */
-void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate fate)
+static void rdg_endpoint_visit(struct rdg_endpoint *ep,
+			       void (*visit)(struct rdg_sendq *sendq, const void *arg),
+			       const void *arg)
 {
-	struct rdg_peer *peer = msg->flow->peer;
-	int error = rdg_failures[failure].error;
-	struct rdg_sendq *sendq = msg->sendq;
-	struct rdg_endpoint *ep = sendq->ep;
-	u32 cost = rdg_cost(msg->len);
-	struct rdg_net *rn = peer->rn;
-	bool last;
+	struct rdg_sendq_key key = {};
+	struct rdg_ep_sendq *q;
 
-	lockdep_assert_held(&peer->lock);
+	for (;;) {
+		spin_lock_bh(&ep->lock);
+		q = rdg_sendq_next(ep, &key);
+		if (q)
+			rdg_peer_get(key.peer);
+		spin_unlock_bh(&ep->lock);
+		if (!q)
+			return;
 
-	rdg_uncount(rn, tx_queued);
-	rdg_count_id(rn, rdg_failures[failure].counter, 1);
-	if (fate == RDG_FATE_UNKNOWN)
-		rdg_count(rn, failed_fate_unknown);
-	if (error)
-		trace_rdg_datagram_failed(&peer->key, msg->flow->port, msg->len, error, fate);
-
-	list_del(&msg->node);
-	last = list_empty(&sendq->msgs);
-	peer->tx.cost -= cost;
-	peer->echo_cost -= ep == rn->own[RDG_OWN_ECHO] ? cost : 0;
-	if (rdg_is_numbered(&msg->num))
-		peer->tx.unacked_cost -= cost;
-	else
-		msg->flow->unnumbered -= cost;
-
-	if (msg->handler)
-		msg->handler->msg_settled(msg, failure);
-	spin_lock(&ep->lock);
-	if (last)
-		rb_erase(&sendq->ep_node, &ep->sendqs);
-	rdg_msg_report(msg, ep, &peer->key.remote, msg->flow->port, failure, fate);
-	rdg_sndbuf_uncharge(ep, &sendq->account, cost);
-	spin_unlock(&ep->lock);
-
-	if (msg->pin)
-		rdg_msg_unpin(msg);
-	msg->sendq = NULL;
-	if (last) {
-		list_del(&sendq->peer_node);
-		rdg_endpoint_put(ep);
-		kfree(sendq);
+		rdg_peer_lock(key.peer);
+		spin_lock(&ep->lock);
+		q = rdg_sendq_find(ep, &key);
+		spin_unlock(&ep->lock);
+		if (q) {
+			visit(&q->sendq, arg);
+			rdg_peer_transmit(key.peer);
+		}
+		rdg_peer_unlock(key.peer);
+		rdg_peer_put(key.peer);
+		cond_resched();
 	}
 }
 
-/* Free a settled msg that has no number. */
-void rdg_msg_destroy(struct rdg_msg *msg)
+struct rdg_withdrawal {
+	enum rdg_failure	failure;
+	const struct rdg_addr	*addr;		/* NULL matches every destination */
+	u16			port;
+};
+
+static void rdg_visit_withdraw(struct rdg_sendq *sendq, const void *arg)
 {
-	msg->flow->nr_msgs--;
-	msg->flow->last_used = jiffies;
-	rdg_msg_free(msg);
+	const struct rdg_tx_flow *flow = sendq->flow;
+	const struct rdg_withdrawal *w = arg;
+
+	if (w->addr && (flow->port != w->port || rdg_addr_cmp(&flow->peer->key.remote, w->addr)))
+		return;
+	rdg_sendq_fail(sendq, w->failure);
+}
+
+void rdg_endpoint_fail(struct rdg_endpoint *ep, enum rdg_failure failure)
+{
+	struct rdg_withdrawal w = { .failure = failure };
+
+	rdg_endpoint_visit(ep, rdg_visit_withdraw, &w);
+}
+
+void rdg_endpoint_cancel(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 dport)
+{
+	struct rdg_withdrawal w = { RDG_FAIL_CANCELLED, addr, dport };
+
+	rdg_endpoint_visit(ep, rdg_visit_withdraw, &w);
+}
+
+static void rdg_visit_cancel_pinned(struct rdg_sendq *sendq, const void *arg)
+{
+	rdg_sendq_cancel_pinned(sendq);
+}
+
+void rdg_endpoint_cancel_pinned(struct rdg_endpoint *ep)
+{
+	rdg_endpoint_visit(ep, rdg_visit_cancel_pinned, NULL);
+}
+
+static void rdg_visit_request_ack(struct rdg_sendq *sendq, const void *arg)
+{
+	rdg_sendq_request_ack(sendq);
+}
+
+/* For when the endpoint's deadlines have changed, or somebody now waits for its acks. */
+void rdg_endpoint_request_acks(struct rdg_endpoint *ep)
+{
+	rdg_endpoint_visit(ep, rdg_visit_request_ack, NULL);
 }

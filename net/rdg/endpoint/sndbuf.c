@@ -2,14 +2,15 @@
 /*
  * The send buffer: which datagrams a socket may queue, and when it may go on.
  *
- * A destination may fill three quarters of the buffer. Once the buffer is full
- * each still gets a small share, until RDG_RESERVED_DESTS of them hold data; so a
- * few dead ones cannot block a live one, however large their datagrams. The
+ * One destination may fill three quarters of the buffer. Once the buffer is full, each
+ * destination still gets a small part, until RDG_RESERVED_DESTS of them hold data. So
+ * a few dead ones cannot block a live one, however large their datagrams are. The
  * datagram that crosses a limit is accepted, so any size fits any buffer.
  */
 
-#include "proto/peer.h"
+#include "internal.h"
 
+#define RDG_RESERVED_DESTS	16
 #define RDG_ECHO_SNDBUF		SZ_1M
 
 static u32 rdg_sndbuf_size(const struct rdg_endpoint *ep)
@@ -17,25 +18,25 @@ static u32 rdg_sndbuf_size(const struct rdg_endpoint *ep)
 	return ep->sk ? READ_ONCE(ep->sk->sk_sndbuf) : RDG_ECHO_SNDBUF;
 }
 
+/* Would it refuse a datagram to any destination? */
 bool rdg_sndbuf_is_full(const struct rdg_endpoint *ep)
 {
 	lockdep_assert_held(&ep->lock);
 
-	return ep->nr_dests >= RDG_RESERVED_DESTS && ep->tx_cost >= rdg_sndbuf_size(ep);
+	return ep->sndbuf.nr_dests >= RDG_RESERVED_DESTS && ep->sndbuf.cost >= rdg_sndbuf_size(ep);
 }
 
+/* A destination that holds this much gets no more. */
 u32 rdg_sndbuf_dest_limit(const struct rdg_endpoint *ep)
 {
-	u32 sndbuf = rdg_sndbuf_size(ep);
+	u32 size = rdg_sndbuf_size(ep);
 
-	return ep->tx_cost < sndbuf ? sndbuf / 4 * 3 : sndbuf / RDG_RESERVED_DESTS;
+	return ep->sndbuf.cost < size ? size / 4 * 3 : size / RDG_RESERVED_DESTS;
 }
 
-/*
- * @account is NULL if the destination has none yet.
- * Return: 0; -EAGAIN if the socket is full, -EBUSY if the destination is; or -ENOMEM.
- */
-int rdg_sndbuf_admit(struct rdg_endpoint *ep, struct rdg_dest_account *account, const struct rdg_send *send)
+/* @account may be NULL if the destination holds nothing. */
+int __rdg_sndbuf_admit(struct rdg_endpoint *ep, struct rdg_dest_account *account,
+		       const struct rdg_send *send)
 {
 	if (rdg_sndbuf_is_full(ep))
 		return -EAGAIN;
@@ -50,71 +51,122 @@ int rdg_sndbuf_admit(struct rdg_endpoint *ep, struct rdg_dest_account *account, 
 		account->cleared->addr = send->key.remote;
 		account->cleared->port = send->dport;
 	}
-	list_move_tail(&account->refusing, &ep->refusing);
-	ep->tx_congested = true;
+	list_move_tail(&account->refusing, &ep->sndbuf.refusing);
+	ep->sndbuf.congested = true;
 	return -EBUSY;
+}
+
+int rdg_sndbuf_admit(struct rdg_endpoint *ep, struct rdg_dest_account *account,
+		     const struct rdg_send *send)
+{
+	int err;
+
+	spin_lock_bh(&ep->lock);
+	err = __rdg_sndbuf_admit(ep, account->cost ? account : NULL, send);
+	spin_unlock_bh(&ep->lock);
+	return err;
+}
+
+static void rdg_sndbuf_wake(struct rdg_endpoint *ep)
+{
+	if (ep->sk)
+		ep->sk->sk_write_space(ep->sk);
+}
+
+void __rdg_sndbuf_charge(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost)
+{
+	lockdep_assert_held(&ep->lock);
+
+	if (!account->cost)
+		ep->sndbuf.nr_dests++;
+	account->cost += cost;
+	ep->sndbuf.cost += cost;
+	/* The last send was now accepted, so poll() may report the socket as writable again. */
+	if (ep->sndbuf.congested) {
+		ep->sndbuf.congested = false;
+		rdg_sndbuf_wake(ep);
+	}
 }
 
 void rdg_sndbuf_charge(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost)
 {
-	lockdep_assert_held(&ep->lock);
-
-	ep->nr_dests += !account->cost;
-	account->cost += cost;
-	ep->tx_cost += cost;
-	if (ep->tx_congested) {
-		ep->tx_congested = false;
-		if (ep->sk)
-			ep->sk->sk_write_space(ep->sk);
-	}
+	spin_lock_bh(&ep->lock);
+	__rdg_sndbuf_charge(ep, account, cost);
+	spin_unlock_bh(&ep->lock);
 }
 
-/* Return: whether a sender that waits for this destination should try again. */
-static bool rdg_dest_relieve(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 level)
+/* Stop refusing, if the account is down to @level. Returns whether it did. */
+static bool rdg_dest_clear(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 level)
 {
 	if (list_empty(&account->refusing) || account->cost > level)
 		return false;
 
 	list_del_init(&account->refusing);
-	ep->tx_congested = false;
-	if (account->cleared && ep->sk)
-		rdg_sock_notify(ep->sk, account->cleared);
-	else
-		kfree(account->cleared);
+	ep->sndbuf.congested = false;
+	if (account->cleared)
+		__rdg_notice_queue(ep, account->cleared);
 	account->cleared = NULL;
 	return true;
 }
 
-/* Likewise, for all that @settled, which had @cost, has made room for. */
-static bool rdg_sndbuf_relieve(struct rdg_endpoint *ep, struct rdg_dest_account *settled, u32 cost)
+/* @settled has just given @cost back. Returns whether that has cleared any destination. */
+static bool rdg_sndbuf_clear_dests(struct rdg_endpoint *ep, struct rdg_dest_account *settled,
+				   u32 cost)
 {
-	u32 sndbuf = rdg_sndbuf_size(ep), limit = rdg_sndbuf_dest_limit(ep);
-	bool any = rdg_dest_relieve(ep, settled, limit / 2);
+	u32 size = rdg_sndbuf_size(ep), limit = rdg_sndbuf_dest_limit(ep);
+	bool any = rdg_dest_clear(ep, settled, limit / 2);
 	struct rdg_dest_account *account, *next;
 
-	/* When the buffer stops being full, every destination's limit rises. */
-	if (ep->tx_cost < sndbuf && ep->tx_cost + cost >= sndbuf)
-		list_for_each_entry_safe(account, next, &ep->refusing, refusing)
-			any |= rdg_dest_relieve(ep, account, limit - 1);
+	if (ep->sndbuf.cost >= size || ep->sndbuf.cost + cost < size)
+		return any;
+	/* The buffer has just stopped being full, which raises the limit of every destination. */
+	list_for_each_entry_safe(account, next, &ep->sndbuf.refusing, refusing)
+		if (rdg_dest_clear(ep, account, limit - 1))
+			any = true;
 	return any;
 }
 
 /* An orphan retires with its last datagram. */
-void rdg_sndbuf_uncharge(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost)
+void __rdg_sndbuf_uncharge(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost)
 {
-	bool was_full = rdg_sndbuf_is_full(ep), wake;
+	bool was_full = rdg_sndbuf_is_full(ep);
+	bool cleared, has_room, drained;
 
 	account->cost -= cost;
-	ep->tx_cost -= cost;
-	ep->nr_dests -= !account->cost;
-	wake = rdg_sndbuf_relieve(ep, account, cost) || (was_full && !rdg_sndbuf_is_full(ep)) ||
-	       (ep->closing && !ep->nr_dests);
+	ep->sndbuf.cost -= cost;
+	if (!account->cost)
+		ep->sndbuf.nr_dests--;
 
-	if (ep->sk && wake)
-		ep->sk->sk_write_space(ep->sk);
+	cleared = rdg_sndbuf_clear_dests(ep, account, cost);
+	has_room = was_full && !rdg_sndbuf_is_full(ep);
+	/* A close with SO_LINGER waits for this. */
+	drained = ep->closing && !ep->sndbuf.nr_dests;
+	if (cleared || has_room || drained)
+		rdg_sndbuf_wake(ep);
+
 	if (ep->orphan) {
 		rdg_user_del_orphan(ep->rn, ep->user, cost);
-		if (!ep->nr_dests)
+		if (!ep->sndbuf.nr_dests)
 			rdg_endpoint_retire(ep);
 	}
+}
+
+void rdg_sndbuf_settle(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost,
+		       struct rdg_msg *msg, const struct rdg_group_key *to, enum rdg_failure failure,
+		       enum rdg_fate fate)
+{
+	spin_lock_bh(&ep->lock);
+	rdg_notice_report(ep, msg, &to->addr, to->port, failure, fate);
+	__rdg_sndbuf_uncharge(ep, account, cost);
+	spin_unlock_bh(&ep->lock);
+}
+
+u64 rdg_sndbuf_cost(struct rdg_endpoint *ep)
+{
+	u64 cost;
+
+	spin_lock_bh(&ep->lock);
+	cost = ep->sndbuf.cost;
+	spin_unlock_bh(&ep->lock);
+	return cost;
 }

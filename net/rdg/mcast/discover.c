@@ -58,14 +58,14 @@ void rdg_group_answer_seek(struct rdg_group *group, const struct rdg_addr *by)
 static void rdg_announce_to_peers(struct rdg_group *group, const struct rdg_stream *stream,
 				  u64 *announced)
 {
-	u64 now = atomic64_read(&group->route.rn->link_ups);
+	u64 now = rdg_peers_link_ups(group->rn);
 	struct rdg_addr remote;
 	unsigned long id = 0;
 	bool told = true;
 
 	if (*announced == now)
 		return;
-	for (; rdg_service_next_linked(&group->route, *announced, &id, &remote); id++)
+	for (; rdg_peer_next_linked(group->rn, &group->key.local, *announced, &id, &remote); id++)
 		told &= rdg_announce_to(group, stream, &remote);
 	if (told)
 		*announced = now;
@@ -78,7 +78,7 @@ static void rdg_announce_to_siblings(struct rdg_group *group)
 	unsigned long id = 0;
 
 	group->siblings_due = false;
-	for (; (other = rdg_group_next(group->route.rn, &id)); id++) {
+	for (; (other = rdg_group_next(group->rn, &id)); id++) {
 		if (other->key.port == group->key.port &&
 		    !rdg_addr_cmp(&other->key.addr, &group->key.addr)) {
 			if (READ_ONCE(other->member))
@@ -95,7 +95,7 @@ static void rdg_announce_to_siblings(struct rdg_group *group)
 void rdg_group_missed(struct rdg_group *group)
 {
 	if (!group->missed)
-		group->seek_at = jiffies + rdg_cfg_jiffies(group->route.rn, group_timeout);
+		group->seek_at = jiffies + rdg_cfg_jiffies(group->rn, group_timeout);
 	group->missed = true;
 }
 

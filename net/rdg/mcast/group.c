@@ -74,6 +74,11 @@ static void rdg_group_ud_wake(struct rdg_ud_client *client)
 	rdg_group_kick(container_of(client, struct rdg_group, ud_client));
 }
 
+static void rdg_group_room_wake(struct rdg_room_waiter *waiter)
+{
+	rdg_group_kick(container_of(waiter, struct rdg_group, waiter));
+}
+
 void rdg_group_wake_at(struct rdg_group *group, unsigned long when)
 {
 	lockdep_assert_held(&group->lock);
@@ -89,17 +94,6 @@ bool rdg_group_due(struct rdg_group *group, unsigned long when)
 	return false;
 }
 
-/* No event is lost, so a socket that reads none can begin no more admissions. */
-bool rdg_group_may_tell(struct rdg_endpoint *ep)
-{
-	bool room;
-
-	spin_lock_bh(&ep->lock);
-	room = ep->sk && !ep->closing && rdg_sock_hears_events(ep->sk);
-	spin_unlock_bh(&ep->lock);
-	return room;
-}
-
 void rdg_group_notify(struct rdg_group *group, struct rdg_endpoint *ep, const struct rdg_addr *addr,
 		    u16 port, enum rdg_group_change change, enum rdg_failure failure)
 {
@@ -111,7 +105,7 @@ void rdg_group_notify(struct rdg_group *group, struct rdg_endpoint *ep, const st
 
 	memcpy(event.group, &group->key.addr.ip, sizeof(event.group));
 	trace_rdg_group_change(&group->key, addr, change, event.error);
-	rdg_sock_group_event(ep, addr, port, &event);
+	rdg_notice_group_event(ep, addr, port, &event);
 }
 
 /* The queue pair comes and goes with its device. Meanwhile the peers carry everything. */
@@ -133,7 +127,7 @@ static void rdg_group_update_ud(struct rdg_group *group, bool wanted)
 		return;
 
 	mutex_unlock(&group->lock);
-	ud = rdg_ud_open(group->route.rn, &group->key, receive, &group->ud_client);
+	ud = rdg_ud_open(group->rn, &group->key, receive, &group->ud_client);
 	mutex_lock(&group->lock);
 	group->ud = ud;
 	group->ud_receives = receive;
@@ -164,7 +158,7 @@ static void rdg_group_tick(struct rdg_group *group)
 
 static void rdg_group_unlink(struct rdg_group *group)
 {
-	struct rdg_net *rn = group->route.rn;
+	struct rdg_net *rn = group->rn;
 
 	spin_lock_bh(&group->backlog_lock);
 	group->dead = true;
@@ -183,9 +177,9 @@ static void rdg_group_unlink(struct rdg_group *group)
 /* Undo rdg_group_alloc(). */
 static void rdg_group_discard(struct rdg_group *group)
 {
-	struct rdg_net *rn = group->route.rn;
+	struct rdg_net *rn = group->rn;
 
-	rdg_user_del_group(rn, group->route.user);
+	rdg_user_del_group(rn, group->user);
 	rdg_group_put(group);
 	rdg_uncount(rn, groups);
 	/* The wake-up only hashes the address, so @rn may be gone by then. */
@@ -232,10 +226,13 @@ static struct rdg_group *rdg_group_alloc(struct rdg_endpoint *ep, const struct r
 	}
 
 	group->key = *key;
-	group->route = (struct rdg_route) { rn, ep->user, key->local };
+	group->rn = rn;
+	group->user = ep->user;
 	group->ud_retry_at = jiffies;
 	group->ud_client.wake = rdg_group_ud_wake;
 	group->ud_client.receive = rdg_group_ud_receive;
+	group->waiter.wake = rdg_group_room_wake;
+	INIT_LIST_HEAD(&group->waiter.node);
 	kref_init(&group->ref);
 	INIT_WORK(&group->work, rdg_group_work);
 	timer_setup(&group->timer, rdg_group_timer, 0);
@@ -348,7 +345,13 @@ struct rdg_group *rdg_group_lock(struct rdg_endpoint *ep, const struct rdg_group
 int rdg_groups_init(struct rdg_net *rn)
 {
 	xa_init_flags(&rn->group_ids, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
-	return rhashtable_init(&rn->groups, &rdg_group_params);
+	rn->group_ep = rdg_kernel_endpoint_create(rn);
+	if (!rn->group_ep)
+		return -ENOMEM;
+	if (!rhashtable_init(&rn->groups, &rdg_group_params))
+		return 0;
+	rdg_endpoint_put(rn->group_ep);
+	return -ENOMEM;
 }
 
 /* Only orphans' streams are left. Say goodbye to their members, and wait for the groups to go. */
@@ -372,5 +375,6 @@ void rdg_groups_stop(struct rdg_net *rn)
 /* After the peers, which look groups up. */
 void rdg_groups_exit(struct rdg_net *rn)
 {
+	rdg_endpoint_put(rn->group_ep);
 	rhashtable_destroy(&rn->groups);
 }

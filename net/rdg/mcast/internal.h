@@ -13,10 +13,9 @@
 
 #include <linux/kref.h>
 
-#include "endpoint/kernel.h"
 #include "mcast.h"
-#include "proto/peer.h"
 #include "rma/rma.h"
+#include "wire/group.h"
 
 /* The period of beacons, and of whatever else is repeated until it works. */
 #define RDG_GROUP_PERIOD		HZ
@@ -61,7 +60,7 @@ struct rdg_stream {
 	struct rdg_keyed	key;
 	struct rdg_group	*group;
 	struct rdg_endpoint		*ep;		/* referenced */
-	struct list_head	ep_node;
+	struct list_head	sock_node;
 	struct rdg_dest_account	account;		/* under the endpoint's lock */
 	struct list_head	ready_node;	/* in group->ready */
 	bool			closing;	/* its socket has gone */
@@ -113,7 +112,8 @@ struct rdg_rx_stream {
 
 struct rdg_group {
 	struct rdg_group_key	key;
-	struct rdg_route	route;
+	struct rdg_net		*rn;
+	struct rdg_user		*user;		/* pays for it, and for the peers that it needs */
 	struct rhash_head	hash;
 	struct kref		ref;		/* of its memory only */
 	u32			id;
@@ -139,7 +139,8 @@ struct rdg_group {
 	struct list_head	ready;		/* streams that a message has stirred */
 
 	struct rdg_endpoint		*member;	/* its socket outlasts this */
-	struct list_head	ep_node;	/* under that endpoint's lock */
+	struct list_head	sock_node;	/* under that socket's lock */
+	struct rdg_room_waiter	waiter;
 	struct rb_root		rx_streams;
 	u32			nr_rx_streams;
 	struct list_head	ready_rx;
@@ -180,65 +181,64 @@ static inline struct rb_node *rdg_step(struct rb_node **next)
 	return node;
 }
 
-/* group.c */
-struct rb_node *rdg_keyed_find(const struct rb_root *root, u64 id);
-bool rdg_keyed_add(struct rb_root *root, struct rdg_keyed *keyed);
-struct rdg_group *rdg_group_lock(struct rdg_endpoint *ep, const struct rdg_group_key *key);
-void rdg_group_unlock(struct rdg_group *group);
-struct rdg_group *rdg_group_next(struct rdg_net *rn, unsigned long *id);
-struct rdg_group *rdg_group_find(struct rdg_net *rn, const struct rdg_group_key *key);
-void rdg_group_put(struct rdg_group *group);
-void rdg_group_wake_at(struct rdg_group *group, unsigned long when);
-bool rdg_group_due(struct rdg_group *group, unsigned long when);
-bool rdg_group_may_tell(struct rdg_endpoint *ep);
-void rdg_group_notify(struct rdg_group *group, struct rdg_endpoint *ep, const struct rdg_addr *addr,
-		    u16 port, enum rdg_group_change change, enum rdg_failure failure);
-
-/* post.c */
-void rdg_group_put_header(const struct rdg_group *group, struct rdg_group_hdr *hdr, void *wire);
-int rdg_group_send(struct rdg_group *group, const struct rdg_addr *to, struct rdg_group_hdr *hdr,
-		   const void *body, u32 len);
-u32 rdg_group_mtu(const struct rdg_group *group);
-void rdg_group_run_backlog(struct rdg_group *group);
-
-/* discover.c */
-void rdg_stream_beacon(struct rdg_stream *stream);
-void rdg_group_announce(struct rdg_group *group);
-void rdg_group_missed(struct rdg_group *group);
-void rdg_group_answer_seek(struct rdg_group *group, const struct rdg_addr *by);
-
-/* stream.c */
-struct rdg_group_hdr rdg_stream_hdr(const struct rdg_stream *stream, enum rdg_group_type type);
-u64 rdg_stream_offset(struct rdg_stream *stream, u64 seq);
-void rdg_stream_run(struct rdg_stream *stream);
-void rdg_stream_abort(struct rdg_stream *stream, enum rdg_failure failure);
-
-/* member.c */
-bool rdg_member_is_direct(const struct rdg_stream *stream, const struct rdg_member *member);
-void rdg_member_input(struct rdg_group *group, const struct rdg_group_msg *gmsg);
-void rdg_member_remove(struct rdg_stream *stream, struct rdg_member *member,
-		       enum rdg_failure failure);
-void rdg_member_serve(struct rdg_stream *stream, struct rdg_member *member);
-unsigned long rdg_poll_delay(const struct rdg_stream *stream);
-
-/* rx stream.c */
-void rdg_rx_stream_input(struct rdg_group *group, struct rdg_group_msg *gmsg);
-void rdg_rx_stream_run(struct rdg_rx_stream *rxs);
-
-/* order.c */
-void rdg_rx_stream_data(struct rdg_rx_stream *rxs, struct rdg_group_msg *gmsg);
-void rdg_rx_stream_learn(struct rdg_rx_stream *rxs, u64 known);
-bool rdg_rx_stream_deliver(struct rdg_rx_stream *rxs);
-u32 rdg_rx_stream_wants(struct rdg_rx_stream *rxs, u8 *bitmap);
-void rdg_rx_stream_forget(struct rdg_rx_stream *rxs);
-
 static inline void rdg_rx_stream_ack_now(struct rdg_rx_stream *rxs)
 {
 	rxs->ack_owed = true;
 	rxs->ack_at = jiffies;
 }
 
+/* discover.c */
+void rdg_stream_beacon(struct rdg_stream *stream);
+void rdg_group_answer_seek(struct rdg_group *group, const struct rdg_addr *by);
+void rdg_group_missed(struct rdg_group *group);
+void rdg_group_announce(struct rdg_group *group);
+
+/* group.c */
+struct rb_node *rdg_keyed_find(const struct rb_root *root, u64 id);
+bool rdg_keyed_add(struct rb_root *root, struct rdg_keyed *keyed);
+void rdg_group_put(struct rdg_group *group);
 void rdg_group_kick(struct rdg_group *group);
+void rdg_group_wake_at(struct rdg_group *group, unsigned long when);
+bool rdg_group_due(struct rdg_group *group, unsigned long when);
+void rdg_group_notify(struct rdg_group *group, struct rdg_endpoint *ep, const struct rdg_addr *addr,
+		    u16 port, enum rdg_group_change change, enum rdg_failure failure);
+struct rdg_group *rdg_group_find(struct rdg_net *rn, const struct rdg_group_key *key);
+struct rdg_group *rdg_group_next(struct rdg_net *rn, unsigned long *id);
+void rdg_group_unlock(struct rdg_group *group);
+struct rdg_group *rdg_group_lock(struct rdg_endpoint *ep, const struct rdg_group_key *key);
+
+/* member.c */
+bool rdg_member_is_direct(const struct rdg_stream *stream, const struct rdg_member *member);
+void rdg_member_remove(struct rdg_stream *stream, struct rdg_member *member,
+		       enum rdg_failure failure);
+void rdg_member_input(struct rdg_group *group, const struct rdg_group_msg *gmsg);
+unsigned long rdg_poll_delay(const struct rdg_stream *stream);
+void rdg_member_serve(struct rdg_stream *stream, struct rdg_member *member);
+
+/* message.c */
+void rdg_group_put_header(const struct rdg_group *group, struct rdg_group_hdr *hdr, void *wire);
+int rdg_group_send_msg(struct rdg_group *group, const struct rdg_addr *to, struct rdg_msg *msg);
+int rdg_group_send(struct rdg_group *group, const struct rdg_addr *to, struct rdg_group_hdr *hdr,
+		   const void *body, u32 len);
+u32 rdg_group_mtu(const struct rdg_group *group);
 void rdg_group_ud_receive(struct rdg_ud_client *client, __be32 source, const void *data, u32 len);
+void rdg_group_run_backlog(struct rdg_group *group);
+
+/* reorder.c */
+void rdg_rx_stream_learn(struct rdg_rx_stream *rxs, u64 known);
+void rdg_rx_stream_data(struct rdg_rx_stream *rxs, struct rdg_group_msg *gmsg);
+bool rdg_rx_stream_deliver(struct rdg_rx_stream *rxs);
+u32 rdg_rx_stream_wants(struct rdg_rx_stream *rxs, u8 *bitmap);
+void rdg_rx_stream_forget(struct rdg_rx_stream *rxs);
+
+/* rx_stream.c */
+void rdg_rx_stream_input(struct rdg_group *group, struct rdg_group_msg *gmsg);
+void rdg_rx_stream_run(struct rdg_rx_stream *rxs);
+
+/* tx_stream.c */
+struct rdg_group_hdr rdg_stream_hdr(const struct rdg_stream *stream, enum rdg_group_type type);
+u64 rdg_stream_offset(struct rdg_stream *stream, u64 seq);
+void rdg_stream_abort(struct rdg_stream *stream, enum rdg_failure failure);
+void rdg_stream_run(struct rdg_stream *stream);
 
 #endif /* _RDG_GROUP_STATE_H */

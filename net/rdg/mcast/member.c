@@ -66,7 +66,7 @@ static void rdg_member_admit(struct rdg_stream *stream, const struct rdg_group_m
 		rdg_count(rn, group_limit);
 		return;
 	}
-	member = rdg_group_may_tell(stream->ep) ? kmalloc(sizeof(*member), GFP_KERNEL) : NULL;
+	member = rdg_notice_has_group_room(stream->ep) ? kmalloc(sizeof(*member), GFP_KERNEL) : NULL;
 	if (!member)
 		return;
 	*member = (struct rdg_member) {
@@ -191,7 +191,7 @@ static int rdg_member_poll(struct rdg_stream *stream, struct rdg_member *member)
 	unsigned long when;
 	int err;
 
-	hdr.timeout_ms = rdg_cfg(group->route.rn, group_timeout_ms);
+	hdr.timeout_ms = rdg_cfg(group->rn, group_timeout_ms);
 	when = member->polled_at + msecs_to_jiffies(hdr.timeout_ms) / 4;
 	/* This is how the loss of the last datagram shows. */
 	if (member->acked != stream->sent && member->answered == member->polls)
@@ -231,13 +231,13 @@ static int rdg_member_push(struct rdg_stream *stream, struct rdg_member *member)
 
 	for_each_set_bit(i, member->wanted, RDG_GROUP_WINDOW) {
 		dgram = xa_load(&stream->datagrams, member->acked + i);
-		err = rdg_service_post(&group->route, &member->addr, rdg_msg_clone(dgram->msg));
+		err = rdg_group_send_msg(group, &member->addr, rdg_msg_clone(dgram->msg));
 		if (err)
 			return err;
 		hdr.seq = member->acked + i;
 		hdr.length = dgram->len;
 		trace_rdg_group_tx(&group->key, &member->addr, &hdr);
-		rdg_count_id(group->route.rn,
+		rdg_count_id(group->rn,
 			     direct ? RDG_C_group_tx_direct : RDG_C_group_tx_repairs, 1);
 		__clear_bit(i, member->wanted);
 		__set_bit(i, member->served);

@@ -3,7 +3,7 @@
 
 #include <trace/events/rdg.h>
 
-#include "admin/admin.h"
+#include "core/rules.h"
 #include "internal.h"
 
 /* Multicast may fill a quarter of this, so that it cannot shut out its own repair. */
@@ -28,7 +28,23 @@ void rdg_group_put_header(const struct rdg_group *group, struct rdg_group_hdr *h
 	rdg_group_build(wire, hdr);
 }
 
-/* Send a short message over a peer. Return: as rdg_service_post(). */
+/* Send @msg over the peer to @to. This takes @msg over, and NULL stands for a lack of memory. */
+int rdg_group_send_msg(struct rdg_group *group, const struct rdg_addr *to, struct rdg_msg *msg)
+{
+	struct rdg_send send = {
+		.key.local = group->key.local, .key.remote = *to, .user = group->user, .msg = msg,
+	};
+	int err;
+
+	if (!msg)
+		return -ENOMEM;
+	err = rdg_endpoint_send(group->rn->group_ep, &send);
+	if (err)
+		rdg_msg_free(msg);
+	return err;
+}
+
+/* Send a short message over a peer. Returns an error of rdg_endpoint_send(), or 0. */
 int rdg_group_send(struct rdg_group *group, const struct rdg_addr *to, struct rdg_group_hdr *hdr,
 		   const void *body, u32 len)
 {
@@ -40,7 +56,7 @@ int rdg_group_send(struct rdg_group *group, const struct rdg_addr *to, struct rd
 			memcpy(rdg_msg_head(msg) + RDG_GROUP_HDR, body, len);
 		trace_rdg_group_tx(&group->key, to, hdr);
 	}
-	return rdg_service_post(&group->route, to, msg);
+	return rdg_group_send_msg(group, to, msg);
 }
 
 /* Return: the longest packet that can be multicast now, or 0. */
@@ -73,7 +89,7 @@ static bool rdg_backlog_add(struct rdg_group *group, struct sk_buff *skb, u64 no
 		group->backlog_bytes += skb->truesize;
 		queue_work(rdg_link_wq, &group->work);
 	} else if (!group->dead) {
-		rdg_count(group->route.rn, group_rx_overflow);
+		rdg_count(group->rn, group_rx_overflow);
 	}
 	spin_unlock_bh(&group->backlog_lock);
 	if (!taken)
@@ -94,7 +110,7 @@ static void rdg_join_reject(struct rdg_peer *peer, const struct rdg_group_hdr *j
 	end.sport = 0;
 	end.source = rdg_addr_v4(&peer->key.local);
 	rdg_group_build(rdg_msg_head(send.msg), &end);
-	if (rdg_sendq_enqueue(peer, peer->rn->own[RDG_OWN_GROUPS], &send))
+	if (rdg_endpoint_queue(peer->rn->group_ep, peer, &send))
 		rdg_msg_free(send.msg);
 }
 
@@ -148,7 +164,7 @@ int rdg_mcast_receive(struct rdg_peer *peer, struct sk_buff *skb)
 void rdg_group_ud_receive(struct rdg_ud_client *client, __be32 source, const void *data, u32 len)
 {
 	struct rdg_group *group = container_of(client, struct rdg_group, ud_client);
-	struct rdg_net *rn = group->route.rn;
+	struct rdg_net *rn = group->rn;
 	struct rdg_group_msg gmsg;
 	struct sk_buff *skb;
 

@@ -107,13 +107,13 @@ static void rdg_pull_done(struct rdg_kernel_read *read, bool success)
 	struct sk_buff *skb;
 
 	mutex_lock(&group->lock);
-	group->pull_bytes -= rdg_msg_len(pull->read.buffer);
+	group->pull_bytes -= pull->read.buffer->len;
 	rxs = rdg_rx_stream_of(rdg_keyed_find(&group->rx_streams, pull->stream));
 	if (rxs && rxs->join_id == pull->join_id && xa_is_value(xa_load(&rxs->held, pull->seq))) {
 		rdg_rx_stream_take(rxs, pull->seq);
 		skb = success ? rdg_msg_to_skb(read->buffer) : NULL;
 		if (skb && rdg_rx_stream_hold(rxs, pull->seq, skb)) {
-			rdg_count(group->route.rn, group_rx_pulls);
+			rdg_count(group->rn, group_rx_pulls);
 		} else {
 			kfree_skb(skb);
 			rdg_rx_stream_ack_now(rxs);
@@ -141,14 +141,14 @@ static bool rdg_rx_stream_pull(struct rdg_rx_stream *rxs, const struct rdg_group
 	pull->seq = hdr->seq;
 	pull->read.key.local = group->key.local;
 	pull->read.key.remote = rxs->source;
-	pull->read.user = group->route.user;
+	pull->read.user = group->user;
 	pull->read.cookie = hdr->cookie;
 	pull->read.done = rdg_pull_done;
 	/* Nothing proves that the other end has written every byte. */
 	pull->read.buffer = rdg_msg_alloc(hdr->length, GFP_KERNEL | __GFP_ZERO | __GFP_NOWARN);
 
 	if (pull->read.buffer && rdg_rx_stream_hold(rxs, hdr->seq, xa_mk_value(hdr->length))) {
-		if (!rdg_rma_read(group->route.rn, &pull->read)) {
+		if (!rdg_rma_read(group->rn, &pull->read)) {
 			group->pull_bytes += hdr->length;
 			return true;
 		}
@@ -201,14 +201,14 @@ bool rdg_rx_stream_deliver(struct rdg_rx_stream *rxs)
 			.to	= group->key.addr.ip,
 			.node	= rxs->node,
 		};
-		if (!rdg_endpoint_deliver(group->member, skb)) {
+		if (!rdg_rcvbuf_add(group->member, skb)) {
 			kfree_skb(skb);
 			return false;
 		}
 		rxs->next++;
 		rxs->credit -= min(cost, rxs->credit);
 		rxs->unacked += cost;
-		rdg_count(group->route.rn, group_rx_datagrams);
+		rdg_count(group->rn, group_rx_datagrams);
 	}
 	return true;
 }

@@ -38,27 +38,15 @@ static void rdg_rx_stream_begin(struct rdg_rx_stream *rxs)
 	rxs->admitted = false;
 	rxs->next = 0;
 	rxs->heard_at = jiffies;
-	rxs->timeout = rdg_cfg_jiffies(rxs->group->route.rn, group_timeout);
+	rxs->timeout = rdg_cfg_jiffies(rxs->group->rn, group_timeout);
 	rdg_rx_stream_ack_now(rxs);
 }
 
 static void rdg_rx_stream_count(struct rdg_group *group, int change)
 {
 	group->nr_rx_streams += change;
-	rdg_count_add(group->route.rn, group_feeds, change);
-	spin_lock_bh(&group->member->lock);
-	group->member->nr_rx_streams += change;
-	spin_unlock_bh(&group->member->lock);
-}
-
-static bool rdg_rx_stream_is_welcome(struct rdg_endpoint *ep, const struct rdg_group_msg *gmsg)
-{
-	bool welcome;
-
-	spin_lock_bh(&ep->lock);
-	welcome = rdg_sock_accepts(ep->sk, &gmsg->from, gmsg->hdr.sport);
-	spin_unlock_bh(&ep->lock);
-	return welcome;
+	rdg_count_add(group->rn, group_feeds, change);
+	rdg_rcvbuf_count_sources(group->member, change);
 }
 
 /* No one address may take all the room. */
@@ -74,7 +62,7 @@ static bool rdg_rx_stream_fits(struct rdg_group *group, const struct rdg_addr *s
 		count += !rdg_addr_cmp(&rxs->source, source);
 	if (count < RDG_MAX_SENDERS && group->nr_rx_streams < RDG_RX_STREAMS_MAX)
 		return true;
-	rdg_count(group->route.rn, group_limit);
+	rdg_count(group->rn, group_limit);
 	return false;
 }
 
@@ -84,7 +72,8 @@ static struct rdg_rx_stream *rdg_rx_stream_create(struct rdg_group *group, const
 
 	if (!group->member)
 		return NULL;
-	if (rdg_rx_stream_is_welcome(group->member, gmsg) && rdg_rx_stream_fits(group, &gmsg->from))
+	if (rdg_endpoint_accepts(group->member, &gmsg->from, gmsg->hdr.sport) &&
+	    rdg_rx_stream_fits(group, &gmsg->from))
 		rxs = kzalloc(sizeof(*rxs), GFP_KERNEL);
 	if (!rxs) {
 		rdg_group_missed(group);
@@ -124,7 +113,7 @@ static void rdg_rx_stream_break(struct rdg_rx_stream *rxs, enum rdg_failure fail
 {
 	struct rdg_group *group = rxs->group;
 
-	rdg_count(group->route.rn, group_lost);
+	rdg_count(group->rn, group_lost);
 	rdg_group_notify(group, group->member, &rxs->source, rxs->sport, RDG_GROUP_LOST, failure);
 	rdg_rx_stream_begin(rxs);
 }
@@ -191,12 +180,18 @@ void rdg_rx_stream_input(struct rdg_group *group, struct rdg_group_msg *gmsg)
 		rdg_rx_stream_data(rxs, gmsg);
 }
 
+/* May the member give credit? If not, the group is kicked when it may. */
+static bool rdg_group_has_room(struct rdg_group *group)
+{
+	return rdg_rcvbuf_has_room(group->member, &group->waiter);
+}
+
 /* An admission comes with credit, so a full socket waits. */
 static void rdg_rx_stream_join(struct rdg_rx_stream *rxs)
 {
 	struct rdg_group *group = rxs->group;
 
-	if (!rdg_endpoint_has_room(group->member) || !rdg_group_may_tell(group->member)) {
+	if (!rdg_group_has_room(group) || !rdg_notice_has_group_room(group->member)) {
 		rxs->heard_at = jiffies;
 		rxs->ack_at = jiffies;
 	} else if (rdg_group_due(group, rxs->ack_at)) {
@@ -208,18 +203,18 @@ static void rdg_rx_stream_join(struct rdg_rx_stream *rxs)
 static void rdg_rx_stream_ack(struct rdg_rx_stream *rxs)
 {
 	struct rdg_group *group = rxs->group;
-	unsigned long delay = rdg_cfg_jiffies(group->route.rn, ack_delay);
+	unsigned long delay = rdg_cfg_jiffies(group->rn, ack_delay);
 
 	if (rxs->unacked && !rxs->ack_owed) {
 		rxs->ack_owed = true;
 		rxs->ack_at = jiffies + delay;
 	}
-	if (rxs->credit <= RDG_GROUP_CREDIT / 2 && rdg_endpoint_has_room(group->member))
+	if (rxs->credit <= RDG_GROUP_CREDIT / 2 && rdg_group_has_room(group))
 		rdg_rx_stream_ack_now(rxs);
 	if (!rxs->ack_owed || !rdg_group_due(group, rxs->ack_at))
 		return;
 
-	if (rdg_endpoint_has_room(group->member))
+	if (rdg_group_has_room(group))
 		rxs->credit = RDG_GROUP_CREDIT;
 	rxs->unacked = 0;
 	rxs->ack_owed = rdg_rx_stream_send(rxs, RDG_GROUP_ACK, 0);
@@ -259,24 +254,14 @@ void rdg_rx_stream_run(struct rdg_rx_stream *rxs)
 		rdg_rx_stream_leave(rxs, 0);
 }
 
-/* The socket has room again. */
-void rdg_groups_resume(struct rdg_endpoint *ep)
-{
-	struct rdg_group *group;
-
-	lockdep_assert_held(&ep->lock);
-
-	list_for_each_entry(group, &ep->memberships, ep_node)
-		rdg_group_kick(group);
-}
-
 /* Return: 0, -EADDRINUSE, -ENOBUFS or -ENOMEM. */
-int rdg_group_join(struct rdg_endpoint *ep, const struct rdg_group_key *key)
+int rdg_group_join(struct rdg_mcast_sock *ms, const struct rdg_group_key *key)
 {
+	struct rdg_endpoint *ep = ms->ep;
 	struct rdg_group *group;
 	unsigned int count = 0;
 
-	list_for_each_entry(group, &ep->memberships, ep_node) {
+	list_for_each_entry(group, &ms->memberships, sock_node) {
 		if (!memcmp(&group->key, key, sizeof(*key)))
 			return -EADDRINUSE;
 		count++;
@@ -293,9 +278,7 @@ int rdg_group_join(struct rdg_endpoint *ep, const struct rdg_group_key *key)
 	WRITE_ONCE(group->member, ep);
 	group->announced = 0;
 	group->siblings_due = true;
-	spin_lock_bh(&ep->lock);
-	list_add_tail(&group->ep_node, &ep->memberships);
-	spin_unlock_bh(&ep->lock);
+	list_add_tail(&group->sock_node, &ms->memberships);
 	rdg_group_unlock(group);
 	return 0;
 }
@@ -309,21 +292,20 @@ static void rdg_group_leave(struct rdg_group *group)
 	mutex_lock(&group->lock);
 	for (next = rb_first(&group->rx_streams); (rxs = rdg_rx_stream_of(rdg_step(&next)));)
 		rdg_rx_stream_leave(rxs, 0);
-	spin_lock_bh(&ep->lock);
-	list_del(&group->ep_node);
-	spin_unlock_bh(&ep->lock);
+	rdg_rcvbuf_cancel_wait(ep, &group->waiter);
+	list_del(&group->sock_node);
 	WRITE_ONCE(group->member, NULL);
 	rdg_group_unlock(group);
 }
 
 /* Either address may be NULL, to match all. Return: whether any membership did. */
-bool rdg_groups_leave(struct rdg_endpoint *ep, const struct rdg_addr *addr,
+bool rdg_groups_leave(struct rdg_mcast_sock *ms, const struct rdg_addr *addr,
 		      const struct rdg_addr *local)
 {
 	struct rdg_group *group, *next;
 	bool found = false;
 
-	list_for_each_entry_safe(group, next, &ep->memberships, ep_node) {
+	list_for_each_entry_safe(group, next, &ms->memberships, sock_node) {
 		if ((addr && rdg_addr_cmp(addr, &group->key.addr)) ||
 		    (local && rdg_addr_cmp(local, &group->key.local)))
 			continue;

@@ -35,7 +35,7 @@ static bool rdg_stream_multicast(struct rdg_stream *stream, struct rdg_datagram 
 
 	/* Without a cookie, members ask for it as for a lost one. */
 	if (!small && !dgram->cookie)
-		dgram->cookie = rdg_rma_export(group->route.rn, dgram->msg, RDG_GROUP_HDR);
+		dgram->cookie = rdg_rma_export(group->rn, dgram->msg, RDG_GROUP_HDR);
 	hdr.seq = stream->sent;
 	hdr.length = dgram->len;
 	hdr.cookie = dgram->cookie;
@@ -93,10 +93,7 @@ static void rdg_stream_settle(struct rdg_stream *stream)
 			       failure == RDG_FAIL_NO_PORT ? RDG_C_group_tx_unheard :
 							     RDG_C_group_tx_failed, 1);
 
-	spin_lock_bh(&ep->lock);
-	rdg_msg_report(dgram->msg, ep, &key->addr, key->port, failure, fate);
-	rdg_sndbuf_uncharge(ep, &stream->account, rdg_cost(dgram->len));
-	spin_unlock_bh(&ep->lock);
+	rdg_sndbuf_settle(ep, &stream->account, rdg_cost(dgram->len), dgram->msg, key, failure, fate);
 
 	if (dgram->cookie)
 		rdg_rma_unexport(ep->rn, dgram->cookie);
@@ -130,7 +127,7 @@ static void rdg_stream_free(struct rdg_stream *stream)
 		rdg_member_remove(stream, member, RDG_DELIVERED);
 	rb_erase(&stream->key.node, &group->streams);
 	group->nr_streams--;
-	rdg_uncount(group->route.rn, group_streams);
+	rdg_uncount(group->rn, group_streams);
 	rdg_endpoint_put(stream->ep);
 	kfree(stream);
 }
@@ -199,9 +196,7 @@ static int rdg_stream_enqueue(struct rdg_stream *stream, struct rdg_msg *msg, u3
 	rdg_group_put_header(stream->group, &hdr, rdg_msg_head(msg));
 	stream->total += rdg_cost(len);
 
-	spin_lock_bh(&ep->lock);
 	rdg_sndbuf_charge(ep, &stream->account, rdg_cost(len));
-	spin_unlock_bh(&ep->lock);
 	rdg_count(ep->rn, group_tx_datagrams);
 	return 0;
 }
@@ -214,12 +209,10 @@ int rdg_stream_send(struct rdg_stream *stream, const struct rdg_send *send)
 	int err;
 
 	mutex_lock(&group->lock);
-	spin_lock_bh(&ep->lock);
-	err = rdg_sndbuf_admit(ep, stream->account.cost ? &stream->account : NULL, send);
-	spin_unlock_bh(&ep->lock);
+	err = rdg_sndbuf_admit(ep, &stream->account, send);
 	if (err || !send->msg)
 		goto unlock;
-	err = rdg_stream_enqueue(stream, send->msg, rdg_msg_len(send->msg) - RDG_GROUP_HDR);
+	err = rdg_stream_enqueue(stream, send->msg, send->msg->len - RDG_GROUP_HDR);
 	if (err)
 		goto unlock;
 
@@ -242,26 +235,27 @@ u32 rdg_stream_members(const struct rdg_stream *stream)
 }
 
 /* The socket's streams only grow in number until it closes, so a walk needs no lock. */
-#define rdg_for_each_stream(stream, port) \
-	list_for_each_entry_lockless(stream, &(port)->streams, ep_node)
+#define rdg_for_each_stream(stream, ms) \
+	list_for_each_entry_lockless(stream, &(ms)->streams, sock_node)
 
 static bool rdg_stream_is_to(const struct rdg_stream *stream, const struct rdg_addr *addr, u16 port)
 {
 	return stream->group->key.port == port && !rdg_addr_cmp(&stream->group->key.addr, addr);
 }
 
-struct rdg_stream *rdg_stream_find(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 dport)
+struct rdg_stream *rdg_stream_find(struct rdg_mcast_sock *ms, const struct rdg_addr *addr, u16 dport)
 {
 	struct rdg_stream *stream;
 
-	rdg_for_each_stream(stream, ep)
+	rdg_for_each_stream(stream, ms)
 		if (rdg_stream_is_to(stream, addr, dport))
 			return stream;
 	return NULL;
 }
 
-static struct rdg_stream *rdg_stream_create(struct rdg_group *group, struct rdg_endpoint *ep)
+static struct rdg_stream *rdg_stream_create(struct rdg_group *group, struct rdg_mcast_sock *ms)
 {
+	struct rdg_endpoint *ep = ms->ep;
 	struct rdg_stream *stream;
 
 	if (group->nr_streams >= RDG_MAX_SENDERS) {
@@ -272,11 +266,11 @@ static struct rdg_stream *rdg_stream_create(struct rdg_group *group, struct rdg_
 	if (!stream)
 		return ERR_PTR(-ENOMEM);
 
-	refcount_inc(&ep->ref);
+	rdg_endpoint_get(ep);
 	stream->ep = ep;
 	stream->group = group;
 	stream->beacon_at = jiffies;
-	INIT_LIST_HEAD(&stream->account.refusing);
+	rdg_dest_account_init(&stream->account);
 	INIT_LIST_HEAD(&stream->ready_node);
 	xa_init(&stream->datagrams);
 	xa_init(&stream->members);
@@ -285,19 +279,20 @@ static struct rdg_stream *rdg_stream_create(struct rdg_group *group, struct rdg_
 	while (!rdg_keyed_add(&group->streams, &stream->key));
 	group->nr_streams++;
 	group->siblings_due = true;
-	list_add_tail_rcu(&stream->ep_node, &ep->streams);
+	list_add_tail_rcu(&stream->sock_node, &ms->streams);
 	rdg_count(ep->rn, group_streams);
 	return stream;
 }
 
 /* Return: the socket's stream to the group, new or not; or -ENOBUFS or -ENOMEM. */
-struct rdg_stream *rdg_stream_open(struct rdg_endpoint *ep, const struct rdg_group_key *key)
+struct rdg_stream *rdg_stream_open(struct rdg_mcast_sock *ms, const struct rdg_group_key *key)
 {
+	struct rdg_endpoint *ep = ms->ep;
 	struct rdg_stream *stream;
 	struct rdg_group *group;
 	unsigned int count = 0;
 
-	rdg_for_each_stream(stream, ep) {
+	rdg_for_each_stream(stream, ms) {
 		if (rdg_stream_is_to(stream, &key->addr, key->port))
 			return stream;
 		count++;
@@ -310,20 +305,20 @@ struct rdg_stream *rdg_stream_open(struct rdg_endpoint *ep, const struct rdg_gro
 	group = rdg_group_lock(ep, key);
 	if (IS_ERR(group))
 		return ERR_CAST(group);
-	stream = rdg_stream_create(group, ep);
+	stream = rdg_stream_create(group, ms);
 	rdg_group_unlock(group);
 	return stream;
 }
 
 /* Describe the members of all the socket's streams, while @room lasts. Return: how many it has. */
-u32 rdg_streams_list(struct rdg_endpoint *ep, struct rdg_group_member *entries, u32 room)
+u32 rdg_streams_list(struct rdg_mcast_sock *ms, struct rdg_group_member *entries, u32 room)
 {
 	struct rdg_member *member;
 	struct rdg_stream *stream;
 	unsigned long addr;
 	u32 count = 0;
 
-	rdg_for_each_stream(stream, ep) {
+	rdg_for_each_stream(stream, ms) {
 		const struct rdg_group_key *key = &stream->group->key;
 
 		mutex_lock(&stream->group->lock);
@@ -344,11 +339,11 @@ u32 rdg_streams_list(struct rdg_endpoint *ep, struct rdg_group_member *entries, 
 }
 
 /* Withdraw what is queued for one group, or with no @addr for all. */
-void rdg_streams_cancel(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 dport)
+void rdg_streams_cancel(struct rdg_mcast_sock *ms, const struct rdg_addr *addr, u16 dport)
 {
 	struct rdg_stream *stream;
 
-	rdg_for_each_stream(stream, ep) {
+	rdg_for_each_stream(stream, ms) {
 		if (addr && !rdg_stream_is_to(stream, addr, dport))
 			continue;
 		mutex_lock(&stream->group->lock);
@@ -359,11 +354,11 @@ void rdg_streams_cancel(struct rdg_endpoint *ep, const struct rdg_addr *addr, u1
 }
 
 /* Their socket has let go. With @keep they go on as its orphan, until they are empty. */
-void rdg_streams_release(struct list_head *streams, bool keep)
+void rdg_streams_release(struct rdg_mcast_sock *ms, bool keep)
 {
 	struct rdg_stream *stream, *next;
 
-	list_for_each_entry_safe(stream, next, streams, ep_node) {
+	list_for_each_entry_safe(stream, next, &ms->streams, sock_node) {
 		mutex_lock(&stream->group->lock);
 		stream->closing = true;
 		if (!keep)

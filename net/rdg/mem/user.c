@@ -3,7 +3,7 @@
 
 #include <linux/slab.h>
 
-#include "proto/peer.h"
+#include "user.h"
 
 /* Under the namespace's lock. */
 struct rdg_user {

@@ -4,7 +4,7 @@
 #include <linux/highmem.h>
 #include <trace/events/rdg.h>
 
-#include "handler.h"
+#include "internal.h"
 
 #define RDG_RECORD_HDR		((u32)sizeof(struct rdg_wire_record))
 #define RDG_MIXED_SHARE		8
@@ -83,7 +83,7 @@ static u32 rdg_cookie_size(const struct rdg_msg *msg)
 /* As rdg_put_record(), for a part of @msg. The first names the sender and the cookie. */
 static void *rdg_put_part(struct rdg_builder *b, struct rdg_msg *msg, u8 type, u32 len, u32 staged)
 {
-	u16 sport = msg->flow->partial ? 0 : msg->sendq->ep->port;
+	u16 sport = msg->flow->partial ? 0 : msg->sendq->sport;
 	u32 extra = rdg_cookie_size(msg);
 	struct rdg_wire_cookie *body;
 
@@ -157,8 +157,7 @@ static void rdg_msg_framed(struct rdg_builder *b, struct rdg_msg *msg)
 
 	msg->flow->partial = false;
 	list_move_tail(&sendq->turn, &msg->flow->turns);
-	rdg_tx_flow_set_next(sendq, list_is_last(&msg->node, &sendq->msgs) ?
-			  NULL : list_next_entry(msg, node));
+	rdg_tx_flow_set_next(sendq, rdg_msg_after(msg));
 }
 
 static bool rdg_put_small(struct rdg_builder *b, struct rdg_msg *msg)

@@ -1,12 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The registry of handlers, and the protocol's calls to them. */
+/* The registry of whatever plugs into the protocol, and the protocol's calls to the handlers. */
 
 #include <linux/slab.h>
 
-#include "handler.h"
+#include "internal.h"
 
+const struct rdg_upper_ops *rdg_upper __ro_after_init;
 static const struct rdg_handler *rdg_handlers[RDG_HANDLERS] __ro_after_init;
 static rdg_port0_handler_t *rdg_port0_handler __ro_after_init;
+
+void __init rdg_upper_register(const struct rdg_upper_ops *ops)
+{
+	rdg_upper = ops;
+}
 
 void __init rdg_handler_register(const struct rdg_handler *handler)
 {

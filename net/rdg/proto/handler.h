@@ -67,20 +67,11 @@ static inline void *rdg_handler_state(const struct rdg_peer *peer, enum rdg_hand
 	return peer->handler_state[id];
 }
 
+/* frame.c */
 void *rdg_frame_put_control(struct rdg_builder *b, u8 type, u32 len);
+
+/* handler.c */
 void rdg_handler_register(const struct rdg_handler *handler);
 void rdg_port0_register(rdg_port0_handler_t *handler);
-int rdg_port0_receive(struct rdg_peer *peer, struct sk_buff *skb);
-int rdg_handler_attach(struct rdg_peer *peer, const struct rdg_handler *handler);
-void rdg_handlers_free(struct rdg_peer *peer);
-int rdg_handlers_receive(struct rdg_peer *peer, const struct rdg_record *rec);
-void rdg_handlers_cookie_used(struct rdg_peer *peer, u64 cookie);
-enum rdg_reason rdg_handlers_prepare(struct rdg_peer *peer);
-bool rdg_handlers_are_due(const struct rdg_peer *peer);
-void rdg_handlers_put(struct rdg_peer *peer, struct rdg_builder *b);
-void rdg_handlers_link_up(struct rdg_peer *peer);
-enum rdg_reason rdg_handlers_heartbeat(struct rdg_peer *peer, unsigned long timeout);
-void rdg_handlers_link_down(struct rdg_peer *peer);
-void rdg_handlers_link_released(struct rdg_peer *peer, const struct rdg_link *link);
 
 #endif /* _RDG_PROTO_HANDLER_H */

@@ -14,8 +14,9 @@
 #include <linux/random.h>
 #include <trace/events/rdg.h>
 
-#include "admin/admin.h"
-#include "handler.h"
+#include "core/rules.h"
+#include "internal.h"
+#include "mem/user.h"
 
 /* The most that an attempt's time is stretched. */
 #define RDG_TIMEOUT_SCALE_MAX	8UL

@@ -5,7 +5,8 @@
 #include <linux/slab.h>
 #include <linux/uio.h>
 
-#include "peer.h"
+#include "mem/skb.h"
+#include "msg.h"
 
 /* Large pieces let a frame do with few SGEs, but are not worth reclaim. */
 static struct page *rdg_alloc_piece(u32 want, gfp_t gfp)
@@ -119,11 +120,6 @@ struct rdg_msg *rdg_msg_clone(const struct rdg_msg *msg)
 	return clone;
 }
 
-u32 rdg_msg_len(const struct rdg_msg *msg)
-{
-	return msg->len;
-}
-
 /* Its first bytes: all of them, or a page at least. */
 void *rdg_msg_head(struct rdg_msg *msg)
 {
@@ -193,23 +189,6 @@ struct rdg_msg *rdg_msg_from_pin(struct rdg_pin *pin)
 		}
 	}
 	return msg;
-}
-
-void rdg_msg_set_pin(struct rdg_msg *msg, struct rdg_pin *pin)
-{
-	msg->pin = pin;
-}
-
-void rdg_msg_set_cookie(struct rdg_msg *msg, u64 cookie)
-{
-	msg->cookie = cookie;
-	msg->flags = RDG_DATA_DEST;
-}
-
-/* @msg takes @report over, so that reporting its fate needs no memory. */
-void rdg_msg_set_report(struct rdg_msg *msg, struct rdg_notice *report)
-{
-	msg->report = report;
 }
 
 /* Frames in flight hold their own references to the pages. */

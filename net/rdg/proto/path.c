@@ -10,7 +10,8 @@
 
 #include <linux/random.h>
 
-#include "handler.h"
+#include "core/rules.h"
+#include "internal.h"
 
 #define RDG_PATH_PROBES		5	/* in failback_ms */
 #define RDG_FAILBACK_DOUBLINGS	6U

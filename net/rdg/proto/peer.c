@@ -10,8 +10,9 @@
 #include <linux/rhashtable.h>
 #include <linux/wait_bit.h>
 
-#include "admin/admin.h"
-#include "handler.h"
+#include "core/rules.h"
+#include "internal.h"
+#include "mem/user.h"
 
 static const struct rhashtable_params rdg_peer_params = {
 	.head_offset		= offsetof(struct rdg_peer, hash),
@@ -74,7 +75,7 @@ static void rdg_peer_work(struct work_struct *work)
 	spin_unlock_bh(&peer->lock);
 
 	if (event.events)
-		rdg_sock_peer_event(peer->rn, &peer->key, &event);
+		rdg_upper->peer_event(peer->rn, &peer->key, &event);
 	if (dead) {
 		/* Nothing arms either of them on a dead peer. */
 		cancel_delayed_work(&peer->work);
@@ -297,3 +298,25 @@ const struct rdg_link_events rdg_peer_link_events = {
 	.failed		= rdg_on_link_failed,
 	.release	= rdg_on_link_release,
 };
+
+u64 rdg_peers_link_ups(const struct rdg_net *rn)
+{
+	return atomic64_read(&rn->link_ups);
+}
+
+bool rdg_peer_next_linked(struct rdg_net *rn, const struct rdg_addr *local, u64 since,
+			  unsigned long *id, struct rdg_addr *remote)
+{
+	struct rdg_peer *peer;
+	bool found;
+
+	for (; (peer = rdg_peer_lock_next(rn, id)); ++*id) {
+		found = rdg_peer_is_up(peer) && !peer->local && peer->up_stamp > since &&
+			!rdg_addr_cmp(&peer->key.local, local);
+		*remote = peer->key.remote;
+		rdg_peer_unlock(peer);
+		if (found)
+			return true;
+	}
+	return false;
+}

@@ -1,120 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The protocol's objects. On the sending side a peer has a flow for each
- * destination port, a flow has a send queue for each socket that sends there, and a
- * send queue has that socket's msgs. On the receiving side it has an rx flow for each
- * port. The peer's lock protects them all, except where a field says otherwise.
+ * A peer: the reliable channel between two addresses. Other folders may read a peer that
+ * they have locked, but only proto/ writes to it.
  */
 #ifndef _RDG_PEER_H
 #define _RDG_PEER_H
 
 #include <linux/timer.h>
 
-#include "core/rules.h"
-#include "endpoint/kernel.h"
-
-/* So many unanswered attempts may mean that the other node is just slow. */
-#define RDG_TIMEOUTS_PER_STEP	12
-
-/* A numbered record, which stays on its peer's list until it is acked. */
-struct rdg_numbered {
-	struct list_head	node;
-	u64			seq;
-	u8			type;	/* RDG_REC_DATA, _END or _REFUSE */
-};
-
-/* An outgoing datagram. Once it is in a send queue, its peer's lock protects it. */
-struct rdg_msg {
-	struct rdg_numbered	num;		/* on no list until its last byte is framed */
-	struct list_head	node;		/* in sendq->msgs */
-	struct rdg_sendq	*sendq;		/* NULL once it is settled */
-	struct rdg_tx_flow	*flow;
-
-	/* The sender may set these. They go with the msg, and the first two are kfree()d. */
-	struct rdg_notice	*report;	/* the protocol does not look inside it */
-	void			*handler_data;	/* nor inside this */
-	const struct rdg_handler *handler;
-	struct rdg_pin		*pin;		/* memory that it needs until it is settled */
-	u64			cookie;		/* it is sent only with @flags */
-	unsigned long		stamp;		/* when it was accepted */
-	u32			len;
-	u16			nr_vecs;
-	u8			flags;		/* RDG_DATA_* */
-	u8			ack_now:1;	/* somebody waits for its ack */
-	u8			held:1;		/* by its handler; it holds up those behind it */
-	u8			zerocopy:1;	/* @vecs are the pages of @pin */
-	union {
-		DECLARE_FLEX_ARRAY(u8, data);	/* if it is small */
-		DECLARE_FLEX_ARRAY(struct bio_vec, vecs);
-	};
-};
-
-/* What one socket has for one destination. It exists while it has msgs. */
-struct rdg_sendq {
-	struct rdg_endpoint		*ep;		/* referenced */
-	struct rdg_tx_flow		*flow;
-	struct list_head	peer_node;
-	struct list_head	turn;		/* in flow->turns, if @next may go */
-	struct list_head	msgs;
-	struct rdg_msg		*next;		/* the first without a number */
-	u32			cost_since_ack_now;	/* cost since the last msg with ack_now */
-	u64			cb[6];		/* zeroed, for the handler of its msgs */
-	/* Written under the endpoint's lock too, so either lock may read them. */
-	struct rb_node		ep_node;
-	struct rdg_dest_account	account;
-};
-
-struct rdg_sendq_key {
-	struct rdg_peer	*peer;
-	u16		port;
-};
-
-struct rdg_tx_flow {
-	struct rdg_peer		*peer;
-	struct list_head	turn;
-	struct list_head	*queue;		/* the peer's list that has @turn */
-	struct list_head	turns;		/* send queues with something to send */
-	u64			unnumbered;	/* cost of the msgs that have no number */
-	u64			ready_cost;	/* our part of peer->tx.ready_cost */
-	u64			used;		/* cost of the datagrams begun */
-	u64			limit;
-	struct bvec_iter	rest;		/* of the first send queue's next msg... */
-	bool			partial;	/* ...if that is begun */
-	bool			abort_due;
-	bool			opened;		/* the other end may know of it */
-	bool			end_due;
-	bool			stalled;	/* it has data and no credit */
-	u16			port;
-	unsigned int		nr_msgs;	/* withdrawn, unacked ones too */
-	unsigned long		last_used;
-	struct rdg_numbered	end;
-};
-
-struct rdg_rx_flow {
-	struct rdg_peer		*peer;
-	struct rdg_endpoint		*ep;		/* referenced; NULL if none is bound */
-	struct list_head	grant_node;	/* in peer->rx.grants */
-	u64			used;
-	u64			limit;
-	u16			port;
-	/* The unfinished datagram. Without @parts it is being discarded. */
-	bool			partial;
-	u16			sport;
-	u8			flags;		/* RDG_DATA_* */
-	u64			cookie;
-	u32			total;
-	u32			missing;
-	struct rdg_skb_chain	parts;
-	/* Under the endpoint's lock. */
-	struct list_head	stall_node;
-	u64			promised;
-};
-
-struct rdg_refusal {
-	struct rdg_numbered	num;	/* in peer->rx.refusals until framed */
-	u64			refused;
-	u8			cause;
-};
+#include "flow.h"
+#include "transport/transport.h"
+#include "wire/parse.h"
 
 enum rdg_handler_id {
 	RDG_HANDLER_RMA,
@@ -254,7 +150,6 @@ struct rdg_peer {
 	struct rdg_peer_rx	rx;
 	struct rdg_attempts	attempts;
 	struct rdg_paths	paths;
-	u32			echo_cost;	/* the part of tx.cost that is replies */
 	void			*handler_state[RDG_HANDLERS];
 
 	bool			armed;		/* @work will run by @wake_at */
@@ -270,19 +165,33 @@ struct rdg_peer {
 	struct rdg_peer_stats	stats;
 };
 
-struct rdg_builder;
+/*
+ * Calls up to the endpoints, on whose behalf the protocol sends and receives. All but
+ * @peer_event are made with the peer's lock held.
+ */
+struct rdg_upper_ops {
+	/* @msg has left @sendq. If that is empty now, the protocol has let go of it. */
+	void (*settled)(struct rdg_sendq *sendq, struct rdg_msg *msg, enum rdg_failure failure,
+			enum rdg_fate fate);
+	/* Returns how @msg fails if it is not settled by @when, or 0 if it has no deadline. */
+	enum rdg_failure (*deadline)(const struct rdg_msg *msg, unsigned long *when);
+
+	/* The size of the zeroed object that begins with a struct rdg_rx_flow. */
+	size_t rx_flow_size;
+	/* Call rdg_rx_flow_grant(). Returns whether a datagram would find a receiver. */
+	bool (*grant)(struct rdg_rx_flow *flow);
+	/* Take a whole datagram over, and grant. Returns 0 or an enum rdg_refusal_cause. */
+	int (*deliver)(struct rdg_rx_flow *flow, struct sk_buff *skb);
+	void (*rx_flow_end)(struct rdg_rx_flow *flow);
+
+	/* Does anybody want to hear when a node comes back? */
+	bool (*has_watchers)(const struct rdg_net *rn);
+	/* A node came up, went down or restarted. This may sleep. */
+	void (*peer_event)(struct rdg_net *rn, const struct rdg_peer_key *key,
+			   const struct rdg_peer_event *event);
+};
 
 extern const struct rdg_link_events rdg_peer_link_events;
-
-static inline bool rdg_msg_is_small(const struct rdg_msg *msg)
-{
-	return msg->len <= RDG_MSG_SMALL;
-}
-
-static inline bool rdg_is_numbered(const struct rdg_numbered *num)
-{
-	return !list_empty(&num->node);
-}
 
 static inline bool rdg_peer_is_up(const struct rdg_peer *peer)
 {
@@ -298,6 +207,11 @@ static inline const struct rdg_link *rdg_peer_device_link(const struct rdg_peer 
 static inline u32 rdg_peer_reconnects(const struct rdg_peer *peer)
 {
 	return max(peer->stats.links, 1U) - 1;
+}
+
+static inline void rdg_peer_get(struct rdg_peer *peer)
+{
+	refcount_inc(&peer->ref);
 }
 
 /* Note that the peer is in use, so that its link is not closed as idle. */
@@ -323,12 +237,6 @@ static inline void rdg_peer_unlock(struct rdg_peer *peer)
 	spin_unlock_bh(&peer->lock);
 }
 
-static inline void rdg_endpoint_unlock(struct rdg_endpoint *ep)
-{
-	__acquire(&ep->lock);
-	spin_unlock_bh(&ep->lock);
-}
-
 /* Returns the link's peer, locked; or NULL if the peer has closed the link. */
 static inline struct rdg_peer *rdg_peer_lock_link(const struct rdg_link *link)
 {
@@ -341,137 +249,37 @@ static inline struct rdg_peer *rdg_peer_lock_link(const struct rdg_link *link)
 	return NULL;
 }
 
-/* msg.c */
-struct rdg_msg *rdg_msg_from_skb(const struct sk_buff *skb);
-void rdg_msg_drop_pages(struct rdg_msg *msg);
-void rdg_msg_unpin(struct rdg_msg *msg);
+/* handler.c */
+void rdg_upper_register(const struct rdg_upper_ops *ops);
 
-/* user.c */
-struct rdg_user *rdg_user_get(struct rdg_net *rn, kuid_t uid);
-void rdg_user_put(struct rdg_net *rn, struct rdg_user *user);
-kuid_t rdg_user_uid(const struct rdg_user *user);
-bool rdg_user_add_peer(struct rdg_net *rn, struct rdg_user *user);
-void rdg_user_del_peer(struct rdg_net *rn, struct rdg_user *user);
-bool rdg_user_add_connect(struct rdg_net *rn, struct rdg_user *user, bool retry);
-bool rdg_user_del_connect(struct rdg_net *rn, struct rdg_user *user);
-bool rdg_user_add_orphan(struct rdg_net *rn, struct rdg_user *user, u64 cost);
-void rdg_user_del_orphan(struct rdg_net *rn, struct rdg_user *user, u64 cost);
+/* path.c */
+bool rdg_path_permitted(const struct rdg_peer *peer);
+void rdg_path_review(struct rdg_peer *peer);
+int rdg_path_move(struct rdg_peer *peer, enum rdg_path path);
 
-/* port.c */
-int rdg_endpoints_init(struct rdg_net *rn);
-void rdg_endpoints_exit(struct rdg_net *rn);
-struct rdg_endpoint *rdg_endpoint_lookup(struct rdg_net *rn, const struct rdg_addr *addr, u16 port);
-struct rdg_endpoint *rdg_endpoint_lock_next(struct rdg_net *rn, unsigned long *id);
-void rdg_endpoint_retire(struct rdg_endpoint *ep);
+/* peer.c */
+void rdg_peer_put(struct rdg_peer *peer);
+struct rdg_peer *rdg_peer_lock_next(struct rdg_net *rn, unsigned long *id);
+struct rdg_peer *rdg_peer_lock_or_create(struct rdg_net *rn, const struct rdg_peer_key *key,
+			       struct rdg_user *user);
+bool rdg_peer_exists(struct rdg_net *rn, const struct rdg_peer_key *key);
+int rdg_peer_access(struct rdg_net *rn, const struct rdg_peer_key *key);
+int rdg_peers_init(struct rdg_net *rn);
+void rdg_peers_exit(struct rdg_net *rn);
+u64 rdg_peers_link_ups(const struct rdg_net *rn);
+bool rdg_peer_next_linked(struct rdg_net *rn, const struct rdg_addr *local, u64 since,
+			  unsigned long *id, struct rdg_addr *remote);
 
-/* send queue.c */
-int rdg_sendq_enqueue(struct rdg_peer *peer, struct rdg_endpoint *ep, const struct rdg_send *send);
-void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate fate);
-void rdg_msg_destroy(struct rdg_msg *msg);
-struct rdg_sendq *rdg_sendq_find(struct rdg_endpoint *ep, const struct rdg_sendq_key *key);
-struct rdg_sendq *rdg_sendq_next(struct rdg_endpoint *ep, struct rdg_sendq_key *key);
+/* sendq.c */
+int rdg_peer_admit(struct rdg_peer *peer, const struct rdg_msg *msg);
+void rdg_peer_expire_at(struct rdg_peer *peer, unsigned long when);
 
-/* withdraw.c */
-void rdg_msg_set_deadline(struct rdg_msg *msg);
-bool rdg_msg_withdraw(struct rdg_msg *msg, enum rdg_failure failure);
-void rdg_sendqs_fail(struct rdg_peer *peer, enum rdg_failure failure);
-void rdg_sendqs_expire(struct rdg_peer *peer);
-void rdg_endpoint_fail(struct rdg_endpoint *ep, enum rdg_failure failure);
-void rdg_endpoint_request_acks(struct rdg_endpoint *ep);
-
-/* flow.c */
-struct rdg_tx_flow *rdg_tx_flow_get(struct rdg_peer *peer, u16 port);
-struct rdg_msg *rdg_tx_flow_next_msg(struct rdg_tx_flow *flow);
-void rdg_tx_flow_schedule(struct rdg_tx_flow *flow);
-void rdg_tx_flow_set_next(struct rdg_sendq *sendq, struct rdg_msg *msg);
-void rdg_tx_flow_abandon(struct rdg_tx_flow *flow);
-void rdg_tx_flow_grant(struct rdg_peer *peer, u16 port, u64 limit);
-void rdg_tx_flow_reset(struct rdg_tx_flow *flow);
-void rdg_tx_flows_sweep(struct rdg_peer *peer);
-void rdg_tx_flows_link_down(struct rdg_peer *peer);
-
-/* rx flow.c */
-int rdg_rx_flow_data(struct rdg_peer *peer, const struct rdg_record *rec,
-		    struct rdg_rx_frame *rx);
-int rdg_rx_flow_abort(struct rdg_peer *peer, u16 port);
-int rdg_rx_flow_end(struct rdg_peer *peer, u16 port);
-void rdg_rx_flows_link_down(struct rdg_peer *peer);
-void rdg_rx_flows_end_epoch(struct rdg_peer *peer);
-void rdg_rx_flows_unstall(struct rdg_endpoint *ep);
-
-/* echo.c */
-int rdg_echo(struct rdg_peer *peer, const struct sk_buff *skb, u16 sport);
-
-/* service.c */
-int rdg_service_admit(const struct rdg_dest_account *account, const struct rdg_msg *msg);
-
-bool rdg_data_ready(const struct rdg_peer *peer);
-void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame);
+/* state.c */
+void rdg_peer_restart_link(struct rdg_peer *peer);
+bool rdg_peer_enforce_rules(struct rdg_peer *peer);
 
 /* tx.c */
 void rdg_peer_transmit(struct rdg_peer *peer);
-void rdg_peer_ack_timer(struct timer_list *timer);
-
-/* rx.c */
-int rdg_peer_refuse(struct rdg_peer *peer, enum rdg_refusal_cause cause);
-void rdg_peer_rewind(struct rdg_peer *peer, u64 next);
-void rdg_peer_end_epoch(struct rdg_peer *peer);
-
-/* handshake.c */
-void rdg_peer_connect(struct rdg_peer *peer);
-void rdg_peer_first_frame(struct rdg_peer *peer);
-void rdg_path_probe_send(struct rdg_peer *peer);
-bool rdg_wins_race(const struct rdg_peer_key *key);
-
-/* path.c */
-bool rdg_path_joins(const struct rdg_peer *peer, const struct rdg_addr *local,
-		    const struct rdg_addr *remote);
-bool rdg_path_permitted(const struct rdg_peer *peer);
-bool rdg_path_usable(const struct rdg_peer *peer);
-bool rdg_path_has_spare(const struct rdg_peer *peer);
-bool rdg_path_may_return(const struct rdg_peer *peer);
-void rdg_path_review(struct rdg_peer *peer);
-void rdg_path_put_offer(struct rdg_peer *peer, struct rdg_builder *b);
-void rdg_path_rx_offer(struct rdg_peer *peer, const struct rdg_record *rec);
-void rdg_path_link_up(struct rdg_peer *peer);
-bool rdg_path_link_end(struct rdg_peer *peer, enum rdg_reason reason);
-void rdg_path_end_epoch(struct rdg_peer *peer);
-void rdg_path_heartbeat(struct rdg_peer *peer);
-void rdg_path_probe_done(struct rdg_peer *peer, bool welcome);
-int rdg_path_move(struct rdg_peer *peer, enum rdg_path path);
-
-/* state.c */
-void rdg_peer_set_state(struct rdg_peer *peer, enum rdg_peer_state state);
-void rdg_peer_wake_at(struct rdg_peer *peer, unsigned long when);
-void rdg_peer_tick(struct rdg_peer *peer);
-void rdg_peer_back_off(struct rdg_peer *peer);
-void rdg_peer_link_up(struct rdg_peer *peer);
-void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason);
-void rdg_peer_restart_link(struct rdg_peer *peer);
-void rdg_peer_rx_close(struct rdg_peer *peer, enum rdg_close close);
-void rdg_peer_leave(struct rdg_peer *peer, enum rdg_close close);
-void rdg_peer_probe(struct rdg_peer *peer);
-bool rdg_peer_enforce_rules(struct rdg_peer *peer);
-bool rdg_peer_is_dormant(const struct rdg_peer *peer);
-
-/* peer.c */
-int rdg_peers_init(struct rdg_net *rn);
-void rdg_peers_exit(struct rdg_net *rn);
-struct rdg_peer *rdg_peer_lock_key(struct rdg_net *rn, const struct rdg_peer_key *key);
-struct rdg_peer *rdg_peer_lock_next(struct rdg_net *rn, unsigned long *id);
-void rdg_peer_unlink(struct rdg_peer *peer);
-void rdg_peer_put(struct rdg_peer *peer);
-void rdg_on_link_release(struct rdg_link *link);
-void rdg_on_link_replied(struct rdg_link *link, const void *data, size_t len);
-bool rdg_on_link_request(struct rdg_link *link, struct rdg_net *rn,
-		      const struct rdg_peer_key *key, const void *data, size_t len,
-		      struct rdg_wire_hello *reply);
-void rdg_on_link_receive(struct rdg_link *link, struct rdg_rx_frame *rx);
-void rdg_on_link_failed(struct rdg_link *link, enum rdg_reason reason);
-void rdg_on_link_sent(struct rdg_link *link, u32 len, bool has_data);
-void rdg_on_link_posted(struct rdg_link *link, unsigned int buffers);
-struct rdg_peer *rdg_peer_lock_or_create(struct rdg_net *rn, const struct rdg_peer_key *key,
-			       struct rdg_user *user);
-void rdg_msg_set_held(struct rdg_msg *msg, bool held);
+void rdg_peer_push(struct rdg_peer *peer, bool more);
 
 #endif /* _RDG_PEER_H */

@@ -3,7 +3,7 @@
 
 #include <trace/events/rdg.h>
 
-#include "handler.h"
+#include "internal.h"
 
 /* An honest sender has a window unacked, and may not have acked another. */
 #define RDG_REFUSALS_MAX	(4 * RDG_WINDOW)

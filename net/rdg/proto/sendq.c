@@ -1,49 +1,142 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Taking accepted datagrams back: on request, on a deadline, or with their peer. */
+/*
+ * Send queues: how a msg joins one, and every way in which it leaves. A msg is settled when
+ * its fate is known, or when it is withdrawn: on request, on a deadline, or with its peer.
+ */
 
-#include "peer.h"
+#include <trace/events/rdg.h>
 
-/* Bounds how often a stream of expiring datagrams makes us walk the send queues. */
+#include "internal.h"
+
+/* Datagrams that expire one after another make us walk the queues no more often than this. */
 #define RDG_EXPIRY_GRAIN	DIV_ROUND_UP(HZ, 100)
 
-/* When @msg runs out of time, and why; RDG_DELIVERED if it never does. */
-static enum rdg_failure rdg_msg_deadline(const struct rdg_msg *msg, unsigned long *when)
+static const struct {
+	u8 error;
+	u8 counter;
+} rdg_failures[] = {
+	[RDG_DELIVERED]		  = { 0,	    RDG_C_tx_delivered },
+	[RDG_FAIL_NO_PORT]	  = { ECONNREFUSED, RDG_C_failed_refused },
+	[RDG_FAIL_NO_ROOM]	  = { ENOBUFS,	    RDG_C_failed_refused },
+	[RDG_FAIL_DENIED]	  = { EPERM,	    RDG_C_failed_denied },
+	[RDG_FAIL_RESTARTED]	  = { ECONNRESET,   RDG_C_failed_restarted },
+	[RDG_FAIL_TIMEOUT]	  = { ETIMEDOUT,    RDG_C_failed_timeout },
+	[RDG_FAIL_CANCELLED]	  = { ECANCELED,    RDG_C_failed_cancelled },
+	[RDG_FAIL_ORPHAN_TIMEOUT] = { ETIMEDOUT,    RDG_C_failed_orphan_timeout },
+	[RDG_FAIL_ORPHAN_LIMIT]	  = { ENOBUFS,	    RDG_C_failed_orphan_limit },
+	[RDG_FAIL_COOKIE]	  = { EREMOTEIO,    RDG_C_failed_remote },
+	[RDG_FAIL_DEVICE]	  = { EOPNOTSUPP,   RDG_C_failed_remote },
+	[RDG_FAIL_ATOMIC]	  = { ECONNABORTED, RDG_C_failed_atomic },
+};
+
+int rdg_failure_errno(enum rdg_failure failure)
 {
-	const struct rdg_endpoint *ep = msg->sendq->ep;
-
-	lockdep_assert_held(&ep->lock);
-
-	*when = msg->stamp + ep->timeout;
-	if (ep->orphan && (!ep->timeout || time_before(ep->orphan_until, *when))) {
-		*when = ep->orphan_until;
-		return RDG_FAIL_ORPHAN_TIMEOUT;
-	}
-	return ep->timeout ? RDG_FAIL_TIMEOUT : RDG_DELIVERED;
+	return rdg_failures[failure].error;
 }
 
-static void rdg_peer_expire_at(struct rdg_peer *peer, unsigned long when)
+int rdg_peer_admit(struct rdg_peer *peer, const struct rdg_msg *msg)
 {
-	if (peer->tx.expiring && !time_before(when, peer->tx.expire_at))
-		return;
-	peer->tx.expiring = true;
-	peer->tx.expire_at = when;
-	rdg_peer_wake_at(peer, when);
+	lockdep_assert_held(&peer->lock);
+
+	/* A link that is up has passed the rules, and a new rule would have ended it. */
+	if (!rdg_peer_is_up(peer) && !rdg_peer_is_allowed(peer))
+		return -EPERM;
+	if (msg && msg->handler)
+		return rdg_handler_attach(peer, msg->handler);
+	return 0;
 }
 
-void rdg_msg_set_deadline(struct rdg_msg *msg)
+int rdg_sendq_init(struct rdg_sendq *sendq, struct rdg_peer *peer, u16 sport, u16 dport)
 {
-	unsigned long when;
-
-	if (rdg_msg_deadline(msg, &when))
-		rdg_peer_expire_at(msg->flow->peer, when);
+	sendq->flow = rdg_tx_flow_get(peer, dport);
+	if (!sendq->flow)
+		return -ENOMEM;
+	sendq->sport = sport;
+	INIT_LIST_HEAD(&sendq->turn);
+	INIT_LIST_HEAD(&sendq->msgs);
+	list_add_tail(&sendq->peer_node, &peer->tx.sendqs);
+	return 0;
 }
 
-static struct rdg_msg *rdg_sendq_oldest(struct rdg_sendq *sendq)
+void rdg_sendq_add(struct rdg_sendq *sendq, struct rdg_msg *msg, u32 ack_every)
 {
-	return list_first_entry(&sendq->msgs, struct rdg_msg, node);
+	struct rdg_tx_flow *flow = sendq->flow;
+	struct rdg_peer *peer = flow->peer;
+	u32 cost = rdg_cost(msg->len);
+
+	lockdep_assert_held(&peer->lock);
+
+	msg->sendq = sendq;
+	msg->flow = flow;
+	list_add_tail(&msg->node, &sendq->msgs);
+	flow->nr_msgs++;
+	flow->unnumbered += cost;
+	peer->tx.cost += cost;
+	peer->last_used = msg->stamp;
+
+	/* Whoever will wait for this ack should not have to wait for the ack timer too. */
+	sendq->cost_since_ack_now += cost;
+	if (sendq->cost_since_ack_now >= ack_every || msg->pin)
+		msg->ack_now = true;
+	if (msg->ack_now)
+		sendq->cost_since_ack_now = 0;
+
+	if (msg->handler)
+		msg->handler->msg_queued(msg);
+	rdg_tx_flow_set_next(sendq, sendq->next ?: msg);
+
+	if (msg->zerocopy)
+		rdg_count(peer->rn, tx_zerocopy);
+	rdg_count(peer->rn, tx_queued);
+	rdg_count(peer->rn, tx_datagrams);
+	rdg_count_add(peer->rn, tx_bytes, msg->len);
 }
 
-/* Return: whether the msg's send queue still exists. */
+/*
+ * The one way out of a send queue, which may be gone when this returns. The msg
+ * itself stays, since it may still have a number.
+ */
+void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate fate)
+{
+	struct rdg_peer *peer = msg->flow->peer;
+	struct rdg_sendq *sendq = msg->sendq;
+	u32 cost = rdg_cost(msg->len);
+
+	lockdep_assert_held(&peer->lock);
+
+	rdg_uncount(peer->rn, tx_queued);
+	rdg_count_id(peer->rn, rdg_failures[failure].counter, 1);
+	if (fate == RDG_FATE_UNKNOWN)
+		rdg_count(peer->rn, failed_fate_unknown);
+	if (failure)
+		trace_rdg_datagram_failed(&peer->key, msg->flow->port, msg->len,
+					  rdg_failure_errno(failure), fate);
+
+	peer->tx.cost -= cost;
+	if (rdg_is_numbered(&msg->num))
+		peer->tx.unacked_cost -= cost;
+	else
+		msg->flow->unnumbered -= cost;
+	if (msg->handler)
+		msg->handler->msg_settled(msg, failure);
+
+	list_del(&msg->node);
+	msg->sendq = NULL;
+	if (list_empty(&sendq->msgs))
+		list_del(&sendq->peer_node);
+	rdg_upper->settled(sendq, msg, failure, fate);
+	if (msg->pin)
+		rdg_msg_unpin(msg);
+}
+
+/* Free a msg that is settled and has no number. */
+void rdg_msg_destroy(struct rdg_msg *msg)
+{
+	msg->flow->nr_msgs--;
+	msg->flow->last_used = jiffies;
+	rdg_msg_free(msg);
+}
+
 bool rdg_msg_withdraw(struct rdg_msg *msg, enum rdg_failure failure)
 {
 	struct rdg_sendq *sendq = msg->sendq;
@@ -53,7 +146,7 @@ bool rdg_msg_withdraw(struct rdg_msg *msg, enum rdg_failure failure)
 	if (msg->pin && failure == RDG_FAIL_CANCELLED)
 		rdg_pin_cancel(msg->pin);
 	if (rdg_is_numbered(&msg->num)) {
-		/* What stays tells a rewind how much credit to give back. */
+		/* The msg keeps its number, and tells a rewind how much credit to give back. */
 		rdg_msg_settle(msg, failure, RDG_FATE_UNKNOWN);
 		rdg_msg_drop_pages(msg);
 		return more;
@@ -65,17 +158,21 @@ bool rdg_msg_withdraw(struct rdg_msg *msg, enum rdg_failure failure)
 		rdg_count(flow->peer->rn, tx_aborted);
 	}
 	if (sendq->next == msg)
-		rdg_tx_flow_set_next(sendq, list_is_last(&msg->node, &sendq->msgs) ?
-				  NULL : list_next_entry(msg, node));
+		rdg_tx_flow_set_next(sendq, rdg_msg_after(msg));
 	rdg_msg_settle(msg, failure, RDG_FATE_NOT_DELIVERED);
 	rdg_msg_destroy(msg);
-	/* No sweep comes while the peer is down. */
+	/* Idle flows are swept only while a link is up, so free an unused one here. */
 	if (!flow->opened && !flow->nr_msgs)
 		rdg_tx_flow_reset(flow);
 	return more;
 }
 
-static void rdg_sendq_fail(struct rdg_sendq *sendq, enum rdg_failure failure)
+static struct rdg_msg *rdg_sendq_oldest(struct rdg_sendq *sendq)
+{
+	return list_first_entry(&sendq->msgs, struct rdg_msg, node);
+}
+
+void rdg_sendq_fail(struct rdg_sendq *sendq, enum rdg_failure failure)
 {
 	while (rdg_msg_withdraw(rdg_sendq_oldest(sendq), failure))
 		;
@@ -89,16 +186,34 @@ void rdg_sendqs_fail(struct rdg_peer *peer, enum rdg_failure failure)
 		rdg_sendq_fail(sendq, failure);
 }
 
-/* Withdraw what is overdue, and see that the rest is looked at in time. */
+void rdg_sendq_cancel_pinned(struct rdg_sendq *sendq)
+{
+	struct rdg_msg *msg, *next;
+
+	list_for_each_entry_safe(msg, next, &sendq->msgs, node)
+		if (msg->pin && !rdg_msg_withdraw(msg, RDG_FAIL_CANCELLED))
+			return;
+}
+
+void rdg_peer_expire_at(struct rdg_peer *peer, unsigned long when)
+{
+	lockdep_assert_held(&peer->lock);
+
+	if (peer->tx.expiring && !time_before(when, peer->tx.expire_at))
+		return;
+	peer->tx.expiring = true;
+	peer->tx.expire_at = when;
+	rdg_peer_wake_at(peer, when);
+}
+
+/* Withdraw what is overdue, and see to it that the rest is looked at in time. */
 static void rdg_sendq_expire(struct rdg_sendq *sendq)
 {
 	enum rdg_failure failure;
 	unsigned long when;
 
 	do {
-		spin_lock(&sendq->ep->lock);
-		failure = rdg_msg_deadline(rdg_sendq_oldest(sendq), &when);
-		spin_unlock(&sendq->ep->lock);
+		failure = rdg_upper->deadline(rdg_sendq_oldest(sendq), &when);
 		if (!failure)
 			return;
 		if (time_is_after_eq_jiffies(when)) {
@@ -117,96 +232,13 @@ void rdg_sendqs_expire(struct rdg_peer *peer)
 		rdg_sendq_expire(sendq);
 }
 
-/*
- * Call @visit on each of the port's send queues with its peer locked. The endpoint's lock
- * nests inside that one, so the walk goes by key and looks each send queue up again.
- */
-static void rdg_endpoint_visit(struct rdg_endpoint *ep,
-			   void (*visit)(struct rdg_sendq *sendq, const void *arg), const void *arg)
-{
-	struct rdg_sendq_key key = {};
-	struct rdg_sendq *sendq;
-
-	for (;;) {
-		spin_lock_bh(&ep->lock);
-		sendq = rdg_sendq_next(ep, &key);
-		if (sendq)
-			refcount_inc(&key.peer->ref);
-		spin_unlock_bh(&ep->lock);
-		if (!sendq)
-			return;
-
-		spin_lock_bh(&key.peer->lock);
-		spin_lock(&ep->lock);
-		sendq = rdg_sendq_find(ep, &key);
-		spin_unlock(&ep->lock);
-		if (sendq) {
-			visit(sendq, arg);
-			rdg_peer_transmit(key.peer);
-		}
-		spin_unlock_bh(&key.peer->lock);
-		rdg_peer_put(key.peer);
-		cond_resched();
-	}
-}
-
-struct rdg_withdrawal {
-	enum rdg_failure	failure;
-	const struct rdg_addr	*addr;		/* NULL matches all */
-	u16			port;
-};
-
-static void rdg_visit_fail(struct rdg_sendq *sendq, const void *arg)
-{
-	const struct rdg_withdrawal *w = arg;
-
-	if (!w->addr || (sendq->flow->port == w->port &&
-			 !rdg_addr_cmp(&sendq->flow->peer->key.remote, w->addr)))
-		rdg_sendq_fail(sendq, w->failure);
-}
-
-void rdg_endpoint_fail(struct rdg_endpoint *ep, enum rdg_failure failure)
-{
-	struct rdg_withdrawal w = { .failure = failure };
-
-	rdg_endpoint_visit(ep, rdg_visit_fail, &w);
-}
-
-/* Withdraw what is queued for one destination, or with no @addr for all. */
-void rdg_endpoint_cancel(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 dport)
-{
-	struct rdg_withdrawal w = { RDG_FAIL_CANCELLED, addr, dport };
-
-	rdg_endpoint_visit(ep, rdg_visit_fail, &w);
-}
-
-static void rdg_visit_pinned(struct rdg_sendq *sendq, const void *arg)
-{
-	struct rdg_msg *msg, *next;
-
-	list_for_each_entry_safe(msg, next, &sendq->msgs, node)
-		if (msg->pin && !rdg_msg_withdraw(msg, RDG_FAIL_CANCELLED))
-			return;
-}
-
-/* Withdraw what uses the program's memory. */
-void rdg_endpoint_cancel_pinned(struct rdg_endpoint *ep)
-{
-	rdg_endpoint_visit(ep, rdg_visit_pinned, NULL);
-}
-
-static void rdg_visit_request_ack(struct rdg_sendq *sendq, const void *arg)
+void rdg_sendq_request_ack(struct rdg_sendq *sendq)
 {
 	struct rdg_msg *last = list_last_entry(&sendq->msgs, struct rdg_msg, node);
 
+	/* If the last msg has left already, another frame must carry the request. */
 	if (!last->ack_now && rdg_is_numbered(&last->num))
 		sendq->flow->peer->ls.flags_due |= RDG_FRAME_ACK_NOW;
 	last->ack_now = true;
 	rdg_sendq_expire(sendq);
-}
-
-/* The port's deadlines have changed, or somebody now waits for its acks. */
-void rdg_endpoint_request_acks(struct rdg_endpoint *ep)
-{
-	rdg_endpoint_visit(ep, rdg_visit_request_ack, NULL);
 }

@@ -15,7 +15,9 @@
 #include <trace/events/rdg.h>
 
 #include "admin/admin.h"
-#include "handler.h"
+#include "core/rules.h"
+#include "internal.h"
+#include "mem/user.h"
 
 /* No peer sleeps longer, so a changed sysctl reaches each in this time. */
 #define RDG_SLEEP_MAX	(10 * HZ)
@@ -131,7 +133,7 @@ static void rdg_peer_apply_reason(struct rdg_peer *peer, enum rdg_reason reason)
 		peer->attempts.reconnect = false;
 		break;
 	case RDG_REASON_GOODBYE:
-		peer->attempts.reconnect = !list_empty(&peer->rn->watchers);
+		peer->attempts.reconnect = rdg_upper->has_watchers(peer->rn);
 		break;
 	default:
 		return;
@@ -229,10 +231,15 @@ void rdg_peer_leave(struct rdg_peer *peer, enum rdg_close close)
 	}
 }
 
+bool rdg_peer_is_allowed(const struct rdg_peer *peer)
+{
+	return peer->local || rdg_acl_allows(peer->rn, &peer->key.remote);
+}
+
 /* Return: whether the rules allow this peer. If not, it is being ended. */
 bool rdg_peer_enforce_rules(struct rdg_peer *peer)
 {
-	if (peer->local || rdg_acl_allows(peer->rn, &peer->key.remote))
+	if (rdg_peer_is_allowed(peer))
 		return true;
 	rdg_sendqs_fail(peer, RDG_FAIL_DENIED);
 	if (peer->link || peer->reason != RDG_REASON_DENIED)

@@ -6,7 +6,7 @@
  * the next completion sends them together; no timer ever holds one back.
  */
 
-#include "handler.h"
+#include "internal.h"
 
 /*
  * With this many frames of data in flight, only a full frame may follow. A lone
@@ -81,6 +81,16 @@ void rdg_peer_transmit(struct rdg_peer *peer)
 		if (reason)
 			rdg_peer_link_end(peer, reason);
 	}
+}
+
+void rdg_peer_push(struct rdg_peer *peer, bool more)
+{
+	if (more)
+		peer->ls.batching = true;
+	if (peer->link)
+		rdg_peer_transmit(peer);
+	else
+		rdg_peer_wake_at(peer, peer->attempts.next_at);
 }
 
 void rdg_on_link_sent(struct rdg_link *link, u32 len, bool has_data)

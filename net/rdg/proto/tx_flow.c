@@ -3,7 +3,7 @@
 
 #include <trace/events/rdg.h>
 
-#include "peer.h"
+#include "internal.h"
 
 /* A flow that has had nothing to do for this long is ended. */
 #define RDG_FLOW_IDLE	(2 * HZ)

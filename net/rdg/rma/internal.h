@@ -105,20 +105,30 @@ static inline struct rdg_rma_link *rdg_rma_link(const struct rdg_peer *peer)
 	return rdg_rma_peer(peer)->link;
 }
 
+/* handler.c */
 struct rdg_rma_link *rdg_rma_link_get(struct rdg_peer *peer);
+
+/* lease.c */
 int rdg_lease_rx_request(struct rdg_peer *peer, const struct rdg_lease_req *req);
 bool rdg_leases_due(const struct rdg_peer *peer);
 void rdg_leases_put(struct rdg_peer *peer, struct rdg_builder *b);
 int rdg_lease_rx_return(struct rdg_peer *peer, const struct rdg_record *rec);
 enum rdg_reason rdg_leases_check(struct rdg_peer *peer, unsigned long timeout);
+
+/* op.c */
 void rdg_op_queued(struct rdg_msg *msg);
 void rdg_op_requested(struct rdg_op *op, u32 len);
 void rdg_op_finished(struct rdg_op *op, u32 len);
 void rdg_op_settled(struct rdg_msg *msg, enum rdg_failure failure);
 void rdg_ops_resume(struct rdg_peer *peer);
+
+/* region.c */
+int rdg_region_table_init(struct rhashtable *table);
 struct rdg_pin *rdg_region_take(struct rdg_regions *regions, u64 cookie);
 struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_lease_req *req);
 void rdg_region_used(struct rdg_peer *peer, u64 cookie);
+
+/* slice.c */
 bool rdg_slices_due(const struct rdg_peer *peer);
 void rdg_slices_put(struct rdg_peer *peer, struct rdg_builder *b);
 int rdg_slice_rx_lease(struct rdg_peer *peer, const struct rdg_record *rec);

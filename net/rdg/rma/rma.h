@@ -39,11 +39,17 @@ struct rdg_kernel_read {
 	void			(*done)(struct rdg_kernel_read *read, bool success);
 };
 
+/* kernel.c */
+u64 rdg_rma_export(struct rdg_net *rn, const struct rdg_msg *msg, u32 offset);
+void rdg_rma_unexport(struct rdg_net *rn, u64 cookie);
 int rdg_rma_read(struct rdg_net *rn, struct rdg_kernel_read *read);
 int rdg_rma_net_init(struct rdg_net *rn);
 void rdg_rma_net_exit(struct rdg_net *rn);
+
+/* op.c */
 int rdg_op_create(struct rdg_msg *msg, const struct rdg_op_args *args);
-int rdg_region_table_init(struct rhashtable *table);
+
+/* region.c */
 struct rdg_regions *rdg_regions_create(struct rdg_net *rn);
 void rdg_regions_destroy(struct rdg_regions *regions);
 int rdg_region_create(struct rdg_regions *regions, struct rdg_pin *pin, u32 flags,

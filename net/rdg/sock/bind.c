@@ -65,11 +65,11 @@ static bool rdg_source_recall(struct rdg_sock *rs, struct rdg_peer_key *key)
 {
 	struct rb_node *node;
 
-	spin_lock_bh(&rs->ep->lock);
+	spin_lock_bh(&rs->sources_lock);
 	node = rb_find(&key->remote, &rs->sources, rdg_source_cmp);
 	if (node)
 		key->local = rb_entry(node, struct rdg_source, node)->local;
-	spin_unlock_bh(&rs->ep->lock);
+	spin_unlock_bh(&rs->sources_lock);
 	return node;
 }
 
@@ -83,13 +83,13 @@ static int rdg_source_remember(struct rdg_sock *rs, struct rdg_peer_key *key)
 	source->remote = key->remote;
 	source->local = key->local;
 
-	spin_lock_bh(&rs->ep->lock);
+	spin_lock_bh(&rs->sources_lock);
 	if (rs->nr_sources < RDG_SOURCES_MAX &&
 	    !rb_find_add(&source->node, &rs->sources, rdg_source_order)) {
 		rs->nr_sources++;
 		source = NULL;
 	}
-	spin_unlock_bh(&rs->ep->lock);
+	spin_unlock_bh(&rs->sources_lock);
 
 	kfree(source);
 	return rdg_source_recall(rs, key) ? 0 : -ENOBUFS;
@@ -162,56 +162,43 @@ int rdg_choose_source(struct rdg_sock *rs, struct rdg_peer_key *key)
 	return rdg_source_route(ep->rn, key) ?: rdg_source_remember(rs, key);
 }
 
-/* With no @addr the socket has no default destination. */
-void rdg_set_remote(struct rdg_sock *rs, const struct rdg_addr *addr, u16 port)
-{
-	spin_lock_bh(&rs->ep->lock);
-	rs->connected = addr;
-	rs->remote = addr ? *addr : (struct rdg_addr) {};
-	rs->remote_port = port;
-	spin_unlock_bh(&rs->ep->lock);
-}
-
 int rdg_connect(struct socket *sock, struct sockaddr *name, int len, int flags)
 {
-	bool undo = len >= (int)sizeof(name->sa_family) && name->sa_family == AF_UNSPEC;
 	struct rdg_sock *rs = rdg_sk(sock->sk);
+	struct rdg_remote remote = {};
 	struct rdg_peer_key key = {};
-	u16 port = 0;
 	int err;
 
-	if (!undo) {
-		err = rdg_addr_from_sockaddr(&key.remote, &port, name, len) ?:
-		      rdg_choose_source(rs, &key);
-		if (err)
-			return err;
+	if (len >= (int)sizeof(name->sa_family) && name->sa_family == AF_UNSPEC) {
+		rdg_endpoint_set_remote(rs->ep, &remote);
+		return 0;
 	}
-	rdg_set_remote(rs, undo ? NULL : &key.remote, port);
+
+	err = rdg_addr_from_sockaddr(&key.remote, &remote.port, name, len);
+	if (err)
+		return err;
+	err = rdg_choose_source(rs, &key);
+	if (err)
+		return err;
+	remote.addr = key.remote;
+	remote.connected = true;
+	remote.exclusive = true;
+	rdg_endpoint_set_remote(rs->ep, &remote);
 	return 0;
-}
-
-bool rdg_sock_accepts(struct sock *sk, const struct rdg_addr *from, u16 port)
-{
-	struct rdg_sock *rs = rdg_sk(sk);
-
-	return !rs->connected || rdg_is_rds(sk) || rdg_is_connected_to(rs, from, port);
 }
 
 int rdg_getname(struct socket *sock, struct sockaddr *name, int peer)
 {
-	struct rdg_sock *rs = rdg_sk(sock->sk);
-	struct rdg_addr any = rdg_addr_any(true);
-	struct rdg_endpoint *ep = rs->ep;
-	int len = -ENOTCONN;
+	struct rdg_endpoint *ep = rdg_sk(sock->sk)->ep;
+	struct rdg_addr addr = rdg_addr_any(true);
+	u16 port = 0;
 
-	if (!peer)
-		return rdg_endpoint_is_bound(ep) ?
-		       rdg_addr_to_sockaddr(name, &ep->addr, ep->port) :
-		       rdg_addr_to_sockaddr(name, &any, 0);
-
-	spin_lock_bh(&ep->lock);
-	if (rs->connected)
-		len = rdg_addr_to_sockaddr(name, &rs->remote, rs->remote_port);
-	spin_unlock_bh(&ep->lock);
-	return len;
+	if (peer) {
+		if (!rdg_endpoint_get_remote(ep, &addr, &port))
+			return -ENOTCONN;
+	} else if (rdg_endpoint_is_bound(ep)) {
+		addr = ep->addr;
+		port = ep->port;
+	}
+	return rdg_addr_to_sockaddr(name, &addr, port);
 }

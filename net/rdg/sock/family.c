@@ -34,57 +34,46 @@ static void rdg_write_space(struct sock *sk)
 	rcu_read_unlock();
 }
 
-static void rdg_linger(struct sock *sk)
+static void rdg_linger(struct rdg_sock *rs)
 {
-	struct rdg_endpoint *ep = rdg_sk(sk)->ep;
+	struct sock *sk = &rs->sk;
 
 	if (!sock_flag(sk, SOCK_LINGER))
 		return;
-	if (!sk->sk_lingertime) {
-		rdg_streams_cancel(ep, NULL, 0);
-		rdg_endpoint_cancel(ep, NULL, 0);
-		rdg_pin_set_wait_cancelled(&rdg_sk(sk)->pins);
-	} else if (!(current->flags & PF_EXITING)) {
-		wait_event_interruptible_timeout(*sk_sleep(sk), !READ_ONCE(ep->nr_dests),
+	if (!sk->sk_lingertime)
+		rdg_cancel(rs, NULL, 0);
+	else if (!(current->flags & PF_EXITING))
+		wait_event_interruptible_timeout(*sk_sleep(sk), !READ_ONCE(rs->ep->sndbuf.nr_dests),
 						 sk->sk_lingertime);
-	}
 }
 
 int rdg_release(struct socket *sock)
 {
 	struct sock *sk = sock->sk;
-	struct sk_buff_head unread;
-	struct sk_buff *skb;
 	struct rdg_sock *rs;
 	struct rdg_net *rn;
-	LIST_HEAD(streams);
+	bool kept;
 
 	if (!sk)
 		return 0;
 	rs = rdg_sk(sk);
 	rn = rs->ep->rn;
 
-	rdg_watch_peers(rs, false);
-	rdg_groups_leave(rs->ep, NULL, NULL);
-	rdg_endpoint_shut(rs->ep);
+	/* First nothing more comes in, whether datagrams or one-sided operations. */
+	rdg_groups_leave(&rs->mcast, NULL, NULL);
 	rdg_regions_clear(rs->regions);
-	/* Nothing joins the queue of a port that is shut. */
-	__skb_queue_head_init(&unread);
-	spin_lock_bh(&rs->ep->lock);
-	skb_queue_splice_init(&sk->sk_receive_queue, &unread);
-	spin_unlock_bh(&rs->ep->lock);
-	while ((skb = __skb_dequeue(&unread)))
-		rdg_endpoint_consume(rs->ep, skb);
-	rdg_linger(sk);
+	rdg_endpoint_shut(rs->ep);
+	rdg_linger(rs);
+
+	/* Copied datagrams can go on without the program, but nothing may keep its memory. */
 	if (!rdg_pin_set_is_empty(&rs->pins))
 		rdg_endpoint_cancel_pinned(rs->ep);
 	rdg_pin_set_drain(&rs->pins);
 
-	/* After this no call comes up to the socket. */
-	list_splice_init(&rs->ep->streams, &streams);
-	rdg_streams_release(&streams, rdg_endpoint_release(rs->ep));
+	/* After this nothing can find the socket any more. */
+	kept = rdg_endpoint_release(rs->ep);
+	rdg_streams_release(&rs->mcast, kept);
 	rdg_regions_destroy(rs->regions);
-	rdg_free_notices(rs);
 	rdg_free_sources(rs);
 	WARN_ON_ONCE(sk->sk_forward_alloc);
 	rdg_listeners_put(rn);
@@ -121,13 +110,9 @@ int rdg_create(struct net *net, struct socket *sock, int family, const struct pr
 	sock_init_data(sock, sk);
 	sk->sk_write_space = rdg_write_space;
 	rs = rdg_sk(sk);
-	INIT_LIST_HEAD(&rs->watch_node);
-	INIT_LIST_HEAD(&rs->notices);
-	INIT_LIST_HEAD(&rs->peer_notices);
-	INIT_LIST_HEAD(&rs->statuses);
-	INIT_LIST_HEAD(&rs->completions);
-
+	spin_lock_init(&rs->sources_lock);
 	rdg_pin_set_init(&rs->pins, rn);
+
 	err = -ENOMEM;
 	rs->regions = rdg_regions_create(rn);
 	if (!rs->regions)
@@ -139,6 +124,7 @@ int rdg_create(struct net *net, struct socket *sock, int family, const struct pr
 	err = rdg_endpoint_create(rn, sk, current_uid(), &rs->ep);
 	if (err)
 		goto unlisten;
+	rdg_mcast_sock_init(&rs->mcast, rs->ep);
 	sock->ops = ops;
 	sock_prot_inuse_add(net, sk->sk_prot, 1);
 	return 0;

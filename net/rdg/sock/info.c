@@ -4,7 +4,6 @@
  * IPv4 entries appear as mapped addresses.
  */
 
-#include "proto/peer.h"
 #include "sock.h"
 
 /* A longer list gives ENOMEM. */
@@ -112,7 +111,7 @@ static void rdg_info_outgoing(struct rdg_info *info, struct rdg_peer *peer, bool
 		list_for_each_entry(msg, &sendq->msgs, node)
 			if (rdg_is_numbered(&msg->num) == numbered)
 				rdg_info_message(info, numbered ? msg->num.seq : 0, msg->len,
-						 &peer->key, sendq->ep->port, sendq->flow->port);
+						 &peer->key, sendq->sport, sendq->flow->port);
 }
 
 static void rdg_info_unsent(struct rdg_info *info, struct rdg_peer *peer)
@@ -144,11 +143,11 @@ static void rdg_info_socket(struct rdg_info *info, struct rdg_sock *rs)
 	struct rdg_addr local = bound ? rs->ep->addr : rdg_addr_any(true);
 	__be16 port = htons(bound ? rs->ep->port : 0);
 	struct rds_info_socket v4 = {
-		sndbuf, rdg_addr_v4(&local), rdg_addr_v4(&rs->remote), port,
-		htons(rs->remote_port), rcvbuf, rdg_sock_inode(rs),
+		sndbuf, rdg_addr_v4(&local), rdg_addr_v4(&rs->ep->remote.addr), port,
+		htons(rs->ep->remote.port), rcvbuf, rdg_sock_inode(rs),
 	};
 	struct rds6_info_socket v6 = {
-		sndbuf, local.ip, rs->remote.ip, port, htons(rs->remote_port), rcvbuf,
+		sndbuf, local.ip, rs->ep->remote.addr.ip, port, htons(rs->ep->remote.port), rcvbuf,
 		rdg_sock_inode(rs),
 	};
 

@@ -6,36 +6,10 @@
 
 #include "sock.h"
 
-bool rdg_sock_hears_events(struct sock *sk)
-{
-	const struct rdg_sock *rs = rdg_sk(sk);
-
-	return !rdg_option(rs, RDG_OPT_GROUP_EVENTS) || rs->nr_notices < RDG_NOTICES_MAX;
-}
-
-void rdg_sock_group_event(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 port,
-			  const struct rdg_group_event *event)
-{
-	struct rdg_notice *notice = kmalloc(sizeof(*notice), GFP_KERNEL | __GFP_NOFAIL);
-
-	*notice = (struct rdg_notice) {
-		.type = RDG_GROUP_EVENT, .addr = *addr, .port = port, .group = *event,
-	};
-	spin_lock_bh(&ep->lock);
-	if (ep->sk && rdg_option(rdg_sk(ep->sk), RDG_OPT_GROUP_EVENTS))
-		rdg_sock_notify(ep->sk, notice);
-	else
-		kfree(notice);
-	/* RDG_GROUP_OPEN may be waiting. */
-	if (ep->sk)
-		ep->sk->sk_write_space(ep->sk);
-	spin_unlock_bh(&ep->lock);
-}
-
 /* Return: the socket's stream to a group, which this opens if need be; or an error. */
 struct rdg_stream *rdg_sock_stream(struct rdg_sock *rs, const struct rdg_addr *addr, u16 dport)
 {
-	struct rdg_stream *stream = rdg_stream_find(rs->ep, addr, dport);
+	struct rdg_stream *stream = rdg_stream_find(&rs->mcast, addr, dport);
 	struct rdg_peer_key ends = { .remote = *addr };
 	int err;
 
@@ -46,7 +20,7 @@ struct rdg_stream *rdg_sock_stream(struct rdg_sock *rs, const struct rdg_addr *a
 		return ERR_PTR(err);
 
 	lock_sock(&rs->sk);
-	stream = rdg_stream_open(rs->ep, &(struct rdg_group_key) { ends.local, *addr, dport });
+	stream = rdg_stream_open(&rs->mcast, &(struct rdg_group_key) { ends.local, *addr, dport });
 	release_sock(&rs->sk);
 	return stream;
 }
@@ -69,7 +43,7 @@ static int rdg_mreq_local(struct net *net, const struct ip_mreqn *mreq, struct r
 	return 0;
 }
 
-static int rdg_add_membership(struct rdg_sock *rs, struct rdg_group_key *key)
+static int rdg_sock_join(struct rdg_sock *rs, struct rdg_group_key *key)
 {
 	struct rdg_peer_key ends = { .local = key->local, .remote = key->addr };
 	struct rdg_endpoint *ep = rs->ep;
@@ -88,35 +62,52 @@ static int rdg_add_membership(struct rdg_sock *rs, struct rdg_group_key *key)
 
 	key->local = ends.local;
 	key->port = ep->port;
-	return rdg_group_join(ep, key);
+	return rdg_group_join(&rs->mcast, key);
 }
 
-/* The options at SOL_IP. */
-int rdg_membership_option(struct rdg_sock *rs, int name, sockptr_t value, unsigned int len)
+/* Read a struct ip_mreq or ip_mreqn into the two addresses of @key. */
+static int rdg_copy_mreq(struct rdg_sock *rs, struct rdg_group_key *key, sockptr_t value,
+			 unsigned int len)
 {
-	struct rdg_group_key key = {};
 	struct ip_mreqn mreq = {};
-	int err;
 
-	if (name != IP_ADD_MEMBERSHIP && name != IP_DROP_MEMBERSHIP)
-		return -ENOPROTOOPT;
 	if (len < sizeof(struct ip_mreq))
 		return -EINVAL;
 	if (copy_from_sockptr(&mreq, value,
 			      len < sizeof(mreq) ? sizeof(struct ip_mreq) : sizeof(mreq)))
 		return -EFAULT;
-	key.addr = rdg_addr_from_v4(mreq.imr_multiaddr.s_addr);
-	if (!rdg_addr_is_multicast(&key.addr))
+	key->addr = rdg_addr_from_v4(mreq.imr_multiaddr.s_addr);
+	if (!rdg_addr_is_multicast(&key->addr))
 		return -EINVAL;
-	err = rdg_mreq_local(sock_net(&rs->sk), &mreq, &key.local);
+	return rdg_mreq_local(sock_net(&rs->sk), &mreq, &key->local);
+}
+
+int rdg_add_membership(struct rdg_sock *rs, sockptr_t value, unsigned int len)
+{
+	struct rdg_group_key key = {};
+	int err;
+
+	err = rdg_copy_mreq(rs, &key, value, len);
 	if (err)
 		return err;
-
 	lock_sock(&rs->sk);
-	if (name == IP_ADD_MEMBERSHIP)
-		err = rdg_add_membership(rs, &key);
-	else if (!rdg_groups_leave(rs->ep, &key.addr,
-				   rdg_addr_is_any(&key.local) ? NULL : &key.local))
+	err = rdg_sock_join(rs, &key);
+	release_sock(&rs->sk);
+	return err;
+}
+
+int rdg_drop_membership(struct rdg_sock *rs, sockptr_t value, unsigned int len)
+{
+	struct rdg_group_key key = {};
+	const struct rdg_addr *local;
+	int err;
+
+	err = rdg_copy_mreq(rs, &key, value, len);
+	if (err)
+		return err;
+	local = rdg_addr_is_any(&key.local) ? NULL : &key.local;
+	lock_sock(&rs->sk);
+	if (!rdg_groups_leave(&rs->mcast, &key.addr, local))
 		err = -EADDRNOTAVAIL;
 	release_sock(&rs->sk);
 	return err;
@@ -165,7 +156,7 @@ int rdg_group_members_option(struct rdg_sock *rs, char __user *value, int __user
 		return -ENOMEM;
 
 	list->size = sizeof(list->members[0]);
-	list->count = rdg_streams_list(rs->ep, list->members, room);
+	list->count = rdg_streams_list(&rs->mcast, list->members, room);
 	size = struct_size(list, members, min(list->count, room));
 	if (copy_to_user(value, list, size) || put_user(size, len))
 		err = -EFAULT;

@@ -1,114 +1,31 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Socket options, at SOL_RDG, SOL_RDS and SOL_IP. */
+/* Socket options, at SOL_RDG, SOL_RDS and SOL_IP. Each is a row of rdg_options[]. */
 
 #include "sock.h"
 
-/* Return: the enum rdg_option of a boolean option, or -ENOPROTOOPT. */
-static int rdg_boolean_option(int level, int name)
-{
-	if (level == SOL_RDS && name == RDS_CONG_MONITOR)
-		return RDG_OPT_CONG_MONITOR;
-	if (level == SOL_RDS && name == RDS_RECVERR)
-		return RDG_OPT_RDMA_ERRORS;
-	if (level != SOL_RDG)
-		return -ENOPROTOOPT;
-
-	switch (name) {
-	case RDG_RECVERR:
-		return RDG_OPT_RECVERR;
-	case RDG_DEST_EVENTS:
-		return RDG_OPT_DEST_EVENTS;
-	case RDG_PEER_EVENTS:
-		return RDG_OPT_PEER_EVENTS;
-	case RDG_GROUP_EVENTS:
-		return RDG_OPT_GROUP_EVENTS;
-	case RDG_PKTINFO:
-		return RDG_OPT_PKTINFO;
-	default:
-		return -ENOPROTOOPT;
-	}
-}
-
-static bool rdg_is_timeout_option(int level, int name)
-{
-	return level == SOL_RDG && name == RDG_DELIVERY_TIMEOUT;
-}
-
-/* The core keeps SO_ZEROCOPY from families that it does not know; this sets the same flag. */
-static bool rdg_is_zerocopy_option(int level, int name)
-{
-	return level == SOL_RDG && name == RDG_ZEROCOPY;
-}
+/*
+ * An option is either an int, or has a structure that its own functions copy. If it lacks
+ * the function for a direction, then it does not exist in that direction.
+ */
+struct rdg_option {
+	int	level;
+	int	name;
+	/* @set_int is called with the socket's lock held. Both are given @arg. */
+	int	(*set_int)(struct rdg_sock *rs, int arg, int value);
+	int	(*get_int)(struct rdg_sock *rs, int arg);
+	int	arg;
+	int	(*set)(struct rdg_sock *rs, sockptr_t value, unsigned int len);
+	int	(*get)(struct rdg_sock *rs, char __user *value, int __user *len);
+};
 
 /* Read a structure that may be newer and longer than ours. */
 int rdg_copy_growing(void *args, size_t size, sockptr_t value, unsigned int len)
 {
 	if (len < size || sockptr_is_kernel(value))
 		return -EINVAL;
-	return len > PAGE_SIZE ? -E2BIG : copy_struct_from_user(args, size, value.user, len);
-}
-
-static int rdg_cancel_sent_to(struct rdg_sock *rs, sockptr_t value, unsigned int len)
-{
-	union rdg_sockaddr name;
-	struct rdg_addr addr;
-	u16 port = 0;
-	int err;
-
-	if (!rdg_endpoint_is_bound(rs->ep))
-		return -ENOTCONN;
-	if (len) {
-		len = min_t(unsigned int, len, sizeof(name));
-		if (copy_from_sockptr(&name, value, len))
-			return -EFAULT;
-		err = rdg_addr_from_sockaddr(&addr, &port, &name, len);
-		if (err)
-			return err;
-	}
-	rdg_streams_cancel(rs->ep, len ? &addr : NULL, port);
-	rdg_endpoint_cancel(rs->ep, len ? &addr : NULL, port);
-	rdg_pin_set_wait_cancelled(&rs->pins);
-	return 0;
-}
-
-int rdg_setsockopt(struct socket *sock, int level, int name, sockptr_t value, unsigned int len)
-{
-	bool zerocopy = rdg_is_zerocopy_option(level, name);
-	bool timeout = rdg_is_timeout_option(level, name);
-	int option = rdg_boolean_option(level, name);
-	struct rdg_sock *rs = rdg_sk(sock->sk);
-	int number;
-
-	if (level == SOL_RDS && name == RDS_CANCEL_SENT_TO)
-		return rdg_cancel_sent_to(rs, value, len);
-	if (level == SOL_IP)
-		return rdg_membership_option(rs, name, value, len);
-	if (level == SOL_RDG && name == RDG_GROUP_OPEN)
-		return rdg_group_open_option(rs, value, len);
-	if (option < 0 && !timeout && !zerocopy)
-		return rdg_region_option(rs, level, name, value, len);
-	if (len < sizeof(number))
-		return -EINVAL;
-	if (copy_from_sockptr(&number, value, sizeof(number)))
-		return -EFAULT;
-	if (timeout && number < 0)
-		return -EINVAL;
-
-	lock_sock(&rs->sk);
-	if (timeout) {
-		WRITE_ONCE(rs->timeout_ms, number);
-		rdg_endpoint_set_timeout(rs->ep, msecs_to_jiffies(number));
-	} else if (zerocopy) {
-		sock_valbool_flag(&rs->sk, SOCK_ZEROCOPY, number);
-	} else if (option == RDG_OPT_PEER_EVENTS) {
-		rdg_watch_peers(rs, number);
-	} else {
-		assign_bit(option, &rs->options, number);
-	}
-	release_sock(&rs->sk);
-	/* Two of them change what POLLOUT means. */
-	rs->sk.sk_write_space(&rs->sk);
-	return 0;
+	if (len > PAGE_SIZE)
+		return -E2BIG;
+	return copy_struct_from_user(args, size, value.user, len);
 }
 
 int rdg_put_int(int number, char __user *value, int __user *len)
@@ -124,21 +41,149 @@ int rdg_put_int(int number, char __user *value, int __user *len)
 	return 0;
 }
 
+static int rdg_set_want(struct rdg_sock *rs, int want, int on)
+{
+	rdg_notice_want(rs->ep, want, on);
+	return 0;
+}
+
+static int rdg_get_want(struct rdg_sock *rs, int want)
+{
+	return rdg_endpoint_wants(rs->ep, want);
+}
+
+static int rdg_set_pktinfo(struct rdg_sock *rs, int arg, int on)
+{
+	WRITE_ONCE(rs->pktinfo, !!on);
+	return 0;
+}
+
+static int rdg_get_pktinfo(struct rdg_sock *rs, int arg)
+{
+	return READ_ONCE(rs->pktinfo);
+}
+
+static int rdg_set_timeout(struct rdg_sock *rs, int arg, int ms)
+{
+	if (ms < 0)
+		return -EINVAL;
+	WRITE_ONCE(rs->timeout_ms, ms);
+	rdg_endpoint_set_timeout(rs->ep, msecs_to_jiffies(ms));
+	return 0;
+}
+
+static int rdg_get_timeout(struct rdg_sock *rs, int arg)
+{
+	return READ_ONCE(rs->timeout_ms);
+}
+
+/* The core refuses SO_ZEROCOPY to families that it does not know, so this sets the same flag. */
+static int rdg_set_zerocopy(struct rdg_sock *rs, int arg, int on)
+{
+	sock_valbool_flag(&rs->sk, SOCK_ZEROCOPY, on);
+	return 0;
+}
+
+static int rdg_get_zerocopy(struct rdg_sock *rs, int arg)
+{
+	return sock_flag(&rs->sk, SOCK_ZEROCOPY);
+}
+
+static int rdg_cancel_sent_to(struct rdg_sock *rs, sockptr_t value, unsigned int len)
+{
+	union rdg_sockaddr name;
+	struct rdg_addr addr;
+	u16 port;
+	int err;
+
+	if (!rdg_endpoint_is_bound(rs->ep))
+		return -ENOTCONN;
+	if (!len) {
+		rdg_cancel(rs, NULL, 0);
+		return 0;
+	}
+
+	len = min_t(unsigned int, len, sizeof(name));
+	if (copy_from_sockptr(&name, value, len))
+		return -EFAULT;
+	err = rdg_addr_from_sockaddr(&addr, &port, &name, len);
+	if (err)
+		return err;
+	rdg_cancel(rs, &addr, port);
+	return 0;
+}
+
+static const struct rdg_option rdg_options[] = {
+	{ SOL_RDG, RDG_RECVERR,		  rdg_set_want, rdg_get_want, RDG_WANT_REPORTS },
+	{ SOL_RDG, RDG_DEST_EVENTS,	  rdg_set_want, rdg_get_want, RDG_WANT_DEST_EVENTS },
+	{ SOL_RDG, RDG_PEER_EVENTS,	  rdg_set_want, rdg_get_want, RDG_WANT_PEER_EVENTS },
+	{ SOL_RDG, RDG_GROUP_EVENTS,	  rdg_set_want, rdg_get_want, RDG_WANT_GROUP_EVENTS },
+	{ SOL_RDG, RDG_PKTINFO,		  rdg_set_pktinfo, rdg_get_pktinfo },
+	{ SOL_RDG, RDG_DELIVERY_TIMEOUT,  rdg_set_timeout, rdg_get_timeout },
+	{ SOL_RDG, RDG_ZEROCOPY,	  rdg_set_zerocopy, rdg_get_zerocopy },
+	{ SOL_RDG, RDG_GET_MR,		  .set = rdg_get_mr },
+	{ SOL_RDG, RDG_GROUP_OPEN,	  .set = rdg_group_open_option },
+	{ SOL_RDG, RDG_GROUP_MEMBERS,	  .get = rdg_group_members_option },
+	{ SOL_RDS, RDS_CONG_MONITOR,	  rdg_set_want, rdg_get_want, RDG_WANT_CONG_UPDATES },
+	{ SOL_RDS, RDS_RECVERR,		  rdg_set_want, rdg_get_want, RDG_WANT_RDMA_ERRORS },
+	{ SOL_RDS, RDS_CANCEL_SENT_TO,	  .set = rdg_cancel_sent_to },
+	{ SOL_RDS, RDS_GET_MR,		  .set = rdg_rds_get_mr },
+	{ SOL_RDS, RDS_GET_MR_FOR_DEST,	  .set = rdg_rds_get_mr_for_dest },
+	{ SOL_RDS, RDS_FREE_MR,		  .set = rdg_rds_free_mr },
+	{ SOL_IP,  IP_ADD_MEMBERSHIP,	  .set = rdg_add_membership },
+	{ SOL_IP,  IP_DROP_MEMBERSHIP,	  .set = rdg_drop_membership },
+};
+
+static const struct rdg_option *rdg_option_find(int level, int name)
+{
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(rdg_options); i++)
+		if (rdg_options[i].level == level && rdg_options[i].name == name)
+			return &rdg_options[i];
+	return NULL;
+}
+
+static int rdg_option_set_int(struct rdg_sock *rs, const struct rdg_option *option, sockptr_t value,
+			      unsigned int len)
+{
+	int number, err;
+
+	if (len < sizeof(number))
+		return -EINVAL;
+	if (copy_from_sockptr(&number, value, sizeof(number)))
+		return -EFAULT;
+
+	lock_sock(&rs->sk);
+	err = option->set_int(rs, option->arg, number);
+	release_sock(&rs->sk);
+	/* Some options change what POLLOUT means, so whoever polls must look again. */
+	rs->sk.sk_write_space(&rs->sk);
+	return err;
+}
+
+int rdg_setsockopt(struct socket *sock, int level, int name, sockptr_t value, unsigned int len)
+{
+	const struct rdg_option *option = rdg_option_find(level, name);
+	struct rdg_sock *rs = rdg_sk(sock->sk);
+
+	if (option && option->set_int)
+		return rdg_option_set_int(rs, option, value, len);
+	if (option && option->set)
+		return option->set(rs, value, len);
+	return -ENOPROTOOPT;
+}
+
 int rdg_getsockopt(struct socket *sock, int level, int name, char __user *value, int __user *len)
 {
-	int option = rdg_boolean_option(level, name);
+	const struct rdg_option *option = rdg_option_find(level, name);
 	struct rdg_sock *rs = rdg_sk(sock->sk);
-	int number;
 
-	if (level == SOL_RDG && name == RDG_GROUP_MEMBERS)
-		return rdg_group_members_option(rs, value, len);
-	if (rdg_is_timeout_option(level, name))
-		number = READ_ONCE(rs->timeout_ms);
-	else if (rdg_is_zerocopy_option(level, name))
-		number = sock_flag(&rs->sk, SOCK_ZEROCOPY);
-	else if (option >= 0)
-		number = rdg_option(rs, option);
-	else
-		return level == SOL_RDS ? rdg_rds_info(sock->sk, name, value, len) : option;
-	return rdg_put_int(number, value, len);
+	if (option && option->get_int)
+		return rdg_put_int(option->get_int(rs, option->arg), value, len);
+	if (option && option->get)
+		return option->get(rs, value, len);
+	if (level == SOL_RDS)
+		return rdg_rds_info(sock->sk, name, value, len);
+	return -ENOPROTOOPT;
 }

@@ -24,21 +24,20 @@ static int rdg_rds_bind(struct socket *sock, struct sockaddr *name, int len)
 	return err == -ENODEV ? -EADDRNOTAVAIL : err;
 }
 
-/* Programs may bind afterwards, so this must not. */
+/* Programs may bind after they connect, so this must not bind. */
 static int rdg_rds_connect(struct socket *sock, struct sockaddr *name, int len, int flags)
 {
-	struct rdg_addr addr;
-	u16 port;
+	struct rdg_remote remote = { .connected = true };
 	int err;
 
-	err = rdg_addr_from_sockaddr(&addr, &port, name, len);
+	err = rdg_addr_from_sockaddr(&remote.addr, &remote.port, name, len);
 	if (err)
 		return err;
-	if (rdg_addr_is_any(&addr))
+	if (rdg_addr_is_any(&remote.addr))
 		return -EDESTADDRREQ;
-	if (rdg_addr_is_multicast(&addr))
+	if (rdg_addr_is_multicast(&remote.addr))
 		return -EINVAL;
-	rdg_set_remote(rdg_sk(sock->sk), &addr, port);
+	rdg_endpoint_set_remote(rdg_sk(sock->sk)->ep, &remote);
 	return 0;
 }
 

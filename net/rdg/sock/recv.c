@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The receive queue: recvmsg, poll, and the ioctls. */
+/* recvmsg, poll and the ioctls. */
 
 #include <asm/ioctls.h>
 #include <linux/compat.h>
@@ -7,49 +7,28 @@
 
 #include "sock.h"
 
-void rdg_sock_enqueue(struct sock *sk, struct sk_buff *skb)
-{
-	if (READ_ONCE(sk->sk_flags) & SK_FLAGS_TIMESTAMP)
-		__net_timestamp(skb);
-	__skb_queue_tail(&sk->sk_receive_queue, skb);
-	sk->sk_data_ready(sk);
-}
-
-static struct sk_buff *rdg_take(struct rdg_sock *rs, int flags)
-{
-	struct sk_buff_head *queue = &rs->sk.sk_receive_queue;
-	struct sk_buff *skb = NULL;
-
-	spin_lock_bh(&rs->ep->lock);
-	if (!(flags & MSG_PEEK))
-		skb = __skb_dequeue(queue);
-	else if (!skb_queue_empty(queue))
-		skb = skb_get(skb_peek(queue));
-	spin_unlock_bh(&rs->ep->lock);
-	return skb;
-}
-
-/* What could not be copied out is there for the next call. */
-static void rdg_put_back(struct rdg_sock *rs, struct sk_buff *skb)
-{
-	spin_lock_bh(&rs->ep->lock);
-	__skb_queue_head(&rs->sk.sk_receive_queue, skb);
-	spin_unlock_bh(&rs->ep->lock);
-	rs->sk.sk_data_ready(&rs->sk);
-}
-
-/* Return: a datagram, NULL if @msg holds notices instead, or an error. */
+/* Returns a datagram; or NULL, if @msg holds notices instead; or an error. */
 static struct sk_buff *rdg_try_input(struct rdg_sock *rs, struct msghdr *msg, int flags)
 {
-	int ret = sock_error(&rs->sk) ?: rdg_recv_statuses(rs, msg, flags);
-	struct sk_buff *skb = ret ? NULL : rdg_take(rs, flags);
+	struct sk_buff *skb;
+	int ret;
 
+	ret = sock_error(&rs->sk);
+	if (!ret)
+		ret = rdg_recv_statuses(rs, msg, flags);
+	if (ret)
+		return ret > 0 ? NULL : ERR_PTR(ret);
+
+	skb = rdg_endpoint_dequeue(rs->ep, flags & MSG_PEEK);
 	if (skb)
 		return skb;
-	/* As in RDS, zero-copy completions do not end a blocking call. */
-	if (!ret && flags & MSG_DONTWAIT)
+
+	/* As in RDS, zero-copy completions alone do not end a blocking call. */
+	if (flags & MSG_DONTWAIT)
 		ret = rdg_recv_completions(rs, msg, flags);
-	return ret > 0 ? NULL : ERR_PTR(ret ?: -EAGAIN);
+	if (ret)
+		return ret > 0 ? NULL : ERR_PTR(ret);
+	return ERR_PTR(-EAGAIN);
 }
 
 static struct sk_buff *rdg_wait_input(struct rdg_sock *rs, struct msghdr *msg, int flags)
@@ -91,7 +70,7 @@ static int rdg_copy_datagram(struct rdg_sock *rs, struct sk_buff *skb, struct ms
 	if (cb->has_cookie)
 		put_cmsg(msg, SOL_RDS, RDS_CMSG_RDMA_DEST, sizeof(u64), rdg_skb_cookie(skb));
 	sock_recv_timestamp(msg, &rs->sk, skb);
-	if (rdg_option(rs, RDG_OPT_PKTINFO)) {
+	if (READ_ONCE(rs->pktinfo)) {
 		struct rdg_pktinfo info = { .node = cb->node };
 
 		memcpy(info.addr, &cb->to, sizeof(info.addr));
@@ -120,7 +99,7 @@ int rdg_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, int flags)
 	if (flags & MSG_PEEK)
 		consume_skb(skb);
 	else if (ret < 0)
-		rdg_put_back(rs, skb);
+		rdg_endpoint_requeue(rs->ep, skb);
 	else
 		rdg_endpoint_consume(rs->ep, skb);
 	return ret;
@@ -128,21 +107,8 @@ int rdg_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, int flags)
 
 __poll_t rdg_poll(struct file *file, struct socket *sock, poll_table *wait)
 {
-	struct rdg_sock *rs = rdg_sk(sock->sk);
-	struct rdg_endpoint *ep = rs->ep;
-	__poll_t mask = 0;
-
 	sock_poll_wait(file, sock, wait);
-
-	spin_lock_bh(&ep->lock);
-	if (READ_ONCE(rs->sk.sk_err) || rs->nr_notices || rs->nr_peer_notices)
-		mask |= EPOLLERR | (sock_flag(&rs->sk, SOCK_SELECT_ERR_QUEUE) ? EPOLLPRI : 0);
-	if (!skb_queue_empty(&rs->sk.sk_receive_queue) || rs->cong_cleared || rs->nr_statuses)
-		mask |= EPOLLIN | EPOLLRDNORM;
-	if (!rdg_sndbuf_is_full(ep) && (!ep->tx_congested || rdg_wants_dest_notices(rs)))
-		mask |= EPOLLOUT | EPOLLWRNORM | EPOLLWRBAND;
-	spin_unlock_bh(&ep->lock);
-	return mask;
+	return rdg_endpoint_poll(rdg_sk(sock->sk)->ep);
 }
 
 /* A lane is a peer of its own, so a change after the first send could reorder. */
@@ -154,7 +120,7 @@ static int rdg_set_tos(struct rdg_sock *rs, const u8 __user *arg)
 	if (get_user(tos, arg))
 		return -EFAULT;
 	lock_sock(&rs->sk);
-	if (rs->tos || rdg_option(rs, RDG_OPT_HAS_SENT))
+	if (rs->tos || READ_ONCE(rs->has_sent))
 		err = -EINVAL;
 	else if (tos > rdg_cfg(rs->ep->rn, max_tos))
 		err = -EPERM;
@@ -167,24 +133,22 @@ static int rdg_set_tos(struct rdg_sock *rs, const u8 __user *arg)
 int rdg_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg)
 {
 	struct rdg_sock *rs = rdg_sk(sock->sk);
-	struct sk_buff *skb;
 	int amount;
 
-	if (cmd == SIOCRDSSETTOS)
+	switch (cmd) {
+	case SIOCRDSSETTOS:
 		return rdg_set_tos(rs, (u8 __user *)arg);
-	if (cmd == SIOCRDSGETTOS)
+	case SIOCRDSGETTOS:
 		return put_user(READ_ONCE(rs->tos), (u8 __user *)arg);
-	if (cmd != SIOCINQ && cmd != SIOCOUTQ)
+	case SIOCINQ:
+		amount = rdg_endpoint_next_len(rs->ep);
+		return put_user(amount, (int __user *)arg);
+	case SIOCOUTQ:
+		amount = min_t(u64, rdg_sndbuf_cost(rs->ep), INT_MAX);
+		return put_user(amount, (int __user *)arg);
+	default:
 		return -ENOIOCTLCMD;
-
-	spin_lock_bh(&rs->ep->lock);
-	skb = skb_peek(&rs->sk.sk_receive_queue);
-	if (cmd == SIOCINQ)
-		amount = skb ? skb->len : 0;
-	else
-		amount = min_t(u64, rs->ep->tx_cost, INT_MAX);
-	spin_unlock_bh(&rs->ep->lock);
-	return put_user(amount, (int __user *)arg);
+	}
 }
 
 #ifdef CONFIG_COMPAT

@@ -40,7 +40,7 @@ static int rdg_copy_exact(void *args, size_t size, sockptr_t value, unsigned int
 	return copy_from_sockptr(args, value, size) ? -EFAULT : 0;
 }
 
-static int rdg_rds_get_mr(struct rdg_sock *rs, sockptr_t value, unsigned int len)
+int rdg_rds_get_mr(struct rdg_sock *rs, sockptr_t value, unsigned int len)
 {
 	struct rds_get_mr_args args;
 	struct rdg_addr any = {};
@@ -50,7 +50,7 @@ static int rdg_rds_get_mr(struct rdg_sock *rs, sockptr_t value, unsigned int len
 	       rdg_get_rds_region(rs, &args, &any, &cookie);
 }
 
-static int rdg_rds_get_mr_for_dest(struct rdg_sock *rs, sockptr_t value, unsigned int len)
+int rdg_rds_get_mr_for_dest(struct rdg_sock *rs, sockptr_t value, unsigned int len)
 {
 	struct rds_get_mr_for_dest_args args;
 	struct rdg_addr peer;
@@ -64,7 +64,7 @@ static int rdg_rds_get_mr_for_dest(struct rdg_sock *rs, sockptr_t value, unsigne
 					  args.vec, args.cookie_addr, args.flags }, &peer, &cookie);
 }
 
-static int rdg_rds_free_mr(struct rdg_sock *rs, sockptr_t value, unsigned int len)
+int rdg_rds_free_mr(struct rdg_sock *rs, sockptr_t value, unsigned int len)
 {
 	struct rds_free_mr_args args;
 	int err = rdg_copy_exact(&args, sizeof(args), value, len);
@@ -73,7 +73,7 @@ static int rdg_rds_free_mr(struct rdg_sock *rs, sockptr_t value, unsigned int le
 	return err || !args.cookie ? err : rdg_region_free(rs->regions, args.cookie);
 }
 
-static int rdg_get_mr(struct rdg_sock *rs, sockptr_t value, unsigned int len)
+int rdg_get_mr(struct rdg_sock *rs, sockptr_t value, unsigned int len)
 {
 	struct rdg_get_mr args;
 	struct rdg_addr peer;
@@ -95,25 +95,6 @@ static int rdg_get_mr(struct rdg_sock *rs, sockptr_t value, unsigned int len)
 			      &peer, args.cookie_addr, &cookie);
 }
 
-int rdg_region_option(struct rdg_sock *rs, int level, int name, sockptr_t value, unsigned int len)
-{
-	if (level == SOL_RDG && name == RDG_GET_MR)
-		return rdg_get_mr(rs, value, len);
-	if (level != SOL_RDS)
-		return -ENOPROTOOPT;
-
-	switch (name) {
-	case RDS_GET_MR:
-		return rdg_rds_get_mr(rs, value, len);
-	case RDS_GET_MR_FOR_DEST:
-		return rdg_rds_get_mr_for_dest(rs, value, len);
-	case RDS_FREE_MR:
-		return rdg_rds_free_mr(rs, value, len);
-	default:
-		return -ENOPROTOOPT;
-	}
-}
-
 /* RDMA_MAP or RDMA_DEST. If the send fails, the caller frees control->mapped. */
 int rdg_attach_region(struct rdg_sock *rs, struct rdg_msg *msg, struct rdg_control *control)
 {
@@ -129,7 +110,8 @@ int rdg_attach_region(struct rdg_sock *rs, struct rdg_msg *msg, struct rdg_contr
 		memcpy(&cookie, data, sizeof(cookie));
 		err = rdg_region_exists(rs->regions, cookie) ? 0 : -EINVAL;
 	}
-	rdg_msg_set_cookie(msg, cookie);
+	msg->cookie = cookie;
+	msg->flags = RDG_DATA_DEST;
 	return err;
 }
 
@@ -216,9 +198,7 @@ static void rdg_deliver_status(struct rdg_pin *pin)
 	}
 	if (notice->type == RDS_CMSG_RDMA_STATUS)
 		notice->status.status = pin->status;
-	spin_lock_bh(&rs->ep->lock);
-	rdg_sock_notify(&rs->sk, notice);
-	spin_unlock_bh(&rs->ep->lock);
+	rdg_notice_queue(rs->ep, notice);
 }
 
 /* Returns the notice that @pin will deliver, or NULL if memory is short. */
@@ -247,9 +227,9 @@ int rdg_attach_op(struct rdg_sock *rs, struct rdg_send *send, const struct cmsgh
 	      rdg_request_atomic(rs, &request, cmsg);
 	if (err)
 		return err;
-	rdg_msg_set_pin(send->msg, request.pin);
+	send->msg->pin = request.pin;
 
-	if (request.flags & RDS_RDMA_NOTIFY_ME || rdg_option(rs, RDG_OPT_RDMA_ERRORS)) {
+	if (request.flags & RDS_RDMA_NOTIFY_ME || rdg_endpoint_wants(rs->ep, RDG_WANT_RDMA_ERRORS)) {
 		notice = rdg_reserve_status(request.pin, RDS_CMSG_RDMA_STATUS,
 					    request.flags & RDS_RDMA_NOTIFY_ME);
 		if (!notice)
@@ -318,6 +298,6 @@ struct rdg_msg *rdg_msg_zerocopy(struct rdg_sock *rs, struct iov_iter *iter,
 	}
 	if (!copy)
 		iov_iter_advance(iter, len);
-	rdg_msg_set_pin(msg, pin);
+	msg->pin = pin;
 	return msg;
 }

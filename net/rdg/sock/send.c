@@ -4,35 +4,42 @@
 #include <linux/sched/signal.h>
 
 #include "sock.h"
+#include "wire/group.h"
 
-/* The socket core and io_uring add those of the second line on their own. */
+/* The socket core and io_uring add the flags of the second line on their own. */
 #define RDG_SEND_FLAGS	(MSG_DONTWAIT | MSG_NOSIGNAL | MSG_CONFIRM | MSG_ZEROCOPY | \
 			 MSG_EOR | MSG_BATCH | MSG_WAITALL | MSG_CMSG_COMPAT)
 
+/* One call of sendmsg. */
+struct rdg_call {
+	struct rdg_send		send;
+	struct rdg_control	control;
+	struct rdg_stream	*stream;	/* if the destination is a group */
+	long			timeout;	/* what is left of SO_SNDTIMEO */
+};
+
 static int rdg_get_destination(struct rdg_sock *rs, struct msghdr *msg, struct rdg_send *send)
 {
-	int err;
-
 	if (msg->msg_name && msg->msg_namelen)
-		return rdg_addr_from_sockaddr(&send->key.remote, &send->dport,
-					      msg->msg_name, msg->msg_namelen);
-
-	spin_lock_bh(&rs->ep->lock);
-	err = rs->connected ? 0 : -EDESTADDRREQ;
-	send->key.remote = rs->remote;
-	send->dport = rs->remote_port;
-	spin_unlock_bh(&rs->ep->lock);
-	return err;
+		return rdg_addr_from_sockaddr(&send->key.remote, &send->dport, msg->msg_name,
+					      msg->msg_namelen);
+	if (!rdg_endpoint_get_remote(rs->ep, &send->key.remote, &send->dport))
+		return -EDESTADDRREQ;
+	return 0;
 }
 
-static int rdg_try_send(struct rdg_sock *rs, struct rdg_send *send, bool last_try)
+static int rdg_try_send(struct rdg_sock *rs, struct rdg_call *call)
 {
 	struct rdg_net *rn = rs->ep->rn;
 	int err;
 
-	send->notify = last_try && rdg_wants_dest_notices(rs);
-	err = send->stream ? rdg_stream_send(send->stream, send) :
-			     rdg_endpoint_send(rs->ep, send);
+	/* Only a refusal that the program will see is followed by a notice. */
+	call->send.notify = !call->timeout && rdg_endpoint_hears_of_clearing(rs->ep);
+	if (call->stream)
+		err = rdg_stream_send(call->stream, &call->send);
+	else
+		err = rdg_endpoint_send(rs->ep, &call->send);
+
 	switch (err) {
 	case -EBUSY:
 		rdg_count(rn, send_congested);
@@ -50,34 +57,47 @@ static int rdg_try_send(struct rdg_sock *rs, struct rdg_send *send, bool last_tr
 	return err;
 }
 
-static bool rdg_no_room(int err)
+static bool rdg_should_wait(const struct rdg_call *call, int err)
 {
-	return err == -EAGAIN || err == -EBUSY;
+	return (err == -EAGAIN || err == -EBUSY) && call->timeout;
 }
 
-static int rdg_send_or_wait(struct rdg_sock *rs, struct rdg_send *send, long *timeout)
+/* Queue the call's msg, or with none only wait until there is room for one. */
+static int rdg_send_or_wait(struct rdg_sock *rs, struct rdg_call *call)
 {
 	DEFINE_WAIT_FUNC(wait, woken_wake_function);
 	struct sock *sk = &rs->sk;
 	int err;
 
-	err = rdg_try_send(rs, send, !*timeout);
-	if (!rdg_no_room(err) || !*timeout)
+	err = rdg_choose_source(rs, &call->send.key);
+	if (err)
+		return err;
+	err = rdg_try_send(rs, call);
+	if (!rdg_should_wait(call, err))
 		return err;
 
 	add_wait_queue(sk_sleep(sk), &wait);
-	while (rdg_no_room(err = rdg_try_send(rs, send, !*timeout)) && *timeout) {
+	for (;;) {
+		err = rdg_try_send(rs, call);
+		if (!rdg_should_wait(call, err))
+			break;
 		if (signal_pending(current)) {
-			err = sock_intr_errno(*timeout);
+			err = sock_intr_errno(call->timeout);
 			break;
 		}
-		*timeout = wait_woken(&wait, TASK_INTERRUPTIBLE, *timeout);
+		call->timeout = wait_woken(&wait, TASK_INTERRUPTIBLE, call->timeout);
 	}
 	remove_wait_queue(sk_sleep(sk), &wait);
 	return err;
 }
 
-static int rdg_reserve_report(struct rdg_send *send, const struct rdg_msg_id *id)
+static bool rdg_wants_report(const struct rdg_sock *rs, const struct rdg_control *control)
+{
+	return control->id.flags & RDG_MSG_CONFIRM || rdg_endpoint_wants(rs->ep, RDG_WANT_REPORTS);
+}
+
+/* The report gets its memory now, so that telling the datagram's fate cannot fail. */
+static int rdg_attach_report(struct rdg_send *send, const struct rdg_msg_id *id)
 {
 	struct rdg_notice *notice = kmalloc(sizeof(*notice), GFP_KERNEL_ACCOUNT);
 
@@ -90,100 +110,160 @@ static int rdg_reserve_report(struct rdg_send *send, const struct rdg_msg_id *id
 		.confirm	= id->flags & RDG_MSG_CONFIRM,
 		.report.id	= id->id,
 	};
-	rdg_msg_set_report(send->msg, notice);
+	send->msg->report = notice;
 	return 0;
 }
 
-static bool rdg_wants_report(const struct rdg_sock *rs, const struct rdg_control *control)
+/* Whatever this attaches goes with the msg, even if it fails. */
+static int rdg_attach_control(struct rdg_sock *rs, struct rdg_call *call)
 {
-	return control->id.flags & RDG_MSG_CONFIRM || rdg_option(rs, RDG_OPT_RECVERR);
-}
+	struct rdg_control *control = &call->control;
+	int err;
 
-static int rdg_check_notice_room(struct rdg_sock *rs, const struct rdg_control *control)
-{
-	bool notice = rdg_wants_report(rs, control) || rdg_option(rs, RDG_OPT_DEST_EVENTS);
-
-	if ((notice && READ_ONCE(rs->nr_notices) >= RDG_NOTICES_MAX) ||
-	    ((control->op || control->zcopy) && READ_ONCE(rs->nr_statuses) >= RDG_NOTICES_MAX)) {
-		rdg_count(rs->ep->rn, send_reports_full);
-		return -ENOBUFS;
+	if (rdg_wants_report(rs, control)) {
+		err = rdg_attach_report(&call->send, &control->id);
+		if (err)
+			return err;
 	}
+	if (control->region)
+		return rdg_attach_region(rs, call->send.msg, control);
+	if (control->op)
+		return rdg_attach_op(rs, &call->send, control->op);
 	return 0;
-}
-
-static int rdg_get_stream(struct rdg_sock *rs, struct rdg_send *send,
-			  const struct rdg_control *control)
-{
-	if (control->op || control->region || control->zcopy)
-		return -EOPNOTSUPP;
-	send->stream = rdg_sock_stream(rs, &send->key.remote, send->dport);
-	return PTR_ERR_OR_ZERO(send->stream);
 }
 
 /* Make the msg and queue it. On failure nothing of it remains. */
-static int rdg_send_new(struct rdg_sock *rs, struct rdg_send *send, struct iov_iter *iter,
-			u32 len, struct rdg_control *control, long *timeout)
+static int rdg_send_new(struct rdg_sock *rs, struct rdg_call *call, struct iov_iter *iter, u32 len)
 {
+	struct rdg_msg *msg;
 	int err;
 
-	send->msg = control->zcopy ? rdg_msg_zerocopy(rs, iter, control->zcopy) :
-				     rdg_msg_from_iter(iter, len, send->stream ? RDG_GROUP_HDR : 0);
-	if (IS_ERR(send->msg))
-		return PTR_ERR(send->msg);
+	if (call->control.zcopy)
+		msg = rdg_msg_zerocopy(rs, iter, call->control.zcopy);
+	else
+		msg = rdg_msg_from_iter(iter, len, call->stream ? RDG_GROUP_HDR : 0);
+	if (IS_ERR(msg))
+		return PTR_ERR(msg);
 
-	err = (rdg_wants_report(rs, control) ? rdg_reserve_report(send, &control->id) : 0) ?:
-	      (control->region ? rdg_attach_region(rs, send->msg, control) : 0) ?:
-	      (control->op ? rdg_attach_op(rs, send, control->op) : 0) ?:
-	      rdg_choose_source(rs, &send->key) ?: rdg_send_or_wait(rs, send, timeout);
+	call->send.msg = msg;
+	err = rdg_attach_control(rs, call);
+	if (!err)
+		err = rdg_send_or_wait(rs, call);
 	if (!err)
 		return 0;
 
 	/* io_uring tries again with the same iterator. */
 	iov_iter_revert(iter, len);
-	rdg_msg_free(send->msg);
-	if (control->mapped)
-		rdg_region_free(rs->regions, control->mapped);
+	rdg_msg_free(msg);
+	if (call->control.mapped)
+		rdg_region_free(rs->regions, call->control.mapped);
 	return err;
 }
 
-int rdg_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
+/* Could the send cause a notice of a kind of which too many are unread? */
+static bool rdg_notices_are_full(const struct rdg_sock *rs, const struct rdg_control *control)
 {
-	struct sock *sk = sock->sk;
-	long timeout = sock_sndtimeo(sk, msg->msg_flags & MSG_DONTWAIT);
-	bool zerocopy = msg->msg_flags & MSG_ZEROCOPY && sock_flag(sk, SOCK_ZEROCOPY);
-	struct rdg_sock *rs = rdg_sk(sk);
-	struct rdg_send send = {
-		.key.tos	= READ_ONCE(rs->tos),
-		.user		= rs->ep->user,
-		.more		= msg->msg_flags & MSG_BATCH,
-	};
-	struct rdg_control control = {};
+	const struct rdg_notices *notices = &rs->ep->notices;
+
+	if ((control->op || control->zcopy) && READ_ONCE(notices->nr_statuses) >= RDG_NOTICES_MAX)
+		return true;
+	if (READ_ONCE(notices->nr_errors) < RDG_NOTICES_MAX)
+		return false;
+	return rdg_wants_report(rs, control) || rdg_endpoint_wants(rs->ep, RDG_WANT_DEST_EVENTS);
+}
+
+/* A completion that cannot come, or that has no cookie to match it by, is a mistake. */
+static bool rdg_zerocopy_is_valid(const struct sock *sk, const struct msghdr *msg, size_t len,
+				  const struct rdg_control *control)
+{
+	if (!control->zcopy)
+		return !(msg->msg_flags & MSG_ZEROCOPY);
+	return msg->msg_flags & MSG_ZEROCOPY && sock_flag(sk, SOCK_ZEROCOPY) && len;
+}
+
+/* Check the arguments, and fill in @call with everything but its msg. */
+static int rdg_call_prepare(struct rdg_sock *rs, struct rdg_call *call, struct msghdr *msg,
+			    size_t len)
+{
+	struct rdg_control *control = &call->control;
 	int err;
 
 	if (msg->msg_flags & ~RDG_SEND_FLAGS)
 		return -EOPNOTSUPP;
 	if (len > RDG_MAX_DATAGRAM)
 		return -EMSGSIZE;
-	err = rdg_parse_control(msg, &control);
+	err = rdg_parse_control(msg, control);
 	if (err)
 		return err;
-	/* A completion that cannot come, or that nobody could match, is a mistake. */
-	if (control.zcopy ? !zerocopy || !len : msg->msg_flags & MSG_ZEROCOPY)
+	if (!rdg_zerocopy_is_valid(&rs->sk, msg, len, control))
 		return -EINVAL;
-	err = rdg_get_destination(rs, msg, &send) ?: sock_error(sk) ?:
-	      rdg_check_notice_room(rs, &control);
-	if (!err && unlikely(rdg_addr_is_multicast(&send.key.remote)))
-		err = rdg_get_stream(rs, &send, &control);
+	err = rdg_get_destination(rs, msg, &call->send);
+	if (err)
+		return err;
+	err = sock_error(&rs->sk);
+	if (err)
+		return err;
+	if (rdg_notices_are_full(rs, control)) {
+		rdg_count(rs->ep->rn, send_reports_full);
+		return -ENOBUFS;
+	}
+
+	if (likely(!rdg_addr_is_multicast(&call->send.key.remote)))
+		return 0;
+	if (control->op || control->region || control->zcopy)
+		return -EOPNOTSUPP;
+	call->stream = rdg_sock_stream(rs, &call->send.key.remote, call->send.dport);
+	return PTR_ERR_OR_ZERO(call->stream);
+}
+
+/* Is the msg so costly to make that it is worth asking for room first? */
+static bool rdg_call_is_costly(const struct rdg_call *call, size_t len)
+{
+	return len > RDG_MSG_SMALL || call->control.op || call->control.region;
+}
+
+/* A congested destination gives ENOBUFS to a program that speaks RDS, and EAGAIN to others. */
+static int rdg_congestion_errno(const struct rdg_sock *rs)
+{
+	if (rdg_is_rds(&rs->sk) || rdg_endpoint_wants(rs->ep, RDG_WANT_CONG_UPDATES))
+		return -ENOBUFS;
+	return -EAGAIN;
+}
+
+int rdg_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
+{
+	struct rdg_sock *rs = rdg_sk(sock->sk);
+	struct rdg_call call = {
+		.send.key.tos	= READ_ONCE(rs->tos),
+		.send.user	= rs->ep->user,
+		.send.more	= msg->msg_flags & MSG_BATCH,
+		.timeout	= sock_sndtimeo(&rs->sk, msg->msg_flags & MSG_DONTWAIT),
+	};
+	int err;
+
+	err = rdg_call_prepare(rs, &call, msg, len);
 	if (err)
 		return err;
 
-	/* Do not copy or pin much only to refuse it. An unbound socket has room. */
-	if ((len > RDG_MSG_SMALL || control.op || control.region) && rdg_endpoint_is_bound(rs->ep))
-		err = rdg_choose_source(rs, &send.key) ?: rdg_send_or_wait(rs, &send, &timeout);
-	err = err ?: rdg_send_new(rs, &send, &msg->msg_iter, len, &control, &timeout);
+	/* An unbound socket has room, and must not be bound by a send that may yet fail. */
+	if (rdg_call_is_costly(&call, len) && rdg_endpoint_is_bound(rs->ep))
+		err = rdg_send_or_wait(rs, &call);
+	if (!err)
+		err = rdg_send_new(rs, &call, &msg->msg_iter, len);
 	if (err == -EBUSY)
-		return rdg_option(rs, RDG_OPT_CONG_MONITOR) || rdg_is_rds(sk) ? -ENOBUFS : -EAGAIN;
-	if (!err && !rdg_option(rs, RDG_OPT_HAS_SENT))
-		set_bit(RDG_OPT_HAS_SENT, &rs->options);
-	return err ?: len;
+		return rdg_congestion_errno(rs);
+	if (err)
+		return err;
+
+	if (!READ_ONCE(rs->has_sent))
+		WRITE_ONCE(rs->has_sent, true);
+	return len;
+}
+
+/* Withdraw what is queued for one destination, or with no @addr for all. */
+void rdg_cancel(struct rdg_sock *rs, const struct rdg_addr *addr, u16 port)
+{
+	rdg_streams_cancel(&rs->mcast, addr, port);
+	rdg_endpoint_cancel(rs->ep, addr, port);
+	rdg_pin_set_wait_cancelled(&rs->pins);
 }

@@ -61,6 +61,8 @@ bool rdg_device_next(struct net *net, struct rdg_device_pos *pos, struct rdg_dev
 int rdg_transport_access(struct rdg_net *rn, const struct rdg_peer_key *ends);
 struct rdg_ud *rdg_ud_open(struct rdg_net *rn, const struct rdg_group_key *key, bool receive,
 			   struct rdg_ud_client *client);
+int rdg_listeners_get(struct rdg_net *rn);
+void rdg_listeners_put(struct rdg_net *rn);
 bool rdg_net_is_unused(const struct rdg_net *rn);
 int rdg_listeners_init(struct rdg_net *rn);
 void rdg_listeners_exit(struct rdg_net *rn);

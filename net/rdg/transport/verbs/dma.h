@@ -38,11 +38,6 @@ struct rdg_domain {
 };
 
 void rdg_dma_count(struct rdg_domain *dom, int change);
-void rdg_span_to_sg(struct scatterlist *sg, const struct rdg_span *span);
-int rdg_dma_map_sg(struct rdg_domain *dom, struct rdg_dma_sg *sg, const struct rdg_span *span,
-		   enum dma_data_direction dir);
-void rdg_dma_sg_for_cpu(struct rdg_domain *dom, struct rdg_dma_sg *sg);
-void rdg_dma_unmap_sg(struct rdg_domain *dom, struct rdg_dma_sg *sg);
 int rdg_dma_map(struct rdg_domain *dom, struct rdg_dma *dma, struct page *page, u32 offset,
 		u32 len, enum dma_data_direction dir);
 int rdg_dma_alloc(struct rdg_domain *dom, struct rdg_dma *dma, u32 size,
@@ -51,5 +46,10 @@ void rdg_dma_unmap(struct rdg_domain *dom, struct rdg_dma *dma);
 void rdg_dma_for_cpu(struct rdg_domain *dom, struct rdg_dma *dma, u32 len);
 void rdg_dma_for_device(struct rdg_domain *dom, struct rdg_dma *dma, u32 len);
 struct ib_sge rdg_dma_sge(struct rdg_domain *dom, const struct rdg_dma *dma, u32 offset, u32 len);
+void rdg_span_to_sg(struct scatterlist *sg, const struct rdg_span *span);
+int rdg_dma_map_sg(struct rdg_domain *dom, struct rdg_dma_sg *sg, const struct rdg_span *span,
+		   enum dma_data_direction dir);
+void rdg_dma_sg_for_cpu(struct rdg_domain *dom, struct rdg_dma_sg *sg);
+void rdg_dma_unmap_sg(struct rdg_domain *dom, struct rdg_dma_sg *sg);
 
 #endif /* _RDG_DMA_H */

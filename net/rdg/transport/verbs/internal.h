@@ -85,41 +85,45 @@ static inline struct rdg_qp *rdg_qp(struct rdg_link *link)
 	return container_of(link, struct rdg_qp, link);
 }
 
+/* cm.c */
+struct rdma_cm_id *rdg_cm_create_id(struct rdg_net *rn, rdma_cm_event_handler handler,
+				    void *context, enum ib_qp_type type);
+bool rdg_cm_gid_is_live(const struct rdma_cm_id *id);
+enum rdg_reason rdg_error_reason(int err);
+void rdg_completion_failed(struct rdg_qp *qp, const struct ib_wc *wc);
+void rdg_qp_step(struct rdg_qp *qp, enum rdg_qp_step step);
+int rdg_qp_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event);
+void rdg_qp_free(struct rdg_qp *qp);
+struct rdg_qp *rdg_qp_alloc(struct rdg_net *rn, const struct rdg_peer_key *key, gfp_t gfp);
+struct rdg_link *rdg_qp_create_link(struct rdg_net *rn, const struct rdg_peer_key *key);
+
 /* device.c */
 int rdg_device_attach(struct rdg_qp *qp);
 void rdg_device_detach(struct rdg_qp *qp);
 u8 rdg_device_access(const struct ib_device *ib);
 
-/* cm.c */
-struct rdma_cm_id *rdg_cm_create_id(struct rdg_net *rn, rdma_cm_event_handler handler,
-				    void *context, enum ib_qp_type type);
-bool rdg_cm_gid_is_live(const struct rdma_cm_id *id);
-struct rdg_qp *rdg_qp_alloc(struct rdg_net *rn, const struct rdg_peer_key *key, gfp_t gfp);
-void rdg_qp_free(struct rdg_qp *qp);
-int rdg_qp_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event);
-void rdg_qp_step(struct rdg_qp *qp, enum rdg_qp_step step);
-enum rdg_reason rdg_error_reason(int err);
-void rdg_completion_failed(struct rdg_qp *qp, const struct ib_wc *wc);
-
-/* ring.c */
-int rdg_rings_create(struct rdg_qp *qp, int vector);
-void rdg_rings_destroy(struct rdg_qp *qp);
-struct rdg_tx_frame *rdg_ring_get_frame(struct rdg_link *link);
-enum rdg_reason rdg_ring_send(struct rdg_link *link, struct rdg_tx_frame *frame);
-
-/* mr.c */
-void rdg_mrs_init(struct rdg_qp *qp);
-void rdg_mrs_destroy(struct rdg_qp *qp);
-void rdg_mr_register(struct rdg_link *link, struct rdg_job *job);
-enum rdg_reason rdg_mr_invalidate(struct rdg_link *link, struct rdg_job *job);
-
-/* rw.c */
-void rdg_transfers_init(struct rdg_qp *qp);
-void rdg_transfers_destroy(struct rdg_qp *qp);
-void rdg_rw_transfer(struct rdg_link *link, struct rdg_job *job);
-struct rdg_link *rdg_qp_create_link(struct rdg_net *rn, const struct rdg_peer_key *key);
+/* listen.c */
 void rdg_verbs_unlisten(void *data);
 void *rdg_verbs_listen(struct rdg_net *rn);
+
+/* mr.c */
+void rdg_mr_register(struct rdg_link *link, struct rdg_job *job);
+enum rdg_reason rdg_mr_invalidate(struct rdg_link *link, struct rdg_job *job);
+void rdg_mrs_init(struct rdg_qp *qp);
+void rdg_mrs_destroy(struct rdg_qp *qp);
+
+/* ring.c */
+struct rdg_tx_frame *rdg_ring_get_frame(struct rdg_link *link);
+enum rdg_reason rdg_ring_send(struct rdg_link *link, struct rdg_tx_frame *frame);
+int rdg_rings_create(struct rdg_qp *qp, int vector);
+void rdg_rings_destroy(struct rdg_qp *qp);
+
+/* rw.c */
+void rdg_rw_transfer(struct rdg_link *link, struct rdg_job *job);
+void rdg_transfers_init(struct rdg_qp *qp);
+void rdg_transfers_destroy(struct rdg_qp *qp);
+
+/* ud.c */
 struct rdg_ud *rdg_verbs_open_ud(struct rdg_net *rn, const struct rdg_group_key *key, bool receive,
 				 struct rdg_ud_client *client);
 

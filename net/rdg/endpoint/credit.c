@@ -1,0 +1,281 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Receive credit: how much each rx flow may send to an endpoint.
+ *
+ * An endpoint that has room always grants the base window, so a peer never waits for
+ * credit that another one holds. Larger windows come out of the room that is not yet
+ * promised. An endpoint without room grants nothing, until half its buffer is read.
+ */
+
+#include "internal.h"
+
+/* At least half of it is always left, which is what a sender needs to END its flow. */
+#define RDG_BASE_WINDOW		(2 * RDG_FLOW_CREDIT)
+/* What one source can add to a full buffer: its window, and a datagram at either end of that. */
+#define RDG_SOURCE_OVERRUN	((u64)RDG_BASE_WINDOW + 2 * rdg_cost(RDG_MAX_DATAGRAM))
+
+static struct rdg_ep_rx_flow *rdg_ep_rx_flow(struct rdg_rx_flow *flow)
+{
+	BUILD_BUG_ON(offsetof(struct rdg_ep_rx_flow, flow));
+	return container_of(flow, struct rdg_ep_rx_flow, flow);
+}
+
+static u32 rdg_rcvbuf_size(const struct rdg_endpoint *ep)
+{
+	return READ_ONCE(ep->sk->sk_rcvbuf);
+}
+
+static bool rdg_rcvbuf_is_above(const struct rdg_endpoint *ep, u32 level)
+{
+	/* With nothing to read, no read would ever come to restart the senders. */
+	if (!ep->rcvbuf.cost)
+		return false;
+	/* A socket whose cgroup refused a charge is in debt, and counts as full. */
+	return ep->rcvbuf.cost >= level || ep->sk->sk_forward_alloc < 0;
+}
+
+/*
+ * Returns the most that honest senders could bring into the buffer. Only a peer that keeps
+ * starting new epochs, each with fresh credit, can pass it. It never falls, since credit
+ * that was granted for a larger buffer stays valid.
+ */
+static u64 rdg_rcvbuf_raise_ceiling(struct rdg_endpoint *ep)
+{
+	unsigned int sources = ep->rcvbuf.nr_flows + ep->rcvbuf.nr_others;
+	u64 size = rdg_rcvbuf_size(ep);
+
+	/* One source may hold credit for the whole buffer while the others fill it. */
+	if (sources > 1)
+		size *= 2;
+	ep->rcvbuf.ceiling = max(ep->rcvbuf.ceiling, size + sources * RDG_SOURCE_OVERRUN);
+	return ep->rcvbuf.ceiling;
+}
+
+static void rdg_rx_flow_detach(struct rdg_ep_rx_flow *ef)
+{
+	struct rdg_endpoint *ep = ef->ep;
+
+	spin_lock(&ep->lock);
+	list_del(&ef->stall_node);
+	ep->rcvbuf.promised -= ef->promised;
+	ep->rcvbuf.nr_flows--;
+	spin_unlock(&ep->lock);
+	ef->ep = NULL;
+	rdg_endpoint_put(ep);
+}
+
+static bool rdg_rx_flow_attach(struct rdg_ep_rx_flow *ef)
+{
+	struct rdg_peer *peer = ef->flow.peer;
+
+	ef->ep = rdg_endpoint_lookup(peer->rn, &peer->key.local, ef->flow.port);
+	if (!ef->ep)
+		return false;
+	INIT_LIST_HEAD(&ef->stall_node);
+	ef->promised = 0;
+	spin_lock(&ef->ep->lock);
+	ef->ep->rcvbuf.nr_flows++;
+	spin_unlock(&ef->ep->lock);
+	return true;
+}
+
+/* Lock the flow's endpoint, or leave it if it is closing. The lock is hidden from sparse. */
+static bool rdg_rx_flow_lock_open(struct rdg_ep_rx_flow *ef)
+{
+	spin_lock(&ef->ep->lock);
+	if (!ef->ep->closing) {
+		__release(&ef->ep->lock);
+		return true;
+	}
+	spin_unlock(&ef->ep->lock);
+	rdg_rx_flow_detach(ef);
+	return false;
+}
+
+/* Lock the open endpoint at the flow's port, which may be a new one. Returns false if none is. */
+static bool rdg_rx_flow_lock_endpoint(struct rdg_ep_rx_flow *ef)
+{
+	lockdep_assert_held(&ef->flow.peer->lock);
+
+	if (ef->ep && rdg_rx_flow_lock_open(ef))
+		return true;
+	return rdg_rx_flow_attach(ef) && rdg_rx_flow_lock_open(ef);
+}
+
+static u32 rdg_rx_flow_window(struct rdg_ep_rx_flow *ef)
+{
+	struct rdg_endpoint *ep = ef->ep;
+	u32 size = rdg_rcvbuf_size(ep);
+	s64 room;
+
+	lockdep_assert_held(&ep->lock);
+
+	rdg_rcvbuf_raise_ceiling(ep);
+	if (rdg_rcvbuf_is_above(ep, size)) {
+		if (rdg_rx_flow_credit(&ef->flow) < RDG_FLOW_CREDIT && list_empty(&ef->stall_node)) {
+			list_add_tail(&ef->stall_node, &ep->rcvbuf.stalled);
+			rdg_count(ep->rn, rx_flow_stalls);
+		}
+		return 0;
+	}
+
+	list_del_init(&ef->stall_node);
+	room = size - ep->rcvbuf.cost - (ep->rcvbuf.promised - ef->promised);
+	return max_t(s64, RDG_BASE_WINDOW, min_t(s64, room, size / ep->rcvbuf.nr_flows));
+}
+
+/* Grant what the buffer allows, and undo rdg_rx_flow_lock_endpoint(). */
+static void rdg_rx_flow_grant_unlock(struct rdg_ep_rx_flow *ef)
+{
+	struct rdg_endpoint *ep = ef->ep;
+
+	__acquire(&ep->lock);
+	rdg_rx_flow_grant(&ef->flow, rdg_rx_flow_window(ef));
+	ep->rcvbuf.promised -= ef->promised;
+	ef->promised = rdg_rx_flow_credit(&ef->flow);
+	ep->rcvbuf.promised += ef->promised;
+	spin_unlock(&ep->lock);
+}
+
+bool rdg_endpoint_grant(struct rdg_rx_flow *flow)
+{
+	struct rdg_ep_rx_flow *ef = rdg_ep_rx_flow(flow);
+
+	if (rdg_rx_flow_lock_endpoint(ef)) {
+		rdg_rx_flow_grant_unlock(ef);
+		return true;
+	}
+	/* Datagrams for a port without a socket must still come, so that they can be refused. */
+	rdg_rx_flow_grant(flow, RDG_BASE_WINDOW);
+	return flow->port == RDG_ECHO_PORT;
+}
+
+/* Returns 0 if the endpoint, which is locked, took @skb; or an enum rdg_refusal_cause. */
+static int rdg_rx_flow_enqueue(struct rdg_ep_rx_flow *ef, struct sk_buff *skb)
+{
+	const struct rdg_peer *peer = ef->flow.peer;
+	struct rdg_endpoint *ep = ef->ep;
+
+	if (ep->rcvbuf.cost + rdg_cost(skb->len) > rdg_rcvbuf_raise_ceiling(ep))
+		return RDG_REFUSE_OVERRUN;
+	*rdg_skb_cb(skb) = (struct rdg_skb_cb) {
+		.from		= peer->key.remote,
+		.port		= ef->flow.sport,
+		.to		= peer->key.local.ip,
+		.node		= peer->node,
+		.has_cookie	= ef->flow.flags & RDG_DATA_DEST,
+	};
+	return rdg_endpoint_enqueue(ep, skb) ? 0 : RDG_REFUSE_NO_PORT;
+}
+
+int rdg_endpoint_deliver(struct rdg_rx_flow *flow, struct sk_buff *skb)
+{
+	struct rdg_ep_rx_flow *ef = rdg_ep_rx_flow(flow);
+	int cause = RDG_REFUSE_NO_PORT;
+
+	if (rdg_rx_flow_lock_endpoint(ef)) {
+		cause = rdg_rx_flow_enqueue(ef, skb);
+		rdg_rx_flow_grant_unlock(ef);
+		if (!cause)
+			return 0;
+	} else {
+		if (flow->port == RDG_ECHO_PORT)
+			cause = rdg_echo(flow->peer, skb, flow->sport);
+		rdg_rx_flow_grant(flow, RDG_BASE_WINDOW);
+	}
+	consume_skb(skb);
+	return cause;
+}
+
+void rdg_endpoint_rx_flow_end(struct rdg_rx_flow *flow)
+{
+	struct rdg_ep_rx_flow *ef = rdg_ep_rx_flow(flow);
+
+	if (ef->ep)
+		rdg_rx_flow_detach(ef);
+}
+
+/* Wake the waiters and take one stalled flow, if there is room. Returns its peer, referenced. */
+static struct rdg_peer *rdg_rcvbuf_take_stalled(struct rdg_endpoint *ep)
+{
+	struct rdg_room_waiter *waiter, *next;
+	struct rdg_ep_rx_flow *ef;
+
+	lockdep_assert_held(&ep->lock);
+
+	if (!ep->closing && rdg_rcvbuf_is_above(ep, rdg_rcvbuf_size(ep) / 2))
+		return NULL;
+	list_for_each_entry_safe(waiter, next, &ep->rcvbuf.waiters, node) {
+		list_del_init(&waiter->node);
+		waiter->wake(waiter);
+	}
+	ef = list_first_entry_or_null(&ep->rcvbuf.stalled, struct rdg_ep_rx_flow, stall_node);
+	if (!ef)
+		return NULL;
+	list_del_init(&ef->stall_node);
+	rdg_peer_get(ef->flow.peer);
+	return ef->flow.peer;
+}
+
+/* The socket has read a datagram, or is closing. Let its senders go on. */
+void rdg_rcvbuf_unstall(struct rdg_endpoint *ep)
+{
+	struct rdg_rx_flow *flow;
+	struct rdg_peer *peer;
+
+	for (;;) {
+		spin_lock_bh(&ep->lock);
+		peer = rdg_rcvbuf_take_stalled(ep);
+		spin_unlock_bh(&ep->lock);
+		if (!peer)
+			return;
+
+		/* The flow may have ended while we held neither lock, so look it up again. */
+		rdg_peer_lock(peer);
+		flow = rdg_rx_flow_find(peer, ep->port);
+		if (flow) {
+			rdg_endpoint_grant(flow);
+			rdg_peer_transmit(peer);
+		}
+		rdg_peer_unlock(peer);
+		rdg_peer_put(peer);
+	}
+}
+
+void rdg_rcvbuf_count_sources(struct rdg_endpoint *ep, int change)
+{
+	spin_lock_bh(&ep->lock);
+	ep->rcvbuf.nr_others += change;
+	spin_unlock_bh(&ep->lock);
+}
+
+bool rdg_rcvbuf_has_room(struct rdg_endpoint *ep, struct rdg_room_waiter *waiter)
+{
+	bool full;
+
+	spin_lock_bh(&ep->lock);
+	full = ep->closing || rdg_rcvbuf_is_above(ep, rdg_rcvbuf_size(ep));
+	if (full)
+		list_move_tail(&waiter->node, &ep->rcvbuf.waiters);
+	spin_unlock_bh(&ep->lock);
+	return !full;
+}
+
+void rdg_rcvbuf_cancel_wait(struct rdg_endpoint *ep, struct rdg_room_waiter *waiter)
+{
+	spin_lock_bh(&ep->lock);
+	list_del_init(&waiter->node);
+	spin_unlock_bh(&ep->lock);
+}
+
+bool rdg_rcvbuf_add(struct rdg_endpoint *ep, struct sk_buff *skb)
+{
+	bool taken;
+
+	spin_lock_bh(&ep->lock);
+	taken = !ep->closing && rdg_endpoint_enqueue(ep, skb);
+	if (taken)
+		rdg_rcvbuf_raise_ceiling(ep);
+	spin_unlock_bh(&ep->lock);
+	return taken;
+}

@@ -1,0 +1,328 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The queues of notices: what goes into them, and how a socket takes it out. */
+
+#include <linux/sched/mm.h>
+
+#include "internal.h"
+
+void rdg_notices_init(struct rdg_notices *notices)
+{
+	INIT_LIST_HEAD(&notices->peer_events);
+	INIT_LIST_HEAD(&notices->errors);
+	INIT_LIST_HEAD(&notices->statuses);
+	INIT_LIST_HEAD(&notices->completions);
+}
+
+/* The endpoint has lost its socket, so nothing adds to the queues any more. */
+void rdg_notices_free(struct rdg_notices *notices)
+{
+	struct rdg_notice *notice, *next;
+
+	list_splice(&notices->peer_events, &notices->errors);
+	list_splice(&notices->statuses, &notices->errors);
+	list_splice(&notices->completions, &notices->errors);
+	list_for_each_entry_safe(notice, next, &notices->errors, node)
+		kfree(notice);
+}
+
+/* The counts are also read without the lock. */
+static void rdg_notices_count(unsigned int *count, int change)
+{
+	WRITE_ONCE(*count, *count + change);
+}
+
+static struct list_head *rdg_status_queue(struct rdg_notices *notices, u16 type)
+{
+	return type == RDS_CMSG_RDMA_STATUS ? &notices->statuses : &notices->completions;
+}
+
+static void __rdg_notice_cong_update(struct rdg_endpoint *ep, u64 cleared)
+{
+	WRITE_ONCE(ep->notices.cong_cleared, ep->notices.cong_cleared | cleared);
+	ep->sk->sk_data_ready(ep->sk);
+}
+
+static bool rdg_notice_is_wanted(const struct rdg_endpoint *ep, const struct rdg_notice *notice)
+{
+	if (!ep->sk)
+		return false;
+	if (notice->type == RDG_DEST_EVENT)
+		return rdg_endpoint_wants(ep, RDG_WANT_DEST_EVENTS);
+	if (notice->type == RDG_GROUP_EVENT)
+		return rdg_endpoint_wants(ep, RDG_WANT_GROUP_EVENTS);
+	return true;
+}
+
+/* Take @notice over, and queue it if the socket wants it. */
+void __rdg_notice_queue(struct rdg_endpoint *ep, struct rdg_notice *notice)
+{
+	struct rdg_notices *notices = &ep->notices;
+	struct sock *sk = ep->sk;
+
+	lockdep_assert_held(&ep->lock);
+
+	if (sk && notice->type == RDG_DEST_EVENT && rdg_endpoint_wants(ep, RDG_WANT_CONG_UPDATES))
+		__rdg_notice_cong_update(ep, RDS_CONG_MONITOR_MASK(notice->port));
+
+	if (!rdg_notice_is_wanted(ep, notice)) {
+		kfree(notice);
+	} else if (notice->type == RDS_CMSG_RDMA_STATUS ||
+		   notice->type == RDS_CMSG_ZCOPY_COMPLETION) {
+		list_add_tail(&notice->node, rdg_status_queue(notices, notice->type));
+		rdg_notices_count(&notices->nr_statuses, 1);
+		sk->sk_data_ready(sk);
+	} else {
+		list_add_tail(&notice->node, &notices->errors);
+		rdg_notices_count(&notices->nr_errors, 1);
+		sk_error_report(sk);
+	}
+}
+
+void rdg_notice_queue(struct rdg_endpoint *ep, struct rdg_notice *notice)
+{
+	spin_lock_bh(&ep->lock);
+	__rdg_notice_queue(ep, notice);
+	spin_unlock_bh(&ep->lock);
+}
+
+/* Does a failure that has no report set sk_err, as it would on a connected UDP socket? */
+static bool rdg_failure_sets_sk_err(const struct rdg_endpoint *ep, const struct rdg_msg *msg,
+				    const struct rdg_addr *to, u16 dport, enum rdg_failure failure)
+{
+	if (!failure || failure == RDG_FAIL_CANCELLED)
+		return false;
+	/* The status of its operation will tell the program already. */
+	if (msg->pin && msg->pin->done && msg->pin->status != RDS_RDMA_SUCCESS)
+		return false;
+	return ep->remote.exclusive && rdg_remote_is(&ep->remote, to, dport);
+}
+
+/* Tell the socket how @msg ended, if there is a socket and it wants to know. */
+void rdg_notice_report(struct rdg_endpoint *ep, struct rdg_msg *msg, const struct rdg_addr *to,
+		       u16 dport, enum rdg_failure failure, enum rdg_fate fate)
+{
+	struct rdg_notice *notice = msg->report;
+
+	lockdep_assert_held(&ep->lock);
+
+	if (!ep->sk)
+		return;
+	if (notice && (failure || notice->confirm)) {
+		notice->report.fate = fate;
+		notice->report.error = rdg_failure_errno(failure);
+		msg->report = NULL;
+		__rdg_notice_queue(ep, notice);
+	} else if (rdg_failure_sets_sk_err(ep, msg, to, dport, failure)) {
+		WRITE_ONCE(ep->sk->sk_err, rdg_failure_errno(failure));
+		sk_error_report(ep->sk);
+	}
+}
+
+bool rdg_notice_has_group_room(struct rdg_endpoint *ep)
+{
+	bool room;
+
+	spin_lock_bh(&ep->lock);
+	if (!ep->sk || ep->closing)
+		room = false;
+	else if (rdg_endpoint_wants(ep, RDG_WANT_GROUP_EVENTS))
+		room = ep->notices.nr_errors < RDG_NOTICES_MAX;
+	else
+		room = true;
+	spin_unlock_bh(&ep->lock);
+	return room;
+}
+
+void rdg_notice_group_event(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 port,
+			    const struct rdg_group_event *event)
+{
+	struct rdg_notice *notice = kmalloc(sizeof(*notice), GFP_KERNEL | __GFP_NOFAIL);
+
+	*notice = (struct rdg_notice) {
+		.type = RDG_GROUP_EVENT, .addr = *addr, .port = port, .group = *event,
+	};
+	spin_lock_bh(&ep->lock);
+	__rdg_notice_queue(ep, notice);
+	/* RDG_GROUP_OPEN may be waiting for a member. */
+	if (ep->sk)
+		ep->sk->sk_write_space(ep->sk);
+	spin_unlock_bh(&ep->lock);
+}
+
+static int rdg_notice_cmp(const void *addr, const struct rb_node *node)
+{
+	return rdg_addr_cmp(addr, &rb_entry(node, struct rdg_notice, by_addr)->addr);
+}
+
+static bool rdg_notice_less(struct rb_node *a, const struct rb_node *b)
+{
+	return rdg_notice_cmp(&rb_entry(a, struct rdg_notice, by_addr)->addr, b) < 0;
+}
+
+/* Fold @event into a notice that is waiting. Returns false if it needs one of its own. */
+static bool rdg_notice_fold_peer_event(struct rdg_endpoint *ep, const struct rdg_addr *addr,
+				       const struct rdg_peer_event *event)
+{
+	struct rb_node *node = rb_find(addr, &ep->notices.peer_index, rdg_notice_cmp);
+	struct rdg_notice *notice;
+
+	if (node) {
+		notice = rb_entry(node, struct rdg_notice, by_addr);
+		if (event->node)
+			notice->peer.node = event->node;
+		notice->peer.events |= event->events;
+		notice->peer.up = event->up;
+		return true;
+	}
+	if (ep->notices.nr_peer_events < rdg_cfg(ep->rn, max_peers))
+		return false;
+
+	notice = list_last_entry(&ep->notices.peer_events, struct rdg_notice, node);
+	notice->peer.events |= RDG_PEER_OVERFLOW;
+	rdg_count(ep->rn, peer_events_overflow);
+	return true;
+}
+
+static void rdg_notice_peer_event(struct rdg_endpoint *ep, const struct rdg_addr *addr,
+				  const struct rdg_peer_event *event)
+{
+	struct mem_cgroup *ours = set_active_memcg(ep->sk->sk_memcg);
+	struct rdg_notice *notice = kmalloc(sizeof(*notice), GFP_KERNEL_ACCOUNT | __GFP_NOFAIL);
+
+	set_active_memcg(ours);
+	*notice = (struct rdg_notice) { .type = RDG_PEER_EVENT, .addr = *addr, .peer = *event };
+
+	spin_lock_bh(&ep->lock);
+	if (rdg_notice_fold_peer_event(ep, addr, event)) {
+		kfree(notice);
+	} else {
+		list_add_tail(&notice->node, &ep->notices.peer_events);
+		rb_add(&notice->by_addr, &ep->notices.peer_index, rdg_notice_less);
+		rdg_notices_count(&ep->notices.nr_peer_events, 1);
+	}
+	spin_unlock_bh(&ep->lock);
+	sk_error_report(ep->sk);
+}
+
+void rdg_watchers_notify(struct rdg_net *rn, const struct rdg_peer_key *key,
+			 const struct rdg_peer_event *event)
+{
+	struct rdg_endpoint_table *table = rn->endpoints;
+	struct rdg_endpoint *ep;
+
+	mutex_lock(&table->watch_lock);
+	list_for_each_entry(ep, &table->watchers, watch_node) {
+		if (!rdg_endpoint_is_bound(ep) || rdg_addr_covers(&ep->addr, &key->local))
+			rdg_notice_peer_event(ep, &key->remote, event);
+		cond_resched();
+	}
+	mutex_unlock(&table->watch_lock);
+}
+
+bool rdg_watchers_exist(const struct rdg_net *rn)
+{
+	return !list_empty(&rn->endpoints->watchers);
+}
+
+void rdg_notice_want(struct rdg_endpoint *ep, enum rdg_want want, bool on)
+{
+	struct rdg_endpoint_table *table = ep->rn->endpoints;
+
+	if (on == rdg_endpoint_wants(ep, want))
+		return;
+	assign_bit(want, &ep->wants, on);
+	if (want != RDG_WANT_PEER_EVENTS)
+		return;
+
+	mutex_lock(&table->watch_lock);
+	if (on)
+		list_add_tail(&ep->watch_node, &table->watchers);
+	else
+		list_del(&ep->watch_node);
+	mutex_unlock(&table->watch_lock);
+}
+
+static struct rdg_notice *rdg_notice_take_first(struct list_head *queue, unsigned int *count)
+{
+	struct rdg_notice *notice = list_first_entry_or_null(queue, struct rdg_notice, node);
+
+	if (notice) {
+		list_del(&notice->node);
+		rdg_notices_count(count, -1);
+	}
+	return notice;
+}
+
+struct rdg_notice *rdg_notice_take_error(struct rdg_endpoint *ep)
+{
+	struct rdg_notices *notices = &ep->notices;
+	struct rdg_notice *notice;
+
+	spin_lock_bh(&ep->lock);
+	notice = rdg_notice_take_first(&notices->peer_events, &notices->nr_peer_events);
+	if (notice)
+		rb_erase(&notice->by_addr, &notices->peer_index);
+	else
+		notice = rdg_notice_take_first(&notices->errors, &notices->nr_errors);
+	spin_unlock_bh(&ep->lock);
+	return notice;
+}
+
+void rdg_notice_return_error(struct rdg_endpoint *ep, struct rdg_notice *notice)
+{
+	struct rdg_notices *notices = &ep->notices;
+
+	spin_lock_bh(&ep->lock);
+	if (notice->type == RDG_PEER_EVENT) {
+		list_add(&notice->node, &notices->peer_events);
+		rb_add(&notice->by_addr, &notices->peer_index, rdg_notice_less);
+		rdg_notices_count(&notices->nr_peer_events, 1);
+	} else {
+		list_add(&notice->node, &notices->errors);
+		rdg_notices_count(&notices->nr_errors, 1);
+	}
+	spin_unlock_bh(&ep->lock);
+}
+
+struct rdg_notice *rdg_notice_take_status(struct rdg_endpoint *ep, u16 type)
+{
+	struct rdg_notices *notices = &ep->notices;
+	struct rdg_notice *notice;
+
+	spin_lock_bh(&ep->lock);
+	notice = rdg_notice_take_first(rdg_status_queue(notices, type), &notices->nr_statuses);
+	spin_unlock_bh(&ep->lock);
+	return notice;
+}
+
+void rdg_notice_return_statuses(struct rdg_endpoint *ep, struct list_head *taken)
+{
+	struct rdg_notice *notice, *prev;
+
+	spin_lock_bh(&ep->lock);
+	list_for_each_entry_safe_reverse(notice, prev, taken, node) {
+		list_move(&notice->node, rdg_status_queue(&ep->notices, notice->type));
+		rdg_notices_count(&ep->notices.nr_statuses, 1);
+	}
+	spin_unlock_bh(&ep->lock);
+	ep->sk->sk_data_ready(ep->sk);
+}
+
+u64 rdg_notice_take_cong_update(struct rdg_endpoint *ep, bool peek)
+{
+	u64 cleared;
+
+	spin_lock_bh(&ep->lock);
+	cleared = ep->notices.cong_cleared;
+	if (!peek)
+		WRITE_ONCE(ep->notices.cong_cleared, 0);
+	spin_unlock_bh(&ep->lock);
+	return cleared;
+}
+
+void rdg_notice_return_cong_update(struct rdg_endpoint *ep, u64 cleared)
+{
+	spin_lock_bh(&ep->lock);
+	__rdg_notice_cong_update(ep, cleared);
+	spin_unlock_bh(&ep->lock);
+}

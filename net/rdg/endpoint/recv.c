@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The queue of received datagrams, which is the socket's sk_receive_queue, and poll. */
+
+#include "internal.h"
+
+static bool __rdg_endpoint_accepts(const struct rdg_endpoint *ep, const struct rdg_addr *from,
+				   u16 port)
+{
+	lockdep_assert_held(&ep->lock);
+	return !ep->remote.exclusive || rdg_remote_is(&ep->remote, from, port);
+}
+
+bool rdg_endpoint_accepts(struct rdg_endpoint *ep, const struct rdg_addr *from, u16 port)
+{
+	bool accepts;
+
+	spin_lock_bh(&ep->lock);
+	accepts = __rdg_endpoint_accepts(ep, from, port);
+	spin_unlock_bh(&ep->lock);
+	return accepts;
+}
+
+/* Queue @skb, whose control block is filled in. Returns false if its sender is not accepted. */
+bool rdg_endpoint_enqueue(struct rdg_endpoint *ep, struct sk_buff *skb)
+{
+	const struct rdg_skb_cb *cb = rdg_skb_cb(skb);
+	struct sock *sk = ep->sk;
+
+	if (!__rdg_endpoint_accepts(ep, &cb->from, cb->port))
+		return false;
+
+	/*
+	 * Credit was granted for the datagram, so it is kept whatever the cgroup says. A charge
+	 * that is refused stays as a debt in sk_forward_alloc, which reading pays off.
+	 */
+	ep->rcvbuf.cost += rdg_cost(skb->len);
+	sk_mem_charge(sk, skb->truesize);
+	if (sk->sk_forward_alloc < 0 && !__sk_mem_schedule(sk, -sk->sk_forward_alloc, SK_MEM_RECV))
+		rdg_count(ep->rn, charge_failed);
+
+	if (READ_ONCE(sk->sk_flags) & SK_FLAGS_TIMESTAMP)
+		__net_timestamp(skb);
+	__skb_queue_tail(&sk->sk_receive_queue, skb);
+	sk->sk_data_ready(sk);
+	return true;
+}
+
+struct sk_buff *rdg_endpoint_dequeue(struct rdg_endpoint *ep, bool peek)
+{
+	struct sk_buff_head *queue = &ep->sk->sk_receive_queue;
+	struct sk_buff *skb = NULL;
+
+	spin_lock_bh(&ep->lock);
+	if (!peek)
+		skb = __skb_dequeue(queue);
+	else if (!skb_queue_empty(queue))
+		skb = skb_get(skb_peek(queue));
+	spin_unlock_bh(&ep->lock);
+	return skb;
+}
+
+void rdg_endpoint_requeue(struct rdg_endpoint *ep, struct sk_buff *skb)
+{
+	spin_lock_bh(&ep->lock);
+	__skb_queue_head(&ep->sk->sk_receive_queue, skb);
+	spin_unlock_bh(&ep->lock);
+	ep->sk->sk_data_ready(ep->sk);
+}
+
+void rdg_endpoint_consume(struct rdg_endpoint *ep, struct sk_buff *skb)
+{
+	bool stalled;
+
+	spin_lock_bh(&ep->lock);
+	ep->rcvbuf.cost -= rdg_cost(skb->len);
+	sk_mem_uncharge(ep->sk, skb->truesize);
+	stalled = !list_empty(&ep->rcvbuf.stalled) || !list_empty(&ep->rcvbuf.waiters);
+	spin_unlock_bh(&ep->lock);
+
+	consume_skb(skb);
+	if (stalled)
+		rdg_rcvbuf_unstall(ep);
+}
+
+u32 rdg_endpoint_next_len(struct rdg_endpoint *ep)
+{
+	struct sk_buff *skb;
+	u32 len;
+
+	spin_lock_bh(&ep->lock);
+	skb = skb_peek(&ep->sk->sk_receive_queue);
+	len = skb ? skb->len : 0;
+	spin_unlock_bh(&ep->lock);
+	return len;
+}
+
+static bool rdg_endpoint_is_writable(const struct rdg_endpoint *ep)
+{
+	if (rdg_sndbuf_is_full(ep))
+		return false;
+	/* A program that is not told when a destination clears waits for POLLOUT instead. */
+	return !ep->sndbuf.congested || rdg_endpoint_hears_of_clearing(ep);
+}
+
+__poll_t rdg_endpoint_poll(struct rdg_endpoint *ep)
+{
+	const struct rdg_notices *notices = &ep->notices;
+	struct sock *sk = ep->sk;
+	__poll_t mask = 0;
+
+	spin_lock_bh(&ep->lock);
+	if (READ_ONCE(sk->sk_err) || notices->nr_errors || notices->nr_peer_events)
+		mask |= EPOLLERR | (sock_flag(sk, SOCK_SELECT_ERR_QUEUE) ? EPOLLPRI : 0);
+	if (!skb_queue_empty(&sk->sk_receive_queue) || notices->cong_cleared || notices->nr_statuses)
+		mask |= EPOLLIN | EPOLLRDNORM;
+	if (rdg_endpoint_is_writable(ep))
+		mask |= EPOLLOUT | EPOLLWRNORM | EPOLLWRBAND;
+	spin_unlock_bh(&ep->lock);
+	return mask;
+}

@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Flows and send queues. Their peer's lock protects them all.
+ *
+ *	peer --< tx flow --< send queue --< msg
+ *	peer --< rx flow
+ *
+ * A peer has a tx flow for each remote port that it sends to, and an rx flow for each
+ * local port that it receives for. A tx flow has a send queue for each sender.
+ */
+#ifndef _RDG_PROTO_FLOW_H
+#define _RDG_PROTO_FLOW_H
+
+#include "mem/skb.h"
+#include "msg.h"
+
+/* What one sender has for one tx flow. The sender allocates it, and frees it when it is empty. */
+struct rdg_sendq {
+	struct rdg_tx_flow	*flow;
+	struct list_head	peer_node;	/* in peer->tx.sendqs */
+	struct list_head	turn;		/* in flow->turns, if @next may be sent */
+	struct list_head	msgs;		/* all that are not settled, oldest first */
+	struct rdg_msg		*next;		/* the first of those without a number */
+	u32			cost_since_ack_now;
+	u16			sport;
+	u64			cb[6];		/* zeroed, for the handler of its msgs */
+};
+
+struct rdg_tx_flow {
+	struct rdg_peer		*peer;
+	u16			port;
+	struct list_head	turns;		/* send queues that have something to send */
+	struct list_head	*queue;		/* peer->tx.small or .bulk, or NULL if it waits */
+	struct list_head	turn;		/* in @queue */
+	unsigned int		nr_msgs;	/* with those that are withdrawn but still numbered */
+	u64			unnumbered;	/* the cost of the msgs that have no number */
+	u64			ready_cost;	/* our part of peer->tx.ready_cost */
+
+	u64			used;		/* the cost of all datagrams begun */
+	u64			limit;		/* a datagram may begin while @used is below this */
+	bool			stalled;	/* it has a datagram, and no credit */
+
+	bool			partial;	/* the next msg is begun, and has @rest to go */
+	struct bvec_iter	rest;
+	bool			abort_due;
+
+	bool			opened;		/* the other end may know of the flow */
+	bool			end_due;
+	struct rdg_numbered	end;
+	unsigned long		last_used;
+};
+
+/* It is the first member of a larger object, whose rest belongs to the layer above. */
+struct rdg_rx_flow {
+	struct rdg_peer		*peer;
+	u16			port;
+	u64			used;		/* these two mirror the sender's */
+	u64			limit;
+	struct list_head	grant_node;	/* in peer->rx.grants */
+
+	/* The datagram that is coming in. If it is begun and has no @parts, it is being skipped. */
+	bool			partial;
+	u16			sport;
+	u8			flags;		/* RDG_DATA_* */
+	u64			cookie;
+	u32			total;
+	u32			missing;
+	struct rdg_skb_chain	parts;
+};
+
+/* What the sender may still spend. */
+static inline u64 rdg_rx_flow_credit(const struct rdg_rx_flow *flow)
+{
+	return flow->limit > flow->used ? flow->limit - flow->used : 0;
+}
+
+/* A received datagram with RDG_DATA_DEST has its cookie in the headroom. */
+static inline u64 *rdg_skb_cookie(struct sk_buff *skb)
+{
+	return (u64 *)skb->head;
+}
+
+/* rx_flow.c */
+struct rdg_rx_flow *rdg_rx_flow_find(struct rdg_peer *peer, u16 port);
+void rdg_rx_flow_grant(struct rdg_rx_flow *flow, u32 window);
+
+/* sendq.c */
+int rdg_sendq_init(struct rdg_sendq *sendq, struct rdg_peer *peer, u16 sport, u16 dport);
+void rdg_sendq_add(struct rdg_sendq *sendq, struct rdg_msg *msg, u32 ack_every);
+bool rdg_msg_withdraw(struct rdg_msg *msg, enum rdg_failure failure);
+void rdg_sendq_fail(struct rdg_sendq *sendq, enum rdg_failure failure);
+void rdg_sendq_cancel_pinned(struct rdg_sendq *sendq);
+void rdg_sendq_request_ack(struct rdg_sendq *sendq);
+
+/* tx_flow.c */
+void rdg_msg_set_held(struct rdg_msg *msg, bool held);
+
+#endif /* _RDG_PROTO_FLOW_H */

@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the files of the protocol share. */
+#ifndef _RDG_PROTO_INTERNAL_H
+#define _RDG_PROTO_INTERNAL_H
+
+#include "handler.h"
+
+/*
+ * For each so many points in attempts.timeouts, an attempt gets one more connect_timeout.
+ * An attempt that heard nothing adds one point, and one that the node answered adds a
+ * whole step, since that node is slow rather than gone.
+ */
+#define RDG_TIMEOUTS_PER_STEP	12
+
+struct rdg_refusal {
+	struct rdg_numbered	num;	/* in peer->rx.refusals until framed */
+	u64			refused;	/* the number of the datagram */
+	u8			cause;		/* enum rdg_refusal_cause */
+};
+
+extern const struct rdg_upper_ops *rdg_upper;
+
+/* Returns the msg behind @msg in its send queue, or NULL. */
+static inline struct rdg_msg *rdg_msg_after(struct rdg_msg *msg)
+{
+	return list_is_last(&msg->node, &msg->sendq->msgs) ? NULL : list_next_entry(msg, node);
+}
+
+/* frame.c */
+bool rdg_data_ready(const struct rdg_peer *peer);
+void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame);
+
+/* handler.c */
+int rdg_port0_receive(struct rdg_peer *peer, struct sk_buff *skb);
+int rdg_handler_attach(struct rdg_peer *peer, const struct rdg_handler *handler);
+void rdg_handlers_free(struct rdg_peer *peer);
+int rdg_handlers_receive(struct rdg_peer *peer, const struct rdg_record *rec);
+void rdg_handlers_cookie_used(struct rdg_peer *peer, u64 cookie);
+enum rdg_reason rdg_handlers_prepare(struct rdg_peer *peer);
+bool rdg_handlers_are_due(const struct rdg_peer *peer);
+void rdg_handlers_put(struct rdg_peer *peer, struct rdg_builder *b);
+void rdg_handlers_link_up(struct rdg_peer *peer);
+enum rdg_reason rdg_handlers_heartbeat(struct rdg_peer *peer, unsigned long timeout);
+void rdg_handlers_link_down(struct rdg_peer *peer);
+void rdg_handlers_link_released(struct rdg_peer *peer, const struct rdg_link *link);
+
+/* handshake.c */
+void rdg_on_link_release(struct rdg_link *link);
+void rdg_peer_connect(struct rdg_peer *peer);
+void rdg_path_probe_send(struct rdg_peer *peer);
+void rdg_peer_first_frame(struct rdg_peer *peer);
+void rdg_on_link_replied(struct rdg_link *link, const void *data, size_t len);
+bool rdg_wins_race(const struct rdg_peer_key *key);
+bool rdg_on_link_request(struct rdg_link *link, struct rdg_net *rn,
+		      const struct rdg_peer_key *key, const void *data, size_t len,
+		      struct rdg_wire_hello *reply);
+
+/* path.c */
+bool rdg_path_joins(const struct rdg_peer *peer, const struct rdg_addr *local,
+		    const struct rdg_addr *remote);
+bool rdg_path_usable(const struct rdg_peer *peer);
+bool rdg_path_has_spare(const struct rdg_peer *peer);
+bool rdg_path_may_return(const struct rdg_peer *peer);
+void rdg_path_put_offer(struct rdg_peer *peer, struct rdg_builder *b);
+void rdg_path_rx_offer(struct rdg_peer *peer, const struct rdg_record *rec);
+void rdg_path_link_up(struct rdg_peer *peer);
+bool rdg_path_link_end(struct rdg_peer *peer, enum rdg_reason reason);
+void rdg_path_end_epoch(struct rdg_peer *peer);
+void rdg_path_probe_done(struct rdg_peer *peer, bool welcome);
+void rdg_path_heartbeat(struct rdg_peer *peer);
+
+/* payload.c */
+struct sk_buff *rdg_payload_skb(const struct rdg_record *rec, struct rdg_rx_frame *rx);
+
+/* peer.c */
+void rdg_peer_unlink(struct rdg_peer *peer);
+struct rdg_peer *rdg_peer_lock_key(struct rdg_net *rn, const struct rdg_peer_key *key);
+
+/* rx.c */
+int rdg_peer_refuse(struct rdg_peer *peer, enum rdg_refusal_cause cause);
+void rdg_peer_rewind(struct rdg_peer *peer, u64 next);
+void rdg_peer_end_epoch(struct rdg_peer *peer);
+void rdg_on_link_receive(struct rdg_link *link, struct rdg_rx_frame *rx);
+
+/* rx_flow.c */
+int rdg_rx_flow_data(struct rdg_peer *peer, const struct rdg_record *rec, struct rdg_rx_frame *rx);
+int rdg_rx_flow_abort(struct rdg_peer *peer, u16 port);
+int rdg_rx_flow_end(struct rdg_peer *peer, u16 port);
+void rdg_rx_flows_link_down(struct rdg_peer *peer);
+void rdg_rx_flows_end_epoch(struct rdg_peer *peer);
+
+/* sendq.c */
+void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate fate);
+void rdg_msg_destroy(struct rdg_msg *msg);
+void rdg_sendqs_fail(struct rdg_peer *peer, enum rdg_failure failure);
+void rdg_sendqs_expire(struct rdg_peer *peer);
+
+/* state.c */
+void rdg_peer_set_state(struct rdg_peer *peer, enum rdg_peer_state state);
+void rdg_peer_wake_at(struct rdg_peer *peer, unsigned long when);
+void rdg_peer_back_off(struct rdg_peer *peer);
+void rdg_peer_link_up(struct rdg_peer *peer);
+void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason);
+void rdg_on_link_failed(struct rdg_link *link, enum rdg_reason reason);
+void rdg_peer_leave(struct rdg_peer *peer, enum rdg_close close);
+bool rdg_peer_is_allowed(const struct rdg_peer *peer);
+void rdg_peer_rx_close(struct rdg_peer *peer, enum rdg_close close);
+void rdg_peer_probe(struct rdg_peer *peer);
+bool rdg_peer_is_dormant(const struct rdg_peer *peer);
+void rdg_peer_tick(struct rdg_peer *peer);
+
+/* tx.c */
+void rdg_on_link_sent(struct rdg_link *link, u32 len, bool has_data);
+void rdg_on_link_posted(struct rdg_link *link, unsigned int buffers);
+void rdg_peer_ack_timer(struct timer_list *timer);
+
+/* tx_flow.c */
+struct rdg_tx_flow *rdg_tx_flow_get(struct rdg_peer *peer, u16 port);
+struct rdg_msg *rdg_tx_flow_next_msg(struct rdg_tx_flow *flow);
+void rdg_tx_flow_schedule(struct rdg_tx_flow *flow);
+void rdg_tx_flow_set_next(struct rdg_sendq *sendq, struct rdg_msg *msg);
+void rdg_tx_flow_abandon(struct rdg_tx_flow *flow);
+void rdg_tx_flow_grant(struct rdg_peer *peer, u16 port, u64 limit);
+void rdg_tx_flow_reset(struct rdg_tx_flow *flow);
+void rdg_tx_flows_sweep(struct rdg_peer *peer);
+void rdg_tx_flows_link_down(struct rdg_peer *peer);
+
+#endif /* _RDG_PROTO_INTERNAL_H */
