@@ -91,7 +91,6 @@ static int rules_init(struct kunit *test)
 	if (!rn)
 		return -ENOMEM;
 	mutex_init(&rn->rules_lock);
-	xa_init(&rn->peer_ids);
 	test->priv = rn;
 	return kunit_add_action(test, free_rules, rn);
 }

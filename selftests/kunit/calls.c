@@ -5,6 +5,7 @@
 #include <linux/net.h>
 
 #include "rig.h"
+#include "sock/sock.h"
 
 union rig_control {
 	struct cmsghdr	first;

@@ -15,6 +15,7 @@ static void set_path_rule(struct rig *rig, bool add)
 	};
 
 	KUNIT_ASSERT_EQ(rig->test, rdg_rules_change(rig->rn, RDG_TABLE_PATHS, &rule, add), 0);
+	rdg_peers_apply_rules(rig->rn);
 }
 
 static void offer(struct rig *rig, u32 ip)

@@ -3,25 +3,11 @@
 #ifndef _RDG_ADMIN_H
 #define _RDG_ADMIN_H
 
-#include "core/rules.h"
-
-struct rdg_peer;
-struct rdg_endpoint;
-struct rdg_region_info;
-struct sk_buff;
+#include "core/netns.h"
 
 /* netlink.c */
-void rdg_netlink_peer_event(struct rdg_peer *peer);
 int rdg_netlink_register(void);
 void rdg_netlink_unregister(void);
-
-/* netlink_fill.c */
-int rdg_put_addr(struct sk_buff *skb, int type, const struct in6_addr *ip);
-int rdg_put_u64(struct sk_buff *skb, int type, u64 value);
-int rdg_fill_peer(struct sk_buff *skb, const struct rdg_peer *peer);
-int rdg_fill_endpoint(struct sk_buff *skb, struct rdg_endpoint *ep, struct user_namespace *ns);
-int rdg_fill_region(struct sk_buff *skb, const struct rdg_endpoint *ep,
-		    const struct rdg_region_info *region);
 
 /* proc.c */
 int rdg_proc_init(struct rdg_net *rn);

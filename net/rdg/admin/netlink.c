@@ -6,16 +6,13 @@
 
 #include <linux/module.h>
 
-#include "netlink.h"
-#include "proto/peer.h"
-#include "sock/sock.h"
+#include "internal.h"
+#include "sock/internal.h"
 
 /* Room for any one peer, rule or device. */
 #define RDG_NL_SIZE		1024
 
 static struct genl_family rdg_genl;
-/* Peers may exist before the family does, and after. Read under RCU. */
-static bool rdg_genl_ready;
 
 static const struct nla_policy rdg_policy[RDG_A_MAX + 1] = {
 	[RDG_A_LOCAL_ADDR]	= { .type = NLA_BINARY, .len = sizeof(struct in6_addr) },
@@ -96,18 +93,18 @@ static int rdg_fill_peer_event(struct sk_buff *skb, const void *peer)
 	return rdg_fill_peer(skb, peer);
 }
 
-void rdg_netlink_peer_event(struct rdg_peer *peer)
+static int rdg_peer_changed(struct notifier_block *nb, unsigned long state, void *data)
 {
+	struct rdg_peer *peer = data;
 	struct net *net = peer->rn->net;
 
-	if (peer->key.mirror)
-		return;
-	rcu_read_lock();
-	/* Pairs with rdg_netlink_register(). A dying namespace loses its netlink socket. */
-	if (smp_load_acquire(&rdg_genl_ready) && check_net(net))
+	/* A namespace that is dying loses its netlink socket, after the RCU that we are under. */
+	if (!peer->key.mirror && check_net(net))
 		rdg_event(net, RDG_CMD_PEER_GET, GFP_ATOMIC, rdg_fill_peer_event, peer);
-	rcu_read_unlock();
+	return NOTIFY_DONE;
 }
+
+static struct notifier_block rdg_peer_notifier = { .notifier_call = rdg_peer_changed };
 
 static int rdg_peer_dump(struct sk_buff *skb, struct netlink_callback *cb)
 {
@@ -363,14 +360,13 @@ int __init rdg_netlink_register(void)
 {
 	int err = genl_register_family(&rdg_genl);
 
-	/* Pairs with rdg_netlink_peer_event(). */
-	smp_store_release(&rdg_genl_ready, !err);
+	if (!err)
+		rdg_peer_register_notifier(&rdg_peer_notifier);
 	return err;
 }
 
 void rdg_netlink_unregister(void)
 {
-	WRITE_ONCE(rdg_genl_ready, false);
-	synchronize_rcu();
+	rdg_peer_unregister_notifier(&rdg_peer_notifier);
 	genl_unregister_family(&rdg_genl);
 }

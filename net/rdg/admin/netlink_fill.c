@@ -3,9 +3,9 @@
 
 #include <net/netlink.h>
 
-#include "admin.h"
 #include "endpoint/internal.h"
-#include "sock/sock.h"
+#include "internal.h"
+#include "sock/internal.h"
 
 /* Bounds the time for which one socket's report holds its lock. */
 #define RDG_FILL_SCAN		1024

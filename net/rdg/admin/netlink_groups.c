@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The dump of groups: a message for each socket that has joined one, and for each that sends. */
 
+#include "internal.h"
 #include "mcast/internal.h"
-#include "netlink.h"
 
 static int rdg_fill_group(struct sk_buff *skb, const struct rdg_group *group,
 			    const struct rdg_endpoint *ep, enum rdg_group_role role, u32 others)

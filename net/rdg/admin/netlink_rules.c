@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The netlink commands for both tables of rules. */
 
-#include "netlink.h"
+#include "internal.h"
 
 #define RDG_V4_MAPPED_BITS	96
 
@@ -146,10 +146,13 @@ static int rdg_rules_doit(struct sk_buff *skb, struct genl_info *info, enum rdg_
 		GENL_SET_ERR_MSG(info, "No rule has that prefix");
 	else if (err == -ENOSPC)
 		GENL_SET_ERR_MSG(info, "There are already " __stringify(RDG_RULES_MAX) " rules");
-	else if (!err)
-		rdg_event(net, info->genlhdr->cmd, GFP_KERNEL,
-			  add ? rdg_tables[table].fill : rdg_fill_prefix, &rule);
-	return err;
+	if (err)
+		return err;
+
+	rdg_peers_apply_rules(rdg_net(net));
+	rdg_event(net, info->genlhdr->cmd, GFP_KERNEL, add ? rdg_tables[table].fill : rdg_fill_prefix,
+		  &rule);
+	return 0;
 }
 
 int rdg_acl_doit(struct sk_buff *skb, struct genl_info *info)

@@ -5,9 +5,8 @@
 #include <linux/seq_file.h>
 #include <linux/seq_file_net.h>
 
-#include "admin.h"
-#include "proto/peer.h"
-#include "sock/sock.h"
+#include "internal.h"
+#include "sock/internal.h"
 
 #define RDG_STATE_NAME(id, name) \
 	[RDG_PEER_##id] = #name,
@@ -30,7 +29,7 @@ static void rdg_seq_addr(struct seq_file *seq, const struct rdg_addr *addr)
 
 /* In both tables position 0 is the heading, and any other is an id plus one. */
 
-static void *rdg_peers_start(struct seq_file *seq, loff_t *pos)
+static void *rdg_peers_seq_start(struct seq_file *seq, loff_t *pos)
 {
 	unsigned long id = *pos - 1;
 	struct rdg_peer *peer;
@@ -43,7 +42,7 @@ static void *rdg_peers_start(struct seq_file *seq, loff_t *pos)
 	return peer;
 }
 
-static void rdg_peers_stop(struct seq_file *seq, void *v)
+static void rdg_peers_seq_stop(struct seq_file *seq, void *v)
 {
 	struct rdg_peer *peer = v;
 
@@ -51,14 +50,14 @@ static void rdg_peers_stop(struct seq_file *seq, void *v)
 		rdg_peer_unlock(peer);
 }
 
-static void *rdg_peers_next(struct seq_file *seq, void *v, loff_t *pos)
+static void *rdg_peers_seq_next(struct seq_file *seq, void *v, loff_t *pos)
 {
-	rdg_peers_stop(seq, v);
+	rdg_peers_seq_stop(seq, v);
 	++*pos;
-	return rdg_peers_start(seq, pos);
+	return rdg_peers_seq_start(seq, pos);
 }
 
-static int rdg_peers_show(struct seq_file *seq, void *v)
+static int rdg_peers_seq_show(struct seq_file *seq, void *v)
 {
 	const struct rdg_peer *peer = v;
 	const struct rdg_link *link;
@@ -82,13 +81,13 @@ static int rdg_peers_show(struct seq_file *seq, void *v)
 }
 
 static const struct seq_operations rdg_peers_ops = {
-	.start	= rdg_peers_start,
-	.next	= rdg_peers_next,
-	.stop	= rdg_peers_stop,
-	.show	= rdg_peers_show,
+	.start	= rdg_peers_seq_start,
+	.next	= rdg_peers_seq_next,
+	.stop	= rdg_peers_seq_stop,
+	.show	= rdg_peers_seq_show,
 };
 
-static void *rdg_sockets_start(struct seq_file *seq, loff_t *pos)
+static void *rdg_sockets_seq_start(struct seq_file *seq, loff_t *pos)
 {
 	unsigned long id = *pos - 1;
 	struct rdg_endpoint *ep;
@@ -101,7 +100,7 @@ static void *rdg_sockets_start(struct seq_file *seq, loff_t *pos)
 	return ep;
 }
 
-static void rdg_sockets_stop(struct seq_file *seq, void *v)
+static void rdg_sockets_seq_stop(struct seq_file *seq, void *v)
 {
 	struct rdg_endpoint *ep = v;
 
@@ -109,14 +108,14 @@ static void rdg_sockets_stop(struct seq_file *seq, void *v)
 		rdg_endpoint_unlock(ep);
 }
 
-static void *rdg_sockets_next(struct seq_file *seq, void *v, loff_t *pos)
+static void *rdg_sockets_seq_next(struct seq_file *seq, void *v, loff_t *pos)
 {
-	rdg_sockets_stop(seq, v);
+	rdg_sockets_seq_stop(seq, v);
 	++*pos;
-	return rdg_sockets_start(seq, pos);
+	return rdg_sockets_seq_start(seq, pos);
 }
 
-static int rdg_sockets_show(struct seq_file *seq, void *v)
+static int rdg_sockets_seq_show(struct seq_file *seq, void *v)
 {
 	const struct rdg_endpoint *ep = v;
 	const struct rdg_sock *rs;
@@ -141,10 +140,10 @@ static int rdg_sockets_show(struct seq_file *seq, void *v)
 }
 
 static const struct seq_operations rdg_sockets_ops = {
-	.start	= rdg_sockets_start,
-	.next	= rdg_sockets_next,
-	.stop	= rdg_sockets_stop,
-	.show	= rdg_sockets_show,
+	.start	= rdg_sockets_seq_start,
+	.next	= rdg_sockets_seq_next,
+	.stop	= rdg_sockets_seq_stop,
+	.show	= rdg_sockets_seq_show,
 };
 
 static int rdg_counters_show(struct seq_file *seq, void *v)

@@ -6,8 +6,8 @@
 
 #include "admin.h"
 #include "core/compat.h"
+#include "sock/sock.h"
 #include "wire/group.h"
-#include "wire/wire.h"
 
 #define RDG_DAY_MS	(24 * 60 * 60 * 1000)
 

@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/*
- * The state of one network namespace. The lock order, and who frees what, are
- * in Documentation/internals.md.
- */
+/* The state of one network namespace, and the workqueues that all namespaces share. */
 #ifndef _RDG_NETNS_H
 #define _RDG_NETNS_H
 
@@ -53,36 +50,22 @@ enum rdg_table {
 
 struct rdg_net {
 	struct net		*net;
-	u64			node;
+	u64			node;		/* our id on the wire */
 	struct rdg_config	cfg;
 	struct rdg_mib __percpu	*mib;
-	struct rdg_endpoint_table *endpoints;
-	struct rdg_endpoint	*group_ep;
-	struct ctl_table_header	*sysctl;
-	atomic_t		holds;		/* peers; exit waits for them */
-	atomic_t		nr_groups;	/* likewise */
-	atomic64_t		link_ups;
 
-	/* Changes to the tables below; lookups use RCU. */
-	spinlock_t		lock;
-	bool			stopping;
-	struct rhashtable	peers;
-	struct xarray		peer_ids;
-	u32			next_peer_id;
-	unsigned int		nr_peers;
-	struct rhashtable	groups;
-	struct xarray		group_ids;
-	u32			next_group_id;
-	struct list_head	users;
-	u64			orphan_bytes;
-
-	struct rdg_rma_net	*rma;
-
-	struct rdg_listeners	*listeners;
-
-	/* Protects changes to the rules; lookups use RCU. */
+	/* Protects changes to the rules. Lookups use RCU. */
 	struct mutex		rules_lock;
 	struct rdg_rules __rcu	*rules[RDG_TABLES];
+
+	/* Each of these is private to one folder, and has its own locks. */
+	struct rdg_user_table		*users;		/* mem/ */
+	struct rdg_listeners		*listeners;	/* transport/ */
+	struct rdg_peer_table		*peers;		/* proto/ */
+	struct rdg_endpoint_table	*endpoints;	/* endpoint/ */
+	struct rdg_rma_net		*rma;		/* rma/ */
+	struct rdg_group_table		*groups;	/* mcast/ */
+	struct ctl_table_header		*sysctl;	/* admin/ */
 };
 
 /* Returns a random number that is not 0, which stands for "none". */
@@ -91,17 +74,18 @@ static inline u64 rdg_random_id(void)
 	return get_random_u64() ?: 1;
 }
 
-extern int rdg_family;
-/* Peers' timers and one-sided operations. Its items never wait for a device. */
+extern unsigned int rdg_net_id;
+/* For the timers of peers, and for one-sided work. Its items never wait for a device. */
 extern struct workqueue_struct *rdg_peer_wq;
-/* Setting links up and tearing them down, which may take long; and groups. */
+/* For whatever may take long: setting links up, tearing them down, and groups. */
 extern struct workqueue_struct *rdg_link_wq;
 
 /* netns.c */
 struct rdg_net *rdg_net(const struct net *net);
-void rdg_net_put(struct rdg_net *rn);
-int rdg_netns_register(void);
-void rdg_netns_unregister(void);
+int rdg_core_net_init(struct rdg_net *rn);
+void rdg_core_net_exit(struct rdg_net *rn);
+int rdg_workqueues_create(void);
+void rdg_workqueues_destroy(void);
 
 /* trace.c */
 int rdg_protocol_error(const struct rdg_peer_key *key, enum rdg_proto_error error);

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Looking up and changing the rules. */
 
-#include "proto/internal.h"
+#include <linux/slab.h>
+
 #include "rules.h"
 
 static bool rdg_rule_find(struct rdg_net *rn, enum rdg_table table, const struct rdg_addr *addr,
@@ -85,8 +86,6 @@ int rdg_rules_change(struct rdg_net *rn, enum rdg_table table, const struct rdg_
 		     bool add)
 {
 	struct rdg_rules *old, *new;
-	struct rdg_peer *peer;
-	unsigned long id = 0;
 
 	mutex_lock(&rn->rules_lock);
 	old = rcu_dereference_protected(rn->rules[table], lockdep_is_held(&rn->rules_lock));
@@ -98,13 +97,6 @@ int rdg_rules_change(struct rdg_net *rn, enum rdg_table table, const struct rdg_
 		return PTR_ERR(new);
 	if (old)
 		kvfree_rcu(old, rcu);
-
-	for (; (peer = rdg_peer_lock_next(rn, &id)); id++) {
-		if (rdg_peer_enforce_rules(peer))
-			rdg_path_review(peer);
-		rdg_peer_transmit(peer);
-		rdg_peer_unlock(peer);
-	}
 	return 0;
 }
 

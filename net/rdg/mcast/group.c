@@ -164,10 +164,10 @@ static void rdg_group_unlink(struct rdg_group *group)
 	group->dead = true;
 	spin_unlock_bh(&group->backlog_lock);
 
-	spin_lock_bh(&rn->lock);
-	rhashtable_remove_fast(&rn->groups, &group->hash, rdg_group_params);
-	xa_erase(&rn->group_ids, group->id);
-	spin_unlock_bh(&rn->lock);
+	spin_lock_bh(&rn->groups->lock);
+	rhashtable_remove_fast(&rn->groups->keys, &group->hash, rdg_group_params);
+	xa_erase(&rn->groups->ids, group->id);
+	spin_unlock_bh(&rn->groups->lock);
 
 	/* Whoever asked to join meanwhile is turned away. */
 	rdg_group_run_backlog(group);
@@ -178,13 +178,14 @@ static void rdg_group_unlink(struct rdg_group *group)
 static void rdg_group_discard(struct rdg_group *group)
 {
 	struct rdg_net *rn = group->rn;
+	atomic_t *count = &rn->groups->count;
 
 	rdg_user_del_group(rn, group->user);
 	rdg_group_put(group);
 	rdg_uncount(rn, groups);
-	/* The wake-up only hashes the address, so @rn may be gone by then. */
-	if (atomic_dec_and_test(&rn->nr_groups))
-		wake_up_var(&rn->nr_groups);
+	/* The wake-up only hashes the address, so the table may be gone by then. */
+	if (atomic_dec_and_test(count))
+		wake_up_var(count);
 }
 
 static void rdg_group_work(struct work_struct *work)
@@ -242,7 +243,7 @@ static struct rdg_group *rdg_group_alloc(struct rdg_endpoint *ep, const struct r
 	INIT_LIST_HEAD(&group->ready);
 	INIT_LIST_HEAD(&group->ready_rx);
 	rdg_count(rn, groups);
-	if (atomic_inc_return(&rn->nr_groups) <= rdg_cfg(rn, max_groups))
+	if (atomic_inc_return(&rn->groups->count) <= rdg_cfg(rn, max_groups))
 		return group;
 	rdg_group_discard(group);
 	return ERR_PTR(-ENOBUFS);
@@ -258,16 +259,16 @@ static struct rdg_group *rdg_group_create(struct rdg_endpoint *ep, const struct 
 	if (IS_ERR(group))
 		return group;
 	mutex_lock(&group->lock);
-	err = xa_alloc_cyclic_bh(&rn->group_ids, &group->id, NULL, xa_limit_31b,
-				 &rn->next_group_id, GFP_KERNEL);
+	err = xa_alloc_cyclic_bh(&rn->groups->ids, &group->id, NULL, xa_limit_31b,
+				 &rn->groups->next_id, GFP_KERNEL);
 	if (err >= 0) {
-		spin_lock_bh(&rn->lock);
-		err = rhashtable_lookup_insert_fast(&rn->groups, &group->hash, rdg_group_params);
+		spin_lock_bh(&rn->groups->lock);
+		err = rhashtable_lookup_insert_fast(&rn->groups->keys, &group->hash, rdg_group_params);
 		if (err)
-			xa_erase(&rn->group_ids, group->id);
+			xa_erase(&rn->groups->ids, group->id);
 		else
-			xa_store(&rn->group_ids, group->id, group, GFP_ATOMIC);
-		spin_unlock_bh(&rn->lock);
+			xa_store(&rn->groups->ids, group->id, group, GFP_ATOMIC);
+		spin_unlock_bh(&rn->groups->lock);
 	}
 	if (!err)
 		return group;
@@ -279,7 +280,7 @@ static struct rdg_group *rdg_group_create(struct rdg_endpoint *ep, const struct 
 /* Under RCU. */
 struct rdg_group *rdg_group_find(struct rdg_net *rn, const struct rdg_group_key *key)
 {
-	return rhashtable_lookup(&rn->groups, key, rdg_group_params);
+	return rhashtable_lookup(&rn->groups->keys, key, rdg_group_params);
 }
 
 /* Return: a reference to the first group at or after @id, which is moved to it. */
@@ -288,7 +289,7 @@ struct rdg_group *rdg_group_next(struct rdg_net *rn, unsigned long *id)
 	struct rdg_group *group;
 
 	rcu_read_lock();
-	while ((group = xa_find(&rn->group_ids, id, ULONG_MAX, XA_PRESENT)) &&
+	while ((group = xa_find(&rn->groups->ids, id, ULONG_MAX, XA_PRESENT)) &&
 	       !kref_get_unless_zero(&group->ref))
 		++*id;
 	rcu_read_unlock();
@@ -344,13 +345,24 @@ struct rdg_group *rdg_group_lock(struct rdg_endpoint *ep, const struct rdg_group
 
 int rdg_groups_init(struct rdg_net *rn)
 {
-	xa_init_flags(&rn->group_ids, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
-	rn->group_ep = rdg_kernel_endpoint_create(rn);
-	if (!rn->group_ep)
+	struct rdg_group_table *table = kzalloc(sizeof(*table), GFP_KERNEL);
+
+	if (!table)
 		return -ENOMEM;
-	if (!rhashtable_init(&rn->groups, &rdg_group_params))
-		return 0;
-	rdg_endpoint_put(rn->group_ep);
+	table->ep = rdg_kernel_endpoint_create(rn);
+	if (!table->ep)
+		goto free;
+	if (rhashtable_init(&table->keys, &rdg_group_params))
+		goto put_endpoint;
+	xa_init_flags(&table->ids, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
+	spin_lock_init(&table->lock);
+	rn->groups = table;
+	return 0;
+
+put_endpoint:
+	rdg_endpoint_put(table->ep);
+free:
+	kfree(table);
 	return -ENOMEM;
 }
 
@@ -369,12 +381,13 @@ void rdg_groups_stop(struct rdg_net *rn)
 			rdg_stream_abort(stream, RDG_FAIL_CANCELLED);
 		rdg_group_unlock(group);
 	}
-	wait_var_event(&rn->nr_groups, !atomic_read(&rn->nr_groups));
+	wait_var_event(&rn->groups->count, !atomic_read(&rn->groups->count));
 }
 
 /* After the peers, which look groups up. */
 void rdg_groups_exit(struct rdg_net *rn)
 {
-	rdg_endpoint_put(rn->group_ep);
-	rhashtable_destroy(&rn->groups);
+	rdg_endpoint_put(rn->groups->ep);
+	rhashtable_destroy(&rn->groups->keys);
+	kfree(rn->groups);
 }

@@ -20,6 +20,18 @@
 /* The period of beacons, and of whatever else is repeated until it works. */
 #define RDG_GROUP_PERIOD		HZ
 
+/* The groups of one namespace. */
+struct rdg_group_table {
+	struct rdg_endpoint	*ep;		/* sends their messages over peers */
+	atomic_t		count;
+	struct xarray		ids;		/* for walks */
+	u32			next_id;
+
+	/* Protects changes to @keys, and keeps @ids in step with it. Lookups use RCU. */
+	spinlock_t		lock;
+	struct rhashtable	keys;
+};
+
 /* A stream or an rx stream, in a tree by the stream's id. */
 struct rdg_keyed {
 	struct rb_node		node;
@@ -77,7 +89,7 @@ struct rdg_stream {
 	u32			nr_hearing;
 	u64			limit;		/* the least of the members' */
 
-	u64			announced;	/* rn->link_ups, at its last round of the peers */
+	u64			announced;	/* rdg_peers_link_ups(), when it last told them */
 	unsigned long		beacon_at;
 	unsigned long		beacon_gap;
 };

@@ -38,7 +38,7 @@ int rdg_group_send_msg(struct rdg_group *group, const struct rdg_addr *to, struc
 
 	if (!msg)
 		return -ENOMEM;
-	err = rdg_endpoint_send(group->rn->group_ep, &send);
+	err = rdg_endpoint_send(group->rn->groups->ep, &send);
 	if (err)
 		rdg_msg_free(msg);
 	return err;
@@ -110,7 +110,7 @@ static void rdg_join_reject(struct rdg_peer *peer, const struct rdg_group_hdr *j
 	end.sport = 0;
 	end.source = rdg_addr_v4(&peer->key.local);
 	rdg_group_build(rdg_msg_head(send.msg), &end);
-	if (rdg_endpoint_queue(peer->rn->group_ep, peer, &send))
+	if (rdg_endpoint_queue(peer->rn->groups->ep, peer, &send))
 		rdg_msg_free(send.msg);
 }
 

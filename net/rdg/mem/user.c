@@ -1,15 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Each user's share of what belongs to the host, so that none can take it all. */
+/* Counting what each user has of the things that are limited for the whole namespace. */
 
 #include <linux/slab.h>
 
 #include "user.h"
 
-/* Under the namespace's lock. */
+struct rdg_user_table {
+	/* Protects these two, and every user. */
+	spinlock_t		lock;
+	struct list_head	list;
+	u64			orphan_bytes;
+};
+
+/* A user exists while it has an endpoint, a peer or a group. */
 struct rdg_user {
 	struct list_head	node;
 	kuid_t			uid;
-	unsigned int		ports;
+	unsigned int		endpoints;
 	unsigned int		peers;
 	unsigned int		connects;
 	unsigned int		groups;
@@ -23,46 +30,47 @@ struct rdg_user *rdg_user_get(struct rdg_net *rn, kuid_t uid)
 	if (!spare)
 		return NULL;
 
-	spin_lock_bh(&rn->lock);
-	list_for_each_entry(user, &rn->users, node)
+	spin_lock_bh(&rn->users->lock);
+	list_for_each_entry(user, &rn->users->list, node)
 		if (uid_eq(user->uid, uid))
 			goto found;
 	user = spare;
 	spare = NULL;
 	user->uid = uid;
-	list_add(&user->node, &rn->users);
+	list_add(&user->node, &rn->users->list);
 found:
-	user->ports++;
-	spin_unlock_bh(&rn->lock);
+	user->endpoints++;
+	spin_unlock_bh(&rn->users->lock);
 	kfree(spare);
 	return user;
 }
 
 static void rdg_user_drop(struct rdg_net *rn, struct rdg_user *user, unsigned int *count)
 {
-	spin_lock_bh(&rn->lock);
+	spin_lock_bh(&rn->users->lock);
 	--*count;
-	if (!user->ports && !user->peers && !user->groups) {
+	if (!user->endpoints && !user->peers && !user->groups) {
 		list_del(&user->node);
 		kfree(user);
 	}
-	spin_unlock_bh(&rn->lock);
+	spin_unlock_bh(&rn->users->lock);
 }
 
 static bool rdg_user_take(struct rdg_net *rn, unsigned int *count, unsigned int limit)
 {
 	bool ok;
 
-	spin_lock_bh(&rn->lock);
+	spin_lock_bh(&rn->users->lock);
 	ok = *count < limit;
-	*count += ok;
-	spin_unlock_bh(&rn->lock);
+	if (ok)
+		++*count;
+	spin_unlock_bh(&rn->users->lock);
 	return ok;
 }
 
 void rdg_user_put(struct rdg_net *rn, struct rdg_user *user)
 {
-	rdg_user_drop(rn, user, &user->ports);
+	rdg_user_drop(rn, user, &user->endpoints);
 }
 
 kuid_t rdg_user_uid(const struct rdg_user *user)
@@ -103,9 +111,9 @@ bool rdg_user_del_connect(struct rdg_net *rn, struct rdg_user *user)
 {
 	bool full;
 
-	spin_lock_bh(&rn->lock);
+	spin_lock_bh(&rn->users->lock);
 	full = user->connects-- >= rdg_cfg(rn, max_user_connects) / 4;
-	spin_unlock_bh(&rn->lock);
+	spin_unlock_bh(&rn->users->lock);
 	return full;
 }
 
@@ -115,18 +123,34 @@ bool rdg_user_add_orphan(struct rdg_net *rn, struct rdg_user *user, u64 cost)
 	u64 limit = rdg_cfg(rn, orphan_max_bytes);
 	bool ok;
 
-	spin_lock_bh(&rn->lock);
-	rn->orphan_bytes += cost;
+	spin_lock_bh(&rn->users->lock);
+	rn->users->orphan_bytes += cost;
 	user->orphan_bytes += cost;
-	ok = rn->orphan_bytes <= limit && user->orphan_bytes <= limit / 2;
-	spin_unlock_bh(&rn->lock);
+	ok = rn->users->orphan_bytes <= limit && user->orphan_bytes <= limit / 2;
+	spin_unlock_bh(&rn->users->lock);
 	return ok;
 }
 
 void rdg_user_del_orphan(struct rdg_net *rn, struct rdg_user *user, u64 cost)
 {
-	spin_lock_bh(&rn->lock);
-	rn->orphan_bytes -= cost;
+	spin_lock_bh(&rn->users->lock);
+	rn->users->orphan_bytes -= cost;
 	user->orphan_bytes -= cost;
-	spin_unlock_bh(&rn->lock);
+	spin_unlock_bh(&rn->users->lock);
+}
+
+int rdg_users_init(struct rdg_net *rn)
+{
+	rn->users = kzalloc(sizeof(*rn->users), GFP_KERNEL);
+	if (!rn->users)
+		return -ENOMEM;
+	spin_lock_init(&rn->users->lock);
+	INIT_LIST_HEAD(&rn->users->list);
+	return 0;
+}
+
+void rdg_users_exit(struct rdg_net *rn)
+{
+	WARN_ON_ONCE(!list_empty(&rn->users->list));
+	kfree(rn->users);
 }

@@ -20,5 +20,7 @@ bool rdg_user_add_connect(struct rdg_net *rn, struct rdg_user *user, bool retry)
 bool rdg_user_del_connect(struct rdg_net *rn, struct rdg_user *user);
 bool rdg_user_add_orphan(struct rdg_net *rn, struct rdg_user *user, u64 cost);
 void rdg_user_del_orphan(struct rdg_net *rn, struct rdg_user *user, u64 cost);
+int rdg_users_init(struct rdg_net *rn);
+void rdg_users_exit(struct rdg_net *rn);
 
 #endif /* _RDG_MEM_USER_H */

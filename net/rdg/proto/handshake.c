@@ -338,7 +338,7 @@ static enum rdg_reject rdg_peer_accept(struct rdg_peer *peer, struct rdg_link *l
 	/* Under the peer's lock, so that a new rule either stops us or sees us. */
 	if (!local && !rdg_acl_allows(peer->rn, &peer->key.remote))
 		return RDG_REJECT_DENIED;
-	if (READ_ONCE(peer->rn->stopping))
+	if (READ_ONCE(peer->rn->peers->stopping))
 		return RDG_REJECT_BUSY;
 	reject = rdg_peer_make_way(peer, path);
 	if (reject)

@@ -3,6 +3,8 @@
 #ifndef _RDG_PROTO_INTERNAL_H
 #define _RDG_PROTO_INTERNAL_H
 
+#include <linux/rhashtable-types.h>
+
 #include "handler.h"
 
 /*
@@ -16,6 +18,20 @@ struct rdg_refusal {
 	struct rdg_numbered	num;	/* in peer->rx.refusals until framed */
 	u64			refused;	/* the number of the datagram */
 	u8			cause;		/* enum rdg_refusal_cause */
+};
+
+/* The peers of one namespace. */
+struct rdg_peer_table {
+	atomic_t		refs;		/* peers that are not yet freed */
+	atomic64_t		link_ups;	/* links that have ever come up */
+	struct xarray		ids;		/* for walks; an id is also a ticket */
+	u32			next_id;
+
+	/* Protects changes to the rest. Lookups use RCU. */
+	spinlock_t		lock;
+	struct rhashtable	keys;
+	unsigned int		count;
+	bool			stopping;
 };
 
 extern const struct rdg_upper_ops *rdg_upper;
@@ -61,6 +77,7 @@ bool rdg_path_joins(const struct rdg_peer *peer, const struct rdg_addr *local,
 bool rdg_path_usable(const struct rdg_peer *peer);
 bool rdg_path_has_spare(const struct rdg_peer *peer);
 bool rdg_path_may_return(const struct rdg_peer *peer);
+void rdg_path_review(struct rdg_peer *peer);
 void rdg_path_put_offer(struct rdg_peer *peer, struct rdg_builder *b);
 void rdg_path_rx_offer(struct rdg_peer *peer, const struct rdg_record *rec);
 void rdg_path_link_up(struct rdg_peer *peer);
@@ -104,6 +121,7 @@ void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason);
 void rdg_on_link_failed(struct rdg_link *link, enum rdg_reason reason);
 void rdg_peer_leave(struct rdg_peer *peer, enum rdg_close close);
 bool rdg_peer_is_allowed(const struct rdg_peer *peer);
+bool rdg_peer_enforce_rules(struct rdg_peer *peer);
 void rdg_peer_rx_close(struct rdg_peer *peer, enum rdg_close close);
 void rdg_peer_probe(struct rdg_peer *peer);
 bool rdg_peer_is_dormant(const struct rdg_peer *peer);

@@ -24,13 +24,16 @@ static const struct rhashtable_params rdg_peer_params = {
 void rdg_peer_put(struct rdg_peer *peer)
 {
 	struct rdg_net *rn = peer->rn;
+	atomic_t *refs = &rn->peers->refs;
 
 	if (!refcount_dec_and_test(&peer->ref))
 		return;
 	rdg_handlers_free(peer);
 	kfree_rcu(peer, rcu);
 	rdg_uncount(rn, peers);
-	rdg_net_put(rn);
+	/* The wake-up only hashes the address, so the table may be gone by then. */
+	if (atomic_dec_and_test(refs))
+		wake_up_var(refs);
 }
 
 /* The peer has no link, and has datagrams only if the namespace is stopping. */
@@ -46,11 +49,11 @@ void rdg_peer_unlink(struct rdg_peer *peer)
 		rdg_user_del_peer(rn, peer->attempts.user);
 	peer->attempts.user = NULL;
 
-	spin_lock(&rn->lock);
-	rhashtable_remove_fast(&rn->peers, &peer->hash, rdg_peer_params);
-	xa_erase(&rn->peer_ids, peer->id);
-	rn->nr_peers--;
-	spin_unlock(&rn->lock);
+	spin_lock(&rn->peers->lock);
+	rhashtable_remove_fast(&rn->peers->keys, &peer->hash, rdg_peer_params);
+	xa_erase(&rn->peers->ids, peer->id);
+	rn->peers->count--;
+	spin_unlock(&rn->peers->lock);
 
 	rdg_peer_wake_at(peer, jiffies);
 	peer->dead = true;
@@ -99,7 +102,7 @@ struct rdg_peer *rdg_peer_lock_key(struct rdg_net *rn, const struct rdg_peer_key
 	struct rdg_peer *peer;
 
 	rcu_read_lock();
-	peer = rhashtable_lookup(&rn->peers, key, rdg_peer_params);
+	peer = rhashtable_lookup(&rn->peers->keys, key, rdg_peer_params);
 	if (peer && !rdg_peer_lock_live(peer))
 		peer = NULL;
 	rcu_read_unlock();
@@ -113,7 +116,7 @@ struct rdg_peer *rdg_peer_lock_next(struct rdg_net *rn, unsigned long *id)
 
 	cond_resched();
 	rcu_read_lock();
-	while ((peer = xa_find(&rn->peer_ids, id, ULONG_MAX, XA_PRESENT)) &&
+	while ((peer = xa_find(&rn->peers->ids, id, ULONG_MAX, XA_PRESENT)) &&
 	       !rdg_peer_lock_live(peer))
 		++*id;
 	rcu_read_unlock();
@@ -147,8 +150,8 @@ static struct rdg_peer *rdg_peer_alloc(struct rdg_net *rn, const struct rdg_peer
 	if (!peer)
 		return NULL;
 	/* The id is also the ticket for the alternate path, where 0 means none. */
-	if (xa_alloc_cyclic_bh(&rn->peer_ids, &peer->id, NULL, XA_LIMIT(1, INT_MAX),
-			       &rn->next_peer_id, GFP_KERNEL) < 0) {
+	if (xa_alloc_cyclic_bh(&rn->peers->ids, &peer->id, NULL, XA_LIMIT(1, INT_MAX),
+			       &rn->peers->next_id, GFP_KERNEL) < 0) {
 		kfree(peer);
 		return NULL;
 	}
@@ -180,16 +183,16 @@ static int rdg_peer_publish(struct rdg_peer *peer)
 	int err = -ENOBUFS;
 
 	spin_lock_bh(&peer->lock);
-	spin_lock(&rn->lock);
-	if (!rn->stopping && rn->nr_peers < rdg_cfg(rn, max_peers))
-		err = rhashtable_lookup_insert_fast(&rn->peers, &peer->hash, rdg_peer_params);
+	spin_lock(&rn->peers->lock);
+	if (!rn->peers->stopping && rn->peers->count < rdg_cfg(rn, max_peers))
+		err = rhashtable_lookup_insert_fast(&rn->peers->keys, &peer->hash, rdg_peer_params);
 	if (!err) {
-		xa_store(&rn->peer_ids, peer->id, peer, GFP_ATOMIC);
-		rn->nr_peers++;
-		atomic_inc(&rn->holds);
+		xa_store(&rn->peers->ids, peer->id, peer, GFP_ATOMIC);
+		rn->peers->count++;
+		atomic_inc(&rn->peers->refs);
 		rdg_count(rn, peers);
 	}
-	spin_unlock(&rn->lock);
+	spin_unlock(&rn->peers->lock);
 	/* That tick frees the peer if nothing comes of it. */
 	if (!err)
 		rdg_peer_wake_at(peer, jiffies + HZ);
@@ -208,7 +211,7 @@ static int rdg_peer_create(struct rdg_net *rn, const struct rdg_peer_key *key,
 		return -EPERM;
 	if (user && !rdg_user_add_peer(rn, user))
 		return -ENOBUFS;
-	if (READ_ONCE(rn->nr_peers) >= rdg_cfg(rn, max_peers))
+	if (READ_ONCE(rn->peers->count) >= rdg_cfg(rn, max_peers))
 		rdg_peers_evict(rn);
 
 	peer = rdg_peer_alloc(rn, key);
@@ -218,7 +221,7 @@ static int rdg_peer_create(struct rdg_net *rn, const struct rdg_peer_key *key,
 		err = rdg_peer_publish(peer);
 		if (!err)
 			return 0;
-		xa_erase_bh(&rn->peer_ids, peer->id);
+		xa_erase_bh(&rn->peers->ids, peer->id);
 		kfree(peer);
 	}
 	if (user)
@@ -249,7 +252,7 @@ struct rdg_peer *rdg_peer_lock_or_create(struct rdg_net *rn, const struct rdg_pe
 
 bool rdg_peer_exists(struct rdg_net *rn, const struct rdg_peer_key *key)
 {
-	return rhashtable_lookup_fast(&rn->peers, key, rdg_peer_params);
+	return rhashtable_lookup_fast(&rn->peers->keys, key, rdg_peer_params);
 }
 
 int rdg_peer_access(struct rdg_net *rn, const struct rdg_peer_key *key)
@@ -265,28 +268,56 @@ int rdg_peer_access(struct rdg_net *rn, const struct rdg_peer_key *key)
 	return access >= 0 ? access : rdg_transport_access(rn, key);
 }
 
-int rdg_peers_init(struct rdg_net *rn)
-{
-	xa_init_flags(&rn->peer_ids, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
-	return rhashtable_init(&rn->peers, &rdg_peer_params);
-}
-
-/* Say goodbye to every peer, and wait for them and their links to go. */
-void rdg_peers_exit(struct rdg_net *rn)
+void rdg_peers_apply_rules(struct rdg_net *rn)
 {
 	struct rdg_peer *peer;
 	unsigned long id = 0;
 
-	spin_lock_bh(&rn->lock);
-	WRITE_ONCE(rn->stopping, true);
-	spin_unlock_bh(&rn->lock);
+	for (; (peer = rdg_peer_lock_next(rn, &id)); id++) {
+		if (rdg_peer_enforce_rules(peer))
+			rdg_path_review(peer);
+		rdg_peer_transmit(peer);
+		rdg_peer_unlock(peer);
+	}
+}
+
+int rdg_peers_init(struct rdg_net *rn)
+{
+	struct rdg_peer_table *table = kzalloc(sizeof(*table), GFP_KERNEL);
+
+	if (!table)
+		return -ENOMEM;
+	if (rhashtable_init(&table->keys, &rdg_peer_params)) {
+		kfree(table);
+		return -ENOMEM;
+	}
+	xa_init_flags(&table->ids, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
+	spin_lock_init(&table->lock);
+	rn->peers = table;
+	return 0;
+}
+
+/* Say goodbye to every peer, and wait for them and their links to go. */
+void rdg_peers_stop(struct rdg_net *rn)
+{
+	struct rdg_peer *peer;
+	unsigned long id = 0;
+
+	spin_lock_bh(&rn->peers->lock);
+	WRITE_ONCE(rn->peers->stopping, true);
+	spin_unlock_bh(&rn->peers->lock);
 
 	for (; (peer = rdg_peer_lock_next(rn, &id)); id++) {
 		rdg_peer_leave(peer, RDG_CLOSE_GOODBYE);
 		rdg_peer_unlock(peer);
 	}
-	wait_var_event(&rn->holds, !atomic_read(&rn->holds));
-	rhashtable_destroy(&rn->peers);
+	wait_var_event(&rn->peers->refs, !atomic_read(&rn->peers->refs));
+}
+
+void rdg_peers_exit(struct rdg_net *rn)
+{
+	rhashtable_destroy(&rn->peers->keys);
+	kfree(rn->peers);
 }
 
 const struct rdg_link_events rdg_peer_link_events = {
@@ -301,7 +332,7 @@ const struct rdg_link_events rdg_peer_link_events = {
 
 u64 rdg_peers_link_ups(const struct rdg_net *rn)
 {
-	return atomic64_read(&rn->link_ups);
+	return atomic64_read(&rn->peers->link_ups);
 }
 
 bool rdg_peer_next_linked(struct rdg_net *rn, const struct rdg_addr *local, u64 since,

@@ -6,6 +6,8 @@
 #ifndef _RDG_PEER_H
 #define _RDG_PEER_H
 
+#include <linux/notifier.h>
+#include <linux/rhashtable-types.h>
 #include <linux/timer.h>
 
 #include "flow.h"
@@ -254,7 +256,6 @@ void rdg_upper_register(const struct rdg_upper_ops *ops);
 
 /* path.c */
 bool rdg_path_permitted(const struct rdg_peer *peer);
-void rdg_path_review(struct rdg_peer *peer);
 int rdg_path_move(struct rdg_peer *peer, enum rdg_path path);
 
 /* peer.c */
@@ -264,7 +265,9 @@ struct rdg_peer *rdg_peer_lock_or_create(struct rdg_net *rn, const struct rdg_pe
 			       struct rdg_user *user);
 bool rdg_peer_exists(struct rdg_net *rn, const struct rdg_peer_key *key);
 int rdg_peer_access(struct rdg_net *rn, const struct rdg_peer_key *key);
+void rdg_peers_apply_rules(struct rdg_net *rn);
 int rdg_peers_init(struct rdg_net *rn);
+void rdg_peers_stop(struct rdg_net *rn);
 void rdg_peers_exit(struct rdg_net *rn);
 u64 rdg_peers_link_ups(const struct rdg_net *rn);
 bool rdg_peer_next_linked(struct rdg_net *rn, const struct rdg_addr *local, u64 since,
@@ -275,8 +278,9 @@ int rdg_peer_admit(struct rdg_peer *peer, const struct rdg_msg *msg);
 void rdg_peer_expire_at(struct rdg_peer *peer, unsigned long when);
 
 /* state.c */
+void rdg_peer_register_notifier(struct notifier_block *nb);
+void rdg_peer_unregister_notifier(struct notifier_block *nb);
 void rdg_peer_restart_link(struct rdg_peer *peer);
-bool rdg_peer_enforce_rules(struct rdg_peer *peer);
 
 /* tx.c */
 void rdg_peer_transmit(struct rdg_peer *peer);

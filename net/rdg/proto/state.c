@@ -14,13 +14,24 @@
 #include <linux/random.h>
 #include <trace/events/rdg.h>
 
-#include "admin/admin.h"
 #include "core/rules.h"
 #include "internal.h"
 #include "mem/user.h"
 
 /* No peer sleeps longer, so a changed sysctl reaches each in this time. */
 #define RDG_SLEEP_MAX	(10 * HZ)
+
+static ATOMIC_NOTIFIER_HEAD(rdg_peer_chain);
+
+void rdg_peer_register_notifier(struct notifier_block *nb)
+{
+	atomic_notifier_chain_register(&rdg_peer_chain, nb);
+}
+
+void rdg_peer_unregister_notifier(struct notifier_block *nb)
+{
+	atomic_notifier_chain_unregister(&rdg_peer_chain, nb);
+}
 
 void rdg_peer_set_state(struct rdg_peer *peer, enum rdg_peer_state state)
 {
@@ -29,7 +40,7 @@ void rdg_peer_set_state(struct rdg_peer *peer, enum rdg_peer_state state)
 	trace_rdg_peer_state(&peer->key, peer->state, state, peer->reason);
 	WRITE_ONCE(peer->state, state);
 	peer->state_since = jiffies;
-	rdg_netlink_peer_event(peer);
+	atomic_notifier_call_chain(&rdg_peer_chain, state, peer);
 }
 
 void rdg_peer_wake_at(struct rdg_peer *peer, unsigned long when)
@@ -92,7 +103,7 @@ void rdg_peer_link_up(struct rdg_peer *peer)
 	peer->attempts.setup_time = jiffies - peer->ls.started;
 	peer->attempts.reconnect = true;
 	peer->stats.links++;
-	peer->up_stamp = atomic64_inc_return(&peer->rn->link_ups);
+	peer->up_stamp = atomic64_inc_return(&peer->rn->peers->link_ups);
 	peer->ls.heartbeat_at = jiffies + rdg_cfg_jiffies(peer->rn, heartbeat);
 	rdg_handlers_link_up(peer);
 	rdg_path_link_up(peer);
@@ -332,7 +343,7 @@ static void rdg_peer_tick_down(struct rdg_peer *peer)
 	unsigned long until = peer->epoch ?
 		peer->state_since + rdg_cfg_jiffies(peer->rn, forget_timeout) : peer->attempts.next_at;
 
-	if (READ_ONCE(peer->rn->stopping)) {
+	if (READ_ONCE(peer->rn->peers->stopping)) {
 		rdg_peer_unlink(peer);
 	} else if (rdg_peer_is_dormant(peer)) {
 		if (rdg_peer_due(peer, until))

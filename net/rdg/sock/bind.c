@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A socket's addresses: its own, its default destination, and a send's source. */
 
-#include "sock.h"
+#include "internal.h"
 
 #define RDG_SOURCES_MAX		65536
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Sorting out a send's control messages. Nothing here has an effect. */
 
-#include "sock.h"
+#include "internal.h"
 
 /* Read a structure that may be older and shorter, or newer and longer, than ours. */
 static int rdg_cmsg_struct(void *dst, size_t size, size_t min, struct cmsghdr *cmsg)

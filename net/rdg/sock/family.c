@@ -3,7 +3,11 @@
 
 #include <linux/module.h>
 
-#include "sock.h"
+#include "internal.h"
+
+int rdg_family __read_mostly = AF_RDG;
+module_param_named(family, rdg_family, int, 0444);
+MODULE_PARM_DESC(family, "Address family number to take (default 18)");
 
 /* Only cgroups and each socket's buffers limit memory; there is no global pool. */
 static long rdg_mem_limits[3] = { LONG_MAX, LONG_MAX, LONG_MAX };

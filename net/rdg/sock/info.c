@@ -4,7 +4,7 @@
  * IPv4 entries appear as mapped addresses.
  */
 
-#include "sock.h"
+#include "internal.h"
 
 /* A longer list gives ENOMEM. */
 #define RDG_INFO_MAX	SZ_64M

@@ -4,7 +4,7 @@
 #include <linux/inetdevice.h>
 #include <linux/sched/signal.h>
 
-#include "sock.h"
+#include "internal.h"
 
 /* Return: the socket's stream to a group, which this opens if need be; or an error. */
 struct rdg_stream *rdg_sock_stream(struct rdg_sock *rs, const struct rdg_addr *addr, u16 dport)

@@ -6,7 +6,7 @@
 
 #include <net/compat.h>
 
-#include "sock.h"
+#include "internal.h"
 
 /* struct rds_rdma_notify as i386 has it, without padding. */
 struct rdg_compat_notify {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Socket options, at SOL_RDG, SOL_RDS and SOL_IP. Each is a row of rdg_options[]. */
 
-#include "sock.h"
+#include "internal.h"
 
 /*
  * An option is either an int, or has a structure that its own functions copy. If it lacks

@@ -8,7 +8,7 @@
 
 #include <linux/module.h>
 
-#include "sock.h"
+#include "internal.h"
 
 /* Oracle's header gives SO_RDS_TRANSPORT this number. */
 #define RDG_ORACLE_TRANSPORT	9

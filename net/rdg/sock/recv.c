@@ -5,7 +5,7 @@
 #include <linux/compat.h>
 #include <linux/sched/signal.h>
 
-#include "sock.h"
+#include "internal.h"
 
 /* Returns a datagram; or NULL, if @msg holds notices instead; or an error. */
 static struct sk_buff *rdg_try_input(struct rdg_sock *rs, struct msghdr *msg, int flags)

@@ -2,7 +2,7 @@
 /* Calls that name the program's memory: regions, one-sided operations and zero-copy. */
 
 #include "core/compat.h"
-#include "sock.h"
+#include "internal.h"
 
 static int rdg_get_region(struct rdg_sock *rs, const struct rds_iovec *vec, u32 flags,
 			  const struct rdg_addr *peer, u64 cookie_addr, u64 *cookie)

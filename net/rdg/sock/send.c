@@ -3,7 +3,7 @@
 
 #include <linux/sched/signal.h>
 
-#include "sock.h"
+#include "internal.h"
 #include "wire/group.h"
 
 /* The socket core and io_uring add the flags of the second line on their own. */

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* What the handlers of the generic netlink family share. */
-#ifndef _RDG_ADMIN_NETLINK_H
-#define _RDG_ADMIN_NETLINK_H
+#ifndef _RDG_ADMIN_INTERNAL_H
+#define _RDG_ADMIN_INTERNAL_H
 
 #include <net/genetlink.h>
 
 #include "admin.h"
+#include "core/rules.h"
+#include "rma/rma.h"
 
 /* A dump's position. */
 static inline unsigned long *rdg_dump_id(struct netlink_callback *cb)
@@ -26,6 +28,14 @@ void *rdg_dump_put(struct sk_buff *skb, struct netlink_callback *cb, u8 cmd);
 void rdg_event(struct net *net, u8 cmd, gfp_t gfp,
 	       int (*fill)(struct sk_buff *skb, const void *object), const void *object);
 
+/* netlink_fill.c */
+int rdg_put_addr(struct sk_buff *skb, int type, const struct in6_addr *ip);
+int rdg_put_u64(struct sk_buff *skb, int type, u64 value);
+int rdg_fill_peer(struct sk_buff *skb, const struct rdg_peer *peer);
+int rdg_fill_endpoint(struct sk_buff *skb, struct rdg_endpoint *ep, struct user_namespace *ns);
+int rdg_fill_region(struct sk_buff *skb, const struct rdg_endpoint *ep,
+		    const struct rdg_region_info *region);
+
 /* netlink_groups.c */
 int rdg_group_dump(struct sk_buff *skb, struct netlink_callback *cb);
 
@@ -35,4 +45,4 @@ int rdg_path_dump(struct sk_buff *skb, struct netlink_callback *cb);
 int rdg_acl_doit(struct sk_buff *skb, struct genl_info *info);
 int rdg_path_doit(struct sk_buff *skb, struct genl_info *info);
 
-#endif /* _RDG_ADMIN_NETLINK_H */
+#endif /* _RDG_ADMIN_INTERNAL_H */
