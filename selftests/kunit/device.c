@@ -208,10 +208,10 @@ bool rig_do_job(struct rig *rig)
 	job = link ? list_first_entry_or_null(&link->jobs, struct rdg_job, node) : NULL;
 	if (!job)
 		return false;
-	if (job->is_lease ? link->leased_jobs[job->slot] : job->priv) {
+	if (job->is_lease ? link->registered[job->slot] : job->priv) {
 		list_del(&job->node);
 		if (job->is_lease)
-			link->leased_jobs[job->slot] = NULL;
+			link->registered[job->slot] = NULL;
 		job->events->done(&link->base, job);
 		return true;
 	}
@@ -222,7 +222,7 @@ bool rig_do_job(struct rig *rig)
 	if (job->is_lease) {
 		list_del(&job->node);
 		job->refused = rig->no_mrs;
-		link->leased_jobs[job->slot] = job->refused ? NULL : job;
+		link->registered[job->slot] = job->refused ? NULL : job;
 	}
 	job->events->posted(&link->base, job, false);
 	return true;
@@ -239,7 +239,7 @@ unsigned int rig_exposures(const struct rig_link *link)
 	unsigned int slot, count = 0;
 
 	for (slot = 0; slot < RDG_LEASES; slot++)
-		count += !!link->leased_jobs[slot];
+		count += !!link->registered[slot];
 	return count;
 }
 

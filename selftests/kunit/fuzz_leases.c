@@ -22,7 +22,7 @@ void fuzz_check_invalidated(struct fuzz *f, u16 port, u64 cookie)
 
 	list_for_each_entry(link, &f->rig->links, node) {
 		for (slot = 0; slot < RDG_LEASES; slot++) {
-			job = link->leased_jobs[slot];
+			job = link->registered[slot];
 			fuzz_check(f, !job || (job->rkey != port && job->addr != cookie));
 		}
 	}

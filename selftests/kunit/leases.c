@@ -53,9 +53,9 @@ static void a_lease_exposes_the_bytes_asked_for_until_it_is_back(struct kunit *t
 	KUNIT_EXPECT_STREQ(test, rig_sent(rig), "LEASE");
 
 	KUNIT_ASSERT_EQ(test, rig_exposures(rig->link), 1);
-	KUNIT_EXPECT_TRUE(test, rig_span_is(rig, &rig->link->leased_jobs[0]->span, REGION_AT + 5000,
+	KUNIT_EXPECT_TRUE(test, rig_span_is(rig, &rig->link->registered[0]->span, REGION_AT + 5000,
 					    9000));
-	KUNIT_EXPECT_EQ(test, rig->link->leased_jobs[0]->access, RDG_ACCESS_READ);
+	KUNIT_EXPECT_EQ(test, rig->link->registered[0]->access, RDG_ACCESS_READ);
 	give_back(rig, 1);
 	rig_do_jobs(rig);
 	KUNIT_EXPECT_EQ(test, rig_exposures(rig->link), 0);

@@ -51,7 +51,7 @@ struct rig_link {
 	u32			inflight_bytes;
 	u32			inflight_data;
 	struct list_head	jobs;
-	struct rdg_job		*leased_jobs[RDG_LEASES];
+	struct rdg_job		*registered[RDG_LEASES];
 };
 
 /* For a test that wants more than the log. All but the last may have the peer's lock held. */

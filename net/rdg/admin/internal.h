@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What the handlers of the generic netlink family share. */
+/* What the files of the generic netlink family share. */
 #ifndef _RDG_ADMIN_INTERNAL_H
 #define _RDG_ADMIN_INTERNAL_H
 
@@ -15,6 +15,7 @@ static inline unsigned long *rdg_dump_id(struct netlink_callback *cb)
 	return (unsigned long *)&cb->args[0];
 }
 
+/* A dump goes on while it adds anything, so only an empty buffer ends it with @err. */
 static inline int rdg_dump_result(const struct sk_buff *skb, int err)
 {
 	return skb->len ?: err;
@@ -23,7 +24,7 @@ static inline int rdg_dump_result(const struct sk_buff *skb, int err)
 /* netlink.c */
 int rdg_get_addr(struct genl_info *info, int type, struct in6_addr *ip);
 int rdg_require_admin(struct genl_info *info, struct sk_buff *skb);
-int rdg_msg_end(struct sk_buff *skb, void *hdr, bool failed);
+int rdg_nlmsg_end(struct sk_buff *skb, void *hdr, bool failed);
 void *rdg_dump_put(struct sk_buff *skb, struct netlink_callback *cb, u8 cmd);
 void rdg_event(struct net *net, u8 cmd, gfp_t gfp,
 	       int (*fill)(struct sk_buff *skb, const void *object), const void *object);

@@ -52,7 +52,7 @@ int rdg_require_admin(struct genl_info *info, struct sk_buff *skb)
 }
 
 /* Finish the message at @hdr, or take it back if it @failed to fit. */
-int rdg_msg_end(struct sk_buff *skb, void *hdr, bool failed)
+int rdg_nlmsg_end(struct sk_buff *skb, void *hdr, bool failed)
 {
 	if (!hdr || failed) {
 		genlmsg_cancel(skb, hdr);
@@ -82,7 +82,7 @@ void rdg_event(struct net *net, u8 cmd, gfp_t gfp,
 		return;
 	}
 	hdr = genlmsg_put(skb, 0, 0, &rdg_genl, 0, cmd);
-	if (WARN_ON_ONCE(rdg_msg_end(skb, hdr, hdr && fill(skb, object))))
+	if (WARN_ON_ONCE(rdg_nlmsg_end(skb, hdr, hdr && fill(skb, object))))
 		nlmsg_free(skb);
 	else
 		genlmsg_multicast_netns(&rdg_genl, net, skb, 0, 0, gfp);
@@ -117,7 +117,7 @@ static int rdg_peer_dump(struct sk_buff *skb, struct netlink_callback *cb)
 	for (; (peer = rdg_peer_lock_next(rn, id)); ++*id) {
 		if (!peer->key.mirror) {
 			hdr = rdg_dump_put(skb, cb, RDG_CMD_PEER_GET);
-			err = rdg_msg_end(skb, hdr, hdr && rdg_fill_peer(skb, peer));
+			err = rdg_nlmsg_end(skb, hdr, hdr && rdg_fill_peer(skb, peer));
 		}
 		rdg_peer_unlock(peer);
 		if (err)
@@ -134,35 +134,71 @@ static int rdg_peer_change(struct rdg_peer *peer, struct genl_info *info)
 	return 0;
 }
 
+/* The addresses that select peers. An attribute that is absent selects all. */
+struct rdg_peer_filter {
+	struct in6_addr	local;
+	struct in6_addr	remote;
+	bool		by_local;
+	bool		by_remote;
+};
+
+static int rdg_get_peer_filter(struct genl_info *info, struct rdg_peer_filter *filter)
+{
+	bool move = info->genlhdr->cmd == RDG_CMD_PEER_MOVE;
+	int err;
+
+	/* Only a move may leave the remote address out. */
+	filter->by_remote = !move || info->attrs[RDG_A_REMOTE_ADDR];
+	if (filter->by_remote) {
+		err = rdg_get_addr(info, RDG_A_REMOTE_ADDR, &filter->remote);
+		if (err)
+			return err;
+	}
+	filter->by_local = info->attrs[RDG_A_LOCAL_ADDR];
+	if (filter->by_local) {
+		err = rdg_get_addr(info, RDG_A_LOCAL_ADDR, &filter->local);
+		if (err)
+			return err;
+	}
+	if (move && GENL_REQ_ATTR_CHECK(info, RDG_A_PEER_PATH))
+		return -EINVAL;
+	return 0;
+}
+
+static bool rdg_peer_matches(const struct rdg_peer *peer, const struct rdg_peer_filter *filter)
+{
+	if (peer->key.mirror)
+		return false;
+	if (filter->by_remote && !ipv6_addr_equal(&peer->key.remote.ip, &filter->remote))
+		return false;
+	return !filter->by_local || ipv6_addr_equal(&peer->key.local.ip, &filter->local);
+}
+
 /* It succeeds if any peer that the addresses select does as it is told, and none is busy. */
 static int rdg_peer_doit(struct sk_buff *skb, struct genl_info *info)
 {
-	bool move = info->genlhdr->cmd == RDG_CMD_PEER_MOVE;
-	bool by_remote = !move || info->attrs[RDG_A_REMOTE_ADDR];
 	struct rdg_net *rn = rdg_net(genl_info_net(info));
-	bool by_local = info->attrs[RDG_A_LOCAL_ADDR];
 	bool found = false, done = false, busy = false;
-	struct in6_addr remote, local;
+	struct rdg_peer_filter filter;
 	struct rdg_peer *peer;
 	unsigned long id = 0;
 	int err;
 
-	err = rdg_require_admin(info, skb) ?:
-	      (by_remote ? rdg_get_addr(info, RDG_A_REMOTE_ADDR, &remote) : 0) ?:
-	      (by_local ? rdg_get_addr(info, RDG_A_LOCAL_ADDR, &local) : 0);
+	err = rdg_require_admin(info, skb);
 	if (err)
 		return err;
-	if (move && GENL_REQ_ATTR_CHECK(info, RDG_A_PEER_PATH))
-		return -EINVAL;
+	err = rdg_get_peer_filter(info, &filter);
+	if (err)
+		return err;
 
 	for (; (peer = rdg_peer_lock_next(rn, &id)); id++) {
-		if (!peer->key.mirror &&
-		    (!by_remote || ipv6_addr_equal(&peer->key.remote.ip, &remote)) &&
-		    (!by_local || ipv6_addr_equal(&peer->key.local.ip, &local))) {
-			err = rdg_peer_change(peer, info);
-			done |= !err;
-			busy |= err == -EBUSY;
+		if (rdg_peer_matches(peer, &filter)) {
 			found = true;
+			err = rdg_peer_change(peer, info);
+			if (!err)
+				done = true;
+			else if (err == -EBUSY)
+				busy = true;
 		}
 		rdg_peer_unlock(peer);
 	}
@@ -191,7 +227,7 @@ static int rdg_sock_dump(struct sk_buff *skb, struct netlink_callback *cb)
 
 	for (; (ep = rdg_endpoint_lock_next(rn, id)); ++*id) {
 		hdr = rdg_dump_put(skb, cb, RDG_CMD_SOCK_GET);
-		err = rdg_msg_end(skb, hdr, hdr && rdg_fill_endpoint(skb, ep, ns));
+		err = rdg_nlmsg_end(skb, hdr, hdr && rdg_fill_endpoint(skb, ep, ns));
 		rdg_endpoint_unlock(ep);
 		if (err)
 			break;
@@ -217,7 +253,7 @@ static int rdg_region_dump_one(const struct rdg_region_info *region, void *arg)
 	struct rdg_region_dump *dump = arg;
 	void *hdr = rdg_dump_put(dump->skb, dump->cb, RDG_CMD_REGION_GET);
 
-	return rdg_msg_end(dump->skb, hdr, hdr && rdg_fill_region(dump->skb, dump->ep, region));
+	return rdg_nlmsg_end(dump->skb, hdr, hdr && rdg_fill_region(dump->skb, dump->ep, region));
 }
 
 /* The first position is an endpoint's id, and the second counts its regions that are done. */
@@ -257,7 +293,7 @@ static int rdg_dev_dump(struct sk_buff *skb, struct netlink_callback *cb)
 
 	for (; rdg_device_next(sock_net(cb->skb->sk), pos, &dev); pos->index++) {
 		hdr = rdg_dump_put(skb, cb, RDG_CMD_DEV_GET);
-		err = rdg_msg_end(skb, hdr, hdr && rdg_fill_device(skb, &dev));
+		err = rdg_nlmsg_end(skb, hdr, hdr && rdg_fill_device(skb, &dev));
 		if (err)
 			break;
 	}
@@ -290,7 +326,7 @@ static int rdg_dev_get(struct sk_buff *skb, struct genl_info *info)
 	if (!reply)
 		return -ENOMEM;
 	hdr = genlmsg_put_reply(reply, info, &rdg_genl, 0, RDG_CMD_DEV_GET);
-	err = rdg_msg_end(reply, hdr, hdr && (rdg_put_addr(reply, RDG_A_LOCAL_ADDR, &addr.ip) ||
+	err = rdg_nlmsg_end(reply, hdr, hdr && (rdg_put_addr(reply, RDG_A_LOCAL_ADDR, &addr.ip) ||
 					      rdg_fill_device(reply, &dev)));
 	if (!err)
 		return genlmsg_reply(reply, info);
@@ -314,7 +350,7 @@ static int rdg_stats_dump(struct sk_buff *skb, struct netlink_callback *cb)
 
 	for (; *id < RDG_C_MAX; ++*id) {
 		hdr = rdg_dump_put(skb, cb, RDG_CMD_STATS_GET);
-		err = rdg_msg_end(skb, hdr, hdr && rdg_fill_counter(skb, rn, *id));
+		err = rdg_nlmsg_end(skb, hdr, hdr && rdg_fill_counter(skb, rn, *id));
 		if (err)
 			break;
 	}

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Peers and sockets as netlink attributes. Each function is non-zero if @skb is full. */
+/* Peers and sockets as netlink attributes. Each function returns non-zero if @skb is full. */
 
 #include <net/netlink.h>
 
@@ -7,7 +7,7 @@
 #include "internal.h"
 #include "sock/internal.h"
 
-/* Bounds the time for which one socket's report holds its lock. */
+/* Bounds the time for which describing one socket holds its lock. */
 #define RDG_FILL_SCAN		1024
 
 int rdg_put_addr(struct sk_buff *skb, int type, const struct in6_addr *ip)
@@ -82,7 +82,7 @@ int rdg_fill_peer(struct sk_buff *skb, const struct rdg_peer *peer)
 	       rdg_put_u64(skb, RDG_A_PEER_RESENT, stats->resent);
 }
 
-/* A send queue keeps its flow and peer, but their lock is not held: this is a glimpse. */
+/* The flow and the peer outlast the send queue. We lack their lock, so the answer may be stale. */
 static enum rdg_dest_wait rdg_dest_wait(const struct rdg_sendq *sendq)
 {
 	if (READ_ONCE(sendq->flow->peer->state) != RDG_PEER_UP)
@@ -103,7 +103,7 @@ static int rdg_fill_dests(struct sk_buff *skb, struct rdg_endpoint *ep, bool wai
 		enum rdg_dest_wait wait = rdg_dest_wait(sendq);
 		struct nlattr *nest;
 
-		if (!!wait != waiting)
+		if ((wait != RDG_WAIT_NONE) != waiting)
 			continue;
 		nest = nla_nest_start(skb, RDG_A_SOCK_DEST);
 		if (!nest || rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &remote->ip) ||

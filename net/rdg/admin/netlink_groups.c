@@ -30,6 +30,13 @@ static int rdg_fill_other(struct sk_buff *skb, const struct rdg_addr *addr, u16 
 	return 0;
 }
 
+static enum rdg_dest_wait rdg_rx_stream_wait(const struct rdg_rx_stream *rxs)
+{
+	if (!rxs->admitted)
+		return RDG_WAIT_ADMISSION;
+	return rxs->credit ? RDG_WAIT_NONE : RDG_WAIT_RECEIVER;
+}
+
 static int rdg_fill_membership(struct sk_buff *skb, struct rdg_group *group)
 {
 	int room = RDG_NL_MAX_NESTS;
@@ -42,8 +49,7 @@ static int rdg_fill_membership(struct sk_buff *skb, struct rdg_group *group)
 		if (room-- > 0 &&
 		    rdg_fill_other(skb, &rxs->source, rxs->sport,
 				     rxs->admitted ? rxs->known - rxs->next : 0, rxs->hears,
-				     !rxs->admitted ? RDG_WAIT_ADMISSION :
-				     rxs->credit ? RDG_WAIT_NONE : RDG_WAIT_RECEIVER))
+				     rdg_rx_stream_wait(rxs)))
 			return -EMSGSIZE;
 	return 0;
 }
@@ -83,7 +89,7 @@ static int rdg_fill_stream(struct sk_buff *skb, struct rdg_stream *stream)
 	       rdg_fill_members(skb, stream, false, &room);
 }
 
-/* Position 1 counts the group's messages that are done, with the first for its member. */
+/* The second position counts the group's messages that are done. The first is its member's. */
 static int rdg_group_dump_one(struct sk_buff *skb, struct netlink_callback *cb,
 			      struct rdg_group *group)
 {
@@ -94,15 +100,16 @@ static int rdg_group_dump_one(struct sk_buff *skb, struct netlink_callback *cb,
 
 	if (!cb->args[1] && group->member) {
 		hdr = rdg_dump_put(skb, cb, RDG_CMD_GROUP_GET);
-		if (rdg_msg_end(skb, hdr, hdr && rdg_fill_membership(skb, group)))
+		if (rdg_nlmsg_end(skb, hdr, hdr && rdg_fill_membership(skb, group)))
 			return -EMSGSIZE;
 	}
-	cb->args[1] = cb->args[1] ?: at;
+	if (!cb->args[1])
+		cb->args[1] = at;
 	for (next = rb_first(&group->streams); (stream = rdg_stream_of(rdg_step(&next)));) {
 		if (at++ < cb->args[1])
 			continue;
 		hdr = rdg_dump_put(skb, cb, RDG_CMD_GROUP_GET);
-		if (rdg_msg_end(skb, hdr, hdr && rdg_fill_stream(skb, stream)))
+		if (rdg_nlmsg_end(skb, hdr, hdr && rdg_fill_stream(skb, stream)))
 			return -EMSGSIZE;
 		cb->args[1] = at;
 	}
@@ -116,11 +123,9 @@ int rdg_group_dump(struct sk_buff *skb, struct netlink_callback *cb)
 	struct rdg_group *group;
 	int err = 0;
 
-	for (; (group = rdg_group_next(rn, id)); ++*id, cb->args[1] = 0) {
-		mutex_lock(&group->lock);
+	for (; (group = rdg_group_lock_next(rn, id)); ++*id, cb->args[1] = 0) {
 		err = rdg_group_dump_one(skb, cb, group);
-		mutex_unlock(&group->lock);
-		rdg_group_put(group);
+		rdg_group_unlock(group);
 		if (err)
 			break;
 	}

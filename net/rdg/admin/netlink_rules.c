@@ -56,7 +56,7 @@ static int rdg_rules_dump(struct sk_buff *skb, struct netlink_callback *cb, enum
 	rules = rcu_dereference(rn->rules[table]);
 	for (; rules && *id < rules->count; ++*id) {
 		hdr = rdg_dump_put(skb, cb, rdg_tables[table].get);
-		err = rdg_msg_end(skb, hdr, hdr && rdg_tables[table].fill(skb, &rules->rules[*id]));
+		err = rdg_nlmsg_end(skb, hdr, hdr && rdg_tables[table].fill(skb, &rules->rules[*id]));
 		if (err)
 			break;
 	}
@@ -135,11 +135,17 @@ static int rdg_rules_doit(struct sk_buff *skb, struct genl_info *info, enum rdg_
 	struct rdg_rule rule = {};
 	int err;
 
-	err = rdg_require_admin(info, skb) ?:
-	      rdg_get_prefix(info, RDG_A_REMOTE_ADDR, RDG_A_PREFIX_LEN, &rule.prefix) ?:
-	      add ? get_rest(info, &rule) : 0;
+	err = rdg_require_admin(info, skb);
 	if (err)
 		return err;
+	err = rdg_get_prefix(info, RDG_A_REMOTE_ADDR, RDG_A_PREFIX_LEN, &rule.prefix);
+	if (err)
+		return err;
+	if (add) {
+		err = get_rest(info, &rule);
+		if (err)
+			return err;
+	}
 
 	err = rdg_rules_change(rdg_net(net), table, &rule, add);
 	if (err == -ENOENT)

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+/* Converting addresses, and asking the IP stack about them. */
 
 #include <linux/inetdevice.h>
 #include <linux/ipv6.h>
@@ -38,7 +39,7 @@ int rdg_addr_from_sockaddr(struct rdg_addr *addr, u16 *port, const void *name, i
 	}
 }
 
-/* @name has room for a union rdg_sockaddr. Return: the length used. */
+/* @name has room for a union rdg_sockaddr. Returns the length used. */
 int rdg_addr_to_sockaddr(void *name, const struct rdg_addr *addr, u16 port)
 {
 	union rdg_sockaddr *u = name;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+/* The names and values of the counters. */
 
 #include "netns.h"
 
@@ -21,8 +22,9 @@ static_assert(RDG_C_MAX <= U8_MAX);
 
 const char *rdg_counter_name(enum rdg_counter id)
 {
-	return id < RDG_C_LINK_END ? rdg_counter_names[id] :
-				     rdg_link_end_names[id - RDG_C_LINK_END + 1];
+	if (id < RDG_C_LINK_END)
+		return rdg_counter_names[id];
+	return rdg_link_end_names[id - RDG_C_LINK_END + 1];
 }
 
 const char *rdg_reason_name(enum rdg_reason reason)

@@ -24,7 +24,7 @@
 	X(groups)							\
 	X(group_streams)	/* a socket sending to a group */	\
 	X(group_members)	/* admitted by those */			\
-	X(group_feeds)		/* senders that members here know of */
+	X(group_feeds)		/* rx streams, of members here */
 
 #define RDG_TOTALS(X)							\
 	X(tx_datagrams)		/* accepted from sockets */		\
@@ -96,7 +96,7 @@
 	X(epochs)		/* links that began an epoch */		\
 	X(resumes)		/* links that resumed one */		\
 	X(path_moves)		/* links up on another path than the last */ \
-	X(scouts_sent)		/* tests of a preferred path */		\
+	X(scouts_sent)		/* path probes */		\
 	X(scouts_answered)						\
 	X(rejected_race)	/* requests that we rejected... */	\
 	X(rejected_busy)						\

@@ -30,7 +30,7 @@ bool rdg_acl_allows(struct rdg_net *rn, const struct rdg_addr *addr)
 	return !rdg_rule_find(rn, RDG_TABLE_ACL, addr, &rule) || rule.action == RDG_ACL_ALLOW;
 }
 
-/* Return: whether a network may stand in for that of @addr. */
+/* Returns whether a network may stand in for that of @addr. */
 bool rdg_rules_via(struct rdg_net *rn, const struct rdg_addr *addr, struct rdg_prefix *via)
 {
 	struct rdg_rule rule;
@@ -51,10 +51,12 @@ bool rdg_rules_find_alternate(struct rdg_net *rn, const struct rdg_addr *addr,
 
 static int rdg_rule_cmp(const struct rdg_rule *a, const struct rdg_rule *b)
 {
-	return b->prefix.len - a->prefix.len ?: ipv6_addr_cmp(&a->prefix.ip, &b->prefix.ip);
+	if (a->prefix.len != b->prefix.len)
+		return b->prefix.len - a->prefix.len;
+	return ipv6_addr_cmp(&a->prefix.ip, &b->prefix.ip);
 }
 
-/* @old with @rule in it, or without it. */
+/* Returns a copy of @old with @rule added, or with it removed. */
 static struct rdg_rules *rdg_rules_edit(const struct rdg_rules *old, const struct rdg_rule *rule,
 					bool add)
 {
@@ -72,7 +74,9 @@ static struct rdg_rules *rdg_rules_edit(const struct rdg_rules *old, const struc
 	found = i < count && !rdg_rule_cmp(&old->rules[i], rule);
 	if (add)
 		new->rules[new->count++] = *rule;
-	for (i += found; i < count; i++)
+	if (found)
+		i++;
+	for (; i < count; i++)
 		new->rules[new->count++] = old->rules[i];
 
 	if ((add || found) && new->count <= RDG_RULES_MAX)

@@ -228,7 +228,7 @@ void rdg_endpoint_retire(struct rdg_endpoint *ep)
 
 /*
  * The second half: the socket lets go, and the host takes over what is unsent.
- * Return: false if it has no room for that.
+ * Returns false if it has no room for that.
  */
 bool rdg_endpoint_release(struct rdg_endpoint *ep)
 {

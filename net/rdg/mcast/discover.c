@@ -27,7 +27,7 @@ void rdg_stream_beacon(struct rdg_stream *stream)
 	rdg_group_wake_at(group, stream->beacon_at);
 }
 
-/* For @stream, or with none for the member. Return: false if it is worth trying again. */
+/* Send a BEACON for @stream, or with none a SEEK. Returns false if it is worth trying again. */
 static bool rdg_announce_to(struct rdg_group *group, const struct rdg_stream *stream,
 			    const struct rdg_addr *to)
 {
@@ -66,12 +66,16 @@ static void rdg_announce_to_peers(struct rdg_group *group, const struct rdg_stre
 	if (*announced == now)
 		return;
 	for (; rdg_peer_next_linked(group->rn, &group->key.local, *announced, &id, &remote); id++)
-		told &= rdg_announce_to(group, stream, &remote);
+		if (!rdg_announce_to(group, stream, &remote))
+			told = false;
 	if (told)
 		*announced = now;
 }
 
-/* A group is its own sibling if it has both a member and a stream. */
+/*
+ * Siblings are this node's groups with the same group address and port. A group that has both
+ * a member and a stream is its own sibling.
+ */
 static void rdg_announce_to_siblings(struct rdg_group *group)
 {
 	struct rdg_group *other;
@@ -91,7 +95,7 @@ static void rdg_announce_to_siblings(struct rdg_group *group)
 	}
 }
 
-/* The member has no rx stream for some sender, whose beacon over a peer will not come again unasked. */
+/* The member let a sender go. Its beacon comes over a peer only once, so we must SEEK it later. */
 void rdg_group_missed(struct rdg_group *group)
 {
 	if (!group->missed)

@@ -23,7 +23,9 @@ static int rdg_keyed_cmp(const void *id, const struct rb_node *node)
 {
 	u64 ours = *(const u64 *)id, theirs = rb_entry(node, struct rdg_keyed, node)->id;
 
-	return (ours > theirs) - (ours < theirs);
+	if (ours == theirs)
+		return 0;
+	return ours < theirs ? -1 : 1;
 }
 
 static int rdg_keyed_order(struct rb_node *a, const struct rb_node *b)
@@ -36,7 +38,7 @@ struct rb_node *rdg_keyed_find(const struct rb_root *root, u64 id)
 	return rb_find(&id, root, rdg_keyed_cmp);
 }
 
-/* Return: false if the id is taken. */
+/* Returns false if the id is taken. */
 bool rdg_keyed_add(struct rb_root *root, struct rdg_keyed *keyed)
 {
 	return !rb_find_add(&keyed->node, root, rdg_keyed_order);
@@ -54,7 +56,7 @@ void rdg_group_put(struct rdg_group *group)
 	kref_put(&group->ref, rdg_group_free);
 }
 
-/* Have the work look at everything. */
+/* Have the work serve every stream and timer, and not only the backlog. */
 void rdg_group_kick(struct rdg_group *group)
 {
 	spin_lock_bh(&group->backlog_lock);
@@ -108,7 +110,7 @@ void rdg_group_notify(struct rdg_group *group, struct rdg_endpoint *ep, const st
 	rdg_notice_group_event(ep, addr, port, &event);
 }
 
-/* The queue pair comes and goes with its device. Meanwhile the peers carry everything. */
+/* Open or close the multicast, which comes and goes with its device. Peers can do without it. */
 static void rdg_group_update_ud(struct rdg_group *group, bool wanted)
 {
 	bool receive = group->member;
@@ -208,7 +210,7 @@ static void rdg_group_work(struct work_struct *work)
 	if (!group->dead)
 		return;
 
-	/* Nothing arms either of them on a dead group. */
+	/* Nothing arms these two again on a dead group. */
 	timer_delete_sync(&group->timer);
 	cancel_work(&group->work);
 	rdg_group_discard(group);
@@ -249,7 +251,7 @@ static struct rdg_group *rdg_group_alloc(struct rdg_endpoint *ep, const struct r
 	return ERR_PTR(-ENOBUFS);
 }
 
-/* Return: the new group, locked; or -EEXIST, -ENOBUFS or -ENOMEM. */
+/* Returns the new group, locked; or -EEXIST, -ENOBUFS or -ENOMEM. */
 static struct rdg_group *rdg_group_create(struct rdg_endpoint *ep, const struct rdg_group_key *key)
 {
 	struct rdg_group *group = rdg_group_alloc(ep, key);
@@ -277,13 +279,13 @@ static struct rdg_group *rdg_group_create(struct rdg_endpoint *ep, const struct 
 	return ERR_PTR(err == -EEXIST ? err : -ENOMEM);
 }
 
-/* Under RCU. */
+/* The caller holds the RCU lock. */
 struct rdg_group *rdg_group_find(struct rdg_net *rn, const struct rdg_group_key *key)
 {
 	return rhashtable_lookup(&rn->groups->keys, key, rdg_group_params);
 }
 
-/* Return: a reference to the first group at or after @id, which is moved to it. */
+/* Returns a reference to the first group at or after @id, which is moved to it. */
 struct rdg_group *rdg_group_next(struct rdg_net *rn, unsigned long *id)
 {
 	struct rdg_group *group;
@@ -296,7 +298,7 @@ struct rdg_group *rdg_group_next(struct rdg_net *rn, unsigned long *id)
 	return group;
 }
 
-/* Lock a group that is referenced, and drop that. A live one cannot go while it is locked. */
+/* Trade a reference for the lock, which keeps a live group as well. Returns false if it is dead. */
 static bool rdg_group_lock_live(struct rdg_group *group)
 {
 	bool live;
@@ -309,19 +311,33 @@ static bool rdg_group_lock_live(struct rdg_group *group)
 	return live;
 }
 
-/* Follows a change in who uses the group. If nobody does, the work soon ends it. */
 void rdg_group_unlock(struct rdg_group *group)
 {
-	rdg_group_kick(group);
-	/* The unlock may touch the mutex after the work has taken it. */
+	/* The work may take the mutex and free the group while mutex_unlock() still touches it. */
 	rcu_read_lock();
 	mutex_unlock(&group->lock);
 	rcu_read_unlock();
 }
 
+/* For after a change in who uses the group. If nobody does, the work soon ends it. */
+void rdg_group_kick_unlock(struct rdg_group *group)
+{
+	rdg_group_kick(group);
+	rdg_group_unlock(group);
+}
+
+struct rdg_group *rdg_group_lock_next(struct rdg_net *rn, unsigned long *id)
+{
+	struct rdg_group *group;
+
+	while ((group = rdg_group_next(rn, id)) && !rdg_group_lock_live(group))
+		++*id;
+	return group;
+}
+
 /*
  * Find or create a group.
- * Return: the group, locked; or -ENOBUFS or -ENOMEM.
+ * Returns the group, locked; or -ENOBUFS or -ENOMEM.
  */
 struct rdg_group *rdg_group_lock(struct rdg_endpoint *ep, const struct rdg_group_key *key)
 {
@@ -374,12 +390,10 @@ void rdg_groups_stop(struct rdg_net *rn)
 	unsigned long id = 0;
 	struct rb_node *next;
 
-	for (; (group = rdg_group_next(rn, &id)); id++) {
-		if (!rdg_group_lock_live(group))
-			continue;
+	for (; (group = rdg_group_lock_next(rn, &id)); id++) {
 		for (next = rb_first(&group->streams); (stream = rdg_stream_of(rdg_step(&next)));)
 			rdg_stream_abort(stream, RDG_FAIL_CANCELLED);
-		rdg_group_unlock(group);
+		rdg_group_kick_unlock(group);
 	}
 	wait_var_event(&rn->groups->count, !atomic_read(&rn->groups->count));
 }

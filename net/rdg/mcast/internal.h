@@ -6,7 +6,7 @@
  * each stream that this socket hears.
  *
  * All of it runs in process context, under the group's mutex except where a
- * field says otherwise. Any message may be lost, so each states totals.
+ * field says otherwise. Any message may be lost, so each gives totals and not changes.
  */
 #ifndef _RDG_GROUP_STATE_H
 #define _RDG_GROUP_STATE_H
@@ -38,8 +38,9 @@ struct rdg_keyed {
 	u64			id;
 };
 
+/* A datagram of a stream, until every member has acked it or gone. */
 struct rdg_datagram {
-	struct rdg_msg		*msg;		/* as its DATA message */
+	struct rdg_msg		*msg;		/* with the header of its DATA message */
 	u64			offset;		/* the cost of all before it */
 	u64			cookie;		/* if members may pull it */
 	unsigned long		stamp;		/* when it was accepted, and then sent */
@@ -48,26 +49,29 @@ struct rdg_datagram {
 	bool			reached;	/* some member has it */
 };
 
+/* A receiver that a stream has admitted. */
 struct rdg_member {
 	struct rdg_addr		addr;
 	u64			node;
 	u32			join_id;
 	u64			acked;
 	u64			limit;		/* of the offset at which a datagram may begin */
-	u64			pushed;		/* later datagrams were not yet considered for it */
+	u64			pushed;		/* rdg_member_push() has yet to look from here on */
 	bool			local;
 	bool			heard;		/* multicast reaches it */
 	bool			poll_due;
 	u32			polls;
 	u32			answered;	/* the last poll that it has seen */
-	u32			fence;		/* the first poll behind all of @served */
+	u32			fence;		/* the first poll that was sent after all of @served */
 	unsigned long		polled_at;
 	unsigned long		heard_at;
 	unsigned long		moved_at;	/* when @acked last did */
-	DECLARE_BITMAP(wanted, RDG_GROUP_WINDOW);	/* both from @acked on */
+	/* From @acked on: what it has asked for, and what was sent over its peer in answer. */
+	DECLARE_BITMAP(wanted, RDG_GROUP_WINDOW);
 	DECLARE_BITMAP(served, RDG_GROUP_WINDOW);
 };
 
+/* What one socket sends to the group. */
 struct rdg_stream {
 	struct rdg_keyed	key;
 	struct rdg_group	*group;
@@ -94,6 +98,7 @@ struct rdg_stream {
 	unsigned long		beacon_gap;
 };
 
+/* One stream, as the group's member receives it. */
 struct rdg_rx_stream {
 	struct rdg_keyed	key;
 	struct rdg_group	*group;
@@ -127,7 +132,7 @@ struct rdg_group {
 	struct rdg_net		*rn;
 	struct rdg_user		*user;		/* pays for it, and for the peers that it needs */
 	struct rhash_head	hash;
-	struct kref		ref;		/* of its memory only */
+	struct kref		ref;		/* it keeps only the memory, not the group alive */
 	u32			id;
 	struct rcu_head		rcu;
 	struct work_struct	work;
@@ -148,9 +153,9 @@ struct rdg_group {
 	unsigned long		ud_retry_at;
 	struct rb_root		streams;
 	u32			nr_streams;
-	struct list_head	ready;		/* streams that a message has stirred */
+	struct list_head	ready;		/* streams that have had a message since they last ran */
 
-	struct rdg_endpoint		*member;	/* its socket outlasts this */
+	struct rdg_endpoint		*member;	/* it leaves before its socket closes */
 	struct list_head	sock_node;	/* under that socket's lock */
 	struct rdg_room_waiter	waiter;
 	struct rb_root		rx_streams;
@@ -164,7 +169,7 @@ struct rdg_group {
 	unsigned long		seek_at;
 };
 
-/* A message that has come in. @skb has its body, and a handler may take it. */
+/* A message that has come in. @skb has its body, and whoever handles it may take that. */
 struct rdg_group_msg {
 	struct rdg_group_hdr	hdr;
 	struct rdg_addr		from;
@@ -217,6 +222,8 @@ void rdg_group_notify(struct rdg_group *group, struct rdg_endpoint *ep, const st
 struct rdg_group *rdg_group_find(struct rdg_net *rn, const struct rdg_group_key *key);
 struct rdg_group *rdg_group_next(struct rdg_net *rn, unsigned long *id);
 void rdg_group_unlock(struct rdg_group *group);
+void rdg_group_kick_unlock(struct rdg_group *group);
+struct rdg_group *rdg_group_lock_next(struct rdg_net *rn, unsigned long *id);
 struct rdg_group *rdg_group_lock(struct rdg_endpoint *ep, const struct rdg_group_key *key);
 
 /* member.c */

@@ -30,7 +30,7 @@ static void rdg_member_notify(struct rdg_stream *stream, const struct rdg_member
 	rdg_group_notify(group, stream->ep, &member->addr, group->key.port, change, failure);
 }
 
-/* With a @failure it is dropped, and so is each datagram that it lacks. */
+/* With a @failure the member is dropped, and each datagram that it lacks fails. */
 void rdg_member_remove(struct rdg_stream *stream, struct rdg_member *member,
 		       enum rdg_failure failure)
 {
@@ -41,7 +41,8 @@ void rdg_member_remove(struct rdg_stream *stream, struct rdg_member *member,
 
 	for (seq = member->acked; failure && seq != stream->next; seq++) {
 		dgram = xa_load(&stream->datagrams, seq);
-		dgram->failure = dgram->failure ?: failure;
+		if (!dgram->failure)
+			dgram->failure = failure;
 	}
 	hdr.join_id = member->join_id;
 	hdr.flags = failure ? RDG_GROUP_BROKEN : 0;
@@ -56,7 +57,7 @@ void rdg_member_remove(struct rdg_stream *stream, struct rdg_member *member,
 	kfree(member);
 }
 
-/* It is owed whatever has not yet left. A JOIN that cannot be taken will come again. */
+/* A new member gets every datagram that has not yet left. If this fails, it will ask again. */
 static void rdg_member_admit(struct rdg_stream *stream, const struct rdg_group_msg *join)
 {
 	struct rdg_net *rn = stream->ep->rn;
@@ -126,7 +127,7 @@ static void rdg_member_ack(struct rdg_stream *stream, struct rdg_member *member,
 			__set_bit(i, member->wanted);
 }
 
-/* A JOIN, an ACK or a LEAVE. */
+/* Handle a JOIN, an ACK or a LEAVE. */
 void rdg_member_input(struct rdg_group *group, const struct rdg_group_msg *gmsg)
 {
 	const struct rdg_group_hdr *hdr = &gmsg->hdr;
@@ -143,7 +144,7 @@ void rdg_member_input(struct rdg_group *group, const struct rdg_group_msg *gmsg)
 	if (!member || member->join_id != hdr->join_id) {
 		if (hdr->type != RDG_GROUP_JOIN)
 			return;
-		/* Whoever had that address has lost its state, without a word. */
+		/* The member at that address has restarted without leaving. */
 		if (member)
 			rdg_member_remove(stream, member, RDG_FAIL_RESTARTED);
 		if (stream && !stream->closing)
@@ -169,14 +170,18 @@ unsigned long rdg_poll_delay(const struct rdg_stream *stream)
 	return 4 * rdg_cfg_jiffies(stream->ep->rn, ack_delay);
 }
 
-/* Return: the oldest datagram that waits for this member, and not just for others. */
+/* Returns the oldest datagram that waits for this member, and not just for others. */
 static const struct rdg_datagram *rdg_member_holds_up(struct rdg_stream *stream,
 						      const struct rdg_member *member)
 {
 	const struct rdg_datagram *dgram = xa_load(&stream->datagrams, member->acked);
 
-	return dgram && (member->acked != stream->sent || dgram->offset >= member->limit) ? dgram :
-											   NULL;
+	if (!dgram)
+		return NULL;
+	/* Either it was sent and lacks this member's ack, or it lacks this member's credit. */
+	if (member->acked != stream->sent || dgram->offset >= member->limit)
+		return dgram;
+	return NULL;
 }
 
 static unsigned long rdg_later(unsigned long a, unsigned long b)
@@ -193,7 +198,7 @@ static int rdg_member_poll(struct rdg_stream *stream, struct rdg_member *member)
 
 	hdr.timeout_ms = rdg_cfg(group->rn, group_timeout_ms);
 	when = member->polled_at + msecs_to_jiffies(hdr.timeout_ms) / 4;
-	/* This is how the loss of the last datagram shows. */
+	/* If the last datagram was lost, no later one shows the gap, so poll soon. */
 	if (member->acked != stream->sent && member->answered == member->polls)
 		when = rdg_later(rdg_member_holds_up(stream, member)->stamp,
 				 rdg_later(member->polled_at, member->moved_at)) +
@@ -215,6 +220,7 @@ static int rdg_member_poll(struct rdg_stream *stream, struct rdg_member *member)
 	return 0;
 }
 
+/* Send over the peer what the member has asked for, or everything if it hears no multicast. */
 static int rdg_member_push(struct rdg_stream *stream, struct rdg_member *member)
 {
 	struct rdg_group_hdr hdr = rdg_stream_hdr(stream, RDG_GROUP_DATA);
@@ -251,12 +257,12 @@ static bool rdg_member_is_overdue(struct rdg_stream *stream, const struct rdg_me
 {
 	const struct rdg_datagram *dgram = rdg_member_holds_up(stream, member);
 	unsigned long silence = rdg_cfg_jiffies(stream->ep->rn, group_timeout);
-	unsigned long patience = READ_ONCE(stream->ep->timeout);
+	unsigned long timeout = READ_ONCE(stream->ep->timeout);
 	struct rdg_group *group = stream->group;
 
 	return rdg_group_due(group, member->heard_at + silence) ||
-	       (dgram && patience &&
-		rdg_group_due(group, rdg_later(dgram->stamp, member->moved_at) + patience));
+	       (dgram && timeout &&
+		rdg_group_due(group, rdg_later(dgram->stamp, member->moved_at) + timeout));
 }
 
 /* Send the member what is due. It may be gone when this returns. */
@@ -269,7 +275,9 @@ void rdg_member_serve(struct rdg_stream *stream, struct rdg_member *member)
 		return;
 	}
 	/* The first poll tells the member where to begin, so it goes ahead of any data. */
-	err = rdg_member_poll(stream, member) ?: rdg_member_push(stream, member);
+	err = rdg_member_poll(stream, member);
+	if (!err)
+		err = rdg_member_push(stream, member);
 	if (err == -EPERM)
 		rdg_member_remove(stream, member, RDG_FAIL_DENIED);
 	else if (err)

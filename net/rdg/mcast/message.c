@@ -6,7 +6,7 @@
 #include "core/rules.h"
 #include "internal.h"
 
-/* Multicast may fill a quarter of this, so that it cannot shut out its own repair. */
+/* Multicast may fill only a quarter of this, so that there is room for its repairs. */
 #define RDG_BACKLOG_MAX	SZ_16M
 
 struct rdg_backlog_cb {
@@ -59,7 +59,7 @@ int rdg_group_send(struct rdg_group *group, const struct rdg_addr *to, struct rd
 	return rdg_group_send_msg(group, to, msg);
 }
 
-/* Return: the longest packet that can be multicast now, or 0. */
+/* Returns the longest packet that can be multicast now, or 0. */
 u32 rdg_group_mtu(const struct rdg_group *group)
 {
 	lockdep_assert_held(&group->lock);
@@ -76,13 +76,14 @@ static int rdg_group_msg_parse(struct rdg_group_msg *gmsg, const void *data, u32
 	return 0;
 }
 
-/* It takes @skb over, which may be NULL. */
+/* This takes @skb over, and NULL stands for a lack of memory. Returns whether it was queued. */
 static bool rdg_backlog_add(struct rdg_group *group, struct sk_buff *skb, u64 node, bool multicast)
 {
+	u32 limit = multicast ? RDG_BACKLOG_MAX / 4 : RDG_BACKLOG_MAX;
 	bool taken;
 
 	spin_lock_bh(&group->backlog_lock);
-	taken = skb && !group->dead && group->backlog_bytes < RDG_BACKLOG_MAX / (multicast ? 4 : 1);
+	taken = skb && !group->dead && group->backlog_bytes < limit;
 	if (taken) {
 		*rdg_backlog_cb(skb) = (struct rdg_backlog_cb) { node, multicast };
 		__skb_queue_tail(&group->backlog, skb);
@@ -114,7 +115,7 @@ static void rdg_join_reject(struct rdg_peer *peer, const struct rdg_group_hdr *j
 		rdg_msg_free(send.msg);
 }
 
-/* It takes @skb over, and may set @answer. Return: 0, or the enum rdg_refusal_cause. */
+/* It takes @skb over, and may set @answer. Returns 0, or the enum rdg_refusal_cause. */
 int rdg_mcast_receive(struct rdg_peer *peer, struct sk_buff *skb)
 {
 	const struct rdg_peer_key *key = &peer->key;
@@ -172,7 +173,7 @@ void rdg_group_ud_receive(struct rdg_ud_client *client, __be32 source, const voi
 		rdg_count(rn, group_rx_invalid);
 		return;
 	}
-	/* Every port of the address comes here, and so may our own packets. */
+	/* We get the packets for every port of the address, and may get our own. */
 	if (gmsg.hdr.port != group->key.port ||
 	    gmsg.hdr.group != rdg_addr_v4(&group->key.addr) ||
 	    !rdg_addr_cmp(&gmsg.from, &group->key.local))
@@ -200,7 +201,7 @@ static void rdg_group_dispatch(struct rdg_group *group, struct rdg_group_msg *gm
 		rdg_member_input(group, gmsg);
 }
 
-/* Answers wait for the end of the batch, where one serves for many. */
+/* Streams answer only after the whole backlog is read, so that one ack covers many messages. */
 void rdg_group_run_backlog(struct rdg_group *group)
 {
 	struct sk_buff_head batch;

@@ -3,12 +3,13 @@
 
 #include "internal.h"
 
-/* What credit allows an rx stream to hold; and what a group may hold, and be pulling, at once. */
+/* The most that an rx stream can hold within its credit. */
 #define RDG_HELD_MAX	(RDG_GROUP_CREDIT + rdg_cost(RDG_MAX_DATAGRAM))
+/* The most that a whole group may hold, and may be pulling, at once. */
 #define RDG_ALL_HELD_MAX SZ_16M
 #define RDG_PULLS_MAX	SZ_16M
 
-/* It may outlast its rx stream, so it names that and does not point to it. */
+/* The read of a large datagram. It may outlast its rx stream, so it has only the id of that. */
 struct rdg_pull {
 	struct rdg_kernel_read	read;
 	struct rdg_group	*group;		/* referenced */
@@ -37,10 +38,13 @@ static void *rdg_rx_stream_take(struct rdg_rx_stream *rxs, u64 seq)
 	return entry;
 }
 
-/* A pull's place may be taken by the datagram itself. What is not held is asked for again. */
+/*
+ * Keep an skb, or the length of a pull, in place of any earlier entry. Returns false if there
+ * is no room, and then the datagram will be asked for again.
+ */
 static bool rdg_rx_stream_hold(struct rdg_rx_stream *rxs, u64 seq, void *entry)
 {
-	/* It goes to the socket with this batch, so it is never refused for others' sake. */
+	/* The next datagram goes to the socket at once, so the group's limit does not apply. */
 	bool due = seq == rxs->next && rxs->credit && !xa_is_value(entry);
 
 	rdg_rx_stream_take(rxs, seq);
@@ -52,7 +56,7 @@ static bool rdg_rx_stream_hold(struct rdg_rx_stream *rxs, u64 seq, void *entry)
 	return true;
 }
 
-/* All below @known have been sent. Any that is news to us is missing. */
+/* Every datagram below @known has been sent. If that is news, we lack some and must say so. */
 void rdg_rx_stream_learn(struct rdg_rx_stream *rxs, u64 known)
 {
 	known = min(known, rxs->next + RDG_GROUP_WINDOW);
@@ -68,7 +72,7 @@ static void rdg_rx_stream_drop_parts(struct rdg_rx_stream *rxs)
 	rxs->parts.head = NULL;
 }
 
-/* Parts leave back to back, so one out of turn spoils its datagram. Return: a whole one. */
+/* Returns the datagram once it is whole. Parts leave in order, so a gap means that one was lost. */
 static struct sk_buff *rdg_rx_stream_assemble(struct rdg_rx_stream *rxs, struct rdg_group_msg *part)
 {
 	const struct rdg_group_hdr *hdr = &part->hdr;
@@ -144,7 +148,7 @@ static bool rdg_rx_stream_pull(struct rdg_rx_stream *rxs, const struct rdg_group
 	pull->read.user = group->user;
 	pull->read.cookie = hdr->cookie;
 	pull->read.done = rdg_pull_done;
-	/* Nothing proves that the other end has written every byte. */
+	/* The buffer is zeroed, since nothing proves that the read will fill every byte. */
 	pull->read.buffer = rdg_msg_alloc(hdr->length, GFP_KERNEL | __GFP_ZERO | __GFP_NOWARN);
 
 	if (pull->read.buffer && rdg_rx_stream_hold(rxs, hdr->seq, xa_mk_value(hdr->length))) {
@@ -158,14 +162,14 @@ static bool rdg_rx_stream_pull(struct rdg_rx_stream *rxs, const struct rdg_group
 	return false;
 }
 
-/* A DATA or a PULL. */
+/* Handle a DATA or a PULL. */
 void rdg_rx_stream_data(struct rdg_rx_stream *rxs, struct rdg_group_msg *gmsg)
 {
 	const struct rdg_group_hdr *hdr = &gmsg->hdr;
 	struct sk_buff *skb;
 	void *entry;
 
-	/* This also catches those that are delivered already. */
+	/* The subtraction wraps, so this also drops datagrams that were delivered already. */
 	if (hdr->seq - rxs->next >= RDG_GROUP_WINDOW)
 		return;
 	rdg_rx_stream_learn(rxs, hdr->seq);
@@ -186,7 +190,7 @@ void rdg_rx_stream_data(struct rdg_rx_stream *rxs, struct rdg_group_msg *gmsg)
 	rxs->known = max(rxs->known, hdr->seq + 1);
 }
 
-/* Queue what is next in order, and has credit. Return: false if the socket will not have it. */
+/* Queue what is next in order, and has credit. Returns false if the socket will not have it. */
 bool rdg_rx_stream_deliver(struct rdg_rx_stream *rxs)
 {
 	struct rdg_group *group = rxs->group;
@@ -213,7 +217,7 @@ bool rdg_rx_stream_deliver(struct rdg_rx_stream *rxs)
 	return true;
 }
 
-/* Set a bit for each missing datagram, from the next on. Return: the bytes used. */
+/* Set a bit for each missing datagram, from the next on. Returns the bytes used. */
 u32 rdg_rx_stream_wants(struct rdg_rx_stream *rxs, u8 *bitmap)
 {
 	u32 i, len = 0;

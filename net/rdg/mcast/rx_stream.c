@@ -59,7 +59,8 @@ static bool rdg_rx_stream_fits(struct rdg_group *group, const struct rdg_addr *s
 	if (group->nr_rx_streams < RDG_MAX_SENDERS)
 		return true;
 	for (next = rb_first(&group->rx_streams); (rxs = rdg_rx_stream_of(rdg_step(&next)));)
-		count += !rdg_addr_cmp(&rxs->source, source);
+		if (!rdg_addr_cmp(&rxs->source, source))
+			count++;
 	if (count < RDG_MAX_SENDERS && group->nr_rx_streams < RDG_RX_STREAMS_MAX)
 		return true;
 	rdg_count(group->rn, group_limit);
@@ -108,7 +109,7 @@ static void rdg_rx_stream_leave(struct rdg_rx_stream *rxs, u8 flags)
 	rdg_rx_stream_free(rxs);
 }
 
-/* Datagrams may be missing from here to the next admission. */
+/* Tell the socket that datagrams may be missing, and ask for a new admission. */
 static void rdg_rx_stream_break(struct rdg_rx_stream *rxs, enum rdg_failure failure)
 {
 	struct rdg_group *group = rxs->group;
@@ -129,7 +130,7 @@ static void rdg_rx_stream_polled(struct rdg_rx_stream *rxs, const struct rdg_gro
 		rxs->known = hdr->seq;
 		rxs->credit = RDG_GROUP_CREDIT;
 	} else if (hdr->seq > rxs->next) {
-		/* It has dropped us, and then taken an old JOIN for a new one. */
+		/* The sender dropped us, and then mistook an old JOIN of ours for a new one. */
 		rdg_rx_stream_break(rxs, RDG_FAIL_RESTARTED);
 		return;
 	}
@@ -141,14 +142,14 @@ static void rdg_rx_stream_polled(struct rdg_rx_stream *rxs, const struct rdg_gro
 
 static void rdg_rx_stream_ended(struct rdg_rx_stream *rxs, const struct rdg_group_hdr *end)
 {
-	/* With no port it answers a repeated JOIN, and knows nothing of our admission. */
+	/* An END without a port says that the stream is unknown, so we may have missed its end. */
 	if (end->flags & RDG_GROUP_BROKEN || (rxs->admitted && !end->sport))
 		rdg_rx_stream_break(rxs, RDG_FAIL_RESTARTED);
 	else
 		rdg_rx_stream_free(rxs);
 }
 
-/* Anything that a sender sends. */
+/* Handle any message from a sender. */
 void rdg_rx_stream_input(struct rdg_group *group, struct rdg_group_msg *gmsg)
 {
 	const struct rdg_group_hdr *hdr = &gmsg->hdr;
@@ -168,7 +169,7 @@ void rdg_rx_stream_input(struct rdg_group *group, struct rdg_group_msg *gmsg)
 		rxs->hears = true;
 		rxs->hears_at = jiffies;
 	}
-	/* A sender that has dropped us still sends beacons. */
+	/* Only messages meant for us count, as a sender that has dropped us still multicasts. */
 	if (!rxs->admitted || (!gmsg->multicast && hdr->type != RDG_GROUP_BEACON))
 		rxs->heard_at = jiffies;
 
@@ -186,7 +187,7 @@ static bool rdg_group_has_room(struct rdg_group *group)
 	return rdg_rcvbuf_has_room(group->member, &group->waiter);
 }
 
-/* An admission comes with credit, so a full socket waits. */
+/* An admission gives the sender credit, so a socket that is full waits before it asks. */
 static void rdg_rx_stream_join(struct rdg_rx_stream *rxs)
 {
 	struct rdg_group *group = rxs->group;
@@ -217,8 +218,9 @@ static void rdg_rx_stream_ack(struct rdg_rx_stream *rxs)
 	if (rdg_group_has_room(group))
 		rxs->credit = RDG_GROUP_CREDIT;
 	rxs->unacked = 0;
-	rxs->ack_owed = rdg_rx_stream_send(rxs, RDG_GROUP_ACK, 0);
-	if (rxs->ack_owed) {
+	rxs->ack_owed = false;
+	if (rdg_rx_stream_send(rxs, RDG_GROUP_ACK, 0)) {
+		rxs->ack_owed = true;
 		rxs->ack_at = jiffies + 4 * delay;
 		rdg_group_wake_at(group, rxs->ack_at);
 	}
@@ -239,7 +241,7 @@ void rdg_rx_stream_run(struct rdg_rx_stream *rxs)
 	/* The sender should be the first to give up, as it can tell us. */
 	if (time_is_before_jiffies(rxs->heard_at + 2 * rxs->timeout)) {
 		if (!rxs->admitted) {
-			/* It may have admitted us all the same. */
+			/* The sender may have admitted us and lost its POLL, so tell it. */
 			rdg_rx_stream_leave(rxs, RDG_GROUP_BROKEN);
 			return;
 		}
@@ -254,7 +256,7 @@ void rdg_rx_stream_run(struct rdg_rx_stream *rxs)
 		rdg_rx_stream_leave(rxs, 0);
 }
 
-/* Return: 0, -EADDRINUSE, -ENOBUFS or -ENOMEM. */
+/* Returns 0, -EADDRINUSE, -ENOBUFS or -ENOMEM. */
 int rdg_group_join(struct rdg_mcast_sock *ms, const struct rdg_group_key *key)
 {
 	struct rdg_endpoint *ep = ms->ep;
@@ -279,7 +281,7 @@ int rdg_group_join(struct rdg_mcast_sock *ms, const struct rdg_group_key *key)
 	group->announced = 0;
 	group->siblings_due = true;
 	list_add_tail(&group->sock_node, &ms->memberships);
-	rdg_group_unlock(group);
+	rdg_group_kick_unlock(group);
 	return 0;
 }
 
@@ -295,10 +297,10 @@ static void rdg_group_leave(struct rdg_group *group)
 	rdg_rcvbuf_cancel_wait(ep, &group->waiter);
 	list_del(&group->sock_node);
 	WRITE_ONCE(group->member, NULL);
-	rdg_group_unlock(group);
+	rdg_group_kick_unlock(group);
 }
 
-/* Either address may be NULL, to match all. Return: whether any membership did. */
+/* Either address may be NULL, to match all. Returns whether any membership did. */
 bool rdg_groups_leave(struct rdg_mcast_sock *ms, const struct rdg_addr *addr,
 		      const struct rdg_addr *local)
 {

@@ -17,7 +17,7 @@ struct rdg_group_hdr rdg_stream_hdr(const struct rdg_stream *stream, enum rdg_gr
 	};
 }
 
-/* Return: the cost of all datagrams below @seq, which is not settled. */
+/* Returns the cost of all datagrams below @seq, which is not settled. */
 u64 rdg_stream_offset(struct rdg_stream *stream, u64 seq)
 {
 	const struct rdg_datagram *dgram = xa_load(&stream->datagrams, seq);
@@ -25,7 +25,7 @@ u64 rdg_stream_offset(struct rdg_stream *stream, u64 seq)
 	return dgram ? dgram->offset : stream->total;
 }
 
-/* Return: false if the queue pair has no room for the rest. */
+/* Returns false if the multicast has no room for the rest. */
 static bool rdg_stream_multicast(struct rdg_stream *stream, struct rdg_datagram *dgram, u32 mtu)
 {
 	bool small = dgram->len <= RDG_GROUP_SMALL;
@@ -33,7 +33,7 @@ static bool rdg_stream_multicast(struct rdg_stream *stream, struct rdg_datagram 
 	struct rdg_group *group = stream->group;
 	u32 len = 0;
 
-	/* Without a cookie, members ask for it as for a lost one. */
+	/* If this fails, members get no cookie and ask for the datagram as for a lost one. */
 	if (!small && !dgram->cookie)
 		dgram->cookie = rdg_rma_export(group->rn, dgram->msg, RDG_GROUP_HDR);
 	hdr.seq = stream->sent;
@@ -86,12 +86,15 @@ static void rdg_stream_settle(struct rdg_stream *stream)
 		fate = RDG_FATE_UNKNOWN;
 	else if (dgram->reached)
 		fate = RDG_FATE_DELIVERED;
-	else
-		failure = failure ?: RDG_FAIL_NO_PORT;
+	else if (!failure)
+		failure = RDG_FAIL_NO_PORT;
 	stream->settled++;
-	rdg_count_id(ep->rn, !failure ? RDG_C_group_tx_delivered :
-			       failure == RDG_FAIL_NO_PORT ? RDG_C_group_tx_unheard :
-							     RDG_C_group_tx_failed, 1);
+	if (!failure)
+		rdg_count(ep->rn, group_tx_delivered);
+	else if (failure == RDG_FAIL_NO_PORT)
+		rdg_count(ep->rn, group_tx_unheard);
+	else
+		rdg_count(ep->rn, group_tx_failed);
 
 	rdg_sndbuf_settle(ep, &stream->account, rdg_cost(dgram->len), dgram->msg, key, failure, fate);
 
@@ -132,7 +135,7 @@ static void rdg_stream_free(struct rdg_stream *stream)
 	kfree(stream);
 }
 
-/* Take stock of the members. Return: the first datagram that one of them lacks. */
+/* Take stock of the members. Returns the first datagram that one of them lacks. */
 static u64 rdg_stream_scan_members(struct rdg_stream *stream)
 {
 	struct rdg_member *member;
@@ -144,7 +147,8 @@ static u64 rdg_stream_scan_members(struct rdg_stream *stream)
 	xa_for_each(&stream->members, addr, member) {
 		acked = min(acked, member->acked);
 		stream->limit = min(stream->limit, member->limit);
-		stream->nr_hearing += !rdg_member_is_direct(stream, member);
+		if (!rdg_member_is_direct(stream, member))
+			stream->nr_hearing++;
 	}
 	return acked;
 }
@@ -284,7 +288,7 @@ static struct rdg_stream *rdg_stream_create(struct rdg_group *group, struct rdg_
 	return stream;
 }
 
-/* Return: the socket's stream to the group, new or not; or -ENOBUFS or -ENOMEM. */
+/* Returns the socket's stream to the group, new or not; or -ENOBUFS or -ENOMEM. */
 struct rdg_stream *rdg_stream_open(struct rdg_mcast_sock *ms, const struct rdg_group_key *key)
 {
 	struct rdg_endpoint *ep = ms->ep;
@@ -306,11 +310,11 @@ struct rdg_stream *rdg_stream_open(struct rdg_mcast_sock *ms, const struct rdg_g
 	if (IS_ERR(group))
 		return ERR_CAST(group);
 	stream = rdg_stream_create(group, ms);
-	rdg_group_unlock(group);
+	rdg_group_kick_unlock(group);
 	return stream;
 }
 
-/* Describe the members of all the socket's streams, while @room lasts. Return: how many it has. */
+/* Describe the members of all the socket's streams, while @room lasts. Returns how many it has. */
 u32 rdg_streams_list(struct rdg_mcast_sock *ms, struct rdg_group_member *entries, u32 room)
 {
 	struct rdg_member *member;
@@ -363,6 +367,6 @@ void rdg_streams_release(struct rdg_mcast_sock *ms, bool keep)
 		stream->closing = true;
 		if (!keep)
 			rdg_stream_abort(stream, RDG_FAIL_ORPHAN_LIMIT);
-		rdg_group_unlock(stream->group);
+		rdg_group_kick_unlock(stream->group);
 	}
 }

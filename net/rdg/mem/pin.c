@@ -42,8 +42,9 @@ static int rdg_pin_charge(struct rdg_net *rn, u32 pages)
 {
 	u64 limit = rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT;
 
-	if (!pages || atomic64_add_return(pages, &current->mm->pinned_vm) <= limit ||
-	    capable(CAP_IPC_LOCK))
+	if (!pages)
+		return 0;
+	if (atomic64_add_return(pages, &current->mm->pinned_vm) <= limit || capable(CAP_IPC_LOCK))
 		return 0;
 	atomic64_sub(pages, &current->mm->pinned_vm);
 	rdg_count(rn, pins_denied);
@@ -62,7 +63,7 @@ static int rdg_pin_vec(struct rdg_pin *pin, const struct rds_iovec *vec)
 		.len	= vec->bytes,
 	};
 	while (pin->nr_pages < end) {
-		/* Interrupts are off while a batch is pinned. */
+		/* Interrupts are off while a batch is pinned, so keep the batches short. */
 		int got = pin_user_pages_fast(addr, min(end - pin->nr_pages, 512U), flags,
 					      pin->pages + pin->nr_pages);
 
@@ -82,7 +83,7 @@ static void rdg_pin_drop_pages(struct rdg_pin *pin, u32 charged)
 	atomic64_sub(charged, &pin->mm->pinned_vm);
 }
 
-/* Return: the caller's memory, pinned; or -EINVAL, -EMSGSIZE, -EFAULT, -EPERM or -ENOMEM. */
+/* Returns the caller's memory, pinned; or -EINVAL, -EMSGSIZE, -EFAULT, -EPERM or -ENOMEM. */
 struct rdg_pin *rdg_pin_create(struct rdg_pin_set *set, const struct rds_iovec *vecs, u32 count,
 			       bool writable)
 {

@@ -106,7 +106,7 @@ bool rdg_user_add_connect(struct rdg_net *rn, struct rdg_user *user, bool retry)
 	return rdg_user_take(rn, &user->connects, retry ? limit / 4 : limit);
 }
 
-/* Return: whether retries may have been waiting for this slot. */
+/* Returns whether retries may have been waiting for this slot. */
 bool rdg_user_del_connect(struct rdg_net *rn, struct rdg_user *user)
 {
 	bool full;

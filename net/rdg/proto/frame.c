@@ -7,7 +7,8 @@
 #include "internal.h"
 
 #define RDG_RECORD_HDR		((u32)sizeof(struct rdg_wire_record))
-#define RDG_MIXED_SHARE		8
+/* For a while after small flows have met bulk ones, so much less may be in flight. */
+#define RDG_MIXED_DIVISOR	8
 #define RDG_MIXED_TIME		(HZ / 10)
 
 struct rdg_builder {
@@ -23,10 +24,12 @@ static bool rdg_ends_in_stage(const struct rdg_tx_frame *frame)
 	return frame->nr_vecs && frame->vecs[frame->nr_vecs - 1].bv_page == frame->stage;
 }
 
-/* Vectors that are still free once something has been staged. */
+/* How many vectors would still be free after staging more bytes? It is -1 if none could be. */
 static int rdg_spare_vecs(const struct rdg_builder *b)
 {
-	return (int)b->max_vecs - b->frame->nr_vecs - !rdg_ends_in_stage(b->frame);
+	int spare = b->max_vecs - b->frame->nr_vecs;
+
+	return rdg_ends_in_stage(b->frame) ? spare : spare - 1;
 }
 
 static u32 rdg_stage_room(const struct rdg_builder *b)
@@ -69,7 +72,7 @@ static void *rdg_put_record(struct rdg_builder *b, u8 type, u16 sport, u16 dport
 	return rec + 1;
 }
 
-/* Return: the body of a record that belongs to no flow, or NULL if it does not fit. */
+/* Returns the body of a record that belongs to no flow, or NULL if it does not fit. */
 void *rdg_frame_put_control(struct rdg_builder *b, u8 type, u32 len)
 {
 	return rdg_put_record(b, type, 0, 0, len, len);
@@ -80,7 +83,7 @@ static u32 rdg_cookie_size(const struct rdg_msg *msg)
 	return msg->flags && !msg->flow->partial ? sizeof(struct rdg_wire_cookie) : 0;
 }
 
-/* As rdg_put_record(), for a part of @msg. The first names the sender and the cookie. */
+/* Like rdg_put_record(), for a part of @msg. Only its first part has the sender and the cookie. */
 static void *rdg_put_part(struct rdg_builder *b, struct rdg_msg *msg, u8 type, u32 len, u32 staged)
 {
 	u16 sport = msg->flow->partial ? 0 : msg->sendq->sport;
@@ -141,7 +144,7 @@ static void rdg_msg_begun(struct rdg_msg *msg)
 	msg->flow->opened = true;
 }
 
-/* The datagram's last byte is in the frame. The flow's next socket has its turn. */
+/* The datagram's last byte is in the frame. The flow's next send queue has its turn. */
 static void rdg_msg_framed(struct rdg_builder *b, struct rdg_msg *msg)
 {
 	struct rdg_sendq *sendq = msg->sendq;
@@ -173,8 +176,8 @@ static bool rdg_put_small(struct rdg_builder *b, struct rdg_msg *msg)
 }
 
 /*
- * How much of @rest fits behind @hdr staged bytes. Pages go by reference, unless
- * so few vectors are left that copying carries more.
+ * Returns how much of @rest fits into the frame behind a header of @hdr bytes. Pages go by
+ * reference, unless so few vectors are left that copying carries more. Then @copy is set.
  */
 static u32 rdg_bulk_fit(const struct rdg_builder *b, const struct rdg_msg *msg,
 			struct bvec_iter rest, u32 hdr, bool *copy)
@@ -257,7 +260,12 @@ static bool rdg_put_bulk(struct rdg_builder *b, struct rdg_msg *msg)
 	return true;
 }
 
-/* One record from @flow. Return: false if it does not fit. */
+static bool rdg_put_msg(struct rdg_builder *b, struct rdg_msg *msg)
+{
+	return rdg_msg_is_small(msg) ? rdg_put_small(b, msg) : rdg_put_bulk(b, msg);
+}
+
+/* Add one record from @flow. Returns false if it does not fit. */
 static bool rdg_put_turn(struct rdg_builder *b, struct rdg_tx_flow *flow)
 {
 	struct rdg_msg *msg = rdg_tx_flow_next_msg(flow);
@@ -271,10 +279,10 @@ static bool rdg_put_turn(struct rdg_builder *b, struct rdg_tx_flow *flow)
 			return false;
 		flow->end_due = false;
 		rdg_number(b, &flow->end);
-		/* New datagrams wait for this ack. */
+		/* New datagrams for the flow must wait for this ack, so ask for it at once. */
 		b->flags |= RDG_FRAME_ACK_NOW;
 	} else {
-		if (!(rdg_msg_is_small(msg) ? rdg_put_small(b, msg) : rdg_put_bulk(b, msg)))
+		if (!rdg_put_msg(b, msg))
 			return false;
 		b->frame->has_data = true;
 		return true;
@@ -288,7 +296,7 @@ static bool rdg_window_open(const struct rdg_peer *peer)
 	return peer->tx.next - peer->tx.acked < RDG_WINDOW;
 }
 
-/* Let the flows of @queue take turns. Return: whether any had one. */
+/* Let the flows of @queue take turns. Returns whether any had one. */
 static bool rdg_put_flows(struct rdg_builder *b, struct list_head *queue)
 {
 	struct rdg_tx_flow *flow;
@@ -305,13 +313,13 @@ static bool rdg_put_flows(struct rdg_builder *b, struct list_head *queue)
 	return any;
 }
 
-/* What the device has cannot be overtaken, so give it less while small flows meet bulk. */
+/* A small datagram cannot overtake what the link already has, so then the link is given less. */
 static u32 rdg_inflight_limit(const struct rdg_peer *peer)
 {
 	u32 limit = rdg_cfg(peer->rn, inflight_bytes);
 
 	if (peer->ls.mixed && jiffies - peer->ls.mixed_at < RDG_MIXED_TIME)
-		return limit / RDG_MIXED_SHARE;
+		return limit / RDG_MIXED_DIVISOR;
 	return limit;
 }
 
@@ -336,12 +344,13 @@ static void rdg_put_data(struct rdg_builder *b)
 	}
 	served = ls->bulk_first && rdg_put_flows(b, &peer->tx.bulk);
 	rdg_put_flows(b, &peer->tx.small);
-	served |= rdg_put_flows(b, &peer->tx.bulk);
+	if (rdg_put_flows(b, &peer->tx.bulk))
+		served = true;
 	ls->bulk_first = !served && !list_empty(&peer->tx.bulk);
 	ls->batching = peer->tx.next - first > 1;
 }
 
-/* An ack must not release a datagram whose refusal has yet to be framed. */
+/* An ack says "delivered", so it must stop short of a datagram whose refusal is still to be sent. */
 static u64 rdg_ack_number(struct rdg_peer *peer)
 {
 	const struct rdg_refusal *refusal;
@@ -350,6 +359,7 @@ static u64 rdg_ack_number(struct rdg_peer *peer)
 	return refusal ? refusal->refused : peer->rx.next;
 }
 
+/* Fill @frame with whatever is due and fits, and spend a link credit on it. */
 void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame)
 {
 	struct rdg_link_state *ls = &peer->ls;
@@ -380,6 +390,7 @@ void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame)
 		rdg_put_refusals(&b);
 		rdg_put_grants(&b);
 	}
+	/* Refusals that did not fit hold the ack back, so they go before any data or close. */
 	if (list_empty(&peer->rx.refusals)) {
 		if (rdg_data_ready(peer))
 			rdg_put_data(&b);
@@ -387,7 +398,8 @@ void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame)
 		ls->close_due = RDG_CLOSE_NONE;
 	}
 
-	if (--ls->tx_credits <= 1 && frame->has_data)
+	ls->tx_credits--;
+	if (ls->tx_credits <= 1 && frame->has_data)
 		b.flags |= RDG_FRAME_STARVED;
 	if (b.flags & RDG_FRAME_PROBE)
 		ls->probe_sent = ktime_get();

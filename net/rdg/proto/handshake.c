@@ -18,11 +18,11 @@
 #include "internal.h"
 #include "mem/user.h"
 
-/* The most that an attempt's time is stretched. */
+/* An attempt gets at most so many times connect_timeout_ms. */
 #define RDG_TIMEOUT_SCALE_MAX	8UL
 /*
- * With so many links unreleased a peer begins no other. Soft-iWARP connects
- * synchronously, so in a black hole each attempt holds workers for minutes.
+ * A peer with so many links that are not yet released begins no other. A transport may
+ * connect synchronously, and then each attempt into a black hole holds a worker for minutes.
  */
 #define RDG_LINKS_MAX		16
 #define RDG_LINKS_MAX_PROBE	4
@@ -41,6 +41,7 @@ static const struct {
 	[RDG_REJECT_WELCOME] = { RDG_C_scouts_answered,	 RDG_REASON_PROTOCOL },
 };
 
+/* Write our request for @link, or with @agreed our reply. */
 static void rdg_hello_fill(struct rdg_wire_hello *wire, const struct rdg_peer *peer,
 			   const struct rdg_link *link, const struct rdg_hello *agreed)
 {
@@ -70,17 +71,22 @@ static void rdg_link_adopt(struct rdg_link *link, struct rdg_peer *peer)
 	link->peer = peer;
 }
 
+/* An attempt gets longer if the last ones timed out, or if the last link was slow to come up. */
+static unsigned long rdg_attempt_timeout(const struct rdg_peer *peer, enum rdg_peer_state state)
+{
+	unsigned long timeout = rdg_cfg_jiffies(peer->rn, connect_timeout);
+	unsigned long scale = max(1UL + peer->attempts.timeouts / RDG_TIMEOUTS_PER_STEP,
+				  1 + 2 * peer->attempts.setup_time / timeout);
+
+	/* The connector should give up first, since its next request replaces our link anyway. */
+	if (state == RDG_PEER_ACCEPTING)
+		scale++;
+	return min(scale, RDG_TIMEOUT_SCALE_MAX) * timeout;
+}
+
 static void rdg_peer_attach(struct rdg_peer *peer, struct rdg_link *link,
 			    enum rdg_peer_state state)
 {
-	unsigned long timeout = rdg_cfg_jiffies(peer->rn, connect_timeout);
-	unsigned long patience = max(1UL + peer->attempts.timeouts / RDG_TIMEOUTS_PER_STEP,
-				     1 + 2 * peer->attempts.setup_time / timeout);
-
-	/* The acceptor need not give up first: a new request replaces its link. */
-	if (state == RDG_PEER_ACCEPTING)
-		patience++;
-
 	rdg_link_adopt(link, peer);
 	peer->link = link;
 	peer->ls = (struct rdg_link_state) {
@@ -88,7 +94,7 @@ static void rdg_peer_attach(struct rdg_peer *peer, struct rdg_link *link,
 		.rx_credits = RDG_LINK_CREDITS,
 		.started    = jiffies,
 	};
-	peer->deadline = jiffies + min(patience, RDG_TIMEOUT_SCALE_MAX) * timeout;
+	peer->deadline = jiffies + rdg_attempt_timeout(peer, state);
 	rdg_peer_set_state(peer, state);
 	rdg_peer_wake_at(peer, peer->deadline);
 }
@@ -126,7 +132,7 @@ void rdg_peer_connect(struct rdg_peer *peer)
 
 	lockdep_assert_held(&peer->lock);
 
-	/* Addresses move, so this is asked anew each time. */
+	/* An address can move to or from this node, so look again for each attempt. */
 	peer->local = rdg_addr_is_local(rn->net, &peer->key.remote);
 	if (!rdg_peer_enforce_rules(peer))
 		return;
@@ -161,7 +167,7 @@ void rdg_peer_connect(struct rdg_peer *peer)
 	link->ops->connect(link, &hello);
 }
 
-/* Test the preferred path with a request that is always rejected. It shows no secret. */
+/* Test the preferred path with a request that is always rejected, and so disturbs no link. */
 void rdg_path_probe_send(struct rdg_peer *peer)
 {
 	struct rdg_wire_hello hello;
@@ -184,13 +190,16 @@ static bool rdg_hello_resumes(const struct rdg_peer *peer, const struct rdg_hell
 	return peer->epoch && hello->epoch == peer->epoch;
 }
 
+/* A hello that resumes the epoch must agree with what we remember of it. */
 static bool rdg_hello_consistent(const struct rdg_peer *peer, const struct rdg_hello *hello)
 {
-	return !rdg_hello_resumes(peer, hello) ||
-	       (hello->node == peer->node &&
-		hello->next >= peer->tx.acked && hello->next <= peer->tx.next);
+	if (!rdg_hello_resumes(peer, hello))
+		return true;
+	return hello->node == peer->node && hello->next >= peer->tx.acked &&
+	       hello->next <= peer->tx.next;
 }
 
+/* Resume the epoch that the handshake has agreed on, or begin it. */
 static void rdg_peer_commit(struct rdg_peer *peer)
 {
 	const struct rdg_hello *hello = &peer->ls.hello;
@@ -257,23 +266,22 @@ static enum rdg_reason rdg_rx_reply(struct rdg_peer *peer, const void *data, siz
 
 	rdg_peer_commit(peer);
 	rdg_peer_set_state(peer, RDG_PEER_CONFIRMING);
-	/* The other end is alive, so it has earned the time for one more trip. */
+	/* The other end is alive, so allow time for the round trip of the first frame. */
 	peer->deadline += rdg_cfg_jiffies(peer->rn, connect_timeout);
 	rdg_peer_probe(peer);
 	return RDG_REASON_NONE;
 }
 
-/* The answer to our request, whether it accepts or rejects. */
 void rdg_on_link_replied(struct rdg_link *link, const void *data, size_t len)
 {
 	struct rdg_peer *peer = link->peer;
-	enum rdg_reason reason;
+	enum rdg_reason reason = RDG_REASON_DISCONNECTED;
 	struct rdg_hello hello;
 
 	spin_lock_bh(&peer->lock);
 	if (peer->link == link) {
-		reason = peer->state == RDG_PEER_CONNECTING ?
-			 rdg_rx_reply(peer, data, len) : RDG_REASON_DISCONNECTED;
+		if (peer->state == RDG_PEER_CONNECTING)
+			reason = rdg_rx_reply(peer, data, len);
 		if (reason)
 			rdg_peer_link_end(peer, reason);
 	} else if (peer->paths.probe == link) {
@@ -283,6 +291,7 @@ void rdg_on_link_replied(struct rdg_link *link, const void *data, size_t len)
 	spin_unlock_bh(&peer->lock);
 }
 
+/* When both ends request a link at once, the request from the lower address wins. */
 bool rdg_wins_race(const struct rdg_peer_key *key)
 {
 	int order = ipv6_addr_cmp(&key->local.ip, &key->remote.ip);
@@ -290,15 +299,15 @@ bool rdg_wins_race(const struct rdg_peer_key *key)
 	return order ? order < 0 : !key->mirror;
 }
 
-/* Make way for a requested link, or say why not. */
+/* End our own link or attempt for the sake of a requested one, or say why not. */
 static enum rdg_reject rdg_peer_make_way(struct rdg_peer *peer, enum rdg_path path)
 {
 	switch (peer->state) {
 	case RDG_PEER_DOWN:
 		return RDG_REJECT_NONE;
 	case RDG_PEER_CONNECTING:
-		/* Whoever tries the alternate has seen the preferred path fail. */
-		if (path < peer->paths.in_use)
+		/* The end that tries the alternate has seen the preferred path fail, so it wins. */
+		if (path == RDG_PATH_PREFERRED && peer->paths.in_use == RDG_PATH_ALTERNATE)
 			return RDG_REJECT_RACE;
 		peer->ls.contested = path == peer->paths.in_use && rdg_wins_race(&peer->key);
 		if (peer->ls.contested)
@@ -309,7 +318,7 @@ static enum rdg_reject rdg_peer_make_way(struct rdg_peer *peer, enum rdg_path pa
 		return RDG_REJECT_NONE;
 	case RDG_PEER_UP:
 	case RDG_PEER_CLOSING:
-		/* A request is only a claim. The link goes if it stays silent. */
+		/* The request may be stale or forged, so our link goes only if it stays silent. */
 		if (!peer->ls.suspect) {
 			peer->ls.suspect = true;
 			peer->deadline = jiffies + rdg_cfg_jiffies(peer->rn, heartbeat) / 2;
@@ -335,7 +344,7 @@ static enum rdg_reject rdg_peer_accept(struct rdg_peer *peer, struct rdg_link *l
 	enum rdg_path path = hello->ticket ? RDG_PATH_ALTERNATE : RDG_PATH_PREFERRED;
 	enum rdg_reject reject;
 
-	/* Under the peer's lock, so that a new rule either stops us or sees us. */
+	/* We hold the peer's lock, so a new rule either stops us here or ends this link later. */
 	if (!local && !rdg_acl_allows(peer->rn, &peer->key.remote))
 		return RDG_REJECT_DENIED;
 	if (READ_ONCE(peer->rn->peers->stopping))
@@ -430,10 +439,6 @@ static enum rdg_reject rdg_rx_request(struct rdg_link *link, struct rdg_net *rn,
 	return reject;
 }
 
-/*
- * Offer @link, which the other end has requested, to the peer at @key. It sleeps.
- * Return: whether the peer took it. Either way @reply is the answer to send.
- */
 bool rdg_on_link_request(struct rdg_link *link, struct rdg_net *rn,
 		      const struct rdg_peer_key *key, const void *data, size_t len,
 		      struct rdg_wire_hello *reply)

@@ -36,6 +36,12 @@ struct rdg_peer_table {
 
 extern const struct rdg_upper_ops *rdg_upper;
 
+/* Did the peer's present link get through its handshake? */
+static inline bool rdg_peer_link_came_up(const struct rdg_peer *peer)
+{
+	return rdg_peer_is_up(peer) || peer->state == RDG_PEER_LEAVING;
+}
+
 /* Returns the msg behind @msg in its send queue, or NULL. */
 static inline struct rdg_msg *rdg_msg_after(struct rdg_msg *msg)
 {
@@ -70,6 +76,10 @@ bool rdg_wins_race(const struct rdg_peer_key *key);
 bool rdg_on_link_request(struct rdg_link *link, struct rdg_net *rn,
 		      const struct rdg_peer_key *key, const void *data, size_t len,
 		      struct rdg_wire_hello *reply);
+
+/* msg.c */
+void rdg_msg_drop_pages(struct rdg_msg *msg);
+void rdg_msg_unpin(struct rdg_msg *msg);
 
 /* path.c */
 bool rdg_path_joins(const struct rdg_peer *peer, const struct rdg_addr *local,
@@ -129,7 +139,7 @@ void rdg_peer_tick(struct rdg_peer *peer);
 
 /* tx.c */
 void rdg_on_link_sent(struct rdg_link *link, u32 len, bool has_data);
-void rdg_on_link_posted(struct rdg_link *link, unsigned int buffers);
+void rdg_on_link_posted(struct rdg_link *link, unsigned int frames);
 void rdg_peer_ack_timer(struct timer_list *timer);
 
 /* tx_flow.c */

@@ -8,7 +8,7 @@
 #include "mem/skb.h"
 #include "msg.h"
 
-/* Large pieces let a frame do with few SGEs, but are not worth reclaim. */
+/* With larger pieces a frame needs fewer vectors, but that is not worth reclaiming memory for. */
 static struct page *rdg_alloc_piece(u32 want, gfp_t gfp)
 {
 	unsigned int order = min_t(unsigned int, ilog2(DIV_ROUND_UP(want, PAGE_SIZE)),
@@ -191,7 +191,7 @@ struct rdg_msg *rdg_msg_from_pin(struct rdg_pin *pin)
 	return msg;
 }
 
-/* Frames in flight hold their own references to the pages. */
+/* This is safe while frames are in flight, as those hold their own references to the pages. */
 void rdg_msg_drop_pages(struct rdg_msg *msg)
 {
 	while (msg->nr_vecs)

@@ -79,8 +79,6 @@ void *rdg_msg_head(struct rdg_msg *msg);
 void rdg_msg_read(const struct rdg_msg *msg, u32 offset, void *to, u32 len);
 struct sk_buff *rdg_msg_to_skb(const struct rdg_msg *msg);
 struct rdg_msg *rdg_msg_from_pin(struct rdg_pin *pin);
-void rdg_msg_drop_pages(struct rdg_msg *msg);
-void rdg_msg_unpin(struct rdg_msg *msg);
 void rdg_msg_free(struct rdg_msg *msg);
 
 /* sendq.c */

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Which network carries a peer: that of its own addresses, or the alternate that
- * the administrator has joined to it.
+ * Which network carries a peer: that of its own addresses, which is preferred, or the
+ * alternate that the administrator has joined to it.
  *
- * A fault sends the next attempt to the other path. From the alternate, the end
- * with the lower address sends path probes, and brings the peer back once they have
- * all been welcome for a time that doubles whenever a return does not last.
+ * After a fault, the next attempt takes the other path. While a peer is on the alternate,
+ * the end with the lower address probes the preferred path. It brings the peer back once
+ * every probe has been welcome for a time, which doubles whenever a return does not last.
  */
 
 #include <linux/random.h>
@@ -13,9 +13,11 @@
 #include "core/rules.h"
 #include "internal.h"
 
-#define RDG_PATH_PROBES		5	/* in failback_ms */
+/* So many probes are sent in the time of failback_ms. */
+#define RDG_PATH_PROBES		5
 #define RDG_FAILBACK_DOUBLINGS	6U
 
+/* Do the rules let @alternate stand in for @addr? */
 static bool rdg_path_stands_in(struct rdg_net *rn, const struct rdg_addr *alternate,
 			       const struct rdg_addr *addr)
 {
@@ -57,7 +59,7 @@ bool rdg_path_may_return(const struct rdg_peer *peer)
 	return !peer->paths.held && rdg_cfg(peer->rn, failback_ms);
 }
 
-/* Keep our alternate address if it still is one, and otherwise look for another. */
+/* Look for another alternate address if ours no longer is one. Returns whether it changed. */
 static bool rdg_path_renumber(struct rdg_peer *peer)
 {
 	struct rdg_paths *paths = &peer->paths;
@@ -96,7 +98,8 @@ void rdg_path_put_offer(struct rdg_peer *peer, struct rdg_builder *b)
 	*wire = (struct rdg_wire_path) {};
 	if (rdg_addr_is_any(&paths->local))
 		return;
-	paths->our_secret = paths->our_secret ?: rdg_random_id();
+	if (!paths->our_secret)
+		paths->our_secret = rdg_random_id();
 	wire->secret = cpu_to_be64(paths->our_secret);
 	wire->ticket = cpu_to_be32(peer->id);
 	memcpy(wire->addr, &paths->local.ip, sizeof(wire->addr));
@@ -106,15 +109,16 @@ void rdg_path_rx_offer(struct rdg_peer *peer, const struct rdg_record *rec)
 {
 	struct rdg_paths *paths = &peer->paths;
 
-	/* The rules must go on judging the address that the link really has. */
+	/* On the alternate, keep the address that the link really has, for the rules to judge. */
 	if (paths->in_use == RDG_PATH_PREFERRED)
 		memcpy(&paths->remote.ip, rec->path.addr, sizeof(paths->remote.ip));
 	paths->their_secret = rec->path.secret;
 	paths->their_ticket = rec->path.ticket;
-	/* Silence may now have a shorter limit. */
+	/* With an alternate, silence is borne for less long, so the timers need another look. */
 	rdg_peer_wake_at(peer, jiffies);
 }
 
+/* How long the preferred path must work before the peer returns to it. */
 static unsigned long rdg_path_probation(const struct rdg_peer *peer, unsigned int failbacks)
 {
 	return rdg_cfg_jiffies(peer->rn, failback) << min(failbacks, RDG_FAILBACK_DOUBLINGS);
@@ -127,9 +131,10 @@ void rdg_path_link_up(struct rdg_peer *peer)
 
 	paths->faults = 0;
 	paths->probe_at = jiffies;
-	paths->held &= !preferred;
-	if (preferred)
+	if (preferred) {
+		paths->held = false;
 		rdg_path_renumber(peer);
+	}
 	/* An offer has no number, so each link makes it again. */
 	paths->offer_due = paths->our_secret || !rdg_addr_is_any(&paths->local);
 	if (paths->in_use == paths->last_up)
@@ -173,17 +178,20 @@ static void rdg_path_probe_cancel(struct rdg_paths *paths)
 	paths->probe = NULL;
 }
 
-/* Return: whether there is a path that has not failed yet. */
+/* Choose the path for the next attempt. Returns whether that is a move to one that may work. */
 bool rdg_path_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 {
 	bool fault = rdg_path_at_fault(peer, reason);
 	struct rdg_paths *paths = &peer->paths;
 
 	rdg_path_probe_cancel(paths);
-	if (peer->state >= RDG_PEER_UP || (fault && !paths->faults))
+	if (rdg_peer_link_came_up(peer) || (fault && !paths->faults))
 		paths->cause = reason;
-	/* The end that disconnected knows why, and a request from here would overrule it. */
-	if (reason == RDG_REASON_DISCONNECTED && peer->state >= RDG_PEER_UP &&
+	/*
+	 * The other end may have left the alternate on purpose. Our request there would win
+	 * against its request on the preferred path, so give it a head start.
+	 */
+	if (reason == RDG_REASON_DISCONNECTED && rdg_peer_link_came_up(peer) &&
 	    paths->in_use == RDG_PATH_ALTERNATE)
 		peer->attempts.last_at = jiffies + rdg_cfg_jiffies(peer->rn, connect_timeout) / 2;
 	if (!fault)
@@ -192,8 +200,9 @@ bool rdg_path_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 		paths->in_use = RDG_PATH_PREFERRED;
 		return false;
 	}
-	paths->in_use = !paths->in_use;
-	paths->faults += reason != RDG_REASON_MOVED && reason != RDG_REASON_FAILBACK;
+	paths->in_use = paths->in_use == RDG_PATH_PREFERRED ? RDG_PATH_ALTERNATE : RDG_PATH_PREFERRED;
+	if (reason != RDG_REASON_MOVED && reason != RDG_REASON_FAILBACK)
+		paths->faults++;
 	return rdg_path_has_spare(peer);
 }
 
@@ -226,7 +235,7 @@ void rdg_path_probe_done(struct rdg_peer *peer, bool welcome)
 	}
 }
 
-/* At each heartbeat. The link may have ended when this returns. */
+/* Send a path probe if one is due. The link may have ended when this returns. */
 void rdg_path_heartbeat(struct rdg_peer *peer)
 {
 	struct rdg_paths *paths = &peer->paths;

@@ -36,7 +36,7 @@ void rdg_peer_put(struct rdg_peer *peer)
 		wake_up_var(refs);
 }
 
-/* The peer has no link, and has datagrams only if the namespace is stopping. */
+/* Take the peer out of the table. It has no link, and has datagrams only if we are stopping. */
 void rdg_peer_unlink(struct rdg_peer *peer)
 {
 	struct rdg_net *rn = peer->rn;
@@ -80,7 +80,7 @@ static void rdg_peer_work(struct work_struct *work)
 	if (event.events)
 		rdg_upper->peer_event(peer->rn, &peer->key, &event);
 	if (dead) {
-		/* Nothing arms either of them on a dead peer. */
+		/* Nothing arms these two again on a dead peer. */
 		cancel_delayed_work(&peer->work);
 		timer_delete_sync(&peer->rx.ack_timer);
 		rdg_peer_put(peer);
@@ -97,6 +97,7 @@ static bool rdg_peer_lock_live(struct rdg_peer *peer)
 	return false;
 }
 
+/* Returns the peer at @key, locked; or NULL. */
 struct rdg_peer *rdg_peer_lock_key(struct rdg_net *rn, const struct rdg_peer_key *key)
 {
 	struct rdg_peer *peer;
@@ -131,7 +132,7 @@ static void rdg_peers_evict(struct rdg_net *rn)
 	bool evict;
 
 	for (; (peer = rdg_peer_lock_next(rn, &id)); id++) {
-		/* One that has never had a link may be about to get its first datagram. */
+		/* A peer without a reason is new, and may be about to get its first datagram. */
 		evict = peer->reason && rdg_peer_is_dormant(peer);
 		if (evict) {
 			rdg_count(rn, peers_evicted);
@@ -193,7 +194,7 @@ static int rdg_peer_publish(struct rdg_peer *peer)
 		rdg_count(rn, peers);
 	}
 	spin_unlock(&rn->peers->lock);
-	/* That tick frees the peer if nothing comes of it. */
+	/* If the peer is not used by then, this tick frees it. */
 	if (!err)
 		rdg_peer_wake_at(peer, jiffies + HZ);
 	spin_unlock_bh(&peer->lock);
@@ -233,7 +234,7 @@ static int rdg_peer_create(struct rdg_net *rn, const struct rdg_peer_key *key,
 
 /*
  * Find or create a peer, at @user's expense if there is one. It may sleep.
- * Return: the peer, locked; or -EPERM, -ENOBUFS or -ENOMEM.
+ * Returns the peer, locked; or -EPERM, -ENOBUFS or -ENOMEM.
  */
 struct rdg_peer *rdg_peer_lock_or_create(struct rdg_net *rn, const struct rdg_peer_key *key,
 			       struct rdg_user *user)

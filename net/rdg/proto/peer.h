@@ -208,7 +208,7 @@ static inline const struct rdg_link *rdg_peer_device_link(const struct rdg_peer 
 
 static inline u32 rdg_peer_reconnects(const struct rdg_peer *peer)
 {
-	return max(peer->stats.links, 1U) - 1;
+	return peer->stats.links ? peer->stats.links - 1 : 0;
 }
 
 static inline void rdg_peer_get(struct rdg_peer *peer)

@@ -1,14 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Taking frames apart, and what the other end's word does to our numbered records. */
+/* Taking frames apart, and what acks, refusals and resumes do to our numbered records. */
 
 #include <trace/events/rdg.h>
 
 #include "internal.h"
 
-/* An honest sender has a window unacked, and may not have acked another. */
+/*
+ * An honest sender has at most a window of datagrams for us to refuse, and may owe us the acks
+ * for another window of refusals. This limit is twice that.
+ */
 #define RDG_REFUSALS_MAX	(4 * RDG_WINDOW)
 
-/* Refuse the datagram that is about to take number rx_next. */
+/* Refuse the datagram that is about to take the number rx.next. */
 int rdg_peer_refuse(struct rdg_peer *peer, enum rdg_refusal_cause cause)
 {
 	struct rdg_refusal *refusal;
@@ -142,8 +145,8 @@ void rdg_peer_rewind(struct rdg_peer *peer, u64 next)
 }
 
 /*
- * End the epoch. What has a number is in doubt for good; what has none waits for
- * the next epoch. No datagram is unfinished, as no link is carrying any.
+ * End the epoch. Nobody can tell any more whether the datagrams that have a number arrived.
+ * The others wait for the next epoch. None is half sent, as no link is carrying any.
  */
 void rdg_peer_end_epoch(struct rdg_peer *peer)
 {
@@ -202,6 +205,7 @@ static void rdg_rx_flags(struct rdg_peer *peer, u8 flags)
 		ls->flags_due |= RDG_FRAME_PROBE_REPLY;
 
 	if (flags & RDG_FRAME_PROBE_REPLY && ls->probe_sent) {
+		/* The estimate moves a quarter of the way to each sample. */
 		u32 rtt = max_t(s64, ktime_us_delta(ktime_get(), ls->probe_sent), 1);
 
 		peer->rtt_us = peer->rtt_us ? peer->rtt_us - peer->rtt_us / 4 + rtt / 4 : rtt;
@@ -277,7 +281,7 @@ static int rdg_rx_parse_frame(struct rdg_peer *peer, struct rdg_rx_frame *rx)
 	ls->suspect = false;
 	rx->starved = hdr.flags & RDG_FRAME_STARVED;
 
-	/* Our last ack is final, so we listen only for the credit to send it. */
+	/* Our last frame has the final ack, so we take nothing more but the credit to send it. */
 	if (peer->state == RDG_PEER_LEAVING) {
 		rdg_peer_rx_close(peer, hdr.close);
 		return 0;
@@ -287,13 +291,14 @@ static int rdg_rx_parse_frame(struct rdg_peer *peer, struct rdg_rx_frame *rx)
 	if (hdr.seq != lower_32_bits(peer->rx.next))
 		return rdg_protocol_error(&peer->key, RDG_ERR_FRAME_SEQ);
 
-	/* Before the records, whose grants can then join this ack. */
-	ls->ack_due |= !!(hdr.flags & RDG_FRAME_ACK_NOW);
+	/* This is noted before the records are read, so that their grants can join the ack. */
+	if (hdr.flags & RDG_FRAME_ACK_NOW)
+		ls->ack_due = true;
 	iov_iter_advance(&rx->iter, at);
 	err = rdg_rx_records(peer, rx);
 	if (err)
 		return err;
-	/* Last, so that it releases nothing that this frame refused. */
+	/* The ack comes last, or it would count as delivered what this frame refuses. */
 	err = rdg_rx_ack(peer, hdr.ack);
 	if (err)
 		return err;
@@ -303,20 +308,29 @@ static int rdg_rx_parse_frame(struct rdg_peer *peer, struct rdg_rx_frame *rx)
 	return 0;
 }
 
+static enum rdg_reason rdg_rx_error_reason(int err)
+{
+	switch (err) {
+	case -ENOMEM:
+		/* The record was not taken, so the next link brings it again. */
+		return RDG_REASON_NO_MEMORY;
+	case -EIO:
+		return RDG_REASON_QP_ERROR;
+	default:
+		return RDG_REASON_PROTOCOL;
+	}
+}
+
 void rdg_on_link_receive(struct rdg_link *link, struct rdg_rx_frame *rx)
 {
-	struct rdg_peer *peer = link->peer;
+	struct rdg_peer *peer = rdg_peer_lock_link(link);
 	int err;
 
-	spin_lock_bh(&peer->lock);
-	if (peer->link == link) {
-		err = rdg_rx_parse_frame(peer, rx);
-		rdg_count(peer->rn, rx_frames);
-		/* Without memory a record is not taken, and the next link brings it again. */
-		if (err)
-			rdg_peer_link_end(peer, err == -ENOMEM ? RDG_REASON_NO_MEMORY :
-						err == -EIO ? RDG_REASON_QP_ERROR :
-							      RDG_REASON_PROTOCOL);
-	}
-	spin_unlock_bh(&peer->lock);
+	if (!peer)
+		return;
+	err = rdg_rx_parse_frame(peer, rx);
+	rdg_count(peer->rn, rx_frames);
+	if (err)
+		rdg_peer_link_end(peer, rdg_rx_error_reason(err));
+	rdg_peer_unlock(peer);
 }

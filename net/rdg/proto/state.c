@@ -43,6 +43,7 @@ void rdg_peer_set_state(struct rdg_peer *peer, enum rdg_peer_state state)
 	atomic_notifier_call_chain(&rdg_peer_chain, state, peer);
 }
 
+/* See to it that rdg_peer_tick() runs by @when. */
 void rdg_peer_wake_at(struct rdg_peer *peer, unsigned long when)
 {
 	long delay = clamp_t(long, when - jiffies, 0, RDG_SLEEP_MAX);
@@ -75,13 +76,13 @@ static void rdg_peer_set_reach(struct rdg_peer *peer, enum rdg_reach reach)
 
 static void rdg_peer_end_attempt(struct rdg_peer *peer)
 {
-	/* A whole backoff from now lets another of the user's peers have the slot. */
+	/* If the user's other peers wait for this slot, count our backoff from now to let them in. */
 	if (peer->attempts.charged && rdg_user_del_connect(peer->rn, peer->attempts.user))
 		peer->attempts.last_at = jiffies;
 	peer->attempts.charged = false;
 }
 
-/* The wait counts from the attempt's start, so a timeout is followed at once. */
+/* The wait counts from the start of the last attempt, so one that timed out is followed at once. */
 void rdg_peer_back_off(struct rdg_peer *peer)
 {
 	u64 ms = (u64)rdg_cfg(peer->rn, backoff_min_ms) << min(peer->attempts.failures++, 16U);
@@ -94,7 +95,7 @@ void rdg_peer_back_off(struct rdg_peer *peer)
 void rdg_peer_link_up(struct rdg_peer *peer)
 {
 	rdg_peer_end_attempt(peer);
-	/* Local addresses are countless, so those stay on the user's account. */
+	/* Anyone can reach millions of loopback addresses, so local peers stay charged. */
 	if (peer->attempts.user && !peer->local) {
 		rdg_user_del_peer(peer->rn, peer->attempts.user);
 		peer->attempts.user = NULL;
@@ -132,7 +133,7 @@ static bool rdg_reason_is_outage(enum rdg_reason reason)
 	}
 }
 
-/* Some reasons end more than the link. */
+/* Some reasons end the epoch as well as the link. */
 static void rdg_peer_apply_reason(struct rdg_peer *peer, enum rdg_reason reason)
 {
 	switch (reason) {
@@ -152,6 +153,12 @@ static void rdg_peer_apply_reason(struct rdg_peer *peer, enum rdg_reason reason)
 	rdg_peer_end_epoch(peer);
 }
 
+/* Did the other node show any sign of life during the present attempt? */
+static bool rdg_attempt_was_heard(const struct rdg_peer *peer)
+{
+	return peer->ls.contested || peer->state != RDG_PEER_CONNECTING;
+}
+
 /* End the link, or the attempt at one, or just record why there is none. */
 void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 {
@@ -162,17 +169,15 @@ void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 	if (peer->state == RDG_PEER_LEAVING)
 		reason = peer->reason;
 	may_fail_over = rdg_path_link_end(peer, reason);
-	/* It may have agreed, or not: keep the epoch, but do not chase it. */
+	/* We asked to close, and the answer may be lost. Keep the epoch, but do not reconnect. */
 	if (peer->state == RDG_PEER_CLOSING)
 		peer->attempts.reconnect = false;
 	/* A link that worked starts the backoff afresh, unless its end may recur. */
-	if (peer->state >= RDG_PEER_UP && reason != RDG_REASON_PROTOCOL &&
+	if (rdg_peer_link_came_up(peer) && reason != RDG_REASON_PROTOCOL &&
 	    reason != RDG_REASON_NO_MEMORY)
 		peer->attempts.failures = 0;
-	/* A node that was heard from is slow, and trying again as fast would only load it. */
 	if (reason == RDG_REASON_TIMEOUT)
-		peer->attempts.timeouts += peer->ls.contested || peer->state != RDG_PEER_CONNECTING ?
-				  RDG_TIMEOUTS_PER_STEP : 1;
+		peer->attempts.timeouts += rdg_attempt_was_heard(peer) ? RDG_TIMEOUTS_PER_STEP : 1;
 
 	if (peer->link) {
 		rdg_handlers_link_down(peer);
@@ -247,7 +252,7 @@ bool rdg_peer_is_allowed(const struct rdg_peer *peer)
 	return peer->local || rdg_acl_allows(peer->rn, &peer->key.remote);
 }
 
-/* Return: whether the rules allow this peer. If not, it is being ended. */
+/* Returns whether the rules allow this peer. If not, it is being ended. */
 bool rdg_peer_enforce_rules(struct rdg_peer *peer)
 {
 	if (rdg_peer_is_allowed(peer))
@@ -259,12 +264,13 @@ bool rdg_peer_enforce_rules(struct rdg_peer *peer)
 	return false;
 }
 
+/* Could the epoch end now without leaving anything in doubt? */
 static bool rdg_peer_is_empty(const struct rdg_peer *peer)
 {
 	return !peer->tx.nr_flows && !peer->rx.nr_refusals && xa_empty(&peer->rx.flows);
 }
 
-/* What a frame's close field asks for. */
+/* Act on the close field of a frame. */
 void rdg_peer_rx_close(struct rdg_peer *peer, enum rdg_close close)
 {
 	switch (close) {
@@ -321,9 +327,10 @@ static bool rdg_peer_is_idle(const struct rdg_peer *peer)
 {
 	unsigned long timeout = rdg_cfg_jiffies(peer->rn, idle_timeout);
 
+	/* A link keeps its namespace alive, so it should not linger once the sockets are gone. */
 	if (rdg_net_is_unused(peer->rn))
 		return true;
-	/* A close forgets the alternate, which only the preferred path can teach again. */
+	/* A close forgets the alternate, so a peer that could still fail over keeps its link. */
 	return timeout && time_is_before_jiffies(peer->last_used + timeout) &&
 	       !rdg_path_has_spare(peer);
 }
@@ -336,12 +343,14 @@ bool rdg_peer_is_dormant(const struct rdg_peer *peer)
 
 static void rdg_peer_tick_down(struct rdg_peer *peer)
 {
+	unsigned long until = peer->attempts.next_at;
+
 	/*
-	 * The other end may hold datagrams that only our epoch can vouch for, so
-	 * that is kept long. Without one, only the backoff is worth keeping.
+	 * The other end may have unacked datagrams, and only our epoch can tell whether they
+	 * arrived, so that is kept for long. Without one, only the backoff is worth keeping.
 	 */
-	unsigned long until = peer->epoch ?
-		peer->state_since + rdg_cfg_jiffies(peer->rn, forget_timeout) : peer->attempts.next_at;
+	if (peer->epoch)
+		until = peer->state_since + rdg_cfg_jiffies(peer->rn, forget_timeout);
 
 	if (READ_ONCE(peer->rn->peers->stopping)) {
 		rdg_peer_unlink(peer);
@@ -353,19 +362,19 @@ static void rdg_peer_tick_down(struct rdg_peer *peer)
 	}
 }
 
-/* Why a link that still answers must end, if it must. */
-static enum rdg_reason rdg_link_outlived(struct rdg_peer *peer, unsigned long patience)
+/* Returns a reason to end a link even though it still answers, or 0. */
+static enum rdg_reason rdg_link_outlived(struct rdg_peer *peer, unsigned long timeout)
 {
-	enum rdg_reason reason = rdg_handlers_heartbeat(peer, patience);
+	enum rdg_reason reason = rdg_handlers_heartbeat(peer, timeout);
 
 	if (reason)
 		return reason;
 	/* The address may have moved to or from this node. */
 	if (peer->local != rdg_addr_is_local(peer->rn->net, &peer->key.remote))
 		return RDG_REASON_DISCONNECTED;
-	/* A stalled flow forbids an agreed close, and the link pins its namespace. */
+	/* A link keeps its namespace alive, and a stalled flow would forbid an agreed close. */
 	if (rdg_net_is_unused(peer->rn) && list_empty(&peer->tx.sendqs) &&
-	    time_is_before_jiffies(peer->last_used + 2 * patience))
+	    time_is_before_jiffies(peer->last_used + 2 * timeout))
 		return RDG_REASON_DISCONNECTED;
 	return RDG_REASON_NONE;
 }

@@ -2,47 +2,69 @@
 /*
  * Deciding when to send a frame.
  *
- * An idle link sends at once. While frames are in flight datagrams gather, and
- * the next completion sends them together; no timer ever holds one back.
+ * An idle link sends at once. While frames are in flight, datagrams gather, and the next
+ * completion sends them together. No timer ever holds a datagram back.
  */
 
 #include "internal.h"
 
 /*
- * With this many frames of data in flight, only a full frame may follow. A lone
- * reply must not wait for the completion of the last, which may come late.
+ * A frame that only returns credits costs the other end a credit to return in turn. With
+ * fewer than this, such frames and their replies would keep causing one another.
  */
-static u32 rdg_gather_depth(const struct rdg_link_state *ls)
-{
-	return ls->batching ? 1 : 2;
-}
+#define RDG_CREDIT_BATCH	3
 
-static bool rdg_frame_due(const struct rdg_peer *peer)
+static bool rdg_data_is_due(const struct rdg_peer *peer)
 {
 	const struct rdg_link_state *ls = &peer->ls;
+	/*
+	 * Behind so many frames of data, only a full frame may follow. Unless datagrams are
+	 * coming thick and fast it is two, so that a reply need not wait for the completion
+	 * of the one before, which may come late.
+	 */
+	u32 depth = ls->batching ? 1 : 2;
 
+	if (!rdg_data_ready(peer))
+		return false;
+	return ls->inflight_data < depth || peer->tx.ready_cost >= ls->frame_size;
+}
+
+static bool rdg_credits_are_due(const struct rdg_link_state *ls)
+{
+	return ls->rx_owed >= RDG_CREDIT_BATCH && ls->rx_owed >= ls->rx_credits;
+}
+
+static bool rdg_ack_is_due(const struct rdg_peer *peer)
+{
+	return peer->ls.ack_due && peer->ls.ack_sent != peer->rx.next;
+}
+
+static bool rdg_control_is_due(const struct rdg_peer *peer)
+{
+	return peer->ls.flags_due || peer->ls.close_due || peer->paths.offer_due ||
+	       !list_empty(&peer->rx.refusals) || !list_empty(&peer->rx.grants);
+}
+
+static bool rdg_frame_is_due(const struct rdg_peer *peer)
+{
 	switch (peer->state) {
 	case RDG_PEER_CONFIRMING:
-		return ls->flags_due;
+		return peer->ls.flags_due;
 	case RDG_PEER_LEAVING:
-		return ls->close_due;
+		return peer->ls.close_due;
 	case RDG_PEER_UP:
 	case RDG_PEER_CLOSING:
-		break;
+		return rdg_data_is_due(peer) || rdg_credits_are_due(&peer->ls) ||
+		       rdg_ack_is_due(peer) || rdg_control_is_due(peer) || rdg_handlers_are_due(peer);
 	default:
 		return false;
 	}
+}
 
-	if (rdg_data_ready(peer) &&
-	    (ls->inflight_data < rdg_gather_depth(ls) || peer->tx.ready_cost >= ls->frame_size))
-		return true;
-	/* For fewer, a reply and such a frame would draw another, and two ends never rest. */
-	if (ls->rx_owed >= 3 && ls->rx_owed >= ls->rx_credits)
-		return true;
-	if (rdg_handlers_are_due(peer) || peer->paths.offer_due)
-		return true;
-	return ls->flags_due || ls->close_due || (ls->ack_due && ls->ack_sent != peer->rx.next) ||
-	       !list_empty(&peer->rx.refusals) || !list_empty(&peer->rx.grants);
+/* The last credit is kept for a frame that returns some, or both ends could run out for good. */
+static bool rdg_has_link_credit(const struct rdg_link_state *ls)
+{
+	return ls->tx_credits > 1 || (ls->tx_credits && ls->rx_owed);
 }
 
 /* Send whatever is due. The link may have ended when this returns. */
@@ -60,21 +82,19 @@ void rdg_peer_transmit(struct rdg_peer *peer)
 			rdg_peer_link_end(peer, reason);
 	}
 
-	while (rdg_frame_due(peer)) {
-		/* The last credit is kept for a frame that returns some. */
-		if (ls->tx_credits <= !ls->rx_owed)
-			return;
+	while (rdg_frame_is_due(peer) && rdg_has_link_credit(ls)) {
 		frame = peer->link->ops->get_frame(peer->link);
 		if (!frame)
 			return;
 
 		rdg_frame_build(peer, frame);
 		ls->inflight_bytes += frame->len;
-		ls->inflight_data += frame->has_data;
 		rdg_count(peer->rn, tx_frames);
-		if (!frame->has_data)
+		if (frame->has_data)
+			ls->inflight_data++;
+		else
 			rdg_count(peer->rn, tx_frames_control);
-		else if (ls->tx_credits == 1)
+		if (frame->has_data && ls->tx_credits == 1)
 			rdg_count(peer->rn, tx_link_stalls);
 
 		reason = rdg_link_send(peer->link, frame);
@@ -95,31 +115,30 @@ void rdg_peer_push(struct rdg_peer *peer, bool more)
 
 void rdg_on_link_sent(struct rdg_link *link, u32 len, bool has_data)
 {
-	struct rdg_peer *peer = link->peer;
+	struct rdg_peer *peer = rdg_peer_lock_link(link);
 
-	spin_lock_bh(&peer->lock);
-	if (peer->link == link) {
-		peer->ls.inflight_bytes -= len;
-		peer->ls.inflight_data -= has_data;
-		rdg_peer_transmit(peer);
-	}
-	spin_unlock_bh(&peer->lock);
+	if (!peer)
+		return;
+	peer->ls.inflight_bytes -= len;
+	if (has_data)
+		peer->ls.inflight_data--;
+	rdg_peer_transmit(peer);
+	rdg_peer_unlock(peer);
 }
 
-/* Follows each frame that comes in, and sends whatever that frame called for. */
-void rdg_on_link_posted(struct rdg_link *link, unsigned int buffers)
+/* This follows each frame that comes in, so it also sends whatever that frame called for. */
+void rdg_on_link_posted(struct rdg_link *link, unsigned int frames)
 {
-	struct rdg_peer *peer = link->peer;
+	struct rdg_peer *peer = rdg_peer_lock_link(link);
 
-	spin_lock_bh(&peer->lock);
-	if (peer->link == link) {
-		peer->ls.rx_owed += buffers;
-		rdg_peer_transmit(peer);
-	}
-	spin_unlock_bh(&peer->lock);
+	if (!peer)
+		return;
+	peer->ls.rx_owed += frames;
+	rdg_peer_transmit(peer);
+	rdg_peer_unlock(peer);
 }
 
-/* It is not moved for each ack that a frame takes along, so it may be early. */
+/* The timer is left running when a frame takes the ack along, so it may be early for the next. */
 void rdg_peer_ack_timer(struct timer_list *timer)
 {
 	struct rdg_peer *peer = container_of(timer, struct rdg_peer, rx.ack_timer);

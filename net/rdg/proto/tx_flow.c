@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A sending flow: its credit, and its place in the queue for frames. */
+/* A tx flow: its credit, and its place among the flows that wait for room in a frame. */
 
 #include <trace/events/rdg.h>
 
@@ -44,7 +44,7 @@ struct rdg_msg *rdg_tx_flow_next_msg(struct rdg_tx_flow *flow)
 	return sendq ? sendq->next : NULL;
 }
 
-/* Put the flow in the queue where it now belongs, or park it. */
+/* Put the flow in the queue where it now belongs, or in none if it cannot send. */
 void rdg_tx_flow_schedule(struct rdg_tx_flow *flow)
 {
 	struct rdg_msg *msg = rdg_tx_flow_next_msg(flow);
@@ -78,7 +78,7 @@ void rdg_tx_flow_schedule(struct rdg_tx_flow *flow)
 		list_add_tail(&flow->turn, queue);
 }
 
-/* Name the first of @sendq's msgs that has no number. */
+/* Make @msg the next that @sendq will send. It is NULL if they all have numbers. */
 void rdg_tx_flow_set_next(struct rdg_sendq *sendq, struct rdg_msg *msg)
 {
 	if (!msg || msg->held)
@@ -96,7 +96,7 @@ void rdg_msg_set_held(struct rdg_msg *msg, bool held)
 		rdg_tx_flow_set_next(msg->sendq, msg);
 }
 
-/* Take back the datagram that was begun. The receiver refunds it likewise. */
+/* Take back the datagram that was begun, and its cost. The receiver does the same. */
 void rdg_tx_flow_abandon(struct rdg_tx_flow *flow)
 {
 	flow->used -= rdg_cost(rdg_tx_flow_next_msg(flow)->len);
@@ -134,6 +134,7 @@ void rdg_tx_flow_reset(struct rdg_tx_flow *flow)
 	kfree(flow);
 }
 
+/* End the flows that are idle. */
 void rdg_tx_flows_sweep(struct rdg_peer *peer)
 {
 	struct rdg_tx_flow *flow;
@@ -146,14 +147,14 @@ void rdg_tx_flows_sweep(struct rdg_peer *peer)
 		if (!flow->opened) {
 			rdg_tx_flow_reset(flow);
 		} else if (flow->limit >= flow->used + RDG_FLOW_CREDIT) {
-			/* With less, starting afresh would mint credit. */
+			/* A new flow starts with this credit, so one that has less may not end. */
 			flow->end_due = true;
 			rdg_tx_flow_schedule(flow);
 		}
 	}
 }
 
-/* Both ends discard unfinished datagrams with the link; we begin them again. */
+/* Both ends discard unfinished datagrams with the link. We will begin them again. */
 void rdg_tx_flows_link_down(struct rdg_peer *peer)
 {
 	struct rdg_tx_flow *flow;

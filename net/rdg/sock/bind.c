@@ -12,11 +12,23 @@ struct rdg_source {
 	struct rdg_addr	local;
 };
 
+static int rdg_check_bind(struct sock *sk, const struct rdg_addr *addr, u16 port)
+{
+	bool privileged = port && port < PROT_SOCK && !rdg_is_rds(sk);
+	struct rdg_endpoint *ep = rdg_sk(sk)->ep;
+
+	if (rdg_endpoint_is_bound(ep))
+		return -EINVAL;
+	if (sk->sk_reuseport)
+		return -EOPNOTSUPP;
+	if (privileged && !ns_capable(sock_net(sk)->user_ns, CAP_NET_BIND_SERVICE))
+		return -EACCES;
+	return rdg_check_bindable(ep->rn, addr, NULL);
+}
+
 int rdg_bind(struct socket *sock, struct sockaddr *name, int len)
 {
 	struct sock *sk = sock->sk;
-	struct rdg_endpoint *ep = rdg_sk(sk)->ep;
-	struct net *net = sock_net(sk);
 	struct rdg_addr addr;
 	u16 port;
 	int err;
@@ -26,15 +38,9 @@ int rdg_bind(struct socket *sock, struct sockaddr *name, int len)
 		return err;
 
 	lock_sock(sk);
-	if (ep->bound)
-		err = -EINVAL;
-	else if (sk->sk_reuseport)
-		err = -EOPNOTSUPP;
-	else if (port && port < PROT_SOCK && !rdg_is_rds(sk) &&
-		 !ns_capable(net->user_ns, CAP_NET_BIND_SERVICE))
-		err = -EACCES;
-	else
-		err = rdg_check_bindable(ep->rn, &addr, NULL) ?: rdg_endpoint_bind(ep, &addr, port);
+	err = rdg_check_bind(sk, &addr, port);
+	if (!err)
+		err = rdg_endpoint_bind(rdg_sk(sk)->ep, &addr, port);
 	release_sock(sk);
 	return err;
 }
@@ -45,7 +51,7 @@ static int rdg_autobind(struct rdg_sock *rs, bool v4)
 	int err = 0;
 
 	lock_sock(&rs->sk);
-	if (!rs->ep->bound)
+	if (!rdg_endpoint_is_bound(rs->ep))
 		err = rdg_endpoint_bind(rs->ep, &any, 0);
 	release_sock(&rs->sk);
 	return err;
@@ -73,7 +79,7 @@ static bool rdg_source_recall(struct rdg_sock *rs, struct rdg_peer_key *key)
 	return node;
 }
 
-/* If another thread was first, its choice stands. */
+/* Keep the source, so that datagrams stay in order if routes change. The first choice stands. */
 static int rdg_source_remember(struct rdg_sock *rs, struct rdg_peer_key *key)
 {
 	struct rdg_source *source = kmalloc(sizeof(*source), GFP_KERNEL_ACCOUNT);
@@ -124,7 +130,7 @@ static int rdg_source_bound(struct rdg_endpoint *ep, struct rdg_peer_key *key)
 	struct rdg_net *rn = ep->rn;
 
 	key->local = ep->addr;
-	/* What is known to have passed need not pay for route lookups again. */
+	/* If the peer exists, these addresses have passed before, and we can skip the lookups. */
 	if (rdg_peer_exists(rn, key) || rdg_addr_is_multicast(&key->remote) ||
 	    rdg_addr_is_local(rn->net, &key->remote))
 		return 0;
@@ -148,18 +154,26 @@ int rdg_choose_source(struct rdg_sock *rs, struct rdg_peer_key *key)
 		return -EOPNOTSUPP;
 
 	if (!rdg_endpoint_is_bound(ep)) {
-		err = rdg_source_route(ep->rn, key) ?: rdg_autobind(rs, v4);
+		err = rdg_source_route(ep->rn, key);
+		if (err)
+			return err;
+		err = rdg_autobind(rs, v4);
 		if (err)
 			return err;
 	}
-	if (!rdg_addr_is_any(&ep->addr))
-		return rdg_addr_is_v4(&ep->addr) == v4 ? rdg_source_bound(ep, key) :
-							   -EAFNOSUPPORT;
+	if (!rdg_addr_is_any(&ep->addr)) {
+		if (rdg_addr_is_v4(&ep->addr) != v4)
+			return -EAFNOSUPPORT;
+		return rdg_source_bound(ep, key);
+	}
 	if (!rdg_addr_covers(&ep->addr, &key->remote))
 		return -EAFNOSUPPORT;
 	if (rdg_source_recall(rs, key))
 		return 0;
-	return rdg_source_route(ep->rn, key) ?: rdg_source_remember(rs, key);
+	err = rdg_source_route(ep->rn, key);
+	if (err)
+		return err;
+	return rdg_source_remember(rs, key);
 }
 
 int rdg_connect(struct socket *sock, struct sockaddr *name, int len, int flags)

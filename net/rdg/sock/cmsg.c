@@ -18,10 +18,16 @@ static int rdg_cmsg_struct(void *dst, size_t size, size_t min, struct cmsghdr *c
 
 static int rdg_parse_id(struct cmsghdr *cmsg, struct rdg_msg_id *id)
 {
-	return rdg_cmsg_struct(id, sizeof(*id), sizeof(id->id), cmsg) ?:
-	       id->flags & ~RDG_MSG_CONFIRM || id->reserved ? -EINVAL : 0;
+	int err = rdg_cmsg_struct(id, sizeof(*id), sizeof(id->id), cmsg);
+
+	if (err)
+		return err;
+	if (id->flags & ~RDG_MSG_CONFIRM || id->reserved)
+		return -EINVAL;
+	return 0;
 }
 
+/* Put @cmsg in @slot, unless that is taken or @cmsg has fewer than @size bytes. */
 static int rdg_claim(const struct cmsghdr **slot, const struct cmsghdr *cmsg, size_t size)
 {
 	if (*slot || cmsg->cmsg_len < CMSG_LEN(size))
@@ -37,9 +43,9 @@ static int rdg_parse_rds(const struct cmsghdr *cmsg, struct rdg_control *control
 		return rdg_claim(&control->op, cmsg, sizeof(struct rds_rdma_args));
 	case RDS_CMSG_ATOMIC_FADD:
 	case RDS_CMSG_ATOMIC_CSWP:
-		return rdg_claim(&control->op, cmsg,
-				 cmsg->cmsg_len == CMSG_LEN(sizeof(struct rdg_short_atomic)) ?
-				 0 : sizeof(struct rds_atomic_args));
+		if (cmsg->cmsg_len == CMSG_LEN(sizeof(struct rdg_short_atomic)))
+			return rdg_claim(&control->op, cmsg, sizeof(struct rdg_short_atomic));
+		return rdg_claim(&control->op, cmsg, sizeof(struct rds_atomic_args));
 	case RDS_CMSG_MASKED_ATOMIC_FADD:
 	case RDS_CMSG_MASKED_ATOMIC_CSWP:
 		return -EOPNOTSUPP;
@@ -54,9 +60,16 @@ static int rdg_parse_rds(const struct cmsghdr *cmsg, struct rdg_control *control
 	}
 }
 
+static int rdg_parse_rdg(struct cmsghdr *cmsg, struct rdg_control *control)
+{
+	if (cmsg->cmsg_type != RDG_MSG_ID || control->has_id)
+		return -EINVAL;
+	control->has_id = true;
+	return rdg_parse_id(cmsg, &control->id);
+}
+
 int rdg_parse_control(struct msghdr *msg, struct rdg_control *control)
 {
-	const struct cmsghdr *id = NULL;
 	struct cmsghdr *cmsg;
 	int err = 0;
 
@@ -66,11 +79,12 @@ int rdg_parse_control(struct msghdr *msg, struct rdg_control *control)
 		if (cmsg->cmsg_level == SOL_RDS)
 			err = rdg_parse_rds(cmsg, control);
 		else if (cmsg->cmsg_level == SOL_RDG)
-			err = cmsg->cmsg_type != RDG_MSG_ID ? -EINVAL :
-			      rdg_claim(&id, cmsg, 0) ?: rdg_parse_id(cmsg, &control->id);
+			err = rdg_parse_rdg(cmsg, control);
 		if (err)
 			return err;
 	}
-	/* A datagram has one cookie and one pin. */
-	return control->op && (control->region || control->zcopy) ? -EINVAL : 0;
+	/* A datagram has only one cookie and one pin, and an operation needs both. */
+	if (control->op && (control->region || control->zcopy))
+		return -EINVAL;
+	return 0;
 }

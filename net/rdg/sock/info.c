@@ -41,11 +41,17 @@ static void rdg_info_counters(struct rdg_info *info)
 	}
 }
 
+static u8 rdg_info_flags(const struct rdg_peer *peer)
+{
+	if (rdg_peer_is_up(peer))
+		return RDS_INFO_CONNECTION_FLAG_CONNECTED;
+	return peer->link ? RDS_INFO_CONNECTION_FLAG_CONNECTING : 0;
+}
+
 static void rdg_info_connection(struct rdg_info *info, struct rdg_peer *peer)
 {
 	const struct rdg_peer_key *key = &peer->key;
-	u8 flags = rdg_peer_is_up(peer) ? RDS_INFO_CONNECTION_FLAG_CONNECTED :
-		   peer->link ? RDS_INFO_CONNECTION_FLAG_CONNECTING : 0;
+	u8 flags = rdg_info_flags(peer);
 	struct rds_info_connection v4 = {
 		peer->tx.next, peer->rx.next, rdg_addr_v4(&key->local), rdg_addr_v4(&key->remote),
 		"rdg", flags, key->tos,
@@ -67,7 +73,7 @@ static void rdg_info_link(struct rdg_info *info, struct rdg_peer *peer)
 
 	if (!link)
 		return;
-	/* These two have padding. */
+	/* These two structures have padding, which must not leak to the program. */
 	memset(&v6, 0, sizeof(v6));
 	v6.src_addr = key->local.ip;
 	v6.dst_addr = key->remote.ip;
@@ -195,7 +201,7 @@ static void rdg_info_fill(struct rdg_info *info, const struct rdg_info_list *lis
 	}
 }
 
-/* Return: the size of one record, with @len the size of all; or -ENOSPC, with @len the need. */
+/* Returns the size of one record, with @len the size of all; or -ENOSPC, with @len the need. */
 int rdg_rds_info(struct sock *sk, int name, char __user *value, int __user *len)
 {
 	struct rdg_info info = { .rn = rdg_sk(sk)->ep->rn };
@@ -223,5 +229,7 @@ int rdg_rds_info(struct sock *sk, int name, char __user *value, int __user *len)
 	else
 		ret = copy_to_user(value, info.records, info.used) ? -EFAULT : info.size;
 	kvfree(info.records);
-	return put_user(info.used, len) ?: ret;
+	if (put_user(info.used, len))
+		return -EFAULT;
+	return ret;
 }

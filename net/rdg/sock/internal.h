@@ -31,6 +31,7 @@ struct rdg_sock {
 /* A send's control messages. Those at SOL_RDS still point into its buffer. */
 struct rdg_control {
 	struct rdg_msg_id	id;
+	bool			has_id;
 	const struct cmsghdr	*op;
 	const struct cmsghdr	*region;	/* RDMA_MAP or RDMA_DEST */
 	const struct cmsghdr	*zcopy;
@@ -58,7 +59,7 @@ static inline struct rdg_sock *rdg_sk(const struct sock *sk)
 	return container_of(sk, struct rdg_sock, sk);
 }
 
-/* The socket stays attached while its port names it. */
+/* The caller holds the endpoint's lock, and has found the socket through that. */
 static inline unsigned long rdg_sock_inode(const struct rdg_sock *rs)
 {
 	return SOCK_INODE(rs->sk.sk_socket)->i_ino;

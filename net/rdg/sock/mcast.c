@@ -6,7 +6,7 @@
 
 #include "internal.h"
 
-/* Return: the socket's stream to a group, which this opens if need be; or an error. */
+/* Returns the socket's stream to a group, which this opens if need be; or an error. */
 struct rdg_stream *rdg_sock_stream(struct rdg_sock *rs, const struct rdg_addr *addr, u16 dport)
 {
 	struct rdg_stream *stream = rdg_stream_find(&rs->mcast, addr, dport);
@@ -15,7 +15,9 @@ struct rdg_stream *rdg_sock_stream(struct rdg_sock *rs, const struct rdg_addr *a
 
 	if (stream)
 		return stream;
-	err = dport == RDG_ECHO_PORT ? -EINVAL : rdg_choose_source(rs, &ends);
+	if (dport == RDG_ECHO_PORT)
+		return ERR_PTR(-EINVAL);
+	err = rdg_choose_source(rs, &ends);
 	if (err)
 		return ERR_PTR(err);
 
@@ -25,7 +27,7 @@ struct rdg_stream *rdg_sock_stream(struct rdg_sock *rs, const struct rdg_addr *a
 	return stream;
 }
 
-/* Return: 0, with @local the address that the request names, or zero if it names none. */
+/* Returns 0, with @local the address that the request names, or zero if it names none. */
 static int rdg_mreq_local(struct net *net, const struct ip_mreqn *mreq, struct rdg_addr *local)
 {
 	__be32 addr = mreq->imr_address.s_addr;
@@ -123,8 +125,10 @@ int rdg_group_open_option(struct rdg_sock *rs, sockptr_t value, unsigned int len
 	u16 port;
 	int err;
 
-	err = rdg_copy_growing(&args, sizeof(args), value, len) ?:
-	      rdg_addr_from_sockaddr(&addr, &port, &args.group, sizeof(args.group));
+	err = rdg_copy_growing(&args, sizeof(args), value, len);
+	if (err)
+		return err;
+	err = rdg_addr_from_sockaddr(&addr, &port, &args.group, sizeof(args.group));
 	if (err)
 		return err;
 	if (args.flags || args.members > RDG_MAX_MEMBERS || !rdg_addr_is_multicast(&addr))
@@ -135,10 +139,12 @@ int rdg_group_open_option(struct rdg_sock *rs, sockptr_t value, unsigned int len
 
 	left = wait_event_interruptible_timeout(*sk_sleep(&rs->sk),
 						rdg_stream_members(stream) >= args.members, left);
-	return left > 0 ? 0 : left ? sock_intr_errno(timeout) : -EAGAIN;
+	if (left < 0)
+		return sock_intr_errno(timeout);
+	return left ? 0 : -EAGAIN;
 }
 
-/* As many as fit. The count tells a caller whose buffer was short. */
+/* Give as many members as fit. The count is of all, so the caller can tell if more would. */
 int rdg_group_members_option(struct rdg_sock *rs, char __user *value, int __user *len)
 {
 	struct rdg_group_members *list;

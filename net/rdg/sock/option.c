@@ -54,7 +54,7 @@ static int rdg_get_want(struct rdg_sock *rs, int want)
 
 static int rdg_set_pktinfo(struct rdg_sock *rs, int arg, int on)
 {
-	WRITE_ONCE(rs->pktinfo, !!on);
+	WRITE_ONCE(rs->pktinfo, on != 0);
 	return 0;
 }
 

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Family 21, for unmodified RDS programs: the same sockets, behind the answers
- * that those programs expect. Four differences are tests of rdg_is_rds() instead:
- * low ports are open, a congested destination gives ENOBUFS, and connect neither
- * filters input nor brings socket errors.
+ * Family 21, for unmodified RDS programs: the same sockets, with the answers that those
+ * programs expect. Two differences are elsewhere, as tests of rdg_is_rds(): low ports need no
+ * privilege, and a congested destination gives ENOBUFS.
  */
 
 #include <linux/module.h>
@@ -24,7 +23,7 @@ static int rdg_rds_bind(struct socket *sock, struct sockaddr *name, int len)
 	return err == -ENODEV ? -EADDRNOTAVAIL : err;
 }
 
-/* Programs may bind after they connect, so this must not bind. */
+/* This only sets the default destination. It does not bind, filter input or bring errors. */
 static int rdg_rds_connect(struct socket *sock, struct sockaddr *name, int len, int flags)
 {
 	struct rdg_remote remote = { .connected = true };
@@ -43,7 +42,9 @@ static int rdg_rds_connect(struct socket *sock, struct sockaddr *name, int len, 
 
 static int rdg_rds_timeout(int ret, int flags)
 {
-	return ret == -EAGAIN && !(flags & (MSG_DONTWAIT | MSG_ERRQUEUE)) ? -ETIMEDOUT : ret;
+	if (ret == -EAGAIN && !(flags & (MSG_DONTWAIT | MSG_ERRQUEUE)))
+		return -ETIMEDOUT;
+	return ret;
 }
 
 static int rdg_rds_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)

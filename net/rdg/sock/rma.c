@@ -45,23 +45,33 @@ int rdg_rds_get_mr(struct rdg_sock *rs, sockptr_t value, unsigned int len)
 	struct rds_get_mr_args args;
 	struct rdg_addr any = {};
 	u64 cookie;
+	int err;
 
-	return rdg_copy_exact(&args, sizeof(args), value, len) ?:
-	       rdg_get_rds_region(rs, &args, &any, &cookie);
+	err = rdg_copy_exact(&args, sizeof(args), value, len);
+	if (err)
+		return err;
+	return rdg_get_rds_region(rs, &args, &any, &cookie);
 }
 
 int rdg_rds_get_mr_for_dest(struct rdg_sock *rs, sockptr_t value, unsigned int len)
 {
 	struct rds_get_mr_for_dest_args args;
+	struct rds_get_mr_args plain;
 	struct rdg_addr peer;
 	u64 cookie;
 	u16 port;
+	int err;
 
-	return rdg_copy_exact(&args, sizeof(args), value, len) ?:
-	       rdg_addr_from_sockaddr(&peer, &port, &args.dest_addr, sizeof(args.dest_addr)) ?:
-	       rdg_addr_is_any(&peer) ? -EINVAL :
-	       rdg_get_rds_region(rs, &(struct rds_get_mr_args) {
-					  args.vec, args.cookie_addr, args.flags }, &peer, &cookie);
+	err = rdg_copy_exact(&args, sizeof(args), value, len);
+	if (err)
+		return err;
+	err = rdg_addr_from_sockaddr(&peer, &port, &args.dest_addr, sizeof(args.dest_addr));
+	if (err)
+		return err;
+	if (rdg_addr_is_any(&peer))
+		return -EINVAL;
+	plain = (struct rds_get_mr_args) { args.vec, args.cookie_addr, args.flags };
+	return rdg_get_rds_region(rs, &plain, &peer, &cookie);
 }
 
 int rdg_rds_free_mr(struct rdg_sock *rs, sockptr_t value, unsigned int len)
@@ -69,8 +79,12 @@ int rdg_rds_free_mr(struct rdg_sock *rs, sockptr_t value, unsigned int len)
 	struct rds_free_mr_args args;
 	int err = rdg_copy_exact(&args, sizeof(args), value, len);
 
-	/* Cookie 0 asks for a flush, and every free has been one. */
-	return err || !args.cookie ? err : rdg_region_free(rs->regions, args.cookie);
+	if (err)
+		return err;
+	/* Cookie 0 asks to finish earlier frees, but each of ours is complete when it returns. */
+	if (!args.cookie)
+		return 0;
+	return rdg_region_free(rs->regions, args.cookie);
 }
 
 int rdg_get_mr(struct rdg_sock *rs, sockptr_t value, unsigned int len)
@@ -88,14 +102,15 @@ int rdg_get_mr(struct rdg_sock *rs, sockptr_t value, unsigned int len)
 	memcpy(&peer.ip, args.peer, sizeof(peer.ip));
 	peer.scope = args.scope_id;
 	scoped = ipv6_addr_type(&peer.ip) & IPV6_ADDR_LINKLOCAL;
-	if (args.flags & ~(RDG_ACCESS_ALL | RDG_MR_USE_ONCE) || !(args.flags & RDG_ACCESS_ALL) ||
-	    !args.cookie_addr || scoped != !!peer.scope)
+	if (args.flags & ~(RDG_ACCESS_ALL | RDG_MR_USE_ONCE) || !(args.flags & RDG_ACCESS_ALL))
+		return -EINVAL;
+	if (!args.cookie_addr || scoped != (peer.scope != 0))
 		return -EINVAL;
 	return rdg_get_region(rs, &(struct rds_iovec) { args.addr, args.length }, args.flags,
 			      &peer, args.cookie_addr, &cookie);
 }
 
-/* RDMA_MAP or RDMA_DEST. If the send fails, the caller frees control->mapped. */
+/* Handle RDMA_MAP or RDMA_DEST. If the send fails, the caller frees control->mapped. */
 int rdg_attach_region(struct rdg_sock *rs, struct rdg_msg *msg, struct rdg_control *control)
 {
 	const void *data = CMSG_DATA(control->region);
@@ -222,9 +237,10 @@ int rdg_attach_op(struct rdg_sock *rs, struct rdg_send *send, const struct cmsgh
 	struct rdg_notice *notice;
 	int access, err;
 
-	err = cmsg->cmsg_type == RDS_CMSG_RDMA_ARGS ?
-	      rdg_request_transfer(rs, &request, CMSG_DATA(cmsg)) :
-	      rdg_request_atomic(rs, &request, cmsg);
+	if (cmsg->cmsg_type == RDS_CMSG_RDMA_ARGS)
+		err = rdg_request_transfer(rs, &request, CMSG_DATA(cmsg));
+	else
+		err = rdg_request_atomic(rs, &request, cmsg);
 	if (err)
 		return err;
 	send->msg->pin = request.pin;
@@ -237,13 +253,18 @@ int rdg_attach_op(struct rdg_sock *rs, struct rdg_send *send, const struct cmsgh
 		notice->status.user_token = request.token;
 	}
 	request.args.silent = request.flags & RDS_RDMA_SILENT;
-	err = rdg_op_create(send->msg, &request.args) ?: rdg_choose_source(rs, &send->key);
+	err = rdg_op_create(send->msg, &request.args);
+	if (err)
+		return err;
+	err = rdg_choose_source(rs, &send->key);
 	if (err)
 		return err;
 
-	/* A device that is away may come back; its link then decides. */
+	/* If the device is missing now, accept the operation. Its link will decide later. */
 	access = rdg_peer_access(rs->ep->rn, &send->key);
-	return access < 0 || access & request.args.access ? 0 : -EOPNOTSUPP;
+	if (access >= 0 && !(access & request.args.access))
+		return -EOPNOTSUPP;
+	return 0;
 }
 
 /* Pin all of @iter, and leave it as it was. */

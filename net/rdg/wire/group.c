@@ -68,7 +68,7 @@ static bool rdg_group_is_valid(const struct rdg_group_hdr *hdr, size_t body, boo
 	}
 }
 
-/* @body bytes follow the header. Return: 0 or -EPROTO. */
+/* @body bytes follow the header. Returns 0 or -EPROTO. */
 int rdg_group_parse(struct rdg_group_hdr *hdr, const struct rdg_wire_group *wire, size_t body,
 		    bool multicast)
 {

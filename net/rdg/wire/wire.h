@@ -26,13 +26,14 @@
 #define RDG_FRAGMENT_MIN	1024U
 /* No datagram is numbered while this many records await their ack. */
 #define RDG_WINDOW		8192U
-/* Leases that an end may have asked for and not returned, and the size of each. */
+/* Leases that an end may have requested and not returned, and the size of each. */
 #define RDG_SLICES		16U
 #define RDG_SLICE_MAX		131072U
 
-/* By so much a datagram from port 0 to port 0 may pass RDG_MAX_DATAGRAM. */
+/* A datagram from port 0 to port 0 may be so much longer than RDG_MAX_DATAGRAM. */
 #define RDG_PORT0_EXTRA	64U
 
+/* What a datagram of @len bytes counts for, in credit and in buffers. */
 static inline u32 rdg_cost(u32 len)
 {
 	return len + RDG_DATAGRAM_OVERHEAD;

@@ -25,7 +25,7 @@ struct rdg_loop_end {
 	struct rdg_tx_frame	frames[RDG_LOOP_FRAMES];
 	unsigned int		head;	/* moved under the peer's lock */
 	unsigned int		tail;	/* moved by the tasklet */
-	struct rdg_job		*leased_jobs[RDG_LEASES];	/* only the job work uses it */
+	struct rdg_job		*registered[RDG_LEASES];	/* only the job work uses it */
 	struct list_head	jobs;	/* under the loop's lock */
 };
 
@@ -76,10 +76,11 @@ static void rdg_loop_run(struct tasklet_struct *tasklet)
 	int budget = RDG_LOOP_BUDGET;
 	bool busy;
 
-	/* Whatever this leaves was sent meanwhile, which scheduled us again. */
+	/* Any frame that this leaves was sent while we ran, and so has scheduled us again. */
 	do {
 		busy = rdg_loop_carry(&loop->ends[0], &loop->ends[1]);
-		busy |= rdg_loop_carry(&loop->ends[1], &loop->ends[0]);
+		if (rdg_loop_carry(&loop->ends[1], &loop->ends[0]))
+			busy = true;
 	} while (busy && --budget);
 }
 
@@ -132,7 +133,7 @@ static void rdg_loop_operate(const struct rdg_job *job, const struct rdg_span *r
 	}
 }
 
-/* Return: whether @end had a job. A lease comes twice, to be exposed and invalidated. */
+/* Returns whether @end had a job. A lease comes twice, to be registered and invalidated. */
 static bool rdg_loop_do_job(struct rdg_loop_end *end, struct rdg_loop_end *other)
 {
 	struct rdg_job *job;
@@ -146,15 +147,15 @@ static bool rdg_loop_do_job(struct rdg_loop_end *end, struct rdg_loop_end *other
 		return false;
 
 	if (!job->is_lease) {
-		rdg_loop_operate(job, &other->leased_jobs[job->rkey]->span);
+		rdg_loop_operate(job, &other->registered[job->rkey]->span);
 		job->events->posted(&end->link, job, false);
 		job->events->done(&end->link, job);
-	} else if (!end->leased_jobs[job->slot]) {
-		end->leased_jobs[job->slot] = job;
+	} else if (!end->registered[job->slot]) {
+		end->registered[job->slot] = job;
 		job->rkey = job->slot;
 		job->events->posted(&end->link, job, false);
 	} else {
-		end->leased_jobs[job->slot] = NULL;
+		end->registered[job->slot] = NULL;
 		job->events->done(&end->link, job);
 	}
 	return true;
@@ -167,7 +168,8 @@ static void rdg_loop_job_work(struct work_struct *work)
 
 	do {
 		busy = rdg_loop_do_job(&loop->ends[0], &loop->ends[1]);
-		busy |= rdg_loop_do_job(&loop->ends[1], &loop->ends[0]);
+		if (rdg_loop_do_job(&loop->ends[1], &loop->ends[0]))
+			busy = true;
 		cond_resched();
 	} while (busy);
 }

@@ -20,7 +20,7 @@
 /* 4.096 us << 16 is 268 ms, so a QP gives up after about two seconds. */
 #define RDG_ACK_TIMEOUT		16
 #define RDG_RD_ATOMIC		16
-/* iWARP source ports are TCP's, which linger; so draw from a range. */
+/* On iWARP a source port is TCP's, and stays in use for a while. So each link draws one anew. */
 #define RDG_SOURCE_PORT_FIRST	665
 
 struct rdma_cm_id *rdg_cm_create_id(struct rdg_net *rn, rdma_cm_event_handler handler,
@@ -38,7 +38,7 @@ struct rdma_cm_id *rdg_cm_create_id(struct rdg_net *rn, rdma_cm_event_handler ha
 	return id;
 }
 
-/* On RoCE only. */
+/* Does the id's source GID still have a network device? This works only on RoCE. */
 bool rdg_cm_gid_is_live(const struct rdma_cm_id *id)
 {
 	bool live;
@@ -63,21 +63,28 @@ static int rdg_qp_resolve_addr(struct rdg_qp *qp)
 
 	rdg_addr_to_sockaddr(&local, &qp->key.local, port);
 	rdg_addr_to_sockaddr(&remote, &qp->key.remote, RDG_CM_PORT);
-	err = rdma_set_reuseaddr(id, 1) ?: rdma_bind_addr(id, &local.sa);
+	err = rdma_set_reuseaddr(id, 1);
 	if (err)
 		return err;
-	/* Ends before the attempt does, which gives the clearer reason. */
+	err = rdma_bind_addr(id, &local.sa);
+	if (err)
+		return err;
+	/* This times out before the whole attempt does, and so gives the clearer reason. */
 	return rdma_resolve_addr(id, &local.sa, &remote.sa,
 				 rdg_cfg(qp->rn, connect_timeout_ms) * 3 / 4);
 }
 
 static int rdg_qp_resolve_route(struct rdg_qp *qp)
 {
+	int err;
+
 	/* Zero would override the administrator's default. */
 	if (qp->key.tos)
 		rdma_set_service_type(qp->id, qp->key.tos);
-	return rdma_set_ack_timeout(qp->id, RDG_ACK_TIMEOUT) ?:
-	       rdma_resolve_route(qp->id, rdg_cfg(qp->rn, connect_timeout_ms));
+	err = rdma_set_ack_timeout(qp->id, RDG_ACK_TIMEOUT);
+	if (err)
+		return err;
+	return rdma_resolve_route(qp->id, rdg_cfg(qp->rn, connect_timeout_ms));
 }
 
 /* Make the queue pair, and send our request or our reply. */
@@ -90,20 +97,24 @@ static int rdg_qp_open(struct rdg_qp *qp)
 		.responder_resources	= min_t(int, qp->rd_atomic_in, attrs->max_qp_rd_atom),
 		.initiator_depth	= min_t(int, qp->rd_atomic_out, attrs->max_qp_init_rd_atom),
 		.retry_count		= RDG_RETRY_COUNT,
-		/* Credits cover every frame, so a missing receive is a bug: show it. */
+		/* Credits cover every frame, so a missing receive is a bug, and should show. */
 		.rnr_retry_count	= 0,
 	};
 	int vector = rdg_device_attach(qp);
 	int err;
 
-	err = vector < 0 ? vector : rdg_rings_create(qp, vector);
+	if (vector < 0)
+		return vector;
+	err = rdg_rings_create(qp, vector);
 	if (err)
 		return err;
 	if (!qp->passive)
 		return rdma_connect(qp->id, &param);
 
 	rdma_lock_handler(qp->id);
-	err = rdma_set_ack_timeout(qp->id, RDG_ACK_TIMEOUT) ?: rdma_accept(qp->id, &param);
+	err = rdma_set_ack_timeout(qp->id, RDG_ACK_TIMEOUT);
+	if (!err)
+		err = rdma_accept(qp->id, &param);
 	rdma_unlock_handler(qp->id);
 	return err;
 }
@@ -212,7 +223,7 @@ int rdg_qp_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		break;
 	case RDMA_CM_EVENT_ESTABLISHED:
 		WRITE_ONCE(qp->established, true);
-		/* An acceptor goes by the first frame instead. */
+		/* An acceptor waits for the first frame instead of this event. */
 		if (!qp->passive)
 			rdg_link_events->replied(&qp->link, event->param.conn.private_data,
 					 event->param.conn.private_data_len);

@@ -55,7 +55,7 @@ static struct ib_client rdg_ib_client = {
 	.remove	= rdg_device_remove,
 };
 
-/* Return: the completion vector that the link should use, or -ENODEV. */
+/* Returns the completion vector that the link should use, or -ENODEV. */
 int rdg_device_attach(struct rdg_qp *qp)
 {
 	struct ib_device *ib = qp->id->device;
@@ -85,7 +85,7 @@ void rdg_device_detach(struct rdg_qp *qp)
 	wake_up(&rdg_detach_wait);
 }
 
-/* Return: the enum rdg_access that the device can do, as initiator and as owner. */
+/* Returns the enum rdg_access that the device can do, as initiator and as owner. */
 u8 rdg_device_access(const struct ib_device *ib)
 {
 	if (!(ib->attrs.device_cap_flags & IB_DEVICE_MEM_MGT_EXTENSIONS) ||
@@ -109,8 +109,12 @@ static void rdg_device_describe(const struct rdg_device *device, struct rdg_devi
 	info->max_sge = ib->attrs.max_send_sge;
 	info->max_qp = ib->attrs.max_qp;
 	info->access = rdg_device_access(ib);
-	info->protocol = rdma_protocol_iwarp(ib, port) ? RDG_DEV_IWARP :
-			 rdma_protocol_roce(ib, port) ? RDG_DEV_ROCE : RDG_DEV_INFINIBAND;
+	if (rdma_protocol_iwarp(ib, port))
+		info->protocol = RDG_DEV_IWARP;
+	else if (rdma_protocol_roce(ib, port))
+		info->protocol = RDG_DEV_ROCE;
+	else
+		info->protocol = RDG_DEV_INFINIBAND;
 }
 
 /* Describe the first device at or after @index, which is moved to it. */
@@ -133,7 +137,7 @@ static int rdg_ignore_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	return 0;
 }
 
-/* Find the device that serves a local address. Return: 0, -ENODEV or -ENOMEM. */
+/* Find the device that serves a local address. Returns 0, -ENODEV or -ENOMEM. */
 static int rdg_verbs_get_device(struct net *net, const struct rdg_addr *addr,
 			struct rdg_device_info *info)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A link as one RC queue pair. */
+/* What the files of the verbs transport share. */
 #ifndef _RDG_TRANSPORT_VERBS_INTERNAL_H
 #define _RDG_TRANSPORT_VERBS_INTERNAL_H
 
@@ -9,9 +9,9 @@
 #include "transport/transport.h"
 
 #define RDG_RX_SIZE	32768U
-/* Shares of the send queue: a registration and an invalidation for each MR... */
+/* Slots of the send queue for MRs: a registration and an invalidation for each. */
 #define RDG_MR_SLOTS	(2 * RDG_SLICES)
-/* ...and transfers, with room for the largest on a device that reads into one SGE. */
+/* Slots for transfers. The largest fits even on a device that reads into one SGE. */
 #define RDG_RW_SLOTS	(RDG_SLICE_PAGES + 7)
 
 struct rdg_device {

@@ -41,7 +41,7 @@ static bool rdg_request_key(struct rdg_net *rn, struct rdma_cm_id *id, struct rd
 	if (rdma_protocol_roce(id->device, id->port_num) &&
 	    memcmp(&id->route.path_rec->dgid, &key->remote.ip, sizeof(key->remote.ip)))
 		return false;
-	/* Our own addresses talk over loop links only. */
+	/* Two of this node's own addresses never talk through a device. */
 	return rdg_addr_is_local(rn->net, &key->local) && !rdg_addr_is_local(rn->net, &key->remote);
 }
 
@@ -93,8 +93,11 @@ static int rdg_listen_on(struct rdg_net *rn, bool v4, struct rdma_cm_id **result
 		return PTR_ERR(id);
 
 	rdg_addr_to_sockaddr(&name, &any, RDG_CM_PORT);
-	err = rdma_set_afonly(id, 1) ?: rdma_bind_addr(id, &name.sa) ?:
-	      rdma_listen(id, RDG_BACKLOG);
+	err = rdma_set_afonly(id, 1);
+	if (!err)
+		err = rdma_bind_addr(id, &name.sa);
+	if (!err)
+		err = rdma_listen(id, RDG_BACKLOG);
 	if (err)
 		rdma_destroy_id(id);
 	else

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Exposing memory: one fast-registration MR for each lease, in the link's own PD.
+ * Registering memory: one fast-registration MR for each lease, in the link's own PD.
  *
  * MRs are made as needed and given back soon after, so a quiet link has none.
- * Without one a lease waits its turn; those that are out come back unaided.
+ * A lease that finds none waits its turn, as those in use come back without help.
  */
 
 #include <linux/moduleparam.h>
@@ -117,15 +117,29 @@ static void rdg_mrs_free(struct rdg_qp *qp, struct list_head *list)
 	}
 }
 
+static enum dma_data_direction rdg_lease_dir(const struct rdg_job *job)
+{
+	if (job->access == RDG_ACCESS_READ)
+		return DMA_TO_DEVICE;
+	return job->access == RDG_ACCESS_WRITE ? DMA_FROM_DEVICE : DMA_BIDIRECTIONAL;
+}
+
+static int rdg_lease_ib_access(const struct rdg_job *job)
+{
+	if (job->access == RDG_ACCESS_READ)
+		return IB_ACCESS_REMOTE_READ;
+	if (job->access == RDG_ACCESS_WRITE)
+		return IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE;
+	return IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_ATOMIC;
+}
+
 /* Map the job's memory, and put its registration at the head of @chain. */
 static int rdg_mr_prepare(struct rdg_qp *qp, struct rdg_mr *mr, struct rdg_job *job,
 			  struct ib_send_wr **chain)
 {
 	const struct sg_table *table = &mr->sg.table;
 
-	if (rdg_dma_map_sg(&qp->dom, &mr->sg, &job->span,
-			   job->access == RDG_ACCESS_READ ? DMA_TO_DEVICE :
-			   job->access == RDG_ACCESS_WRITE ? DMA_FROM_DEVICE : DMA_BIDIRECTIONAL))
+	if (rdg_dma_map_sg(&qp->dom, &mr->sg, &job->span, rdg_lease_dir(job)))
 		return -ENOMEM;
 	mr->job = job;
 	/* Bouncing can leave gaps between pages. That fails the operation, not the link. */
@@ -136,7 +150,7 @@ static int rdg_mr_prepare(struct rdg_qp *qp, struct rdg_mr *mr, struct rdg_job *
 		return 0;
 	}
 
-	/* It began as a DMA address, which is no business of the peer's. */
+	/* The iova is a DMA address so far, and the peer should not learn that. */
 	mr->ib->iova = offset_in_page(mr->ib->iova);
 	ib_update_fast_reg_key(mr->ib, ib_inc_rkey(mr->ib->rkey));
 	mr->reg = (struct ib_reg_wr) {
@@ -145,11 +159,8 @@ static int rdg_mr_prepare(struct rdg_qp *qp, struct rdg_mr *mr, struct rdg_job *
 		.wr.opcode	= IB_WR_REG_MR,
 		.mr		= mr->ib,
 		.key		= mr->ib->rkey,
-		.access		= IB_ACCESS_REMOTE_READ,
+		.access		= rdg_lease_ib_access(job),
 	};
-	if (job->access != RDG_ACCESS_READ)
-		mr->reg.access = IB_ACCESS_LOCAL_WRITE | (job->access == RDG_ACCESS_WRITE ?
-				 IB_ACCESS_REMOTE_WRITE : IB_ACCESS_REMOTE_ATOMIC);
 	*chain = &mr->reg.wr;
 	job->priv = mr;
 	job->addr = mr->ib->iova;
@@ -157,7 +168,7 @@ static int rdg_mr_prepare(struct rdg_qp *qp, struct rdg_mr *mr, struct rdg_job *
 	return 0;
 }
 
-/* Return: the next job, and in @mr its MR; it stays in the queue if that is NULL. */
+/* Returns the next job, and in @mr its MR; it stays in the queue if that is NULL. */
 static struct rdg_job *rdg_mr_take(struct rdg_qp *qp, struct rdg_mr **mr)
 {
 	struct rdg_job *job;
@@ -183,7 +194,7 @@ static void rdg_mr_work(struct work_struct *work)
 	LIST_HEAD(idle);
 	int err = 0;
 
-	/* One doorbell, and one frame of answers, for all that wait. */
+	/* All jobs that wait are posted together, so that one frame can answer them all. */
 	while (!err && (job = rdg_mr_take(qp, &mr)) && (mr || rdg_mr_add(qp))) {
 		if (!mr)
 			continue;

@@ -16,7 +16,7 @@
 #define RDG_TX_MIN		2U
 #define RDG_INLINE_MAX		256U
 #define RDG_SHRINK_AFTER	(2 * HZ)
-/* One-sided work, what rdma_rw adds for it unasked, and the two drains. */
+/* Slots for one-sided work, as many again that rdma_rw adds on its own, and the two drains. */
 #define RDG_OTHER_SLOTS		((int)(RDG_MR_SLOTS + 2 * RDG_RW_SLOTS + 2))
 
 static unsigned int max_sge = RDG_FRAME_VECS;
@@ -90,7 +90,8 @@ static int rdg_rx_post(struct rdg_qp *qp, struct rdg_rx_buf *buf)
 	if (!qp->closing)
 		err = ib_post_recv(qp->id->qp, &wr, NULL);
 	spin_unlock_bh(&qp->lock);
-	qp->rx_count += !err;
+	if (!err)
+		qp->rx_count++;
 	return err;
 }
 
@@ -328,7 +329,7 @@ static int rdg_qp_create(struct rdg_qp *qp)
 			.cap.max_send_sge	= sge,
 			.cap.max_recv_sge	= 1,
 			.cap.max_inline_data	= inline_len,
-			/* A transfer takes three slots or more. */
+			/* Each transfer takes at least three slots. */
 			.cap.max_rdma_ctxs	= RDG_RW_SLOTS / 3,
 		};
 
@@ -384,7 +385,9 @@ int rdg_rings_create(struct rdg_qp *qp, int vector)
 		if (!rdg_tx_alloc(qp, GFP_KERNEL))
 			return -ENOMEM;
 	err = rdg_rx_grow(qp, RDG_LINK_CREDITS, GFP_KERNEL);
-	return err ?: qp->rx_count < RDG_LINK_CREDITS ? -ENOMEM : 0;
+	if (err)
+		return err;
+	return qp->rx_count < RDG_LINK_CREDITS ? -ENOMEM : 0;
 }
 
 void rdg_rings_destroy(struct rdg_qp *qp)

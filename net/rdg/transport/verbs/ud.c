@@ -115,7 +115,8 @@ static void rdg_ud_tx_done(struct ib_cq *cq, struct ib_wc *wc)
 	spin_lock_bh(&ud->lock);
 	ud->tx_done++;
 	wake = ud->starved && ud->tx_posted - ud->tx_done <= RDG_UD_TX / 2;
-	ud->starved &= !wake;
+	if (wake)
+		ud->starved = false;
 	spin_unlock_bh(&ud->lock);
 	if (wake)
 		rdg_ud_wake(ud);
@@ -129,7 +130,8 @@ static void *rdg_ud_buffer(struct rdg_ud *base)
 
 	spin_lock_bh(&ud->lock);
 	full = ud->tx_posted - ud->tx_done == RDG_UD_TX;
-	ud->starved |= full;
+	if (full)
+		ud->starved = true;
 	spin_unlock_bh(&ud->lock);
 	return full ? NULL : page_address(ud->tx[ud->tx_posted % RDG_UD_TX].dma.page);
 }
@@ -220,21 +222,25 @@ static int rdg_ud_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	return 0;
 }
 
-/* The id must not own the queue pair, so the CM does not move it through its states. */
+/* The id does not own the queue pair, so we take that through its states ourselves. */
 static int rdg_ud_start(struct rdg_ud_qp *ud)
 {
 	struct ib_qp_attr attr = { .qp_state = IB_QPS_INIT };
 	int mask, err;
 
 	err = rdma_init_qp_attr(ud->id, &attr, &mask);
+	if (err)
+		return err;
 	attr.qkey = RDG_UD_QKEY;
-	err = err ?: ib_modify_qp(ud->qp, &attr, mask);
+	err = ib_modify_qp(ud->qp, &attr, mask);
 	if (err)
 		return err;
 	attr.qp_state = IB_QPS_RTR;
 	err = ib_modify_qp(ud->qp, &attr, IB_QP_STATE);
+	if (err)
+		return err;
 	attr.qp_state = IB_QPS_RTS;
-	return err ?: ib_modify_qp(ud->qp, &attr, IB_QP_STATE | IB_QP_SQ_PSN);
+	return ib_modify_qp(ud->qp, &attr, IB_QP_STATE | IB_QP_SQ_PSN);
 }
 
 static int rdg_ud_create(struct rdg_ud_qp *ud)
@@ -286,8 +292,10 @@ static int rdg_ud_fill(struct rdg_ud_qp *ud)
 	}
 	for (buf = ud->rx; ud->receive && buf < ud->rx + RDG_UD_RX; buf++) {
 		buf->cqe.done = rdg_ud_rx_done;
-		err = rdg_dma_alloc(&ud->dom, &buf->dma, RDG_UD_SIZE, DMA_FROM_DEVICE,
-				    GFP_KERNEL) ?: rdg_ud_post_recv(ud, buf);
+		err = rdg_dma_alloc(&ud->dom, &buf->dma, RDG_UD_SIZE, DMA_FROM_DEVICE, GFP_KERNEL);
+		if (err)
+			return err;
+		err = rdg_ud_post_recv(ud, buf);
 		if (err)
 			return err;
 	}
