@@ -110,7 +110,8 @@ static u8 *check_body(u8 *at, const struct rdg_record *rec)
 		return at;
 	case RDG_REC_FIRST:
 		assert(rec->len >= RDG_FRAGMENT_MIN);
-		assert(rec->len < rec->data.total && rec->data.total <= RDG_MAX_DATAGRAM + RDG_PORT0_EXTRA);
+		assert(rec->len < rec->data.total &&
+		       rec->data.total <= RDG_MAX_DATAGRAM + RDG_PORT0_EXTRA);
 		assert(rec->data.total <= RDG_MAX_DATAGRAM || (!rec->sport && !rec->dport));
 		return put(at, rec->data.total, 4);
 	case RDG_REC_MORE:

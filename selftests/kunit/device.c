@@ -250,7 +250,8 @@ static struct rdg_link *rig_create_link(struct rdg_net *rn, const struct rdg_pee
 	return link ? &link->base : NULL;
 }
 
-static int rig_get_device(struct net *net, const struct rdg_addr *addr, struct rdg_device_info *info)
+static int rig_get_device(struct net *net, const struct rdg_addr *addr,
+			  struct rdg_device_info *info)
 {
 	if (info)
 		*info = (struct rdg_device_info) { .name = "rig", .access = plugged->access };

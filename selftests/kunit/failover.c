@@ -90,8 +90,8 @@ static int knock_on_the_alternate(struct rig *rig, u64 secret, u32 ticket, u64 e
 
 static int knock_rightly(struct rig *rig)
 {
-	return knock_on_the_alternate(rig, rig->offer.path.secret, rig->offer.path.ticket, rig->hello.epoch,
-				      RIG_ALT_REMOTE);
+	return knock_on_the_alternate(rig, rig->offer.path.secret, rig->offer.path.ticket,
+				      rig->hello.epoch, RIG_ALT_REMOTE);
 }
 
 static int send_path_probe(struct rig *rig, u64 epoch)

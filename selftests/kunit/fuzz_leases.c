@@ -88,7 +88,8 @@ enum fuzz_verdict fuzz_lease_req(struct fuzz *f, struct rdg_record *rec, bool wi
 
 	if (full && !wild)
 		return fuzz_return(f, rec, wild);
-	*rec = (struct rdg_record) { .type = RDG_REC_LEASE_REQ, .lease_req.cookie = region->cookie };
+	*rec = (struct rdg_record) { .type = RDG_REC_LEASE_REQ };
+	req->cookie = region->cookie;
 	req->op = 1 + fuzz_below(f, 2);
 	req->access = BIT(fuzz_below(f, 3));
 	req->offset = 4 * fuzz_below(f, region->len / 8 + 1);

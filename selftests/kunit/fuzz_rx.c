@@ -135,7 +135,7 @@ void fuzz_rx_record(struct fuzz *f, const struct rdg_record *rec)
 		if (fuzz_check(f, rec->dport && rec->dport <= FUZZ_PORTS))
 			rx->now.flows[rec->dport - 1].limit = rec->grant.limit;
 	} else if (fuzz_check(f, rec->refuse.seq < rx->now.next &&
-				 rx->fates[rec->refuse.seq] != FUZZ_QUEUED)) {
+			      rx->fates[rec->refuse.seq] != FUZZ_QUEUED)) {
 		rx->fates[rec->refuse.seq] = FUZZ_WAS_REFUSED;
 		fuzz_tally[FUZZ_REFUSALS]++;
 	}

@@ -202,7 +202,8 @@ enum fuzz_verdict fuzz_grant(struct fuzz *f, struct rdg_record *rec, bool wild)
 	*rec = (struct rdg_record) { .type = RDG_REC_GRANT };
 	rec->dport = 1 + fuzz_below(f, FUZZ_PORTS);
 	flow = &f->tx.flows[rec->dport - 1];
-	rec->grant.limit = wild ? fuzz_below(f, SZ_1M) : flow->used + fuzz_below(f, 4 * RDG_FLOW_CREDIT);
+	rec->grant.limit = wild ? fuzz_below(f, SZ_1M) :
+				  flow->used + fuzz_below(f, 4 * RDG_FLOW_CREDIT);
 	flow->limit = max(flow->limit, rec->grant.limit);
 	return FUZZ_LEGAL;
 }

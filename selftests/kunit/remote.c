@@ -16,7 +16,8 @@ static void rig_log_lease_record(struct seq_buf *log, const struct rdg_record *r
 		seq_buf_printf(log, " %s%llu+%u", accesses[rec->lease_req.access],
 			       rec->lease_req.offset, rec->lease_req.length);
 	else if (rec->type == RDG_REC_RETURN && rec->lease_return.unused)
-		seq_buf_printf(log, " RETURN%u/%x", rec->lease_return.count, rec->lease_return.unused);
+		seq_buf_printf(log, " RETURN%u/%x", rec->lease_return.count,
+			       rec->lease_return.unused);
 	else if (rec->type == RDG_REC_RETURN)
 		seq_buf_printf(log, " RETURN%u", rec->lease_return.count);
 	else if (rec->lease.denial)
@@ -39,7 +40,8 @@ static void rig_log_record(struct rig *rig, const struct rdg_record *rec)
 	seq_buf_printf(&rig->log, " %c", "?DFMLAEGR"[rec->type]);
 	if (rec->type <= RDG_REC_FIRST)
 		seq_buf_printf(&rig->log, "%u>", rec->sport);
-	seq_buf_printf(&rig->log, "%llu", rec->type == RDG_REC_REFUSE ? rec->refuse.seq : rec->dport);
+	seq_buf_printf(&rig->log, "%llu",
+		       rec->type == RDG_REC_REFUSE ? rec->refuse.seq : rec->dport);
 
 	if (rig->payload_len + rec->len <= RIG_PAYLOAD_MAX)
 		memcpy(rig->payload + rig->payload_len, rec->payload, rec->len);
@@ -95,7 +97,8 @@ int rig_knock(struct rig *rig, struct rdg_peer_key ends, const struct rdg_hello 
 
 	KUNIT_ASSERT_NOT_NULL(rig->test, link);
 	rdg_hello_build(&request, hello);
-	if (rdg_link_events->request(&link->base, rig->rn, &ends, &request, sizeof(request), &reply))
+	if (rdg_link_events->request(&link->base, rig->rn, &ends, &request, sizeof(request),
+				     &reply))
 		rig_link_adopt(rig, link);
 	else
 		link->closed = true;
@@ -161,7 +164,8 @@ static size_t rig_put_fields(void *body, const struct rdg_record *rec)
 		return sizeof(struct rdg_wire_lease_req);
 	case RDG_REC_LEASE:
 		*(struct rdg_wire_lease *)body = (struct rdg_wire_lease) {
-			cpu_to_be64(rec->lease.addr), cpu_to_be32(rec->lease.rkey), rec->lease.denial
+			cpu_to_be64(rec->lease.addr), cpu_to_be32(rec->lease.rkey),
+			rec->lease.denial
 		};
 		return sizeof(struct rdg_wire_lease);
 	case RDG_REC_RETURN:
@@ -173,7 +177,8 @@ static size_t rig_put_fields(void *body, const struct rdg_record *rec)
 		*(struct rdg_wire_path *)body = (struct rdg_wire_path) {
 			cpu_to_be64(rec->path.secret), cpu_to_be32(rec->path.ticket)
 		};
-		memcpy(((struct rdg_wire_path *)body)->addr, rec->path.addr, sizeof(rec->path.addr));
+		memcpy(((struct rdg_wire_path *)body)->addr, rec->path.addr,
+		       sizeof(rec->path.addr));
 		return sizeof(struct rdg_wire_path);
 	default:
 		return 0;

@@ -327,7 +327,7 @@ static int rdg_dev_get(struct sk_buff *skb, struct genl_info *info)
 		return -ENOMEM;
 	hdr = genlmsg_put_reply(reply, info, &rdg_genl, 0, RDG_CMD_DEV_GET);
 	err = rdg_nlmsg_end(reply, hdr, hdr && (rdg_put_addr(reply, RDG_A_LOCAL_ADDR, &addr.ip) ||
-					      rdg_fill_device(reply, &dev)));
+						rdg_fill_device(reply, &dev)));
 	if (!err)
 		return genlmsg_reply(reply, info);
 	nlmsg_free(reply);
@@ -392,6 +392,12 @@ static struct genl_family rdg_genl __ro_after_init = {
 	.n_mcgrps	= ARRAY_SIZE(rdg_genl_groups),
 };
 
+/**
+ * rdg_netlink_register() - register the generic netlink family, and its events
+ *
+ * Context: As the module loads.
+ * Return: 0 or a negative error.
+ */
 int __init rdg_netlink_register(void)
 {
 	int err = genl_register_family(&rdg_genl);
@@ -401,6 +407,11 @@ int __init rdg_netlink_register(void)
 	return err;
 }
 
+/**
+ * rdg_netlink_unregister() - undo rdg_netlink_register()
+ *
+ * Context: As the module unloads.
+ */
 void rdg_netlink_unregister(void)
 {
 	rdg_peer_unregister_notifier(&rdg_peer_notifier);

@@ -141,8 +141,9 @@ static int rdg_fill_sock(struct sk_buff *skb, const struct rdg_sock *rs)
 	return rdg_put_u64(skb, RDG_A_SOCK_INODE, rdg_sock_inode(rs)) ||
 	       nla_put_u32(skb, RDG_A_SOCK_SNDBUF, READ_ONCE(rs->sk.sk_sndbuf)) ||
 	       nla_put_u32(skb, RDG_A_SOCK_RCVBUF, READ_ONCE(rs->sk.sk_rcvbuf)) ||
-	       (rs->ep->remote.connected && (rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &rs->ep->remote.addr.ip) ||
-				  nla_put_u16(skb, RDG_A_REMOTE_PORT, rs->ep->remote.port)));
+	       (rs->ep->remote.connected &&
+		(rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &rs->ep->remote.addr.ip) ||
+		 nla_put_u16(skb, RDG_A_REMOTE_PORT, rs->ep->remote.port)));
 }
 
 int rdg_fill_endpoint(struct sk_buff *skb, struct rdg_endpoint *ep, struct user_namespace *ns)
@@ -152,8 +153,8 @@ int rdg_fill_endpoint(struct sk_buff *skb, struct rdg_endpoint *ep, struct user_
 	lockdep_assert_held(&ep->lock);
 
 	return (rdg_endpoint_is_bound(ep) && (rdg_put_addr(skb, RDG_A_LOCAL_ADDR, &ep->addr.ip) ||
-					    rdg_put_scope(skb, ep->addr.scope) ||
-					    nla_put_u16(skb, RDG_A_LOCAL_PORT, ep->port))) ||
+					      rdg_put_scope(skb, ep->addr.scope) ||
+					      nla_put_u16(skb, RDG_A_LOCAL_PORT, ep->port))) ||
 	       (ep->sk ? rdg_fill_sock(skb, rdg_sk(ep->sk)) :
 			   nla_put_flag(skb, RDG_A_SOCK_ORPHAN)) ||
 	       nla_put_u32(skb, RDG_A_SOCK_UID, from_kuid_munged(ns, rdg_user_uid(ep->user))) ||

@@ -5,7 +5,7 @@
 #include "mcast/internal.h"
 
 static int rdg_fill_group(struct sk_buff *skb, const struct rdg_group *group,
-			    const struct rdg_endpoint *ep, enum rdg_group_role role, u32 others)
+			  const struct rdg_endpoint *ep, enum rdg_group_role role, u32 others)
 {
 	return rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &group->key.addr.ip) ||
 	       nla_put_u16(skb, RDG_A_REMOTE_PORT, group->key.port) ||
@@ -17,7 +17,7 @@ static int rdg_fill_group(struct sk_buff *skb, const struct rdg_group *group,
 }
 
 static int rdg_fill_other(struct sk_buff *skb, const struct rdg_addr *addr, u16 port, u32 lag,
-			    bool multicast, enum rdg_dest_wait wait)
+			  bool multicast, enum rdg_dest_wait wait)
 {
 	struct nlattr *nest = nla_nest_start(skb, RDG_A_GROUP_OTHER);
 
@@ -48,8 +48,8 @@ static int rdg_fill_membership(struct sk_buff *skb, struct rdg_group *group)
 	for (next = rb_first(&group->rx_streams); (rxs = rdg_rx_stream_of(rdg_step(&next)));)
 		if (room-- > 0 &&
 		    rdg_fill_other(skb, &rxs->source, rxs->sport,
-				     rxs->admitted ? rxs->known - rxs->next : 0, rxs->hears,
-				     rdg_rx_stream_wait(rxs)))
+				   rxs->admitted ? rxs->known - rxs->next : 0, rxs->hears,
+				   rdg_rx_stream_wait(rxs)))
 			return -EMSGSIZE;
 	return 0;
 }
@@ -69,9 +69,9 @@ static int rdg_fill_members(struct sk_buff *skb, struct rdg_stream *stream, bool
 	xa_for_each(&stream->members, addr, member)
 		if (full == rdg_member_is_full(member, offset) && (*room)-- > 0 &&
 		    rdg_fill_other(skb, &member->addr, stream->group->key.port,
-				     stream->next - member->acked,
-				     !rdg_member_is_direct(stream, member),
-				     full ? RDG_WAIT_RECEIVER : RDG_WAIT_NONE))
+				   stream->next - member->acked,
+				   !rdg_member_is_direct(stream, member),
+				   full ? RDG_WAIT_RECEIVER : RDG_WAIT_NONE))
 			return -EMSGSIZE;
 	return 0;
 }
@@ -81,7 +81,7 @@ static int rdg_fill_stream(struct sk_buff *skb, struct rdg_stream *stream)
 	int room = RDG_NL_MAX_NESTS;
 
 	return rdg_fill_group(skb, stream->group, stream->ep, RDG_ROLE_SENDER,
-				stream->nr_members) ||
+			      stream->nr_members) ||
 	       rdg_put_u64(skb, RDG_A_SEND_BYTES,
 			   stream->total - rdg_stream_offset(stream, stream->settled)) ||
 	       (stream->closing && nla_put_flag(skb, RDG_A_SOCK_ORPHAN)) ||

@@ -56,7 +56,8 @@ static int rdg_rules_dump(struct sk_buff *skb, struct netlink_callback *cb, enum
 	rules = rcu_dereference(rn->rules[table]);
 	for (; rules && *id < rules->count; ++*id) {
 		hdr = rdg_dump_put(skb, cb, rdg_tables[table].get);
-		err = rdg_nlmsg_end(skb, hdr, hdr && rdg_tables[table].fill(skb, &rules->rules[*id]));
+		err = rdg_nlmsg_end(skb, hdr,
+				    hdr && rdg_tables[table].fill(skb, &rules->rules[*id]));
 		if (err)
 			break;
 	}
@@ -156,8 +157,8 @@ static int rdg_rules_doit(struct sk_buff *skb, struct genl_info *info, enum rdg_
 		return err;
 
 	rdg_peers_apply_rules(rdg_net(net));
-	rdg_event(net, info->genlhdr->cmd, GFP_KERNEL, add ? rdg_tables[table].fill : rdg_fill_prefix,
-		  &rule);
+	rdg_event(net, info->genlhdr->cmd, GFP_KERNEL,
+		  add ? rdg_tables[table].fill : rdg_fill_prefix, &rule);
 	return 0;
 }
 

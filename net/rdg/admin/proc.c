@@ -63,7 +63,9 @@ static int rdg_peers_seq_show(struct seq_file *seq, void *v)
 	const struct rdg_link *link;
 
 	if (v == SEQ_START_TOKEN) {
-		seq_puts(seq, "local           remote          tos state      device     qpn   rtt_us     queued    unacked reconnects reason\n");
+		seq_puts(
+			seq,
+			"local           remote          tos state      device     qpn   rtt_us     queued    unacked reconnects reason\n");
 		return 0;
 	}
 	if (peer->key.mirror)
@@ -122,7 +124,9 @@ static int rdg_sockets_seq_show(struct seq_file *seq, void *v)
 	bool bound, connected;
 
 	if (v == SEQ_START_TOKEN) {
-		seq_puts(seq, "local            port remote           port     recv_q     send_q   uid      inode state\n");
+		seq_puts(
+			seq,
+			"local            port remote           port     recv_q     send_q   uid      inode state\n");
 		return 0;
 	}
 
@@ -156,6 +160,13 @@ static int rdg_counters_show(struct seq_file *seq, void *v)
 	return 0;
 }
 
+/**
+ * rdg_proc_init() - create /proc/net/rdg
+ * @rn: the namespace
+ *
+ * Context: As the namespace is set up. May sleep.
+ * Return: 0 or -ENOMEM.
+ */
 int rdg_proc_init(struct rdg_net *rn)
 {
 	struct proc_dir_entry *dir = proc_net_mkdir(rn->net, "rdg", rn->net->proc_net);
@@ -171,6 +182,12 @@ int rdg_proc_init(struct rdg_net *rn)
 	return -ENOMEM;
 }
 
+/**
+ * rdg_proc_exit() - remove /proc/net/rdg, and wait for its readers
+ * @rn: the namespace
+ *
+ * Context: As the namespace ends. May sleep.
+ */
 void rdg_proc_exit(struct rdg_net *rn)
 {
 	remove_proc_subtree("rdg", rn->net->proc_net);

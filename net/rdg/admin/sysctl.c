@@ -45,6 +45,13 @@ static struct rdg_setting rdg_settings[] = {
 	RDG_SETTING(group_timeout_ms,	10000,	    1000, RDG_GROUP_TIMEOUT_MAX),
 };
 
+/**
+ * rdg_sysctl_init() - give rn->cfg its defaults, and create net.rdg
+ * @rn: the namespace
+ *
+ * Context: As the namespace is set up. May sleep.
+ * Return: 0 or -ENOMEM.
+ */
 int rdg_sysctl_init(struct rdg_net *rn)
 {
 	/* These limits guard the host's memory, so a container's root may not lift them. */
@@ -88,6 +95,14 @@ int rdg_sysctl_init(struct rdg_net *rn)
 	return 0;
 }
 
+/**
+ * rdg_sysctl_exit() - remove net.rdg
+ * @rn: the namespace
+ *
+ * The values in rn->cfg stay valid.
+ *
+ * Context: As the namespace ends. May sleep.
+ */
 void rdg_sysctl_exit(struct rdg_net *rn)
 {
 	const struct ctl_table *table = rn->sysctl->ctl_table_arg;

@@ -9,6 +9,16 @@
 
 #include "addr.h"
 
+/**
+ * rdg_addr_from_sockaddr() - read a sockaddr_in or a sockaddr_in6
+ * @addr: receives the address
+ * @port: receives the port, in host order
+ * @name: the socket address
+ * @len: its length
+ *
+ * Context: Any context.
+ * Return: 0, -EINVAL or -EAFNOSUPPORT.
+ */
 int rdg_addr_from_sockaddr(struct rdg_addr *addr, u16 *port, const void *name, int len)
 {
 	const union rdg_sockaddr *u = name;
@@ -39,7 +49,15 @@ int rdg_addr_from_sockaddr(struct rdg_addr *addr, u16 *port, const void *name, i
 	}
 }
 
-/* @name has room for a union rdg_sockaddr. Returns the length used. */
+/**
+ * rdg_addr_to_sockaddr() - write a sockaddr_in or a sockaddr_in6
+ * @name: has room for a union rdg_sockaddr
+ * @addr: the address
+ * @port: the port, in host order
+ *
+ * Context: Any context.
+ * Return: The length that was written.
+ */
 int rdg_addr_to_sockaddr(void *name, const struct rdg_addr *addr, u16 port)
 {
 	union rdg_sockaddr *u = name;
@@ -61,7 +79,16 @@ int rdg_addr_to_sockaddr(void *name, const struct rdg_addr *addr, u16 port)
 	return sizeof(u->in6);
 }
 
-/* Loopback addresses count even while "lo" is down: no packet uses it. */
+/**
+ * rdg_addr_is_local() - test for an address of this node
+ * @net: the namespace
+ * @addr: the address
+ *
+ * Loopback addresses count even while "lo" is down, since no packet uses it.
+ *
+ * Context: Any context but hardirq.
+ * Return: Whether @addr is one.
+ */
 bool rdg_addr_is_local(struct net *net, const struct rdg_addr *addr)
 {
 	struct net_device *dev = NULL;
@@ -107,7 +134,15 @@ static bool rdg_addr_find_on(struct net_device *dev, const struct rdg_prefix *pr
 	return false;
 }
 
-/* Find an address of this node in @prefix, other than a link-local one. */
+/**
+ * rdg_addr_find_local() - find an address of this node, other than a link-local one
+ * @net: the namespace
+ * @prefix: where to look
+ * @addr: receives the address
+ *
+ * Context: Any context but hardirq.
+ * Return: Whether there is one.
+ */
 bool rdg_addr_find_local(struct net *net, const struct rdg_prefix *prefix, struct rdg_addr *addr)
 {
 	struct net_device *dev;
@@ -124,13 +159,29 @@ bool rdg_addr_find_local(struct net *net, const struct rdg_prefix *prefix, struc
 	return found;
 }
 
+/**
+ * rdg_addr_is_broadcast() - test for an IPv4 broadcast address
+ * @net: the namespace
+ * @addr: the address
+ *
+ * Context: Any context but hardirq.
+ * Return: Whether @addr is one.
+ */
 bool rdg_addr_is_broadcast(struct net *net, const struct rdg_addr *addr)
 {
 	return rdg_addr_is_v4(addr) &&
 	       inet_addr_type(net, rdg_addr_v4(addr)) == RTN_BROADCAST;
 }
 
-/* Choose the source address for a remote destination. */
+/**
+ * rdg_addr_route() - choose the source address for a remote destination
+ * @net: the namespace
+ * @dst: the destination
+ * @src: receives the source
+ *
+ * Context: Process context. May sleep.
+ * Return: 0, -ENETUNREACH or -ENOMEM.
+ */
 int rdg_addr_route(struct net *net, const struct rdg_addr *dst, struct rdg_addr *src)
 {
 	struct dst_entry *route;

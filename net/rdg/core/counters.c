@@ -20,6 +20,13 @@ static_assert(ARRAY_SIZE(rdg_link_end_names) == __RDG_REASON_MAX);
 /* Tables elsewhere hold counter ids in a byte. */
 static_assert(RDG_C_MAX <= U8_MAX);
 
+/**
+ * rdg_counter_name() - name a counter
+ * @id: the counter
+ *
+ * Context: Any context.
+ * Return: Its released name.
+ */
 const char *rdg_counter_name(enum rdg_counter id)
 {
 	if (id < RDG_C_LINK_END)
@@ -27,11 +34,26 @@ const char *rdg_counter_name(enum rdg_counter id)
 	return rdg_link_end_names[id - RDG_C_LINK_END + 1];
 }
 
+/**
+ * rdg_reason_name() - name the reason for the end of a link
+ * @reason: the reason
+ *
+ * Context: Any context.
+ * Return: Its released name.
+ */
 const char *rdg_reason_name(enum rdg_reason reason)
 {
 	return rdg_link_end_names[reason] + strlen("link_end_");
 }
 
+/**
+ * rdg_counter_read() - add a counter up over all CPUs
+ * @rn: the namespace
+ * @id: the counter
+ *
+ * Context: Any context.
+ * Return: Its value.
+ */
 u64 rdg_counter_read(const struct rdg_net *rn, enum rdg_counter id)
 {
 	s64 sum = 0;

@@ -10,11 +10,25 @@ unsigned int rdg_net_id __read_mostly;
 struct workqueue_struct *rdg_peer_wq __ro_after_init;
 struct workqueue_struct *rdg_link_wq __ro_after_init;
 
+/**
+ * rdg_net() - find our state in a namespace
+ * @net: the namespace
+ *
+ * Context: Any context.
+ * Return: The state, which lasts as long as @net.
+ */
 struct rdg_net *rdg_net(const struct net *net)
 {
 	return net_generic(net, rdg_net_id);
 }
 
+/**
+ * rdg_core_net_init() - draw the node's id, and set up its counters and rules
+ * @rn: the namespace
+ *
+ * Context: As the namespace is set up. May sleep.
+ * Return: 0 or -ENOMEM.
+ */
 int rdg_core_net_init(struct rdg_net *rn)
 {
 	rn->node = rdg_random_id();
@@ -23,12 +37,24 @@ int rdg_core_net_init(struct rdg_net *rn)
 	return rn->mib ? 0 : -ENOMEM;
 }
 
+/**
+ * rdg_core_net_exit() - undo rdg_core_net_init(), after every other layer
+ * @rn: the namespace
+ *
+ * Context: As the namespace ends. May sleep.
+ */
 void rdg_core_net_exit(struct rdg_net *rn)
 {
 	rdg_rules_exit(rn);
 	free_percpu(rn->mib);
 }
 
+/**
+ * rdg_workqueues_create() - create rdg_peer_wq and rdg_link_wq
+ *
+ * Context: As the module loads.
+ * Return: 0 or -ENOMEM.
+ */
 int __init rdg_workqueues_create(void)
 {
 	rdg_peer_wq = alloc_workqueue("rdg_peer", WQ_UNBOUND, 0);
@@ -42,6 +68,11 @@ int __init rdg_workqueues_create(void)
 	return 0;
 }
 
+/**
+ * rdg_workqueues_destroy() - undo rdg_workqueues_create()
+ *
+ * Context: As the module unloads.
+ */
 void rdg_workqueues_destroy(void)
 {
 	destroy_workqueue(rdg_link_wq);

@@ -23,6 +23,14 @@ static bool rdg_rule_find(struct rdg_net *rn, enum rdg_table table, const struct
 	return found;
 }
 
+/**
+ * rdg_acl_allows() - ask the rules whether we may talk to an address
+ * @rn: the namespace
+ * @addr: a remote address
+ *
+ * Context: Any context but hardirq.
+ * Return: Whether we may.
+ */
 bool rdg_acl_allows(struct rdg_net *rn, const struct rdg_addr *addr)
 {
 	struct rdg_rule rule;
@@ -30,7 +38,15 @@ bool rdg_acl_allows(struct rdg_net *rn, const struct rdg_addr *addr)
 	return !rdg_rule_find(rn, RDG_TABLE_ACL, addr, &rule) || rule.action == RDG_ACL_ALLOW;
 }
 
-/* Returns whether a network may stand in for that of @addr. */
+/**
+ * rdg_rules_via() - find the network that may stand in for that of an address
+ * @rn: the namespace
+ * @addr: the address
+ * @via: receives the network
+ *
+ * Context: Any context but hardirq.
+ * Return: Whether there is one.
+ */
 bool rdg_rules_via(struct rdg_net *rn, const struct rdg_addr *addr, struct rdg_prefix *via)
 {
 	struct rdg_rule rule;
@@ -41,6 +57,15 @@ bool rdg_rules_via(struct rdg_net *rn, const struct rdg_addr *addr, struct rdg_p
 	return true;
 }
 
+/**
+ * rdg_rules_find_alternate() - find our address on the network that stands in for another
+ * @rn: the namespace
+ * @addr: an address of this node
+ * @alternate: receives the one that stands in for it
+ *
+ * Context: Any context but hardirq.
+ * Return: Whether there is one.
+ */
 bool rdg_rules_find_alternate(struct rdg_net *rn, const struct rdg_addr *addr,
 			      struct rdg_addr *alternate)
 {
@@ -85,7 +110,18 @@ static struct rdg_rules *rdg_rules_edit(const struct rdg_rules *old, const struc
 	return ERR_PTR(add ? -ENOSPC : -ENOENT);
 }
 
-/* When this returns, no link that the rules forbid carries datagrams. */
+/**
+ * rdg_rules_change() - add, replace or delete a rule
+ * @rn: the namespace
+ * @table: the table
+ * @rule: the rule, which is copied
+ * @add: false to delete the rule with that prefix
+ *
+ * Peers that exist are not affected until rdg_peers_apply_rules().
+ *
+ * Context: Process context. May sleep.
+ * Return: 0, -ENOENT, -ENOSPC or -ENOMEM.
+ */
 int rdg_rules_change(struct rdg_net *rn, enum rdg_table table, const struct rdg_rule *rule,
 		     bool add)
 {
@@ -104,6 +140,12 @@ int rdg_rules_change(struct rdg_net *rn, enum rdg_table table, const struct rdg_
 	return 0;
 }
 
+/**
+ * rdg_rules_exit() - free the rules, which nothing may look up any more
+ * @rn: the namespace
+ *
+ * Context: As the namespace ends. May sleep.
+ */
 void rdg_rules_exit(struct rdg_net *rn)
 {
 	int table;

@@ -112,7 +112,8 @@ static u32 rdg_rx_flow_window(struct rdg_ep_rx_flow *ef)
 
 	rdg_rcvbuf_raise_ceiling(ep);
 	if (rdg_rcvbuf_is_above(ep, size)) {
-		if (rdg_rx_flow_credit(&ef->flow) < RDG_FLOW_CREDIT && list_empty(&ef->stall_node)) {
+		if (rdg_rx_flow_credit(&ef->flow) < RDG_FLOW_CREDIT &&
+		    list_empty(&ef->stall_node)) {
 			list_add_tail(&ef->stall_node, &ep->rcvbuf.stalled);
 			rdg_count(ep->rn, rx_flow_stalls);
 		}
@@ -242,6 +243,15 @@ void rdg_rcvbuf_unstall(struct rdg_endpoint *ep)
 	}
 }
 
+/**
+ * rdg_rcvbuf_count_sources() - count a source of datagrams that is not an rx flow
+ * @ep: the endpoint
+ * @change: 1 when it comes, and -1 when it goes
+ *
+ * Each source may overrun the buffer a little, so the buffer's bound depends on this.
+ *
+ * Context: Any context but hardirq. Takes the endpoint's lock.
+ */
 void rdg_rcvbuf_count_sources(struct rdg_endpoint *ep, int change)
 {
 	spin_lock_bh(&ep->lock);
@@ -249,6 +259,16 @@ void rdg_rcvbuf_count_sources(struct rdg_endpoint *ep, int change)
 	spin_unlock_bh(&ep->lock);
 }
 
+/**
+ * rdg_rcvbuf_has_room() - ask whether a source may give its sender more credit
+ * @ep: the endpoint
+ * @waiter: is woken when there is room again, if there is none now
+ *
+ * The endpoint keeps @waiter until then, or until rdg_rcvbuf_cancel_wait().
+ *
+ * Context: Any context but hardirq. Takes the endpoint's lock.
+ * Return: Whether there is room.
+ */
 bool rdg_rcvbuf_has_room(struct rdg_endpoint *ep, struct rdg_room_waiter *waiter)
 {
 	bool full;
@@ -261,6 +281,13 @@ bool rdg_rcvbuf_has_room(struct rdg_endpoint *ep, struct rdg_room_waiter *waiter
 	return !full;
 }
 
+/**
+ * rdg_rcvbuf_cancel_wait() - make the endpoint let go of a waiter
+ * @ep: the endpoint
+ * @waiter: the waiter, which need not be waiting
+ *
+ * Context: Any context but hardirq. Takes the endpoint's lock.
+ */
 void rdg_rcvbuf_cancel_wait(struct rdg_endpoint *ep, struct rdg_room_waiter *waiter)
 {
 	spin_lock_bh(&ep->lock);
@@ -268,6 +295,14 @@ void rdg_rcvbuf_cancel_wait(struct rdg_endpoint *ep, struct rdg_room_waiter *wai
 	spin_unlock_bh(&ep->lock);
 }
 
+/**
+ * rdg_rcvbuf_add() - deliver a datagram that did not come through an rx flow
+ * @ep: the endpoint
+ * @skb: the datagram, with its struct rdg_skb_cb filled in
+ *
+ * Context: Any context but hardirq. Takes the endpoint's lock.
+ * Return: Whether the endpoint took @skb over. If not, it is still the caller's.
+ */
 bool rdg_rcvbuf_add(struct rdg_endpoint *ep, struct sk_buff *skb)
 {
 	bool taken;

@@ -45,14 +45,34 @@ struct rdg_endpoint *rdg_endpoint_alloc(struct rdg_net *rn, enum rdg_endpoint_ki
 	return ep;
 }
 
+/**
+ * rdg_endpoint_put() - drop a reference
+ * @ep: the endpoint
+ *
+ * The last one frees the endpoint, after RCU.
+ *
+ * Context: Any context but hardirq.
+ */
 void rdg_endpoint_put(struct rdg_endpoint *ep)
 {
 	if (refcount_dec_and_test(&ep->ref))
 		kfree_rcu(ep, rcu);
 }
 
-/* @result is set before a dump can find the port, and through it the socket. */
-int rdg_endpoint_create(struct rdg_net *rn, struct sock *sk, kuid_t uid, struct rdg_endpoint **result)
+/**
+ * rdg_endpoint_create() - give a new socket its endpoint
+ * @rn: the namespace
+ * @sk: the socket
+ * @uid: the user who is charged for it
+ * @result: receives the endpoint, before a dump can find the socket through that
+ *
+ * The socket has one reference, which rdg_endpoint_release() drops.
+ *
+ * Context: Process context. May sleep.
+ * Return: 0 or -ENOMEM.
+ */
+int rdg_endpoint_create(struct rdg_net *rn, struct sock *sk, kuid_t uid,
+			struct rdg_endpoint **result)
 {
 	struct rdg_endpoint *ep = rdg_endpoint_alloc(rn, RDG_ENDPOINT_SOCKET, 0);
 
@@ -78,9 +98,10 @@ free:
 
 /* Returns the endpoint at @port whose address overlaps @addr. The caller holds the RCU lock. */
 static struct rdg_endpoint *rdg_endpoint_find(struct rdg_net *rn, const struct rdg_addr *addr,
-				      u16 port)
+					      u16 port)
 {
-	struct rhlist_head *list = rhltable_lookup(&rn->endpoints->ports, &port, rdg_endpoint_params);
+	struct rhlist_head *list = rhltable_lookup(&rn->endpoints->ports, &port,
+						   rdg_endpoint_params);
 	struct rhlist_head *pos;
 	struct rdg_endpoint *ep;
 
@@ -103,9 +124,16 @@ struct rdg_endpoint *rdg_endpoint_lookup(struct rdg_net *rn, const struct rdg_ad
 	return ep;
 }
 
-/*
- * Lock the first port at or after @id, which is moved to it. One that has not
- * retired cannot go while its lock is held.
+/**
+ * rdg_endpoint_lock_next() - lock the next endpoint that belongs to a socket or is an
+ * orphan
+ * @rn: the namespace
+ * @id: where to start. It is moved to the id of the result
+ *
+ * It cannot go while it is locked. Undo this with rdg_endpoint_unlock().
+ *
+ * Context: Process context. May sleep.
+ * Return: The first endpoint at or after @id, or NULL.
  */
 struct rdg_endpoint *rdg_endpoint_lock_next(struct rdg_net *rn, unsigned long *id)
 {
@@ -133,7 +161,9 @@ static int rdg_endpoint_claim(struct rdg_endpoint *ep, u16 port)
 	spin_lock_bh(&rn->endpoints->lock);
 	if (!rdg_endpoint_find(rn, &ep->addr, port)) {
 		ep->port = port;
-		err = rhltable_insert(&rn->endpoints->ports, &ep->hash, rdg_endpoint_params) ? -ENOMEM : 0;
+		err = 0;
+		if (rhltable_insert(&rn->endpoints->ports, &ep->hash, rdg_endpoint_params))
+			err = -ENOMEM;
 	}
 	spin_unlock_bh(&rn->endpoints->lock);
 	rcu_read_unlock();
@@ -146,12 +176,22 @@ static int rdg_endpoint_claim_any(struct rdg_endpoint *ep)
 	int err = -EADDRINUSE;
 
 	for (i = 0; err == -EADDRINUSE && i < RDG_EPHEMERAL_COUNT; i++) {
-		err = rdg_endpoint_claim(ep, RDG_EPHEMERAL_FIRST + (start + i) % RDG_EPHEMERAL_COUNT);
+		err = rdg_endpoint_claim(ep,
+					 RDG_EPHEMERAL_FIRST + (start + i) % RDG_EPHEMERAL_COUNT);
 		cond_resched();
 	}
 	return err;
 }
 
+/**
+ * rdg_endpoint_bind() - give an unbound endpoint its address and port
+ * @ep: the endpoint
+ * @addr: the address
+ * @port: the port, or 0 for any that is free
+ *
+ * Context: The caller holds the socket's lock. May sleep.
+ * Return: 0, -EADDRINUSE or -ENOMEM.
+ */
 int rdg_endpoint_bind(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 port)
 {
 	int err;
@@ -163,6 +203,13 @@ int rdg_endpoint_bind(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 
 	return err;
 }
 
+/**
+ * rdg_endpoint_set_remote() - set or clear the default destination
+ * @ep: the endpoint
+ * @remote: the new one, which is copied
+ *
+ * Context: Any context but hardirq. Takes the endpoint's lock.
+ */
 void rdg_endpoint_set_remote(struct rdg_endpoint *ep, const struct rdg_remote *remote)
 {
 	spin_lock_bh(&ep->lock);
@@ -170,6 +217,15 @@ void rdg_endpoint_set_remote(struct rdg_endpoint *ep, const struct rdg_remote *r
 	spin_unlock_bh(&ep->lock);
 }
 
+/**
+ * rdg_endpoint_get_remote() - read the default destination
+ * @ep: the endpoint
+ * @addr: receives its address
+ * @port: receives its port
+ *
+ * Context: Any context but hardirq. Takes the endpoint's lock.
+ * Return: Whether there is one.
+ */
 bool rdg_endpoint_get_remote(struct rdg_endpoint *ep, struct rdg_addr *addr, u16 *port)
 {
 	bool connected;
@@ -182,6 +238,13 @@ bool rdg_endpoint_get_remote(struct rdg_endpoint *ep, struct rdg_addr *addr, u16
 	return connected;
 }
 
+/**
+ * rdg_endpoint_set_timeout() - limit how long datagrams may take, queued ones included
+ * @ep: the endpoint
+ * @timeout: in jiffies, or 0 for no limit
+ *
+ * Context: Process context. May sleep, and takes the locks of peers.
+ */
 void rdg_endpoint_set_timeout(struct rdg_endpoint *ep, unsigned long timeout)
 {
 	spin_lock_bh(&ep->lock);
@@ -190,6 +253,15 @@ void rdg_endpoint_set_timeout(struct rdg_endpoint *ep, unsigned long timeout)
 	rdg_endpoint_request_acks(ep);
 }
 
+/**
+ * rdg_endpoint_shut() - begin to close a socket
+ * @ep: the endpoint
+ *
+ * The endpoint refuses datagrams from now on, and frees the unread ones. It asks for the
+ * acks that it is owed, so that a lingering close need not wait for a timer.
+ *
+ * Context: Process context. May sleep, and takes the locks of peers.
+ */
 void rdg_endpoint_shut(struct rdg_endpoint *ep)
 {
 	struct sk_buff *skb;
@@ -226,9 +298,16 @@ void rdg_endpoint_retire(struct rdg_endpoint *ep)
 	rdg_uncount(rn, sockets);
 }
 
-/*
- * The second half: the socket lets go, and the host takes over what is unsent.
- * Returns false if it has no room for that.
+/**
+ * rdg_endpoint_release() - finish closing a socket
+ * @ep: the endpoint, which is shut and has no msg with a pin
+ *
+ * The endpoint forgets its socket, whose reference this drops. If it has datagrams left, it
+ * becomes an orphan and goes on sending them.
+ *
+ * Context: Process context. May sleep, and takes the locks of peers.
+ * Return: false if the limit on orphans was passed. Then the send queues have failed, and
+ *	the caller must give up the endpoint's other datagrams.
  */
 bool rdg_endpoint_release(struct rdg_endpoint *ep)
 {
@@ -256,6 +335,13 @@ bool rdg_endpoint_release(struct rdg_endpoint *ep)
 	return within_limit;
 }
 
+/**
+ * rdg_endpoints_init() - create the table of endpoints, and the echo service
+ * @rn: the namespace
+ *
+ * Context: As the namespace is set up. May sleep.
+ * Return: 0 or -ENOMEM.
+ */
 int rdg_endpoints_init(struct rdg_net *rn)
 {
 	struct rdg_endpoint_table *table = kzalloc(sizeof(*table), GFP_KERNEL);
@@ -281,6 +367,12 @@ free:
 	return -ENOMEM;
 }
 
+/**
+ * rdg_endpoints_exit() - undo rdg_endpoints_init(), once the peers have gone
+ * @rn: the namespace
+ *
+ * Context: As the namespace ends. May sleep.
+ */
 void rdg_endpoints_exit(struct rdg_net *rn)
 {
 	struct rdg_endpoint_table *table = rn->endpoints;

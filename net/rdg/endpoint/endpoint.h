@@ -59,7 +59,8 @@ struct rdg_remote {
 	struct rdg_addr		addr;
 	u16			port;
 	bool			connected;
-	bool			exclusive;	/* only it may send to us, and its failures set sk_err */
+	/* Only that destination may send to us, and failures to reach it set sk_err. */
+	bool			exclusive;
 };
 
 struct rdg_endpoint {
@@ -80,8 +81,8 @@ struct rdg_endpoint {
 
 	/* Protects the rest, and the receive queue and memory accounts of @sk. */
 	spinlock_t		lock;
-	struct sock		*sk;		/* NULL in an orphan, and in the kernel's endpoints */
-	struct rdg_user		*user;		/* NULL once retired, and in the kernel's endpoints */
+	struct sock		*sk;		/* NULL in an orphan, or if it is the kernel's */
+	struct rdg_user		*user;		/* NULL once retired, or if it is the kernel's */
 	bool			closing;	/* it takes no more datagrams */
 	bool			orphan;
 	unsigned long		orphan_until;
@@ -162,7 +163,8 @@ bool rdg_rcvbuf_add(struct rdg_endpoint *ep, struct sk_buff *skb);
 
 /* endpoint.c */
 void rdg_endpoint_put(struct rdg_endpoint *ep);
-int rdg_endpoint_create(struct rdg_net *rn, struct sock *sk, kuid_t uid, struct rdg_endpoint **result);
+int rdg_endpoint_create(struct rdg_net *rn, struct sock *sk, kuid_t uid,
+			struct rdg_endpoint **result);
 struct rdg_endpoint *rdg_endpoint_lock_next(struct rdg_net *rn, unsigned long *id);
 int rdg_endpoint_bind(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 port);
 void rdg_endpoint_set_remote(struct rdg_endpoint *ep, const struct rdg_remote *remote);
@@ -195,8 +197,8 @@ int rdg_sndbuf_admit(struct rdg_endpoint *ep, struct rdg_dest_account *account,
 		     const struct rdg_send *send);
 void rdg_sndbuf_charge(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost);
 void rdg_sndbuf_settle(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost,
-		       struct rdg_msg *msg, const struct rdg_group_key *to, enum rdg_failure failure,
-		       enum rdg_fate fate);
+		       struct rdg_msg *msg, const struct rdg_group_key *to,
+		       enum rdg_failure failure, enum rdg_fate fate);
 u64 rdg_sndbuf_cost(struct rdg_endpoint *ep);
 
 #endif /* _RDG_ENDPOINT_ENDPOINT_H */

@@ -8,6 +8,15 @@
 /* Groups ask again for what is lost, so the messages for a dead node can be dropped. */
 #define RDG_KERNEL_TIMEOUT	(30 * HZ)
 
+/**
+ * rdg_kernel_endpoint_create() - make an endpoint from which the module itself can send
+ * @rn: the namespace
+ *
+ * It sends from port 0, receives nothing, and drops what is not delivered in 30 seconds.
+ *
+ * Context: Process context. May sleep.
+ * Return: A reference to the endpoint, or NULL if memory is short.
+ */
 struct rdg_endpoint *rdg_kernel_endpoint_create(struct rdg_net *rn)
 {
 	return rdg_endpoint_alloc(rn, RDG_ENDPOINT_KERNEL, RDG_KERNEL_TIMEOUT);

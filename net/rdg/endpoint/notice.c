@@ -78,6 +78,13 @@ void __rdg_notice_queue(struct rdg_endpoint *ep, struct rdg_notice *notice)
 	}
 }
 
+/**
+ * rdg_notice_queue() - give the socket a notice
+ * @ep: the endpoint
+ * @notice: is taken over, and freed if the socket is gone or does not want it
+ *
+ * Context: Any context but hardirq. Takes the endpoint's lock.
+ */
 void rdg_notice_queue(struct rdg_endpoint *ep, struct rdg_notice *notice)
 {
 	spin_lock_bh(&ep->lock);
@@ -118,6 +125,15 @@ void rdg_notice_report(struct rdg_endpoint *ep, struct rdg_msg *msg, const struc
 	}
 }
 
+/**
+ * rdg_notice_has_group_room() - ask whether a new admission to a group may begin
+ * @ep: the endpoint
+ *
+ * No event of a group may be lost, so a socket that reads none gets no more admissions.
+ *
+ * Context: Any context but hardirq. Takes the endpoint's lock.
+ * Return: Whether the socket is open, and has room for the events.
+ */
 bool rdg_notice_has_group_room(struct rdg_endpoint *ep)
 {
 	bool room;
@@ -133,6 +149,15 @@ bool rdg_notice_has_group_room(struct rdg_endpoint *ep)
 	return room;
 }
 
+/**
+ * rdg_notice_group_event() - tell the socket of a change in a group, if it wants to know
+ * @ep: the endpoint
+ * @addr: the member or sender that it concerns
+ * @port: the port of that
+ * @event: the change, which is copied
+ *
+ * Context: Process context. May sleep.
+ */
 void rdg_notice_group_event(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 port,
 			    const struct rdg_group_event *event)
 {
@@ -224,6 +249,14 @@ bool rdg_watchers_exist(const struct rdg_net *rn)
 	return !list_empty(&rn->endpoints->watchers);
 }
 
+/**
+ * rdg_notice_want() - turn a kind of notice on or off
+ * @ep: the endpoint
+ * @want: the kind
+ * @on: whether the socket wants it
+ *
+ * Context: The caller holds the socket's lock, or is closing it. May sleep.
+ */
 void rdg_notice_want(struct rdg_endpoint *ep, enum rdg_want want, bool on)
 {
 	struct rdg_endpoint_table *table = ep->rn->endpoints;
@@ -253,6 +286,15 @@ static struct rdg_notice *rdg_notice_take_first(struct list_head *queue, unsigne
 	return notice;
 }
 
+/**
+ * rdg_notice_take_error() - take the next notice for MSG_ERRQUEUE
+ * @ep: the endpoint
+ *
+ * The caller frees it, or passes it to rdg_notice_return_error().
+ *
+ * Context: Any context but hardirq. Takes the endpoint's lock.
+ * Return: The notice, or NULL.
+ */
 struct rdg_notice *rdg_notice_take_error(struct rdg_endpoint *ep)
 {
 	struct rdg_notices *notices = &ep->notices;
@@ -268,6 +310,13 @@ struct rdg_notice *rdg_notice_take_error(struct rdg_endpoint *ep)
 	return notice;
 }
 
+/**
+ * rdg_notice_return_error() - give back a notice that could not be copied out
+ * @ep: the endpoint
+ * @notice: from rdg_notice_take_error(), and the endpoint's again
+ *
+ * Context: Any context but hardirq. Takes the endpoint's lock.
+ */
 void rdg_notice_return_error(struct rdg_endpoint *ep, struct rdg_notice *notice)
 {
 	struct rdg_notices *notices = &ep->notices;
@@ -284,6 +333,16 @@ void rdg_notice_return_error(struct rdg_endpoint *ep, struct rdg_notice *notice)
 	spin_unlock_bh(&ep->lock);
 }
 
+/**
+ * rdg_notice_take_status() - take the next of RDS's notices
+ * @ep: the endpoint
+ * @type: RDS_CMSG_RDMA_STATUS or RDS_CMSG_ZCOPY_COMPLETION
+ *
+ * The caller frees it, or passes it to rdg_notice_return_statuses().
+ *
+ * Context: Any context but hardirq. Takes the endpoint's lock.
+ * Return: The notice, or NULL.
+ */
 struct rdg_notice *rdg_notice_take_status(struct rdg_endpoint *ep, u16 type)
 {
 	struct rdg_notices *notices = &ep->notices;
@@ -295,6 +354,13 @@ struct rdg_notice *rdg_notice_take_status(struct rdg_endpoint *ep, u16 type)
 	return notice;
 }
 
+/**
+ * rdg_notice_return_statuses() - give back notices, to be read first and in the same order
+ * @ep: the endpoint
+ * @taken: a list of notices from rdg_notice_take_status(), which this empties
+ *
+ * Context: Any context but hardirq. Takes the endpoint's lock.
+ */
 void rdg_notice_return_statuses(struct rdg_endpoint *ep, struct list_head *taken)
 {
 	struct rdg_notice *notice, *prev;
@@ -308,6 +374,14 @@ void rdg_notice_return_statuses(struct rdg_endpoint *ep, struct list_head *taken
 	ep->sk->sk_data_ready(ep->sk);
 }
 
+/**
+ * rdg_notice_take_cong_update() - take the mask of ports that have cleared
+ * @ep: the endpoint
+ * @peek: leave it in place
+ *
+ * Context: Any context but hardirq. Takes the endpoint's lock.
+ * Return: The mask, or 0.
+ */
 u64 rdg_notice_take_cong_update(struct rdg_endpoint *ep, bool peek)
 {
 	u64 cleared;
@@ -320,6 +394,13 @@ u64 rdg_notice_take_cong_update(struct rdg_endpoint *ep, bool peek)
 	return cleared;
 }
 
+/**
+ * rdg_notice_return_cong_update() - give back a mask that could not be copied out
+ * @ep: the endpoint
+ * @cleared: from rdg_notice_take_cong_update()
+ *
+ * Context: Any context but hardirq. Takes the endpoint's lock.
+ */
 void rdg_notice_return_cong_update(struct rdg_endpoint *ep, u64 cleared)
 {
 	spin_lock_bh(&ep->lock);

@@ -32,7 +32,7 @@ struct rdg_notice {
 	struct list_head	node;
 	struct rdg_addr		addr;
 	u16			port;
-	u16			type;		/* of its control message; it selects from the union */
+	u16			type;		/* that of its control message */
 	bool			confirm;	/* it is wanted on success too */
 	struct rb_node		by_addr;	/* of a peer event: in the endpoint's index */
 	union {

@@ -10,6 +10,15 @@ static bool __rdg_endpoint_accepts(const struct rdg_endpoint *ep, const struct r
 	return !ep->remote.exclusive || rdg_remote_is(&ep->remote, from, port);
 }
 
+/**
+ * rdg_endpoint_accepts() - ask whether a sender's datagrams would be taken
+ * @ep: the endpoint
+ * @from: the sender's address
+ * @port: its port
+ *
+ * Context: Any context but hardirq. Takes the endpoint's lock.
+ * Return: false if the socket is connected to another.
+ */
 bool rdg_endpoint_accepts(struct rdg_endpoint *ep, const struct rdg_addr *from, u16 port)
 {
 	bool accepts;
@@ -45,6 +54,17 @@ bool rdg_endpoint_enqueue(struct rdg_endpoint *ep, struct sk_buff *skb)
 	return true;
 }
 
+/**
+ * rdg_endpoint_dequeue() - take the next datagram
+ * @ep: the endpoint
+ * @peek: leave it in the queue, and take only a reference
+ *
+ * A datagram that was taken goes to rdg_endpoint_consume() or rdg_endpoint_requeue(), and
+ * one that was peeked at to consume_skb().
+ *
+ * Context: Any context but hardirq. Takes the endpoint's lock.
+ * Return: The datagram, or NULL.
+ */
 struct sk_buff *rdg_endpoint_dequeue(struct rdg_endpoint *ep, bool peek)
 {
 	struct sk_buff_head *queue = &ep->sk->sk_receive_queue;
@@ -59,6 +79,13 @@ struct sk_buff *rdg_endpoint_dequeue(struct rdg_endpoint *ep, bool peek)
 	return skb;
 }
 
+/**
+ * rdg_endpoint_requeue() - give back a datagram that could not be copied out
+ * @ep: the endpoint
+ * @skb: from rdg_endpoint_dequeue(), and the endpoint's again
+ *
+ * Context: Any context but hardirq. Takes the endpoint's lock.
+ */
 void rdg_endpoint_requeue(struct rdg_endpoint *ep, struct sk_buff *skb)
 {
 	spin_lock_bh(&ep->lock);
@@ -67,6 +94,13 @@ void rdg_endpoint_requeue(struct rdg_endpoint *ep, struct sk_buff *skb)
 	ep->sk->sk_data_ready(ep->sk);
 }
 
+/**
+ * rdg_endpoint_consume() - free a datagram, and let senders that waited for room go on
+ * @ep: the endpoint
+ * @skb: from rdg_endpoint_dequeue()
+ *
+ * Context: Process context. May sleep, and takes the locks of peers.
+ */
 void rdg_endpoint_consume(struct rdg_endpoint *ep, struct sk_buff *skb)
 {
 	bool stalled;
@@ -82,6 +116,13 @@ void rdg_endpoint_consume(struct rdg_endpoint *ep, struct sk_buff *skb)
 		rdg_rcvbuf_unstall(ep);
 }
 
+/**
+ * rdg_endpoint_next_len() - look at the next datagram
+ * @ep: the endpoint
+ *
+ * Context: Any context but hardirq. Takes the endpoint's lock.
+ * Return: Its length, or 0 if there is none.
+ */
 u32 rdg_endpoint_next_len(struct rdg_endpoint *ep)
 {
 	struct sk_buff *skb;
@@ -102,6 +143,13 @@ static bool rdg_endpoint_is_writable(const struct rdg_endpoint *ep)
 	return !ep->sndbuf.congested || rdg_endpoint_hears_of_clearing(ep);
 }
 
+/**
+ * rdg_endpoint_poll() - find what the socket is ready for
+ * @ep: the endpoint
+ *
+ * Context: Any context but hardirq. Takes the endpoint's lock.
+ * Return: A mask of EPOLL events.
+ */
 __poll_t rdg_endpoint_poll(struct rdg_endpoint *ep)
 {
 	const struct rdg_notices *notices = &ep->notices;
@@ -111,7 +159,8 @@ __poll_t rdg_endpoint_poll(struct rdg_endpoint *ep)
 	spin_lock_bh(&ep->lock);
 	if (READ_ONCE(sk->sk_err) || notices->nr_errors || notices->nr_peer_events)
 		mask |= EPOLLERR | (sock_flag(sk, SOCK_SELECT_ERR_QUEUE) ? EPOLLPRI : 0);
-	if (!skb_queue_empty(&sk->sk_receive_queue) || notices->cong_cleared || notices->nr_statuses)
+	if (!skb_queue_empty(&sk->sk_receive_queue) || notices->cong_cleared ||
+	    notices->nr_statuses)
 		mask |= EPOLLIN | EPOLLRDNORM;
 	if (rdg_endpoint_is_writable(ep))
 		mask |= EPOLLOUT | EPOLLWRNORM | EPOLLWRBAND;

@@ -140,6 +140,18 @@ enum rdg_failure rdg_msg_deadline(const struct rdg_msg *msg, unsigned long *when
 	return failure;
 }
 
+/**
+ * rdg_endpoint_queue() - queue a msg for a peer that is already locked
+ * @ep: the endpoint
+ * @peer: the peer to send to
+ * @send: the port and the msg
+ *
+ * The rules are not consulted, and nothing is transmitted. On success the peer owns the
+ * msg.
+ *
+ * Context: The caller holds the peer's lock.
+ * Return: 0, -ENOMEM, or an error of rdg_sndbuf_admit().
+ */
 int rdg_endpoint_queue(struct rdg_endpoint *ep, struct rdg_peer *peer, const struct rdg_send *send)
 {
 	struct rdg_sendq_key key = { peer, send->dport };
@@ -180,6 +192,17 @@ unlock:
 	return err;
 }
 
+/**
+ * rdg_endpoint_send() - queue a msg, and send it if the link can take it
+ * @ep: the endpoint
+ * @send: the destination and the msg
+ *
+ * The peer is created if need be. On success it owns the msg, and otherwise the caller
+ * does.
+ *
+ * Context: Process context. May sleep, and takes the locks of peers.
+ * Return: 0, or an error of rdg_peer_lock_or_create() or rdg_sndbuf_admit().
+ */
 int rdg_endpoint_send(struct rdg_endpoint *ep, const struct rdg_send *send)
 {
 	struct rdg_peer *peer = rdg_peer_lock_or_create(ep->rn, &send->key, send->user);
@@ -206,7 +229,8 @@ void rdg_endpoint_settled(struct rdg_sendq *sendq, struct rdg_msg *msg, enum rdg
 	spin_lock(&ep->lock);
 	if (empty)
 		rb_erase(&q->node, &ep->sndbuf.sendqs);
-	rdg_notice_report(ep, msg, &sendq->flow->peer->key.remote, sendq->flow->port, failure, fate);
+	rdg_notice_report(ep, msg, &sendq->flow->peer->key.remote, sendq->flow->port, failure,
+			  fate);
 	__rdg_sndbuf_uncharge(ep, &q->account, rdg_cost(msg->len));
 	spin_unlock(&ep->lock);
 
@@ -273,6 +297,14 @@ void rdg_endpoint_fail(struct rdg_endpoint *ep, enum rdg_failure failure)
 	rdg_endpoint_visit(ep, rdg_visit_withdraw, &w);
 }
 
+/**
+ * rdg_endpoint_cancel() - withdraw what is queued for a destination
+ * @ep: the endpoint
+ * @addr: its address, or NULL for every destination
+ * @dport: its port
+ *
+ * Context: Process context. May sleep, and takes the locks of peers.
+ */
 void rdg_endpoint_cancel(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 dport)
 {
 	struct rdg_withdrawal w = { RDG_FAIL_CANCELLED, addr, dport };
@@ -285,6 +317,12 @@ static void rdg_visit_cancel_pinned(struct rdg_sendq *sendq, const void *arg)
 	rdg_sendq_cancel_pinned(sendq);
 }
 
+/**
+ * rdg_endpoint_cancel_pinned() - withdraw every msg that uses the program's memory
+ * @ep: the endpoint
+ *
+ * Context: Process context. May sleep, and takes the locks of peers.
+ */
 void rdg_endpoint_cancel_pinned(struct rdg_endpoint *ep)
 {
 	rdg_endpoint_visit(ep, rdg_visit_cancel_pinned, NULL);

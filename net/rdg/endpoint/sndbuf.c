@@ -56,6 +56,17 @@ int __rdg_sndbuf_admit(struct rdg_endpoint *ep, struct rdg_dest_account *account
 	return -EBUSY;
 }
 
+/**
+ * rdg_sndbuf_admit() - ask for room in the send buffer, for a destination without a send
+ * queue
+ * @ep: the endpoint
+ * @account: what the destination holds
+ * @send: the destination, and whether it wants a notice when that clears
+ *
+ * Context: Any context but hardirq. Takes the endpoint's lock.
+ * Return: 0; -EAGAIN if the whole buffer is full; -EBUSY if this destination's part is; or
+ *	-ENOMEM.
+ */
 int rdg_sndbuf_admit(struct rdg_endpoint *ep, struct rdg_dest_account *account,
 		     const struct rdg_send *send)
 {
@@ -88,6 +99,16 @@ void __rdg_sndbuf_charge(struct rdg_endpoint *ep, struct rdg_dest_account *accou
 	}
 }
 
+/**
+ * rdg_sndbuf_charge() - count an admitted datagram against the send buffer
+ * @ep: the endpoint
+ * @account: what the destination holds
+ * @cost: its rdg_cost()
+ *
+ * The caller holds a reference to @ep until rdg_sndbuf_settle() has undone this.
+ *
+ * Context: Any context but hardirq. Takes the endpoint's lock.
+ */
 void rdg_sndbuf_charge(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost)
 {
 	spin_lock_bh(&ep->lock);
@@ -151,9 +172,21 @@ void __rdg_sndbuf_uncharge(struct rdg_endpoint *ep, struct rdg_dest_account *acc
 	}
 }
 
+/**
+ * rdg_sndbuf_settle() - report the fate of a group's datagram, and give its room back
+ * @ep: the endpoint
+ * @account: what the destination holds
+ * @cost: what was charged for it
+ * @msg: the datagram, which stays the caller's but may lose its report
+ * @to: the group
+ * @failure: why it failed, or RDG_DELIVERED
+ * @fate: what is known of its delivery
+ *
+ * Context: Any context but hardirq. Takes the endpoint's lock.
+ */
 void rdg_sndbuf_settle(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost,
-		       struct rdg_msg *msg, const struct rdg_group_key *to, enum rdg_failure failure,
-		       enum rdg_fate fate)
+		       struct rdg_msg *msg, const struct rdg_group_key *to,
+		       enum rdg_failure failure, enum rdg_fate fate)
 {
 	spin_lock_bh(&ep->lock);
 	rdg_notice_report(ep, msg, &to->addr, to->port, failure, fate);
@@ -161,6 +194,13 @@ void rdg_sndbuf_settle(struct rdg_endpoint *ep, struct rdg_dest_account *account
 	spin_unlock_bh(&ep->lock);
 }
 
+/**
+ * rdg_sndbuf_cost() - measure the send buffer
+ * @ep: the endpoint
+ *
+ * Context: Any context but hardirq. Takes the endpoint's lock.
+ * Return: The cost of all datagrams that are not settled.
+ */
 u64 rdg_sndbuf_cost(struct rdg_endpoint *ep)
 {
 	u64 cost;

@@ -97,7 +97,7 @@ bool rdg_group_due(struct rdg_group *group, unsigned long when)
 }
 
 void rdg_group_notify(struct rdg_group *group, struct rdg_endpoint *ep, const struct rdg_addr *addr,
-		    u16 port, enum rdg_group_change change, enum rdg_failure failure)
+		      u16 port, enum rdg_group_change change, enum rdg_failure failure)
 {
 	struct rdg_group_event event = {
 		.port	= group->key.port,
@@ -265,7 +265,8 @@ static struct rdg_group *rdg_group_create(struct rdg_endpoint *ep, const struct 
 				 &rn->groups->next_id, GFP_KERNEL);
 	if (err >= 0) {
 		spin_lock_bh(&rn->groups->lock);
-		err = rhashtable_lookup_insert_fast(&rn->groups->keys, &group->hash, rdg_group_params);
+		err = rhashtable_lookup_insert_fast(&rn->groups->keys, &group->hash,
+						    rdg_group_params);
 		if (err)
 			xa_erase(&rn->groups->ids, group->id);
 		else
@@ -359,6 +360,13 @@ struct rdg_group *rdg_group_lock(struct rdg_endpoint *ep, const struct rdg_group
 	return group;
 }
 
+/**
+ * rdg_groups_init() - create the table of groups
+ * @rn: the namespace
+ *
+ * Context: As the namespace is set up. May sleep.
+ * Return: 0 or -ENOMEM.
+ */
 int rdg_groups_init(struct rdg_net *rn)
 {
 	struct rdg_group_table *table = kzalloc(sizeof(*table), GFP_KERNEL);
@@ -382,7 +390,15 @@ free:
 	return -ENOMEM;
 }
 
-/* Only orphans' streams are left. Say goodbye to their members, and wait for the groups to go. */
+/**
+ * rdg_groups_stop() - end every group, and wait for them to go
+ * @rn: the namespace
+ *
+ * Only the streams of orphans are left by now. Their members are told, so the peers must
+ * still work.
+ *
+ * Context: As the namespace ends. May sleep.
+ */
 void rdg_groups_stop(struct rdg_net *rn)
 {
 	struct rdg_stream *stream;
@@ -398,7 +414,13 @@ void rdg_groups_stop(struct rdg_net *rn)
 	wait_var_event(&rn->groups->count, !atomic_read(&rn->groups->count));
 }
 
-/* After the peers, which look groups up. */
+/**
+ * rdg_groups_exit() - undo rdg_groups_init(), once the peers, which look groups up, have
+ * gone
+ * @rn: the namespace
+ *
+ * Context: As the namespace ends. May sleep.
+ */
 void rdg_groups_exit(struct rdg_net *rn)
 {
 	rdg_endpoint_put(rn->groups->ep);

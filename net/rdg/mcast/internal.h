@@ -62,7 +62,7 @@ struct rdg_member {
 	bool			poll_due;
 	u32			polls;
 	u32			answered;	/* the last poll that it has seen */
-	u32			fence;		/* the first poll that was sent after all of @served */
+	u32			fence;		/* the first poll sent after all of @served */
 	unsigned long		polled_at;
 	unsigned long		heard_at;
 	unsigned long		moved_at;	/* when @acked last did */
@@ -153,7 +153,7 @@ struct rdg_group {
 	unsigned long		ud_retry_at;
 	struct rb_root		streams;
 	u32			nr_streams;
-	struct list_head	ready;		/* streams that have had a message since they last ran */
+	struct list_head	ready;		/* streams with a message to answer */
 
 	struct rdg_endpoint		*member;	/* it leaves before its socket closes */
 	struct list_head	sock_node;	/* under that socket's lock */
@@ -218,7 +218,7 @@ void rdg_group_kick(struct rdg_group *group);
 void rdg_group_wake_at(struct rdg_group *group, unsigned long when);
 bool rdg_group_due(struct rdg_group *group, unsigned long when);
 void rdg_group_notify(struct rdg_group *group, struct rdg_endpoint *ep, const struct rdg_addr *addr,
-		    u16 port, enum rdg_group_change change, enum rdg_failure failure);
+		      u16 port, enum rdg_group_change change, enum rdg_failure failure);
 struct rdg_group *rdg_group_find(struct rdg_net *rn, const struct rdg_group_key *key);
 struct rdg_group *rdg_group_next(struct rdg_net *rn, unsigned long *id);
 void rdg_group_unlock(struct rdg_group *group);

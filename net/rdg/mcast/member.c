@@ -23,7 +23,7 @@ static unsigned long rdg_member_index(const struct rdg_addr *addr)
 }
 
 static void rdg_member_notify(struct rdg_stream *stream, const struct rdg_member *member,
-			    enum rdg_group_change change, enum rdg_failure failure)
+			      enum rdg_group_change change, enum rdg_failure failure)
 {
 	struct rdg_group *group = stream->group;
 
@@ -67,7 +67,9 @@ static void rdg_member_admit(struct rdg_stream *stream, const struct rdg_group_m
 		rdg_count(rn, group_limit);
 		return;
 	}
-	member = rdg_notice_has_group_room(stream->ep) ? kmalloc(sizeof(*member), GFP_KERNEL) : NULL;
+	if (!rdg_notice_has_group_room(stream->ep))
+		return;
+	member = kmalloc(sizeof(*member), GFP_KERNEL);
 	if (!member)
 		return;
 	*member = (struct rdg_member) {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Messages on their way out and in. Those that come in wait in the backlog for the group's work. */
+/* Sending a group's messages, and receiving them into a backlog that its work item reads. */
 
 #include <trace/events/rdg.h>
 
@@ -66,7 +66,8 @@ u32 rdg_group_mtu(const struct rdg_group *group)
 	return group->ud ? max(group->ud->ops->mtu(group->ud), 0) : 0;
 }
 
-static int rdg_group_msg_parse(struct rdg_group_msg *gmsg, const void *data, u32 len, bool multicast)
+static int rdg_group_msg_parse(struct rdg_group_msg *gmsg, const void *data, u32 len,
+			       bool multicast)
 {
 	if (len < RDG_GROUP_HDR ||
 	    rdg_group_parse(&gmsg->hdr, data, len - RDG_GROUP_HDR, multicast))
@@ -115,7 +116,14 @@ static void rdg_join_reject(struct rdg_peer *peer, const struct rdg_group_hdr *j
 		rdg_msg_free(send.msg);
 }
 
-/* It takes @skb over, and may set @answer. Returns 0, or the enum rdg_refusal_cause. */
+/**
+ * rdg_mcast_receive() - take a group's message from a peer
+ * @peer: the peer
+ * @skb: the message, which this takes over
+ *
+ * Context: The caller holds the peer's lock.
+ * Return: 0, or an enum rdg_refusal_cause.
+ */
 int rdg_mcast_receive(struct rdg_peer *peer, struct sk_buff *skb)
 {
 	const struct rdg_peer_key *key = &peer->key;
@@ -216,7 +224,7 @@ void rdg_group_run_backlog(struct rdg_group *group)
 
 	while ((gmsg.skb = __skb_dequeue(&batch))) {
 		rdg_group_msg_parse(&gmsg, gmsg.skb->data, gmsg.skb->len,
-				 rdg_backlog_cb(gmsg.skb)->multicast);
+				    rdg_backlog_cb(gmsg.skb)->multicast);
 		gmsg.node = rdg_backlog_cb(gmsg.skb)->node;
 		__skb_pull(gmsg.skb, RDG_GROUP_HDR);
 		rdg_group_dispatch(group, &gmsg);
@@ -228,7 +236,8 @@ void rdg_group_run_backlog(struct rdg_group *group)
 	spin_unlock_bh(&group->backlog_lock);
 
 	while (!list_empty(&group->ready_rx))
-		rdg_rx_stream_run(list_first_entry(&group->ready_rx, struct rdg_rx_stream, ready_node));
+		rdg_rx_stream_run(list_first_entry(&group->ready_rx, struct rdg_rx_stream,
+						   ready_node));
 	while (!list_empty(&group->ready))
 		rdg_stream_run(list_first_entry(&group->ready, struct rdg_stream, ready_node));
 }

@@ -67,7 +67,8 @@ static bool rdg_rx_stream_fits(struct rdg_group *group, const struct rdg_addr *s
 	return false;
 }
 
-static struct rdg_rx_stream *rdg_rx_stream_create(struct rdg_group *group, const struct rdg_group_msg *gmsg)
+static struct rdg_rx_stream *rdg_rx_stream_create(struct rdg_group *group,
+						  const struct rdg_group_msg *gmsg)
 {
 	struct rdg_rx_stream *rxs = NULL;
 
@@ -153,7 +154,8 @@ static void rdg_rx_stream_ended(struct rdg_rx_stream *rxs, const struct rdg_grou
 void rdg_rx_stream_input(struct rdg_group *group, struct rdg_group_msg *gmsg)
 {
 	const struct rdg_group_hdr *hdr = &gmsg->hdr;
-	struct rdg_rx_stream *rxs = rdg_rx_stream_of(rdg_keyed_find(&group->rx_streams, hdr->stream));
+	struct rb_node *node = rdg_keyed_find(&group->rx_streams, hdr->stream);
+	struct rdg_rx_stream *rxs = rdg_rx_stream_of(node);
 	bool control = hdr->type == RDG_GROUP_POLL || hdr->type == RDG_GROUP_END;
 
 	if (!rxs && hdr->type == RDG_GROUP_BEACON)
@@ -256,7 +258,14 @@ void rdg_rx_stream_run(struct rdg_rx_stream *rxs)
 		rdg_rx_stream_leave(rxs, 0);
 }
 
-/* Returns 0, -EADDRINUSE, -ENOBUFS or -ENOMEM. */
+/**
+ * rdg_group_join() - make a bound socket a group's member
+ * @ms: the socket's part in groups
+ * @key: the group
+ *
+ * Context: The caller holds the socket's lock. May sleep.
+ * Return: 0, -EADDRINUSE, -ENOBUFS or -ENOMEM.
+ */
 int rdg_group_join(struct rdg_mcast_sock *ms, const struct rdg_group_key *key)
 {
 	struct rdg_endpoint *ep = ms->ep;
@@ -300,7 +309,15 @@ static void rdg_group_leave(struct rdg_group *group)
 	rdg_group_kick_unlock(group);
 }
 
-/* Either address may be NULL, to match all. Returns whether any membership did. */
+/**
+ * rdg_groups_leave() - end a socket's memberships
+ * @ms: the socket's part in groups
+ * @addr: the group's address, or NULL for any
+ * @local: the address from which it joined, or NULL for any
+ *
+ * Context: The caller holds the socket's lock, or is closing it. May sleep.
+ * Return: Whether any membership matched.
+ */
 bool rdg_groups_leave(struct rdg_mcast_sock *ms, const struct rdg_addr *addr,
 		      const struct rdg_addr *local)
 {

@@ -96,7 +96,8 @@ static void rdg_stream_settle(struct rdg_stream *stream)
 	else
 		rdg_count(ep->rn, group_tx_failed);
 
-	rdg_sndbuf_settle(ep, &stream->account, rdg_cost(dgram->len), dgram->msg, key, failure, fate);
+	rdg_sndbuf_settle(ep, &stream->account, rdg_cost(dgram->len), dgram->msg, key, failure,
+			  fate);
 
 	if (dgram->cookie)
 		rdg_rma_unexport(ep->rn, dgram->cookie);
@@ -205,7 +206,16 @@ static int rdg_stream_enqueue(struct rdg_stream *stream, struct rdg_msg *msg, u3
 	return 0;
 }
 
-/* As rdg_endpoint_send(), for a msg that begins with room for RDG_GROUP_HDR. */
+/**
+ * rdg_stream_send() - queue a datagram for a group
+ * @stream: the stream
+ * @send: its msg, which begins with RDG_GROUP_HDR bytes of room
+ *
+ * On success the stream owns the msg, and otherwise the caller does.
+ *
+ * Context: Process context. May sleep.
+ * Return: 0, -ENOMEM, or an error of rdg_sndbuf_admit().
+ */
 int rdg_stream_send(struct rdg_stream *stream, const struct rdg_send *send)
 {
 	struct rdg_group *group = stream->group;
@@ -233,6 +243,13 @@ unlock:
 	return err;
 }
 
+/**
+ * rdg_stream_members() - count a stream's members
+ * @stream: the stream
+ *
+ * Context: Any context.
+ * Return: How many it has admitted.
+ */
 u32 rdg_stream_members(const struct rdg_stream *stream)
 {
 	return READ_ONCE(stream->nr_members);
@@ -247,7 +264,17 @@ static bool rdg_stream_is_to(const struct rdg_stream *stream, const struct rdg_a
 	return stream->group->key.port == port && !rdg_addr_cmp(&stream->group->key.addr, addr);
 }
 
-struct rdg_stream *rdg_stream_find(struct rdg_mcast_sock *ms, const struct rdg_addr *addr, u16 dport)
+/**
+ * rdg_stream_find() - look for a socket's stream to a group
+ * @ms: the socket's part in groups
+ * @addr: the group's address
+ * @dport: its port
+ *
+ * Context: Any context.
+ * Return: The stream, which lasts as long as the socket; or NULL.
+ */
+struct rdg_stream *rdg_stream_find(struct rdg_mcast_sock *ms, const struct rdg_addr *addr,
+				   u16 dport)
 {
 	struct rdg_stream *stream;
 
@@ -288,7 +315,14 @@ static struct rdg_stream *rdg_stream_create(struct rdg_group *group, struct rdg_
 	return stream;
 }
 
-/* Returns the socket's stream to the group, new or not; or -ENOBUFS or -ENOMEM. */
+/**
+ * rdg_stream_open() - find or create a socket's stream to a group
+ * @ms: the socket's part in groups
+ * @key: the group
+ *
+ * Context: The caller holds the socket's lock. May sleep.
+ * Return: The stream, which lasts as long as the socket; or -ENOBUFS or -ENOMEM.
+ */
 struct rdg_stream *rdg_stream_open(struct rdg_mcast_sock *ms, const struct rdg_group_key *key)
 {
 	struct rdg_endpoint *ep = ms->ep;
@@ -314,7 +348,15 @@ struct rdg_stream *rdg_stream_open(struct rdg_mcast_sock *ms, const struct rdg_g
 	return stream;
 }
 
-/* Describe the members of all the socket's streams, while @room lasts. Returns how many it has. */
+/**
+ * rdg_streams_list() - describe the members of all a socket's streams
+ * @ms: the socket's part in groups
+ * @entries: zeroed memory for the descriptions
+ * @room: how many fit there
+ *
+ * Context: Process context. May sleep.
+ * Return: How many members there are, which may be more than @room.
+ */
 u32 rdg_streams_list(struct rdg_mcast_sock *ms, struct rdg_group_member *entries, u32 room)
 {
 	struct rdg_member *member;
@@ -342,7 +384,14 @@ u32 rdg_streams_list(struct rdg_mcast_sock *ms, struct rdg_group_member *entries
 	return count;
 }
 
-/* Withdraw what is queued for one group, or with no @addr for all. */
+/**
+ * rdg_streams_cancel() - withdraw what a socket has queued for a group
+ * @ms: the socket's part in groups
+ * @addr: the group's address, or NULL for every group
+ * @dport: its port
+ *
+ * Context: Process context. May sleep.
+ */
 void rdg_streams_cancel(struct rdg_mcast_sock *ms, const struct rdg_addr *addr, u16 dport)
 {
 	struct rdg_stream *stream;
@@ -357,7 +406,15 @@ void rdg_streams_cancel(struct rdg_mcast_sock *ms, const struct rdg_addr *addr, 
 	}
 }
 
-/* Their socket has let go. With @keep they go on as its orphan, until they are empty. */
+/**
+ * rdg_streams_release() - let go of a closing socket's streams
+ * @ms: the socket's part in groups
+ * @keep: whether they may finish sending
+ *
+ * Each stream's group frees it once it is empty. The caller must not use @ms again.
+ *
+ * Context: Follows rdg_endpoint_release(). May sleep.
+ */
 void rdg_streams_release(struct rdg_mcast_sock *ms, bool keep)
 {
 	struct rdg_stream *stream, *next;

@@ -83,7 +83,18 @@ static void rdg_pin_drop_pages(struct rdg_pin *pin, u32 charged)
 	atomic64_sub(charged, &pin->mm->pinned_vm);
 }
 
-/* Returns the caller's memory, pinned; or -EINVAL, -EMSGSIZE, -EFAULT, -EPERM or -ENOMEM. */
+/**
+ * rdg_pin_create() - pin memory of the calling process
+ * @set: the set of pins
+ * @vecs: the memory
+ * @count: how many vectors it has, which may be 0
+ * @writable: whether a device may write to it
+ *
+ * The pages count against RLIMIT_MEMLOCK. The caller has the first reference.
+ *
+ * Context: Process context. May sleep.
+ * Return: The pin; or -EINVAL, -EMSGSIZE, -EFAULT, -EPERM or -ENOMEM.
+ */
 struct rdg_pin *rdg_pin_create(struct rdg_pin_set *set, const struct rds_iovec *vecs, u32 count,
 			       bool writable)
 {
@@ -124,6 +135,18 @@ free:
 	return ERR_PTR(err);
 }
 
+/**
+ * rdg_pin_kernel() - make a pin of the kernel's own pages
+ * @set: the set of pins
+ * @vecs: the pages, with no gap at the start of any or at the end of any but the last
+ * @len: their length in all
+ * @offset: how much of the first page to leave out
+ *
+ * The pin takes its own references to the pages. The caller has its first reference.
+ *
+ * Context: Process context. May sleep.
+ * Return: The pin, or NULL if memory is short.
+ */
 struct rdg_pin *rdg_pin_kernel(struct rdg_pin_set *set, const struct bio_vec *vecs, u32 len,
 			       u32 offset)
 {
@@ -172,14 +195,26 @@ static void rdg_pin_unpin(struct rdg_pin *pin)
 	kfree(pin);
 }
 
-/* Wait for the other references, which nothing adds to any more, and unpin. */
+/**
+ * rdg_pin_destroy() - wait until the caller has the only reference, and unpin
+ * @pin: the pin, to which nothing may add a reference any more
+ *
+ * Context: Process context. May sleep.
+ */
 void rdg_pin_destroy(struct rdg_pin *pin)
 {
 	wait_var_event(pin, refcount_dec_if_one(&pin->ref));
 	rdg_pin_unpin(pin);
 }
 
-/* In any context but under an endpoint's lock. */
+/**
+ * rdg_pin_put() - drop a reference
+ * @pin: the pin
+ *
+ * After the last one, a work item unpins the memory and calls pin->done.
+ *
+ * Context: Any context but hardirq.
+ */
 void rdg_pin_put(struct rdg_pin *pin)
 {
 	struct rdg_pin_set *set = pin->set;
@@ -213,6 +248,13 @@ static void rdg_pin_set_work(struct work_struct *work)
 	wake_up_var(&set->nr_pins);
 }
 
+/**
+ * rdg_pin_set_init() - prepare an empty set of pins
+ * @set: the set of pins
+ * @rn: the namespace
+ *
+ * Context: Any context.
+ */
 void rdg_pin_set_init(struct rdg_pin_set *set, struct rdg_net *rn)
 {
 	*set = (struct rdg_pin_set) { .rn = rn, .idle = LIST_HEAD_INIT(set->idle) };
@@ -220,6 +262,12 @@ void rdg_pin_set_init(struct rdg_pin_set *set, struct rdg_net *rn)
 	INIT_WORK(&set->work, rdg_pin_set_work);
 }
 
+/**
+ * rdg_pin_cancel() - make rdg_pin_set_wait_cancelled() wait for a pin
+ * @pin: the pin, which is referenced and not yet cancelled
+ *
+ * Context: Any context but hardirq.
+ */
 void rdg_pin_cancel(struct rdg_pin *pin)
 {
 	spin_lock_bh(&pin->set->lock);
@@ -228,20 +276,43 @@ void rdg_pin_cancel(struct rdg_pin *pin)
 	spin_unlock_bh(&pin->set->lock);
 }
 
-/* After a cancel the program may reuse its buffers at once. */
+/**
+ * rdg_pin_set_wait_cancelled() - wait until the cancelled pins are unpinned
+ * @set: the set of pins
+ *
+ * The program may then reuse their memory at once.
+ *
+ * Context: Process context. Sleeps until then, or until a fatal signal.
+ */
 void rdg_pin_set_wait_cancelled(struct rdg_pin_set *set)
 {
 	wait_var_event_killable(&set->nr_pins, !READ_ONCE(set->nr_cancelled));
 }
 
-/* For close. A dead or stubborn peer delays this until its link ends, and no longer. */
+/**
+ * rdg_pin_set_drain() - wait until every pin is unpinned
+ * @set: the set of pins
+ *
+ * A dead or stubborn peer can delay this only until its link ends. The set may then be
+ * freed.
+ *
+ * Context: Process context. May sleep.
+ */
 void rdg_pin_set_drain(struct rdg_pin_set *set)
 {
 	wait_var_event(&set->nr_pins, !READ_ONCE(set->nr_pins));
 	cancel_work_sync(&set->work);
 }
 
-/* At most @max bytes from byte @at on, up to the end of that vector. */
+/**
+ * rdg_pin_span() - find a part of a pin's memory
+ * @pin: the pin
+ * @at: the byte at which the part begins
+ * @max: the most bytes that are wanted
+ *
+ * Context: Any context.
+ * Return: The part. It is shorter than @max if the vector that holds @at ends sooner.
+ */
 struct rdg_span rdg_pin_span(const struct rdg_pin *pin, u32 at, u32 max)
 {
 	const struct rdg_span *span = pin->spans;

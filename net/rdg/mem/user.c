@@ -23,6 +23,14 @@ struct rdg_user {
 	u64			orphan_bytes;
 };
 
+/**
+ * rdg_user_get() - charge an endpoint to a user
+ * @rn: the namespace
+ * @uid: the user's id
+ *
+ * Context: Process context. May sleep.
+ * Return: The user, until rdg_user_put(); or NULL if memory is short.
+ */
 struct rdg_user *rdg_user_get(struct rdg_net *rn, kuid_t uid)
 {
 	struct rdg_user *user, *spare = kzalloc(sizeof(*spare), GFP_KERNEL);
@@ -68,37 +76,92 @@ static bool rdg_user_take(struct rdg_net *rn, unsigned int *count, unsigned int 
 	return ok;
 }
 
+/**
+ * rdg_user_put() - undo rdg_user_get()
+ * @rn: the namespace
+ * @user: the user, which may be gone afterwards
+ *
+ * Context: Any context but hardirq.
+ */
 void rdg_user_put(struct rdg_net *rn, struct rdg_user *user)
 {
 	rdg_user_drop(rn, user, &user->endpoints);
 }
 
+/**
+ * rdg_user_uid() - identify a user
+ * @user: the user
+ *
+ * Context: Any context.
+ * Return: The user's id.
+ */
 kuid_t rdg_user_uid(const struct rdg_user *user)
 {
 	return user->uid;
 }
 
+/**
+ * rdg_user_add_peer() - charge a peer to a user, who then lasts until rdg_user_del_peer()
+ * @rn: the namespace
+ * @user: the user
+ *
+ * Context: Any context but hardirq.
+ * Return: false if the user has too many.
+ */
 bool rdg_user_add_peer(struct rdg_net *rn, struct rdg_user *user)
 {
 	return rdg_user_take(rn, &user->peers, rdg_cfg(rn, max_user_peers));
 }
 
+/**
+ * rdg_user_del_peer() - undo rdg_user_add_peer()
+ * @rn: the namespace
+ * @user: the user, which may be gone afterwards
+ *
+ * Context: Any context but hardirq.
+ */
 void rdg_user_del_peer(struct rdg_net *rn, struct rdg_user *user)
 {
 	rdg_user_drop(rn, user, &user->peers);
 }
 
+/**
+ * rdg_user_add_group() - charge a group to a user, who then lasts until
+ * rdg_user_del_group()
+ * @rn: the namespace
+ * @user: the user
+ *
+ * Context: Any context but hardirq.
+ * Return: false if the user has too many.
+ */
 bool rdg_user_add_group(struct rdg_net *rn, struct rdg_user *user)
 {
 	return rdg_user_take(rn, &user->groups, DIV_ROUND_UP(rdg_cfg(rn, max_groups), 2));
 }
 
+/**
+ * rdg_user_del_group() - undo rdg_user_add_group()
+ * @rn: the namespace
+ * @user: the user, which may be gone afterwards
+ *
+ * Context: Any context but hardirq.
+ */
 void rdg_user_del_group(struct rdg_net *rn, struct rdg_user *user)
 {
 	rdg_user_drop(rn, user, &user->groups);
 }
 
-/* Retries get a quarter, so that dead addresses leave room for a new one. */
+/**
+ * rdg_user_add_connect() - charge an attempt to connect to a user
+ * @rn: the namespace
+ * @user: the user
+ * @retry: whether the peer has failed before
+ *
+ * Retries get only a quarter of the limit, so that dead addresses leave room for a new one.
+ *
+ * Context: Any context but hardirq.
+ * Return: false if the user has too many.
+ */
 bool rdg_user_add_connect(struct rdg_net *rn, struct rdg_user *user, bool retry)
 {
 	unsigned int limit = rdg_cfg(rn, max_user_connects);
@@ -106,7 +169,14 @@ bool rdg_user_add_connect(struct rdg_net *rn, struct rdg_user *user, bool retry)
 	return rdg_user_take(rn, &user->connects, retry ? limit / 4 : limit);
 }
 
-/* Returns whether retries may have been waiting for this slot. */
+/**
+ * rdg_user_del_connect() - undo rdg_user_add_connect()
+ * @rn: the namespace
+ * @user: the user
+ *
+ * Context: Any context but hardirq.
+ * Return: Whether retries may have been waiting for this slot.
+ */
 bool rdg_user_del_connect(struct rdg_net *rn, struct rdg_user *user)
 {
 	bool full;
@@ -117,7 +187,17 @@ bool rdg_user_del_connect(struct rdg_net *rn, struct rdg_user *user)
 	return full;
 }
 
-/* The cost is charged even if this returns false, as the caller then drops it. */
+/**
+ * rdg_user_add_orphan() - charge the datagrams of a closed socket to its user
+ * @rn: the namespace
+ * @user: the user
+ * @cost: their cost
+ *
+ * The cost is charged even beyond the limit, and comes off as each datagram is settled.
+ *
+ * Context: Any context but hardirq.
+ * Return: false if the user or the namespace is now past its limit.
+ */
 bool rdg_user_add_orphan(struct rdg_net *rn, struct rdg_user *user, u64 cost)
 {
 	u64 limit = rdg_cfg(rn, orphan_max_bytes);
@@ -131,6 +211,14 @@ bool rdg_user_add_orphan(struct rdg_net *rn, struct rdg_user *user, u64 cost)
 	return ok;
 }
 
+/**
+ * rdg_user_del_orphan() - undo a part of rdg_user_add_orphan()
+ * @rn: the namespace
+ * @user: the user
+ * @cost: that of a datagram that was settled
+ *
+ * Context: Any context but hardirq.
+ */
 void rdg_user_del_orphan(struct rdg_net *rn, struct rdg_user *user, u64 cost)
 {
 	spin_lock_bh(&rn->users->lock);
@@ -139,6 +227,13 @@ void rdg_user_del_orphan(struct rdg_net *rn, struct rdg_user *user, u64 cost)
 	spin_unlock_bh(&rn->users->lock);
 }
 
+/**
+ * rdg_users_init() - create the table of users
+ * @rn: the namespace
+ *
+ * Context: As the namespace is set up. May sleep.
+ * Return: 0 or -ENOMEM.
+ */
 int rdg_users_init(struct rdg_net *rn)
 {
 	rn->users = kzalloc(sizeof(*rn->users), GFP_KERNEL);
@@ -149,6 +244,12 @@ int rdg_users_init(struct rdg_net *rn)
 	return 0;
 }
 
+/**
+ * rdg_users_exit() - undo rdg_users_init(), once no user has anything left
+ * @rn: the namespace
+ *
+ * Context: As the namespace ends. May sleep.
+ */
 void rdg_users_exit(struct rdg_net *rn)
 {
 	WARN_ON_ONCE(!list_empty(&rn->users->list));

@@ -32,7 +32,7 @@ struct rdg_tx_flow {
 	struct list_head	turns;		/* send queues that have something to send */
 	struct list_head	*queue;		/* peer->tx.small or .bulk, or NULL if it waits */
 	struct list_head	turn;		/* in @queue */
-	unsigned int		nr_msgs;	/* with those that are withdrawn but still numbered */
+	unsigned int		nr_msgs;	/* with the withdrawn ones that have a number */
 	u64			unnumbered;	/* the cost of the msgs that have no number */
 	u64			ready_cost;	/* our part of peer->tx.ready_cost */
 

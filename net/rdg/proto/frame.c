@@ -72,7 +72,15 @@ static void *rdg_put_record(struct rdg_builder *b, u8 type, u16 sport, u16 dport
 	return rec + 1;
 }
 
-/* Returns the body of a record that belongs to no flow, or NULL if it does not fit. */
+/**
+ * rdg_frame_put_control() - add a record that belongs to no flow
+ * @b: the frame
+ * @type: an enum rdg_record_type
+ * @len: the length of its body
+ *
+ * Context: The caller holds the peer's lock.
+ * Return: The body, for the caller to fill in; or NULL if it does not fit.
+ */
 void *rdg_frame_put_control(struct rdg_builder *b, u8 type, u32 len)
 {
 	return rdg_put_record(b, type, 0, 0, len, len);
@@ -350,7 +358,10 @@ static void rdg_put_data(struct rdg_builder *b)
 	ls->batching = peer->tx.next - first > 1;
 }
 
-/* An ack says "delivered", so it must stop short of a datagram whose refusal is still to be sent. */
+/*
+ * An ack says "delivered", so it must stop short of a datagram whose refusal
+ * is still to be sent.
+ */
 static u64 rdg_ack_number(struct rdg_peer *peer)
 {
 	const struct rdg_refusal *refusal;

@@ -9,16 +9,34 @@ const struct rdg_upper_ops *rdg_upper __ro_after_init;
 static const struct rdg_handler *rdg_handlers[RDG_HANDLERS] __ro_after_init;
 static rdg_port0_handler_t *rdg_port0_handler __ro_after_init;
 
+/**
+ * rdg_upper_register() - name the layer above the protocol
+ * @ops: its table
+ *
+ * Context: As the module loads, before any namespace is set up.
+ */
 void __init rdg_upper_register(const struct rdg_upper_ops *ops)
 {
 	rdg_upper = ops;
 }
 
+/**
+ * rdg_handler_register() - plug a handler into the protocol
+ * @handler: its table. Each enum rdg_handler_id needs one
+ *
+ * Context: As the module loads, before any namespace is set up.
+ */
 void __init rdg_handler_register(const struct rdg_handler *handler)
 {
 	rdg_handlers[handler->id] = handler;
 }
 
+/**
+ * rdg_port0_register() - name the receiver of datagrams from port 0 to port 0
+ * @handler: the receiver
+ *
+ * Context: As the module loads, before any namespace is set up.
+ */
 void __init rdg_port0_register(rdg_port0_handler_t *handler)
 {
 	rdg_port0_handler = handler;

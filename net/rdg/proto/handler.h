@@ -48,7 +48,10 @@ struct rdg_handler {
 
 	/* The link has come up, and the msgs that were lost with the last are queued again. */
 	void (*link_up)(struct rdg_peer *peer);
-	/* At each heartbeat. Returns a reason to end the link, or 0. @timeout is that of silence. */
+	/*
+	 * At each heartbeat. Returns a reason to end the link, or 0.
+	 * @timeout is that of silence.
+	 */
 	enum rdg_reason (*heartbeat)(struct rdg_peer *peer, unsigned long timeout);
 	/* peer->link is about to be closed. Its device may use memory until @link_released. */
 	void (*link_down)(struct rdg_peer *peer);

@@ -286,7 +286,7 @@ void rdg_on_link_replied(struct rdg_link *link, const void *data, size_t len)
 			rdg_peer_link_end(peer, reason);
 	} else if (peer->paths.probe == link) {
 		rdg_path_probe_done(peer, !rdg_hello_parse(&hello, data, len) &&
-				 hello.reject == RDG_REJECT_WELCOME);
+				    hello.reject == RDG_REJECT_WELCOME);
 	}
 	spin_unlock_bh(&peer->lock);
 }
@@ -368,8 +368,8 @@ static enum rdg_reject rdg_peer_accept(struct rdg_peer *peer, struct rdg_link *l
 }
 
 static enum rdg_reject rdg_rx_ticket_request(struct rdg_link *link, struct rdg_net *rn,
-				       const struct rdg_peer_key *ends, struct rdg_hello *hello,
-				       struct rdg_wire_hello *reply)
+					     const struct rdg_peer_key *ends,
+					     struct rdg_hello *hello, struct rdg_wire_hello *reply)
 {
 	enum rdg_reject reject = RDG_REJECT_PATH;
 	unsigned long id = hello->ticket;
@@ -393,7 +393,7 @@ static enum rdg_reject rdg_rx_ticket_request(struct rdg_link *link, struct rdg_n
 }
 
 static enum rdg_reject rdg_rx_path_probe(struct rdg_net *rn, const struct rdg_peer_key *key,
-				      const struct rdg_hello *hello)
+					 const struct rdg_hello *hello)
 {
 	struct rdg_peer *peer = rdg_peer_lock_key(rn, key);
 	enum rdg_reject answer = RDG_REJECT_PATH;
@@ -407,8 +407,8 @@ static enum rdg_reject rdg_rx_path_probe(struct rdg_net *rn, const struct rdg_pe
 }
 
 static enum rdg_reject rdg_rx_request(struct rdg_link *link, struct rdg_net *rn,
-					struct rdg_peer_key key, const void *data, size_t len,
-					struct rdg_wire_hello *reply)
+				      struct rdg_peer_key key, const void *data, size_t len,
+				      struct rdg_wire_hello *reply)
 {
 	struct rdg_hello hello;
 	enum rdg_reject reject;
@@ -440,8 +440,8 @@ static enum rdg_reject rdg_rx_request(struct rdg_link *link, struct rdg_net *rn,
 }
 
 bool rdg_on_link_request(struct rdg_link *link, struct rdg_net *rn,
-		      const struct rdg_peer_key *key, const void *data, size_t len,
-		      struct rdg_wire_hello *reply)
+			 const struct rdg_peer_key *key, const void *data, size_t len,
+			 struct rdg_wire_hello *reply)
 {
 	struct rdg_hello hello = { .version = RDG_VERSION };
 

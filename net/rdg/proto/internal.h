@@ -74,8 +74,8 @@ void rdg_peer_first_frame(struct rdg_peer *peer);
 void rdg_on_link_replied(struct rdg_link *link, const void *data, size_t len);
 bool rdg_wins_race(const struct rdg_peer_key *key);
 bool rdg_on_link_request(struct rdg_link *link, struct rdg_net *rn,
-		      const struct rdg_peer_key *key, const void *data, size_t len,
-		      struct rdg_wire_hello *reply);
+			 const struct rdg_peer_key *key, const void *data, size_t len,
+			 struct rdg_wire_hello *reply);
 
 /* msg.c */
 void rdg_msg_drop_pages(struct rdg_msg *msg);

@@ -36,6 +36,14 @@ static struct rdg_msg *rdg_msg_alloc_head(u32 len, u32 vecs, gfp_t gfp)
 	return msg;
 }
 
+/**
+ * rdg_msg_alloc() - make a msg whose bytes are not yet filled in
+ * @len: its length
+ * @gfp: how to allocate
+ *
+ * Context: It sleeps if @gfp allows that.
+ * Return: The msg, which the caller owns; or NULL.
+ */
 struct rdg_msg *rdg_msg_alloc(u32 len, gfp_t gfp)
 {
 	struct rdg_msg *msg = rdg_msg_alloc_head(len, DIV_ROUND_UP(len, PAGE_SIZE), gfp);
@@ -60,7 +68,15 @@ struct rdg_msg *rdg_msg_alloc(u32 len, gfp_t gfp)
 	return msg;
 }
 
-/* The first @headroom bytes are left for the caller. On failure @iter is as it was. */
+/**
+ * rdg_msg_from_iter() - make a msg from a program's data
+ * @iter: the data. On failure it is left as it was
+ * @len: how much to copy
+ * @headroom: bytes to leave free in front of that, at most a page
+ *
+ * Context: Process context. May sleep.
+ * Return: The msg, which the caller owns; or -ENOMEM or -EFAULT.
+ */
 struct rdg_msg *rdg_msg_from_iter(struct iov_iter *iter, u32 len, u32 headroom)
 {
 	struct rdg_msg *msg = rdg_msg_alloc(headroom + len, GFP_KERNEL_ACCOUNT);
@@ -87,6 +103,13 @@ struct rdg_msg *rdg_msg_from_iter(struct iov_iter *iter, u32 len, u32 headroom)
 	return ERR_PTR(-EFAULT);
 }
 
+/**
+ * rdg_msg_from_skb() - make a msg with a copy of a received datagram
+ * @skb: the datagram, which stays the caller's
+ *
+ * Context: Any context but hardirq.
+ * Return: The msg, which the caller owns; or NULL.
+ */
 struct rdg_msg *rdg_msg_from_skb(const struct sk_buff *skb)
 {
 	struct rdg_msg *msg = rdg_msg_alloc(skb->len, GFP_ATOMIC | __GFP_NOWARN);
@@ -104,7 +127,13 @@ struct rdg_msg *rdg_msg_from_skb(const struct sk_buff *skb)
 	return msg;
 }
 
-/* The same bytes again, in the same pages if it has any. */
+/**
+ * rdg_msg_clone() - make a msg with the same bytes, in the same pages if it has any
+ * @msg: the msg
+ *
+ * Context: Process context. May sleep.
+ * Return: The clone, which the caller owns; or NULL.
+ */
 struct rdg_msg *rdg_msg_clone(const struct rdg_msg *msg)
 {
 	struct rdg_msg *clone = rdg_msg_alloc_head(msg->len, msg->nr_vecs, GFP_KERNEL);
@@ -120,12 +149,27 @@ struct rdg_msg *rdg_msg_clone(const struct rdg_msg *msg)
 	return clone;
 }
 
-/* Its first bytes: all of them, or a page at least. */
+/**
+ * rdg_msg_head() - reach the first bytes of a msg that is not zero-copy
+ * @msg: the msg
+ *
+ * Context: Any context.
+ * Return: Their address. It covers the whole msg, or at least a page.
+ */
 void *rdg_msg_head(struct rdg_msg *msg)
 {
 	return rdg_msg_is_small(msg) ? msg->data : bvec_virt(msg->vecs);
 }
 
+/**
+ * rdg_msg_read() - copy bytes out of a msg
+ * @msg: the msg
+ * @offset: where they begin
+ * @to: receives them
+ * @len: how many
+ *
+ * Context: Any context.
+ */
 void rdg_msg_read(const struct rdg_msg *msg, u32 offset, void *to, u32 len)
 {
 	struct iov_iter iter;
@@ -139,7 +183,13 @@ void rdg_msg_read(const struct rdg_msg *msg, u32 offset, void *to, u32 len)
 	WARN_ON_ONCE(!copy_from_iter_full(to, len, &iter));
 }
 
-/* A large msg's pages as a received datagram. */
+/**
+ * rdg_msg_to_skb() - make a received datagram of a large msg's pages
+ * @msg: a msg from rdg_msg_alloc(), which stays the caller's
+ *
+ * Context: Process context. May sleep.
+ * Return: The skb, which the caller owns; or NULL.
+ */
 struct sk_buff *rdg_msg_to_skb(const struct rdg_msg *msg)
 {
 	struct rdg_skb_chain chain = {};
@@ -164,7 +214,13 @@ struct sk_buff *rdg_msg_to_skb(const struct rdg_msg *msg)
 	return chain.head;
 }
 
-/* A large datagram in the caller's own pages. The caller then hands @pin over. */
+/**
+ * rdg_msg_from_pin() - make a large msg of a program's own pages
+ * @pin: the pages. The caller then stores its reference in msg->pin
+ *
+ * Context: Process context. May sleep.
+ * Return: The msg, which the caller owns; or -ENOMEM.
+ */
 struct rdg_msg *rdg_msg_from_pin(struct rdg_pin *pin)
 {
 	struct rdg_msg *msg = rdg_msg_alloc_head(pin->len, pin->nr_pages, GFP_KERNEL_ACCOUNT);
@@ -209,7 +265,12 @@ void rdg_msg_unpin(struct rdg_msg *msg)
 	msg->handler_data = NULL;
 }
 
-/* Only one that was never accepted still has a pin, and then this sleeps. */
+/**
+ * rdg_msg_free() - free a msg that is in no send queue, with all that it holds
+ * @msg: the msg
+ *
+ * Context: It sleeps if the msg has a pin, which only one that was never accepted has.
+ */
 void rdg_msg_free(struct rdg_msg *msg)
 {
 	rdg_msg_drop_pages(msg);

@@ -37,6 +37,13 @@ bool rdg_path_joins(const struct rdg_peer *peer, const struct rdg_addr *local,
 	       rdg_acl_allows(peer->rn, remote);
 }
 
+/**
+ * rdg_path_permitted() - ask whether the rules allow the peer's alternate addresses
+ * @peer: the peer
+ *
+ * Context: The caller holds the peer's lock.
+ * Return: false also if it has none.
+ */
 bool rdg_path_permitted(const struct rdg_peer *peer)
 {
 	return rdg_path_joins(peer, &peer->paths.local, &peer->paths.remote);
@@ -200,7 +207,8 @@ bool rdg_path_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 		paths->in_use = RDG_PATH_PREFERRED;
 		return false;
 	}
-	paths->in_use = paths->in_use == RDG_PATH_PREFERRED ? RDG_PATH_ALTERNATE : RDG_PATH_PREFERRED;
+	paths->in_use = paths->in_use == RDG_PATH_PREFERRED ? RDG_PATH_ALTERNATE :
+							      RDG_PATH_PREFERRED;
 	if (reason != RDG_REASON_MOVED && reason != RDG_REASON_FAILBACK)
 		paths->faults++;
 	return rdg_path_has_spare(peer);
@@ -253,7 +261,14 @@ void rdg_path_heartbeat(struct rdg_peer *peer)
 		rdg_path_probe_send(peer);
 }
 
-/* The administrator's wish. On the alternate the peer then stays, while that works. */
+/**
+ * rdg_path_move() - move a peer to a path, at the administrator's wish
+ * @peer: the peer
+ * @path: the path. On the alternate it then stays, for as long as that works
+ *
+ * Context: The caller holds the peer's lock.
+ * Return: 0, -ENETUNREACH or -EBUSY.
+ */
 int rdg_path_move(struct rdg_peer *peer, enum rdg_path path)
 {
 	struct rdg_paths *paths = &peer->paths;

@@ -21,6 +21,14 @@ static const struct rhashtable_params rdg_peer_params = {
 	.automatic_shrinking	= true,
 };
 
+/**
+ * rdg_peer_put() - drop a reference
+ * @peer: the peer
+ *
+ * The caller must not hold the peer's lock if this may be the last one.
+ *
+ * Context: Any context but hardirq.
+ */
 void rdg_peer_put(struct rdg_peer *peer)
 {
 	struct rdg_net *rn = peer->rn;
@@ -110,7 +118,16 @@ struct rdg_peer *rdg_peer_lock_key(struct rdg_net *rn, const struct rdg_peer_key
 	return peer;
 }
 
-/* Lock the first peer at or after @id, which is moved to it. */
+/**
+ * rdg_peer_lock_next() - lock the next peer of a namespace
+ * @rn: the namespace
+ * @id: where to start. It is moved to the id of the result
+ *
+ * It cannot go while it is locked. Undo this with rdg_peer_unlock().
+ *
+ * Context: Process context. May sleep, and takes the locks of peers.
+ * Return: The first peer at or after @id, or NULL.
+ */
 struct rdg_peer *rdg_peer_lock_next(struct rdg_net *rn, unsigned long *id)
 {
 	struct rdg_peer *peer;
@@ -232,12 +249,20 @@ static int rdg_peer_create(struct rdg_net *rn, const struct rdg_peer_key *key,
 	return err == -ENOBUFS ? err : -ENOMEM;
 }
 
-/*
- * Find or create a peer, at @user's expense if there is one. It may sleep.
- * Returns the peer, locked; or -EPERM, -ENOBUFS or -ENOMEM.
+/**
+ * rdg_peer_lock_or_create() - lock a peer, which is created if need be
+ * @rn: the namespace
+ * @key: the peer's key
+ * @user: is charged for a new peer; or NULL
+ *
+ * It cannot go while it is locked. Undo this with rdg_peer_unlock().
+ *
+ * Context: Process context. May sleep, and takes the locks of peers.
+ * Return: The peer; -EPERM if the rules forbid it; -ENOBUFS if there are too many; or
+ *	-ENOMEM.
  */
 struct rdg_peer *rdg_peer_lock_or_create(struct rdg_net *rn, const struct rdg_peer_key *key,
-			       struct rdg_user *user)
+					 struct rdg_user *user)
 {
 	struct rdg_peer *peer;
 	int err;
@@ -251,11 +276,27 @@ struct rdg_peer *rdg_peer_lock_or_create(struct rdg_net *rn, const struct rdg_pe
 	return ERR_PTR(err);
 }
 
+/**
+ * rdg_peer_exists() - look a peer up without locking it
+ * @rn: the namespace
+ * @key: the peer's key
+ *
+ * Context: Any context but hardirq.
+ * Return: Whether it existed just now.
+ */
 bool rdg_peer_exists(struct rdg_net *rn, const struct rdg_peer_key *key)
 {
 	return rhashtable_lookup_fast(&rn->peers->keys, key, rdg_peer_params);
 }
 
+/**
+ * rdg_peer_access() - find which one-sided operations our end of a peer can do
+ * @rn: the namespace
+ * @key: the peer's key
+ *
+ * Context: Process context. May sleep, and takes the locks of peers.
+ * Return: A mask of enum rdg_access, or an error of rdg_transport_access().
+ */
 int rdg_peer_access(struct rdg_net *rn, const struct rdg_peer_key *key)
 {
 	struct rdg_peer *peer = rdg_peer_lock_key(rn, key);
@@ -269,6 +310,14 @@ int rdg_peer_access(struct rdg_net *rn, const struct rdg_peer_key *key)
 	return access >= 0 ? access : rdg_transport_access(rn, key);
 }
 
+/**
+ * rdg_peers_apply_rules() - make every peer obey rules that have changed
+ * @rn: the namespace
+ *
+ * When this returns, no link that the rules forbid carries datagrams.
+ *
+ * Context: Process context. May sleep, and takes the locks of peers.
+ */
 void rdg_peers_apply_rules(struct rdg_net *rn)
 {
 	struct rdg_peer *peer;
@@ -282,6 +331,13 @@ void rdg_peers_apply_rules(struct rdg_net *rn)
 	}
 }
 
+/**
+ * rdg_peers_init() - create the table of peers
+ * @rn: the namespace
+ *
+ * Context: As the namespace is set up. May sleep.
+ * Return: 0 or -ENOMEM.
+ */
 int rdg_peers_init(struct rdg_net *rn)
 {
 	struct rdg_peer_table *table = kzalloc(sizeof(*table), GFP_KERNEL);
@@ -298,7 +354,14 @@ int rdg_peers_init(struct rdg_net *rn)
 	return 0;
 }
 
-/* Say goodbye to every peer, and wait for them and their links to go. */
+/**
+ * rdg_peers_stop() - say goodbye to every peer, and wait for them and their links to go
+ * @rn: the namespace
+ *
+ * The last orphans end with the peers that hold their datagrams.
+ *
+ * Context: As the namespace ends. May sleep.
+ */
 void rdg_peers_stop(struct rdg_net *rn)
 {
 	struct rdg_peer *peer;
@@ -315,6 +378,12 @@ void rdg_peers_stop(struct rdg_net *rn)
 	wait_var_event(&rn->peers->refs, !atomic_read(&rn->peers->refs));
 }
 
+/**
+ * rdg_peers_exit() - undo rdg_peers_init(), after rdg_peers_stop()
+ * @rn: the namespace
+ *
+ * Context: As the namespace ends. May sleep.
+ */
 void rdg_peers_exit(struct rdg_net *rn)
 {
 	rhashtable_destroy(&rn->peers->keys);
@@ -331,11 +400,29 @@ const struct rdg_link_events rdg_peer_link_events = {
 	.release	= rdg_on_link_release,
 };
 
+/**
+ * rdg_peers_link_ups() - count the links that have ever come up
+ * @rn: the namespace
+ *
+ * Context: Any context.
+ * Return: The count, for a later rdg_peer_next_linked().
+ */
 u64 rdg_peers_link_ups(const struct rdg_net *rn)
 {
 	return atomic64_read(&rn->peers->link_ups);
 }
 
+/**
+ * rdg_peer_next_linked() - find the next remote node whose link has come up lately
+ * @rn: the namespace
+ * @local: our address on that peer
+ * @since: an earlier result of rdg_peers_link_ups()
+ * @id: where to start. It is moved to the id of the result
+ * @remote: receives the node's address
+ *
+ * Context: Process context. May sleep, and takes the locks of peers.
+ * Return: Whether there is one at or after @id.
+ */
 bool rdg_peer_next_linked(struct rdg_net *rn, const struct rdg_addr *local, u64 since,
 			  unsigned long *id, struct rdg_addr *remote)
 {

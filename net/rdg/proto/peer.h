@@ -262,7 +262,7 @@ int rdg_path_move(struct rdg_peer *peer, enum rdg_path path);
 void rdg_peer_put(struct rdg_peer *peer);
 struct rdg_peer *rdg_peer_lock_next(struct rdg_net *rn, unsigned long *id);
 struct rdg_peer *rdg_peer_lock_or_create(struct rdg_net *rn, const struct rdg_peer_key *key,
-			       struct rdg_user *user);
+					 struct rdg_user *user);
 bool rdg_peer_exists(struct rdg_net *rn, const struct rdg_peer_key *key);
 int rdg_peer_access(struct rdg_net *rn, const struct rdg_peer_key *key);
 void rdg_peers_apply_rules(struct rdg_net *rn);

@@ -9,6 +9,14 @@
 /* Groups have credit of their own, so this window need only keep the link busy. */
 #define RDG_PORT0_WINDOW	SZ_256K
 
+/**
+ * rdg_rx_flow_find() - look an rx flow up
+ * @peer: the peer
+ * @port: its local port
+ *
+ * Context: The caller holds the peer's lock.
+ * Return: The flow, which may end once the lock is dropped; or NULL.
+ */
 struct rdg_rx_flow *rdg_rx_flow_find(struct rdg_peer *peer, u16 port)
 {
 	lockdep_assert_held(&peer->lock);
@@ -37,6 +45,15 @@ static struct rdg_rx_flow *rdg_rx_flow_get(struct rdg_peer *peer, u16 port)
 	return flow;
 }
 
+/**
+ * rdg_rx_flow_grant() - top the sender's credit up, if enough of it is spent
+ * @flow: the rx flow
+ * @window: what its credit should be, or 0 to grant nothing
+ *
+ * The GRANT leaves with the next rdg_peer_transmit().
+ *
+ * Context: The caller holds the peer's lock.
+ */
 void rdg_rx_flow_grant(struct rdg_rx_flow *flow, u32 window)
 {
 	struct rdg_peer *peer = flow->peer;

@@ -29,11 +29,26 @@ static const struct {
 	[RDG_FAIL_ATOMIC]	  = { ECONNABORTED, RDG_C_failed_atomic },
 };
 
+/**
+ * rdg_failure_errno() - translate a failure for the program
+ * @failure: why it failed, or RDG_DELIVERED
+ *
+ * Context: Any context.
+ * Return: A positive errno, or 0 for RDG_DELIVERED.
+ */
 int rdg_failure_errno(enum rdg_failure failure)
 {
 	return rdg_failures[failure].error;
 }
 
+/**
+ * rdg_peer_admit() - check that a peer may be sent to, and ready it for a msg's handler
+ * @peer: the peer
+ * @msg: the msg, which stays the caller's; or NULL
+ *
+ * Context: The caller holds the peer's lock.
+ * Return: 0, -EPERM or -ENOMEM.
+ */
 int rdg_peer_admit(struct rdg_peer *peer, const struct rdg_msg *msg)
 {
 	lockdep_assert_held(&peer->lock);
@@ -46,6 +61,19 @@ int rdg_peer_admit(struct rdg_peer *peer, const struct rdg_msg *msg)
 	return 0;
 }
 
+/**
+ * rdg_sendq_init() - attach a new send queue to a peer
+ * @sendq: zeroed memory
+ * @peer: the peer
+ * @sport: the sender's port
+ * @dport: the remote port
+ *
+ * The caller must add a msg before it drops the lock. The protocol uses the queue until it
+ * reports that the last msg is settled.
+ *
+ * Context: The caller holds the peer's lock.
+ * Return: 0 or -ENOMEM.
+ */
 int rdg_sendq_init(struct rdg_sendq *sendq, struct rdg_peer *peer, u16 sport, u16 dport)
 {
 	sendq->flow = rdg_tx_flow_get(peer, dport);
@@ -58,6 +86,16 @@ int rdg_sendq_init(struct rdg_sendq *sendq, struct rdg_peer *peer, u16 sport, u1
 	return 0;
 }
 
+/**
+ * rdg_sendq_add() - append a msg to a send queue
+ * @sendq: the send queue
+ * @msg: a msg that rdg_peer_admit() has passed, with its stamp set
+ * @ack_every: after so much cost, ask for an ack without delay
+ *
+ * The protocol owns @msg from now on. Nothing is sent before rdg_peer_push().
+ *
+ * Context: The caller holds the peer's lock.
+ */
 void rdg_sendq_add(struct rdg_sendq *sendq, struct rdg_msg *msg, u32 ack_every)
 {
 	struct rdg_tx_flow *flow = sendq->flow;
@@ -137,6 +175,14 @@ void rdg_msg_destroy(struct rdg_msg *msg)
 	rdg_msg_free(msg);
 }
 
+/**
+ * rdg_msg_withdraw() - settle a msg as failed, whether or not it has been sent
+ * @msg: a msg in a send queue, which may be gone afterwards
+ * @failure: why
+ *
+ * Context: The caller holds the peer's lock.
+ * Return: Whether its send queue still exists.
+ */
 bool rdg_msg_withdraw(struct rdg_msg *msg, enum rdg_failure failure)
 {
 	struct rdg_sendq *sendq = msg->sendq;
@@ -172,6 +218,13 @@ static struct rdg_msg *rdg_sendq_oldest(struct rdg_sendq *sendq)
 	return list_first_entry(&sendq->msgs, struct rdg_msg, node);
 }
 
+/**
+ * rdg_sendq_fail() - withdraw every msg of a send queue
+ * @sendq: the send queue, which is gone afterwards
+ * @failure: why
+ *
+ * Context: The caller holds the peer's lock.
+ */
 void rdg_sendq_fail(struct rdg_sendq *sendq, enum rdg_failure failure)
 {
 	while (rdg_msg_withdraw(rdg_sendq_oldest(sendq), failure))
@@ -186,6 +239,12 @@ void rdg_sendqs_fail(struct rdg_peer *peer, enum rdg_failure failure)
 		rdg_sendq_fail(sendq, failure);
 }
 
+/**
+ * rdg_sendq_cancel_pinned() - withdraw the msgs that have a pin
+ * @sendq: the send queue, which may be gone afterwards
+ *
+ * Context: The caller holds the peer's lock.
+ */
 void rdg_sendq_cancel_pinned(struct rdg_sendq *sendq)
 {
 	struct rdg_msg *msg, *next;
@@ -195,6 +254,13 @@ void rdg_sendq_cancel_pinned(struct rdg_sendq *sendq)
 			return;
 }
 
+/**
+ * rdg_peer_expire_at() - have the deadlines of a peer's msgs checked
+ * @peer: the peer
+ * @when: by when, in jiffies
+ *
+ * Context: The caller holds the peer's lock.
+ */
 void rdg_peer_expire_at(struct rdg_peer *peer, unsigned long when)
 {
 	lockdep_assert_held(&peer->lock);
@@ -232,6 +298,13 @@ void rdg_sendqs_expire(struct rdg_peer *peer)
 		rdg_sendq_expire(sendq);
 }
 
+/**
+ * rdg_sendq_request_ack() - ask for a prompt ack of all that is queued, and check the
+ * deadlines
+ * @sendq: the send queue, which may be gone afterwards
+ *
+ * Context: The caller holds the peer's lock.
+ */
 void rdg_sendq_request_ack(struct rdg_sendq *sendq)
 {
 	struct rdg_msg *last = list_last_entry(&sendq->msgs, struct rdg_msg, node);

@@ -23,11 +23,23 @@
 
 static ATOMIC_NOTIFIER_HEAD(rdg_peer_chain);
 
+/**
+ * rdg_peer_register_notifier() - hear of every change of any peer's state
+ * @nb: is called under RCU and the peer's lock, with the new state and the peer
+ *
+ * Context: Process context. May sleep.
+ */
 void rdg_peer_register_notifier(struct notifier_block *nb)
 {
 	atomic_notifier_chain_register(&rdg_peer_chain, nb);
 }
 
+/**
+ * rdg_peer_unregister_notifier() - undo rdg_peer_register_notifier()
+ * @nb: is no longer running when this returns
+ *
+ * Context: Process context. May sleep.
+ */
 void rdg_peer_unregister_notifier(struct notifier_block *nb)
 {
 	atomic_notifier_chain_unregister(&rdg_peer_chain, nb);
@@ -76,7 +88,10 @@ static void rdg_peer_set_reach(struct rdg_peer *peer, enum rdg_reach reach)
 
 static void rdg_peer_end_attempt(struct rdg_peer *peer)
 {
-	/* If the user's other peers wait for this slot, count our backoff from now to let them in. */
+	/*
+	 * If the user's other peers wait for this slot, count our
+	 * backoff from now to let them in.
+	 */
 	if (peer->attempts.charged && rdg_user_del_connect(peer->rn, peer->attempts.user))
 		peer->attempts.last_at = jiffies;
 	peer->attempts.charged = false;
@@ -88,7 +103,8 @@ void rdg_peer_back_off(struct rdg_peer *peer)
 	u64 ms = (u64)rdg_cfg(peer->rn, backoff_min_ms) << min(peer->attempts.failures++, 16U);
 
 	ms = min_t(u64, ms, rdg_cfg(peer->rn, backoff_max_ms));
-	peer->attempts.next_at = peer->attempts.last_at + msecs_to_jiffies(ms - get_random_u32_below(ms / 2 + 1));
+	peer->attempts.next_at = peer->attempts.last_at +
+				 msecs_to_jiffies(ms - get_random_u32_below(ms / 2 + 1));
 	rdg_peer_wake_at(peer, peer->attempts.next_at);
 }
 
@@ -210,7 +226,13 @@ void rdg_on_link_failed(struct rdg_link *link, enum rdg_reason reason)
 	spin_unlock_bh(&peer->lock);
 }
 
-/* The administrator's reset. It also cuts short any backoff. */
+/**
+ * rdg_peer_restart_link() - end a peer's link and cut its backoff short, for the
+ * administrator
+ * @peer: the peer
+ *
+ * Context: The caller holds the peer's lock.
+ */
 void rdg_peer_restart_link(struct rdg_peer *peer)
 {
 	if (peer->link)
@@ -338,7 +360,8 @@ static bool rdg_peer_is_idle(const struct rdg_peer *peer)
 /* Has it no link, and no reason to want one? */
 bool rdg_peer_is_dormant(const struct rdg_peer *peer)
 {
-	return !peer->link && list_empty(&peer->tx.sendqs) && (!peer->attempts.reconnect || rdg_peer_is_idle(peer));
+	return !peer->link && list_empty(&peer->tx.sendqs) &&
+	       (!peer->attempts.reconnect || rdg_peer_is_idle(peer));
 }
 
 static void rdg_peer_tick_down(struct rdg_peer *peer)

@@ -55,7 +55,8 @@ static bool rdg_frame_is_due(const struct rdg_peer *peer)
 	case RDG_PEER_UP:
 	case RDG_PEER_CLOSING:
 		return rdg_data_is_due(peer) || rdg_credits_are_due(&peer->ls) ||
-		       rdg_ack_is_due(peer) || rdg_control_is_due(peer) || rdg_handlers_are_due(peer);
+		       rdg_ack_is_due(peer) || rdg_control_is_due(peer) ||
+		       rdg_handlers_are_due(peer);
 	default:
 		return false;
 	}
@@ -67,7 +68,14 @@ static bool rdg_has_link_credit(const struct rdg_link_state *ls)
 	return ls->tx_credits > 1 || (ls->tx_credits && ls->rx_owed);
 }
 
-/* Send whatever is due. The link may have ended when this returns. */
+/**
+ * rdg_peer_transmit() - send whatever is due and has credit
+ * @peer: the peer
+ *
+ * The link may have ended when this returns.
+ *
+ * Context: The caller holds the peer's lock, and no lock that nests inside that.
+ */
 void rdg_peer_transmit(struct rdg_peer *peer)
 {
 	struct rdg_link_state *ls = &peer->ls;
@@ -103,6 +111,13 @@ void rdg_peer_transmit(struct rdg_peer *peer)
 	}
 }
 
+/**
+ * rdg_peer_push() - send msgs that were just queued, or connect for them
+ * @peer: the peer
+ * @more: whether another will follow at once
+ *
+ * Context: The caller holds the peer's lock, and no lock that nests inside that.
+ */
 void rdg_peer_push(struct rdg_peer *peer, bool more)
 {
 	if (more)

@@ -89,6 +89,13 @@ void rdg_tx_flow_set_next(struct rdg_sendq *sendq, struct rdg_msg *msg)
 	rdg_tx_flow_schedule(sendq->flow);
 }
 
+/**
+ * rdg_msg_set_held() - hold a queued msg back, or let it go
+ * @msg: the msg
+ * @held: whether it must wait, and with it the rest of its send queue
+ *
+ * Context: The caller holds the peer's lock.
+ */
 void rdg_msg_set_held(struct rdg_msg *msg, bool held)
 {
 	msg->held = held;

@@ -5,6 +5,17 @@
 
 #include "internal.h"
 
+/**
+ * rdg_rma_export() - let any peer read a large msg
+ * @rn: the namespace
+ * @msg: a msg from rdg_msg_alloc(), whose bytes must not change again
+ * @offset: the first byte that they may read
+ *
+ * The region has its own references to the pages.
+ *
+ * Context: Process context. May sleep.
+ * Return: The region's cookie, or 0 if it could not be made.
+ */
 u64 rdg_rma_export(struct rdg_net *rn, const struct rdg_msg *msg, u32 offset)
 {
 	struct rdg_pin *pin = rdg_pin_kernel(&rn->rma->pins, msg->vecs, msg->len, offset);
@@ -16,6 +27,15 @@ u64 rdg_rma_export(struct rdg_net *rn, const struct rdg_msg *msg, u32 offset)
 	return cookie;
 }
 
+/**
+ * rdg_rma_unexport() - undo rdg_rma_export()
+ * @rn: the namespace
+ * @cookie: its result
+ *
+ * This does not wait for leases that are out, since the pages never change.
+ *
+ * Context: Any context but hardirq.
+ */
 void rdg_rma_unexport(struct rdg_net *rn, u64 cookie)
 {
 	struct rdg_pin *pin = rdg_region_take(rn->rma->exports, cookie);
@@ -47,6 +67,14 @@ static int rdg_rma_read_prepare(struct rdg_net *rn, struct rdg_kernel_read *read
 	return rdg_op_create(msg, &args);
 }
 
+/**
+ * rdg_rma_read() - fill a large msg from a remote region
+ * @rn: the namespace
+ * @read: what to read. On success it is in use until its done() is called
+ *
+ * Context: Process context. May sleep, and takes the locks of peers.
+ * Return: 0, -ENOMEM, or an error of rdg_endpoint_send().
+ */
 int rdg_rma_read(struct rdg_net *rn, struct rdg_kernel_read *read)
 {
 	struct rdg_send send = { .key = read->key, .user = read->user };
@@ -63,6 +91,13 @@ int rdg_rma_read(struct rdg_net *rn, struct rdg_kernel_read *read)
 	return err;
 }
 
+/**
+ * rdg_rma_net_init() - create the table of regions
+ * @rn: the namespace
+ *
+ * Context: As the namespace is set up. May sleep.
+ * Return: 0 or -ENOMEM.
+ */
 int rdg_rma_net_init(struct rdg_net *rn)
 {
 	struct rdg_rma_net *rma = kzalloc(sizeof(*rma), GFP_KERNEL);
@@ -91,6 +126,12 @@ free:
 	return -ENOMEM;
 }
 
+/**
+ * rdg_rma_net_exit() - wait for the kernel's own reads, and undo rdg_rma_net_init()
+ * @rn: the namespace
+ *
+ * Context: As the namespace ends. May sleep.
+ */
 void rdg_rma_net_exit(struct rdg_net *rn)
 {
 	struct rdg_rma_net *rma = rn->rma;

@@ -113,7 +113,8 @@ void rdg_leases_put(struct rdg_peer *peer, struct rdg_builder *b)
 	struct rdg_rma_link *rl = rdg_rma_link(peer);
 
 	while (rdg_leases_due(peer)) {
-		struct rdg_wire_lease *wire = rdg_frame_put_control(b, RDG_REC_LEASE, sizeof(*wire));
+		struct rdg_wire_lease *wire = rdg_frame_put_control(b, RDG_REC_LEASE,
+								    sizeof(*wire));
 		const struct rdg_lease *lease = rdg_lease(rl, rl->answered++);
 
 		wire->addr = cpu_to_be64(lease->job.addr);

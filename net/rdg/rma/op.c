@@ -42,6 +42,16 @@ static void rdg_ops_set_next(struct rdg_sendq *sendq, struct rdg_op *next)
 		list_add_tail(&queue->turn, &rdg_rma_peer(sendq->flow->peer)->turns);
 }
 
+/**
+ * rdg_op_create() - make a msg wait for a one-sided operation
+ * @msg: a msg that is not yet queued, whose pin is the local memory
+ * @args: the operation, which is copied
+ *
+ * The operation is freed with the msg, and leaves its status in the pin.
+ *
+ * Context: Process context. May sleep.
+ * Return: 0 or -ENOMEM.
+ */
 int rdg_op_create(struct rdg_msg *msg, const struct rdg_op_args *args)
 {
 	struct rdg_op *op = kzalloc(sizeof(*op), GFP_KERNEL_ACCOUNT);

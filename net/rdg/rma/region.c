@@ -47,6 +47,13 @@ int rdg_region_table_init(struct rhashtable *table)
 	return rhashtable_init(table, &rdg_region_params);
 }
 
+/**
+ * rdg_regions_create() - make an empty set of regions
+ * @rn: the namespace
+ *
+ * Context: Process context. May sleep.
+ * Return: The set, or NULL if memory is short.
+ */
 struct rdg_regions *rdg_regions_create(struct rdg_net *rn)
 {
 	struct rdg_regions *regions = kzalloc(sizeof(*regions), GFP_KERNEL_ACCOUNT);
@@ -59,6 +66,12 @@ struct rdg_regions *rdg_regions_create(struct rdg_net *rn)
 	return regions;
 }
 
+/**
+ * rdg_regions_destroy() - free a set of regions that is empty
+ * @regions: the set of regions
+ *
+ * Context: Any context but hardirq.
+ */
 void rdg_regions_destroy(struct rdg_regions *regions)
 {
 	WARN_ON_ONCE(regions->count);
@@ -89,6 +102,17 @@ static int rdg_region_insert(struct rdg_region *region)
 	return 0;
 }
 
+/**
+ * rdg_region_create() - offer pinned memory to peers
+ * @regions: the set of regions
+ * @pin: the memory, in one vector. This takes the reference over, even if it fails
+ * @flags: RDG_MR_*
+ * @peer: the only address that may use it, or zero for any
+ * @cookie: receives the name of the region
+ *
+ * Context: Process context. May sleep.
+ * Return: 0, -ENOBUFS or -ENOMEM.
+ */
 int rdg_region_create(struct rdg_regions *regions, struct rdg_pin *pin, u32 flags,
 		      const struct rdg_addr *peer, u64 *cookie)
 {
@@ -155,6 +179,14 @@ static struct rdg_pin *rdg_region_remove(struct rdg_region *region)
 	return pin;
 }
 
+/**
+ * rdg_region_exists() - look a region up
+ * @regions: the set of regions
+ * @cookie: the name of the region
+ *
+ * Context: Any context but hardirq.
+ * Return: Whether it is one of @regions.
+ */
 bool rdg_region_exists(struct rdg_regions *regions, u64 cookie)
 {
 	struct rdg_region *region = rdg_region_lock(regions->rn, cookie);
@@ -182,6 +214,15 @@ struct rdg_pin *rdg_region_take(struct rdg_regions *regions, u64 cookie)
 	return pin;
 }
 
+/**
+ * rdg_region_free() - take a region away from peers
+ * @regions: the set of regions
+ * @cookie: the name of the region
+ *
+ * Context: Process context. Sleeps until the region's leases have come back.
+ * Return: 0, and then no peer can reach the memory; or -EINVAL if it is not one of
+ *	@regions.
+ */
 int rdg_region_free(struct rdg_regions *regions, u64 cookie)
 {
 	struct rdg_pin *pin = rdg_region_take(regions, cookie);
@@ -192,6 +233,14 @@ int rdg_region_free(struct rdg_regions *regions, u64 cookie)
 	return 0;
 }
 
+/**
+ * rdg_regions_clear() - take every region of a set away
+ * @regions: the set of regions
+ *
+ * This does not wait for leases. The owner drains its pins for that, all at once.
+ *
+ * Context: Process context. May sleep.
+ */
 void rdg_regions_clear(struct rdg_regions *regions)
 {
 	struct rdg_region *region;
@@ -209,6 +258,16 @@ void rdg_regions_clear(struct rdg_regions *regions)
 	}
 }
 
+/**
+ * rdg_regions_walk() - describe each region of a set
+ * @regions: the set of regions
+ * @done: how many to skip. Each that is visited without an error is added
+ * @visit: takes a description
+ * @arg: for @visit
+ *
+ * Context: Any context but hardirq. @visit is called under the set's lock.
+ * Return: 0, or the first error of @visit.
+ */
 int rdg_regions_walk(struct rdg_regions *regions, long *done,
 		     int (*visit)(const struct rdg_region_info *info, void *arg), void *arg)
 {

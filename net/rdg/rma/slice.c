@@ -21,7 +21,8 @@ static bool rdg_may_request(const struct rdg_peer *peer, u32 slices, u32 bytes)
 
 	if (peer->state != RDG_PEER_UP || list_empty(&rp->turns))
 		return false;
-	return rp->link->requested - rp->link->retired < slices && rp->link->requested_bytes < bytes;
+	return rp->link->requested - rp->link->retired < slices &&
+	       rp->link->requested_bytes < bytes;
 }
 
 /*
@@ -92,7 +93,10 @@ static void rdg_slice_posted(struct rdg_link *link, struct rdg_job *job, bool mo
 	if (!peer)
 		return;
 	slice->posting = false;
-	/* The frame with the RETURN cannot overtake a write, but it could overtake a read's data. */
+	/*
+	 * The frame with the RETURN cannot overtake a write, but it
+	 * could overtake a read's data.
+	 */
 	if (job->access == RDG_ACCESS_WRITE)
 		slice->spent = true;
 	rdg_slices_advance(peer);
@@ -122,7 +126,8 @@ static const struct rdg_job_events rdg_slice_events = {
 	.done	= rdg_slice_done,
 };
 
-static void rdg_slice_request(struct rdg_rma_link *rl, struct rdg_op *op, struct rdg_wire_lease_req *wire)
+static void rdg_slice_request(struct rdg_rma_link *rl, struct rdg_op *op,
+			      struct rdg_wire_lease_req *wire)
 {
 	struct rdg_slice *slice = rdg_slice(rl, rl->requested++);
 	const struct rdg_pin *pin = op->msg->pin;

@@ -155,6 +155,12 @@ static struct net_proto_family rdg_family_ops __ro_after_init = {
 	.owner	= THIS_MODULE,
 };
 
+/**
+ * rdg_sock_register() - register AF_RDG, and AF_RDS if that was asked for
+ *
+ * Context: As the module loads.
+ * Return: 0 or a negative error.
+ */
 int __init rdg_sock_register(void)
 {
 	int err;
@@ -185,6 +191,11 @@ unregister_proto:
 	return err;
 }
 
+/**
+ * rdg_sock_unregister() - undo rdg_sock_register()
+ *
+ * Context: As the module unloads.
+ */
 void rdg_sock_unregister(void)
 {
 	rdg_rds_unregister();

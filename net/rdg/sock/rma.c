@@ -245,7 +245,8 @@ int rdg_attach_op(struct rdg_sock *rs, struct rdg_send *send, const struct cmsgh
 		return err;
 	send->msg->pin = request.pin;
 
-	if (request.flags & RDS_RDMA_NOTIFY_ME || rdg_endpoint_wants(rs->ep, RDG_WANT_RDMA_ERRORS)) {
+	if (request.flags & RDS_RDMA_NOTIFY_ME ||
+	    rdg_endpoint_wants(rs->ep, RDG_WANT_RDMA_ERRORS)) {
 		notice = rdg_reserve_status(request.pin, RDS_CMSG_RDMA_STATUS,
 					    request.flags & RDS_RDMA_NOTIFY_ME);
 		if (!notice)

@@ -24,6 +24,15 @@ static void rdg_transports_exit_first(unsigned int count)
 			rdg_transports[count]->exit();
 }
 
+/**
+ * rdg_transports_register() - start the transports
+ * @transports: their tables, in order of preference. The array must last
+ * @count: how many there are
+ * @events: the protocol's table, through which links call up
+ *
+ * Context: As the module loads, before any namespace is set up.
+ * Return: 0 or a negative error.
+ */
 int __init rdg_transports_register(const struct rdg_transport * const *transports,
 				   unsigned int count, const struct rdg_link_events *events)
 {
@@ -43,6 +52,11 @@ int __init rdg_transports_register(const struct rdg_transport * const *transport
 	return 0;
 }
 
+/**
+ * rdg_transports_unregister() - undo rdg_transports_register(), once no link is left
+ *
+ * Context: As the module unloads.
+ */
 void rdg_transports_unregister(void)
 {
 	rdg_transports_exit_first(rdg_nr_transports);
@@ -59,6 +73,17 @@ static const struct rdg_transport *rdg_transport_for(struct rdg_net *rn,
 	return NULL;
 }
 
+/**
+ * rdg_link_create() - make a link with the first transport that serves its addresses
+ * @rn: the namespace
+ * @ends: the addresses that it would join
+ * @local: whether both are this node's
+ *
+ * The caller must connect the link, and in the end close it.
+ *
+ * Context: Any context but hardirq.
+ * Return: The link; -ENODEV if no transport serves them; or -ENOMEM.
+ */
 struct rdg_link *rdg_link_create(struct rdg_net *rn, const struct rdg_peer_key *ends, bool local)
 {
 	const struct rdg_transport *transport = rdg_transport_for(rn, ends, local);
@@ -81,6 +106,17 @@ static int rdg_device_of(struct net *net, const struct rdg_addr *addr, struct rd
 	return err;
 }
 
+/**
+ * rdg_device_find() - find the device of a local address
+ * @rn: the namespace
+ * @addr: the address
+ * @info: receives its description; or NULL
+ *
+ * An address whose device is gone has that of its alternate.
+ *
+ * Context: Process context. May sleep.
+ * Return: 0, -ENODEV or -ENOMEM.
+ */
 int rdg_device_find(struct rdg_net *rn, const struct rdg_addr *addr, struct rdg_device_info *info)
 {
 	int err = rdg_device_of(rn->net, addr, info);
@@ -91,6 +127,15 @@ int rdg_device_find(struct rdg_net *rn, const struct rdg_addr *addr, struct rdg_
 	return err;
 }
 
+/**
+ * rdg_check_bindable() - ask whether a socket may bind to an address
+ * @rn: the namespace
+ * @addr: the address
+ * @info: receives the description of its device, if it needs one; or NULL
+ *
+ * Context: Process context. May sleep.
+ * Return: 0, -EADDRNOTAVAIL, -ENODEV or -ENOMEM.
+ */
 int rdg_check_bindable(struct rdg_net *rn, const struct rdg_addr *addr,
 		       struct rdg_device_info *info)
 {
@@ -101,6 +146,15 @@ int rdg_check_bindable(struct rdg_net *rn, const struct rdg_addr *addr,
 	return rdg_device_find(rn, addr, info);
 }
 
+/**
+ * rdg_device_next() - walk over the devices of all transports
+ * @net: the namespace
+ * @pos: where to start. It is moved to the device, so add 1 to its index to go on
+ * @info: receives the description
+ *
+ * Context: Process context. May sleep.
+ * Return: Whether there is another device.
+ */
 bool rdg_device_next(struct net *net, struct rdg_device_pos *pos, struct rdg_device_info *info)
 {
 	for (; pos->transport < rdg_nr_transports; pos->transport++, pos->index = 0) {
@@ -112,6 +166,14 @@ bool rdg_device_next(struct net *net, struct rdg_device_pos *pos, struct rdg_dev
 	return false;
 }
 
+/**
+ * rdg_transport_access() - find which one-sided operations a link could do
+ * @rn: the namespace
+ * @ends: the addresses that it would join
+ *
+ * Context: Process context. May sleep.
+ * Return: A mask of enum rdg_access, or -ENODEV or -ENOMEM.
+ */
 int rdg_transport_access(struct rdg_net *rn, const struct rdg_peer_key *ends)
 {
 	bool local = rdg_addr_is_local(rn->net, &ends->remote);
@@ -127,6 +189,16 @@ int rdg_transport_access(struct rdg_net *rn, const struct rdg_peer_key *ends)
 	return err ? err : info.access;
 }
 
+/**
+ * rdg_ud_open() - begin to use unreliable multicast
+ * @rn: the namespace
+ * @key: the local address, and that of the group
+ * @receive: false only to send
+ * @client: is called until the close operation returns
+ *
+ * Context: Process context. May sleep.
+ * Return: The handle, or NULL if no transport can multicast from that address now.
+ */
 struct rdg_ud *rdg_ud_open(struct rdg_net *rn, const struct rdg_group_key *key, bool receive,
 			   struct rdg_ud_client *client)
 {
@@ -170,6 +242,16 @@ static int rdg_listeners_start(struct rdg_net *rn)
 	return 0;
 }
 
+/**
+ * rdg_listeners_get() - make every transport listen in a namespace
+ * @rn: the namespace
+ *
+ * A listener keeps its namespace alive. So each socket calls this, and the listeners stop
+ * with the last rdg_listeners_put().
+ *
+ * Context: Process context. May sleep.
+ * Return: 0 or a negative error.
+ */
 int rdg_listeners_get(struct rdg_net *rn)
 {
 	struct rdg_listeners *listeners = rn->listeners;
@@ -184,6 +266,12 @@ int rdg_listeners_get(struct rdg_net *rn)
 	return err;
 }
 
+/**
+ * rdg_listeners_put() - undo rdg_listeners_get()
+ * @rn: the namespace
+ *
+ * Context: Process context. May sleep.
+ */
 void rdg_listeners_put(struct rdg_net *rn)
 {
 	struct rdg_listeners *listeners = rn->listeners;
@@ -195,11 +283,25 @@ void rdg_listeners_put(struct rdg_net *rn)
 	mutex_unlock(&listeners->lock);
 }
 
+/**
+ * rdg_net_is_unused() - ask whether a namespace could end but for our links
+ * @rn: the namespace
+ *
+ * Context: Any context.
+ * Return: Whether it has no socket, and is not the initial one.
+ */
 bool rdg_net_is_unused(const struct rdg_net *rn)
 {
 	return !READ_ONCE(rn->listeners->users);
 }
 
+/**
+ * rdg_listeners_init() - prepare for rdg_listeners_get()
+ * @rn: the namespace
+ *
+ * Context: As the namespace is set up. May sleep.
+ * Return: 0 or -ENOMEM.
+ */
 int rdg_listeners_init(struct rdg_net *rn)
 {
 	rn->listeners = kzalloc(struct_size(rn->listeners, of, rdg_nr_transports), GFP_KERNEL);
@@ -209,6 +311,12 @@ int rdg_listeners_init(struct rdg_net *rn)
 	return 0;
 }
 
+/**
+ * rdg_listeners_exit() - undo rdg_listeners_init()
+ * @rn: the namespace
+ *
+ * Context: As the namespace ends. May sleep.
+ */
 void rdg_listeners_exit(struct rdg_net *rn)
 {
 	kfree(rn->listeners);

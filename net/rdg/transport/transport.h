@@ -26,7 +26,10 @@ struct rdg_transport {
 	/* Returns a link that is ready for its connect operation, or NULL if memory is short. */
 	struct rdg_link *(*create_link)(struct rdg_net *rn, const struct rdg_peer_key *ends);
 
-	/* Take requests for links in a namespace. Returns the argument of @unlisten, or an error. */
+	/*
+	 * Take requests for links in a namespace. Returns the argument
+	 * of @unlisten, or an error.
+	 */
 	void *(*listen)(struct rdg_net *rn);
 	/* When this returns, no request is being reported. */
 	void (*unlisten)(void *listener);
@@ -51,7 +54,7 @@ struct rdg_device_pos {
 };
 
 int rdg_transports_register(const struct rdg_transport * const *transports,
-				   unsigned int count, const struct rdg_link_events *events);
+			    unsigned int count, const struct rdg_link_events *events);
 void rdg_transports_unregister(void);
 struct rdg_link *rdg_link_create(struct rdg_net *rn, const struct rdg_peer_key *ends, bool local);
 int rdg_device_find(struct rdg_net *rn, const struct rdg_addr *addr, struct rdg_device_info *info);

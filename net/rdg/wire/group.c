@@ -9,6 +9,13 @@
 
 static_assert(RDG_GROUP_HDR == 56 && RDG_GROUP_HDR <= RDG_PORT0_EXTRA);
 
+/**
+ * rdg_group_build() - write the header of a group's message
+ * @wire: receives it
+ * @hdr: its fields
+ *
+ * Context: Any context.
+ */
 void rdg_group_build(struct rdg_wire_group *wire, const struct rdg_group_hdr *hdr)
 {
 	*wire = (struct rdg_wire_group) {
@@ -68,7 +75,16 @@ static bool rdg_group_is_valid(const struct rdg_group_hdr *hdr, size_t body, boo
 	}
 }
 
-/* @body bytes follow the header. Returns 0 or -EPROTO. */
+/**
+ * rdg_group_parse() - read and check the header of a group's message
+ * @hdr: receives its fields
+ * @wire: the header
+ * @body: how many bytes follow it
+ * @multicast: whether it came by multicast, and not over a peer
+ *
+ * Context: Any context.
+ * Return: 0 or -EPROTO.
+ */
 int rdg_group_parse(struct rdg_group_hdr *hdr, const struct rdg_wire_group *wire, size_t body,
 		    bool multicast)
 {

@@ -19,6 +19,13 @@ static_assert(sizeof(struct rdg_wire_lease) == 13);
 static_assert(sizeof(struct rdg_wire_return) == 3);
 static_assert(sizeof(struct rdg_wire_path) == 28);
 
+/**
+ * rdg_hello_build() - write a hello
+ * @wire: receives it
+ * @hello: its fields
+ *
+ * Context: Any context.
+ */
 void rdg_hello_build(struct rdg_wire_hello *wire, const struct rdg_hello *hello)
 {
 	*wire = (struct rdg_wire_hello) {
@@ -44,6 +51,15 @@ static int rdg_parse_error(u8 *error, enum rdg_proto_error reason)
 	return -EPROTO;
 }
 
+/**
+ * rdg_hello_parse() - read and check a hello
+ * @hello: receives its fields
+ * @data: the bytes
+ * @len: how many there are, padding included
+ *
+ * Context: Any context.
+ * Return: 0; -EPROTONOSUPPORT if no version is in common; or -EPROTO.
+ */
 int rdg_hello_parse(struct rdg_hello *hello, const void *data, size_t len)
 {
 	const struct rdg_wire_hello *wire = data;
@@ -74,6 +90,15 @@ int rdg_hello_parse(struct rdg_hello *hello, const void *data, size_t len)
 	return 0;
 }
 
+/**
+ * rdg_header_parse() - read and check the header of a frame
+ * @hdr: receives its fields
+ * @data: the start of the frame
+ * @len: the length of the frame
+ *
+ * Context: Any context.
+ * Return: The length of the header, or -EPROTO.
+ */
 int rdg_header_parse(struct rdg_header *hdr, const void *data, size_t len)
 {
 	const struct rdg_wire_frame *wire = data;
@@ -271,6 +296,15 @@ static enum rdg_proto_error rdg_parse_common(struct rdg_record *rec)
 	return RDG_ERR_NONE;
 }
 
+/**
+ * rdg_record_parse() - read and check a record
+ * @rec: receives its fields
+ * @data: its start. No more than RDG_RECORD_FIXED_MAX bytes are read
+ * @len: what is left of the frame from there
+ *
+ * Context: Any context.
+ * Return: The length of the record, or -EPROTO.
+ */
 int rdg_record_parse(struct rdg_record *rec, const void *data, size_t len)
 {
 	const struct rdg_wire_record *wire = data;

@@ -212,7 +212,7 @@ static void rdg_loop_connect_work(struct work_struct *work)
 	}
 
 	rdg_link_events->request(&loop->ends[1].link, loop->rn, &loop->key,
-			 &loop->hello, sizeof(loop->hello), &reply);
+				 &loop->hello, sizeof(loop->hello), &reply);
 	rdg_link_events->replied(&loop->ends[0].link, &reply, sizeof(reply));
 }
 

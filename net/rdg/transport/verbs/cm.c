@@ -226,7 +226,7 @@ int rdg_qp_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		/* An acceptor waits for the first frame instead of this event. */
 		if (!qp->passive)
 			rdg_link_events->replied(&qp->link, event->param.conn.private_data,
-					 event->param.conn.private_data_len);
+						 event->param.conn.private_data_len);
 		break;
 	case RDMA_CM_EVENT_REJECTED:
 		rdg_qp_rejected(qp, event);

@@ -118,7 +118,8 @@ static void rdg_device_describe(const struct rdg_device *device, struct rdg_devi
 }
 
 /* Describe the first device at or after @index, which is moved to it. */
-static bool rdg_verbs_next_device(struct net *net, unsigned long *index, struct rdg_device_info *info)
+static bool rdg_verbs_next_device(struct net *net, unsigned long *index,
+				  struct rdg_device_info *info)
 {
 	struct rdg_device *device;
 
@@ -139,7 +140,7 @@ static int rdg_ignore_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 
 /* Find the device that serves a local address. Returns 0, -ENODEV or -ENOMEM. */
 static int rdg_verbs_get_device(struct net *net, const struct rdg_addr *addr,
-			struct rdg_device_info *info)
+				struct rdg_device_info *info)
 {
 	struct rdg_device *device = NULL;
 	union rdg_sockaddr name;

@@ -68,7 +68,7 @@ static int rdg_listener_event(struct rdma_cm_id *id, struct rdma_cm_event *event
 	qp->rd_atomic_in = param->responder_resources;
 	qp->rd_atomic_out = param->initiator_depth;
 	if (!rdg_link_events->request(&qp->link, rn, &key, param->private_data,
-			      param->private_data_len, &qp->hello)) {
+				      param->private_data_len, &qp->hello)) {
 		rdma_reject(id, &qp->hello, sizeof(qp->hello), IB_CM_REJ_CONSUMER_DEFINED);
 		rdg_qp_free(qp);
 		return -ECONNREFUSED;
