@@ -23,7 +23,7 @@ rdg-y += $(addprefix net/rdg/wire/, group.o parse.o)
 ccflags-y += -I$(src)/net/rdg -I$(src)/include -I$(src)/include/uapi
 CFLAGS_net/rdg/main.o += -DRDG_RELEASE='"$(file <$(src)/VERSION)"'
 
-# Checks for what soft-RoCE forgives and hardware does not.
+# net/rdg/Kconfig describes the options.
 ccflags-$(CONFIG_RDG_DEBUG) += -DCONFIG_RDG_DEBUG=1
 
 ifndef CONFIG_RDG_KUNIT_TEST

@@ -160,7 +160,7 @@ fuzz model: deps
 # Lint
 
 tracked = $(wildcard $(shell git ls-files $(1)))
-linters := $(addprefix lint-,checkpatch sparse shell python types man)
+linters := $(addprefix lint-,checkpatch layers kernel-doc kconfig sparse shell python types man)
 
 .PHONY: lint $(linters)
 lint: $(linters)
@@ -170,9 +170,19 @@ $(linters): deps
 macro_tables := net/rdg/core/counters.h net/rdg/wire/errors.h include/trace/events/rdg.h
 macro_idioms := COMPLEX_MACRO,MACRO_ARG_REUSE,MACRO_ARG_UNUSED,TRAILING_SEMICOLON
 lint-checkpatch: $(O)/source
-	echo $(filter-out $(macro_tables),$(call tracked,'*.[ch]')) | \
+	echo $(filter-out $(macro_tables),$(call tracked,'*.[ch]' '*/Kconfig')) | \
 		xargs -n 8 -P $(shell nproc) $</scripts/checkpatch.pl
 	$</scripts/checkpatch.pl --ignore $(macro_idioms),PARENTHESIS_ALIGNMENT $(macro_tables)
+
+lint-layers:
+	$(PYTHON) tools/layers.py .
+
+lint-kernel-doc: $(O)/source
+	$</scripts/kernel-doc -none -Wall -Werror $(call tracked,'net/*.[ch]')
+
+lint-kconfig: $(O)/6.12/kernel
+	mkdir -p $(O)/lint/kconfig
+	cd $(O)/lint/kconfig && $</build/scripts/kconfig/conf -s --allnoconfig $(CURDIR)/net/rdg/Kconfig
 
 # Kbuild checks only what it compiles, and an object that fails is not kept.
 lint-sparse: $(O)/6.12/kernel
