@@ -136,7 +136,7 @@ soak: $(call needs,$(shell_kernel) $(if $(KERNEL)$(SUITE),,debug))
 demo: vm-$(shell_kernel) selftests
 	$(PYTHON) selftests/demo.py $(O) $(shell_kernel)
 
-bench: vm-$(shell_kernel)
+bench: vm-$(shell_kernel) $(O)/$(shell_kernel)/releases
 	$(MAKE) $(if $(V),,-s) -C tools O=$(O) bench
 	PYTHONPATH=tools $(PYTHON) -m bench --out $(O) --kernel $(shell_kernel) \
 		$(CPUS:%=--cpus %) $(ROUNDS:%=--rounds %) $(PARTS)

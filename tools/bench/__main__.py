@@ -8,13 +8,14 @@ from vm import Cluster, Machine
 
 from .costs import costs
 from .groups import groups
+from .instructions import instructions
 from .rig import Rig
 from .scale import peers, sockets
 from .speed import speed
 from .stress import failover, flood, outage, overload
 
-PARTS = {part.__name__: part
-         for part in (speed, costs, sockets, overload, flood, outage, failover, peers, groups)}
+PARTS = {part.__name__: part for part in (
+    speed, costs, instructions, sockets, overload, flood, outage, failover, peers, groups)}
 
 
 def main() -> None:

@@ -23,14 +23,15 @@ def spawn(argv: Sequence[object], fds: Sequence[int]) -> subprocess.Popen[bytes]
         stdin=subprocess.DEVNULL, pass_fds=fds, start_new_session=True)).result()
 
 
-def _accelerator() -> list[str]:
+def _accelerator(counting: bool) -> list[str]:
     # A nested /dev/kvm may open and yet be unable to run a guest.
-    if re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text()) and \
+    if not counting and re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text()) and \
             os.access("/dev/kvm", os.R_OK | os.W_OK):
         return ["-accel", "kvm", "-cpu", "host"]
     # Faster to emulate than "max". RDRAND spares the guest a wait for entropy.
     # CMPXCHG16B is off because QEMU 7.2 can corrupt the flags when it fails.
-    return ["-accel", "tcg,tb-size=256", "-cpu", "qemu64,+rdrand,-cx16"]
+    return ["-accel", "tcg,tb-size=256", "-cpu", "qemu64,+rdrand,-cx16",
+            *(["-icount", "shift=0"] if counting else [])]
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Machine:
     kernel: str
     cpus: int = 2
     leaks: bool = False  # kmemleak is on, which halves the debug kernel's speed
+    counting: bool = False  # the guest's clock advances a nanosecond for each instruction
 
     @property
     def debug(self) -> bool:
@@ -69,7 +71,7 @@ class Machine:
         image = self.directory / "vmlinux" if self.stock else kernel / "vmlinuz"
         argv = [
             "qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot",
-            "-M", "q35,sata=off,smbus=off,smm=off", *_accelerator(),
+            "-M", "q35,sata=off,smbus=off,smm=off", *_accelerator(self.counting),
             "-smp", str(self.cpus), "-m", "1536",
             "-kernel", str(image), "-initrd", f"{self.directory}/initramfs.cpio",
             "-append", " ".join(self._arguments(node, kernel)),
