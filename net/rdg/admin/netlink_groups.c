@@ -89,7 +89,7 @@ static int rdg_fill_stream(struct sk_buff *skb, struct rdg_stream *stream)
 	       rdg_fill_members(skb, stream, false, &room);
 }
 
-/* The second position counts the group's messages that are done. The first is its member's. */
+/* cb->args[1] counts the group's messages that are done, of which its member's is the first. */
 static int rdg_group_dump_one(struct sk_buff *skb, struct netlink_callback *cb,
 			      struct rdg_group *group)
 {

@@ -117,7 +117,7 @@ static struct rdg_rules *rdg_rules_edit(const struct rdg_rules *old, const struc
  * @rule: the rule, which is copied
  * @add: false to delete the rule with that prefix
  *
- * Peers that exist are not affected until rdg_peers_apply_rules().
+ * A link that the new rules forbid may carry datagrams until rdg_peers_apply_rules().
  *
  * Context: Process context. May sleep.
  * Return: 0, -ENOENT, -ENOSPC or -ENOMEM.

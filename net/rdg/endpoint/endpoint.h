@@ -40,7 +40,7 @@ struct rdg_sndbuf {
 /* A source of datagrams, other than an rx flow, that waits for room in a receive buffer. */
 struct rdg_room_waiter {
 	struct list_head	node;		/* its owner initialises this */
-	/* Called with the endpoint's lock held, once for each rdg_rcvbuf_has_room() that failed. */
+	/* Called once, with the endpoint's lock held, when there is room again or it closes. */
 	void			(*wake)(struct rdg_room_waiter *waiter);
 };
 

@@ -143,7 +143,7 @@ static void rdg_rx_stream_polled(struct rdg_rx_stream *rxs, const struct rdg_gro
 
 static void rdg_rx_stream_ended(struct rdg_rx_stream *rxs, const struct rdg_group_hdr *end)
 {
-	/* An END without a port says that the stream is unknown, so we may have missed its end. */
+	/* An END without a port answers a JOIN to a stream that is going, whatever we lack. */
 	if (end->flags & RDG_GROUP_BROKEN || (rxs->admitted && !end->sport))
 		rdg_rx_stream_break(rxs, RDG_FAIL_RESTARTED);
 	else

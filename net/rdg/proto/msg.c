@@ -5,8 +5,7 @@
 #include <linux/slab.h>
 #include <linux/uio.h>
 
-#include "mem/skb.h"
-#include "msg.h"
+#include "internal.h"
 
 /* With larger pieces a frame needs fewer vectors, but that is not worth reclaiming memory for. */
 static struct page *rdg_alloc_piece(u32 want, gfp_t gfp)

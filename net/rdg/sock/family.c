@@ -65,8 +65,8 @@ int rdg_release(struct socket *sock)
 
 	/* First nothing more comes in, whether datagrams or one-sided operations. */
 	rdg_groups_leave(&rs->mcast, NULL, NULL);
-	rdg_regions_clear(rs->regions);
 	rdg_endpoint_shut(rs->ep);
+	rdg_regions_clear(rs->regions);
 	rdg_linger(rs);
 
 	/* Copied datagrams can go on without the program, but nothing may keep its memory. */

@@ -76,7 +76,8 @@ struct rdg_job_events {
 
 /*
  * One-sided work on at most a slice of memory: to register it for the other end,
- * or to transfer to or from it. It stays valid until it is done, or its link is released.
+ * or to transfer to or from it. It stays valid until it is refused, or is both posted
+ * and done, or its link is released.
  */
 struct rdg_job {
 	const struct rdg_job_events *events;
