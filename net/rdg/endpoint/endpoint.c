@@ -302,7 +302,7 @@ void rdg_endpoint_retire(struct rdg_endpoint *ep)
  * rdg_endpoint_release() - finish closing a socket
  * @ep: the endpoint, which is shut and has no msg with a pin
  *
- * The endpoint forgets its socket, whose reference this drops. If it has datagrams left, it
+ * The endpoint forgets its socket, and loses the reference that the socket had. If it has datagrams left, it
  * becomes an orphan and goes on sending them.
  *
  * Context: Process context. May sleep, and takes the locks of peers.

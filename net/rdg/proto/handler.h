@@ -14,7 +14,7 @@
 /* A frame that is being filled. */
 struct rdg_builder;
 
-/* All operations but @receive are optional. */
+/* It needs @receive, and the two msg operations if any msg names it. The rest are optional. */
 struct rdg_handler {
 	enum rdg_handler_id id;
 	u32 records;		/* BIT() of each enum rdg_record_type that it receives */

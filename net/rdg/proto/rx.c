@@ -232,7 +232,8 @@ static const void *rdg_rx_peek(const struct rdg_rx_frame *rx, void *copy, size_t
 	if (likely(data))
 		return data;
 	iter = rx->iter;
-	WARN_ON_ONCE(!copy_from_iter_full(copy, size, &iter));
+	/* The usercopy check of copy_from_iter() would take a lock that softirq must not take. */
+	WARN_ON_ONCE(_copy_from_iter(copy, size, &iter) != size);
 	return copy;
 }
 

@@ -92,7 +92,7 @@ int rdg_sendq_init(struct rdg_sendq *sendq, struct rdg_peer *peer, u16 sport, u1
  * @msg: a msg that rdg_peer_admit() has passed, with its stamp set
  * @ack_every: after so much cost, ask for an ack without delay
  *
- * The protocol owns @msg from now on. Nothing is sent before rdg_peer_push().
+ * The protocol owns @msg from now on. This does not transmit it.
  *
  * Context: The caller holds the peer's lock.
  */

@@ -51,7 +51,7 @@ struct rdg_tx_frame {
 /* One whole frame that has come in. It may lie in any number of pieces, cut anywhere. */
 struct rdg_rx_frame {
 	struct iov_iter	iter;		/* an ITER_KVEC, which the protocol uses up */
-	bool		may_keep;	/* a socket may take a reference to a piece's page */
+	bool		may_keep;	/* each piece is in a compound page that may be shared */
 	bool		kept;		/* out: one did, so the page must not be reused */
 	bool		starved;	/* out: the sender would use more link credits */
 };
