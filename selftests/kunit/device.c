@@ -221,8 +221,8 @@ bool rig_do_job(struct rig *rig)
 	job->priv = link;
 	if (job->is_lease) {
 		list_del(&job->node);
-		job->refused = rig->no_mrs;
-		link->registered[job->slot] = job->refused ? NULL : job;
+		job->reg_failed = rig->no_mrs;
+		link->registered[job->slot] = job->reg_failed ? NULL : job;
 	}
 	job->events->posted(&link->base, job, false);
 	return true;

@@ -101,9 +101,10 @@ static int rdg_fill_dests(struct sk_buff *skb, struct rdg_endpoint *ep, bool wai
 		const struct rdg_sendq *sendq = &q->sendq;
 		const struct rdg_addr *remote = &sendq->flow->peer->key.remote;
 		enum rdg_dest_wait wait = rdg_dest_wait(sendq);
+		bool waits = wait != RDG_WAIT_NONE;
 		struct nlattr *nest;
 
-		if ((wait != RDG_WAIT_NONE) != waiting)
+		if (waits != waiting)
 			continue;
 		nest = nla_nest_start(skb, RDG_A_SOCK_DEST);
 		if (!nest || rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &remote->ip) ||

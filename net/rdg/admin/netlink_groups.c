@@ -43,12 +43,12 @@ static int rdg_fill_membership(struct sk_buff *skb, struct rdg_group *group)
 	struct rdg_rx_stream *rxs;
 	struct rb_node *next;
 
-	if (rdg_fill_group(skb, group, group->member, RDG_ROLE_MEMBER, group->nr_rx_streams))
+	if (rdg_fill_group(skb, group, group->joined_ep, RDG_ROLE_MEMBER, group->nr_rx_streams))
 		return -EMSGSIZE;
 	for (next = rb_first(&group->rx_streams); (rxs = rdg_rx_stream_of(rdg_step(&next)));)
 		if (room-- > 0 &&
 		    rdg_fill_other(skb, &rxs->source, rxs->sport,
-				   rxs->admitted ? rxs->known - rxs->next : 0, rxs->hears,
+				   rxs->admitted ? rxs->known - rxs->next : 0, rxs->gets_multicast,
 				   rdg_rx_stream_wait(rxs)))
 			return -EMSGSIZE;
 	return 0;
@@ -98,7 +98,7 @@ static int rdg_group_dump_one(struct sk_buff *skb, struct netlink_callback *cb,
 	long at = 1;
 	void *hdr;
 
-	if (!cb->args[1] && group->member) {
+	if (!cb->args[1] && group->joined_ep) {
 		hdr = rdg_dump_put(skb, cb, RDG_CMD_GROUP_GET);
 		if (rdg_nlmsg_end(skb, hdr, hdr && rdg_fill_membership(skb, group)))
 			return -EMSGSIZE;

@@ -63,9 +63,7 @@ static int rdg_peers_seq_show(struct seq_file *seq, void *v)
 	const struct rdg_link *link;
 
 	if (v == SEQ_START_TOKEN) {
-		seq_puts(
-			seq,
-			"local           remote          tos state      device     qpn   rtt_us     queued    unacked reconnects reason\n");
+		seq_puts(seq, "local           remote          tos state      device     qpn   rtt_us     queued    unacked reconnects reason\n");
 		return 0;
 	}
 	if (peer->key.mirror)
@@ -124,9 +122,7 @@ static int rdg_sockets_seq_show(struct seq_file *seq, void *v)
 	bool bound, connected;
 
 	if (v == SEQ_START_TOKEN) {
-		seq_puts(
-			seq,
-			"local            port remote           port     recv_q     send_q   uid      inode state\n");
+		seq_puts(seq, "local            port remote           port     recv_q     send_q   uid      inode state\n");
 		return 0;
 	}
 

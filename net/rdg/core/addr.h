@@ -19,7 +19,7 @@ struct rdg_peer_key {
 	struct rdg_addr	local;
 	struct rdg_addr	remote;
 	u16		tos;
-	u16		mirror;		/* the far end of an address talking to itself */
+	u16		mirror;		/* 1 in the second end of an address talking to itself */
 };
 
 /* What names a group. It has no padding either. */

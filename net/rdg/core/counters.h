@@ -91,7 +91,7 @@
 	X(peer_restarts)						\
 	X(peers_evicted)						\
 	X(connects)							\
-	X(connects_deferred)	/* by the limit for each user */	\
+	X(connects_deferred)	/* by a limit on attempts */	\
 	X(accepts)							\
 	X(epochs)		/* links that began an epoch */		\
 	X(resumes)		/* links that resumed one */		\

@@ -75,7 +75,7 @@ static inline u64 rdg_random_id(void)
 }
 
 extern unsigned int rdg_net_id;
-/* For the timers of peers, and for one-sided work. Its items never wait for a device. */
+/* For work that is soon done: timers, one-sided work, unpinning, and starting listeners. */
 extern struct workqueue_struct *rdg_peer_wq;
 /* For whatever may take long: setting links up, tearing them down, and groups. */
 extern struct workqueue_struct *rdg_link_wq;

@@ -9,7 +9,7 @@
 
 #include "internal.h"
 
-/* At least half of it is always left, which is what a sender needs to END its flow. */
+/* Credit is topped up below half of this, so a sender keeps the RDG_FLOW_CREDIT that END needs. */
 #define RDG_BASE_WINDOW		(2 * RDG_FLOW_CREDIT)
 /* What one source can add to a full buffer: its window, and a datagram at either end of that. */
 #define RDG_SOURCE_OVERRUN	((u64)RDG_BASE_WINDOW + 2 * rdg_cost(RDG_MAX_DATAGRAM))

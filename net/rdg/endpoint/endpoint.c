@@ -38,7 +38,7 @@ struct rdg_endpoint *rdg_endpoint_alloc(struct rdg_net *rn, enum rdg_endpoint_ki
 	ep->timeout = timeout;
 	refcount_set(&ep->ref, 1);
 	spin_lock_init(&ep->lock);
-	INIT_LIST_HEAD(&ep->sndbuf.refusing);
+	INIT_LIST_HEAD(&ep->sndbuf.congested_dests);
 	INIT_LIST_HEAD(&ep->rcvbuf.stalled);
 	INIT_LIST_HEAD(&ep->rcvbuf.waiters);
 	rdg_notices_init(&ep->notices);
@@ -302,8 +302,8 @@ void rdg_endpoint_retire(struct rdg_endpoint *ep)
  * rdg_endpoint_release() - finish closing a socket
  * @ep: the endpoint, which is shut and has no msg with a pin
  *
- * The endpoint forgets its socket, and loses the reference that the socket had. If it has datagrams left, it
- * becomes an orphan and goes on sending them.
+ * The endpoint forgets its socket, and loses the reference that the socket had. If it has
+ * datagrams left, it becomes an orphan and goes on sending them.
  *
  * Context: Process context. May sleep, and takes the locks of peers.
  * Return: false if the limit on orphans was passed. Then the send queues have failed, and

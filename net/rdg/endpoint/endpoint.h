@@ -25,16 +25,16 @@ enum rdg_endpoint_kind {
 /* What one destination, a socket or a group, holds of a send buffer. */
 struct rdg_dest_account {
 	u64			cost;
-	struct list_head	refusing;	/* in sndbuf->refusing */
-	struct rdg_notice	*cleared;	/* to deliver when it stops refusing */
+	struct list_head	node;		/* in congested_dests */
+	struct rdg_notice	*cleared;	/* to deliver when it is no longer congested */
 };
 
 struct rdg_sndbuf {
 	struct rb_root		sendqs;		/* by peer and port */
 	u64			cost;		/* of the datagrams that are not settled */
 	unsigned int		nr_dests;	/* accounts that hold any of that */
-	struct list_head	refusing;	/* accounts that refused a send, until they clear */
-	bool			congested;	/* a destination refused the last send */
+	struct list_head	congested_dests; /* accounts that turned a send away */
+	bool			congested;	/* the last send was turned away by one */
 };
 
 /* A source of datagrams, other than an rx flow, that waits for room in a receive buffer. */
@@ -152,7 +152,7 @@ static inline void rdg_endpoint_unlock(struct rdg_endpoint *ep)
 
 static inline void rdg_dest_account_init(struct rdg_dest_account *account)
 {
-	*account = (struct rdg_dest_account) { .refusing = LIST_HEAD_INIT(account->refusing) };
+	*account = (struct rdg_dest_account) { .node = LIST_HEAD_INIT(account->node) };
 }
 
 /* credit.c */

@@ -12,7 +12,7 @@
 
 #include "core/addr.h"
 
-/* With so many unread notices of a kind, whatever might cause another is refused. */
+/* With this many unread notices of a kind, whatever might cause another is refused. */
 #define RDG_NOTICES_MAX		4096
 
 struct rdg_endpoint;
@@ -28,6 +28,7 @@ enum rdg_want {
 	RDG_WANT_RDMA_ERRORS,
 };
 
+/* Whoever allocates a notice fills it in. The endpoint owns it while it is queued. */
 struct rdg_notice {
 	struct list_head	node;
 	struct rdg_addr		addr;

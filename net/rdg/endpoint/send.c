@@ -3,10 +3,10 @@
 
 #include "internal.h"
 
-/* So much may wait for each peer's echo requesters, however full the echo buffer is. */
+/* This much may wait for each peer's echo requesters, however full the echo buffer is. */
 #define RDG_ECHO_RESERVE	SZ_8K
 /*
- * So much may wait in each queue of a kernel endpoint. There is no limit for the whole
+ * This much may wait in each queue of a kernel endpoint. There is no limit for the whole
  * endpoint, since dead nodes could fill that. Short msgs get twice as much, so that data
  * cannot shut control messages out.
  */
@@ -126,7 +126,7 @@ static enum rdg_failure __rdg_msg_deadline(const struct rdg_endpoint *ep, const 
 		*when = ep->orphan_until;
 		return RDG_FAIL_ORPHAN_TIMEOUT;
 	}
-	return ep->timeout ? RDG_FAIL_TIMEOUT : RDG_DELIVERED;
+	return ep->timeout ? RDG_FAIL_TIMEOUT : RDG_FAIL_NONE;
 }
 
 enum rdg_failure rdg_msg_deadline(const struct rdg_msg *msg, unsigned long *when)
@@ -214,7 +214,7 @@ int rdg_endpoint_send(struct rdg_endpoint *ep, const struct rdg_send *send)
 	if (!err)
 		err = rdg_endpoint_queue(ep, peer, send);
 	if (!err && send->msg)
-		rdg_peer_push(peer, send->more);
+		rdg_peer_send_or_connect(peer, send->more);
 	rdg_peer_unlock(peer);
 	return err;
 }

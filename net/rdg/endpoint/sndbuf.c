@@ -2,10 +2,11 @@
 /*
  * The send buffer: which datagrams a socket may queue, and when it may go on.
  *
- * One destination may fill three quarters of the buffer. Once the buffer is full, each
- * destination still gets a small part, until RDG_RESERVED_DESTS of them hold data. So
- * a few dead ones cannot block a live one, however large their datagrams are. The
- * datagram that crosses a limit is accepted, so any size fits any buffer.
+ * One destination may fill three quarters of the buffer. Once the total reaches the
+ * buffer's size, each destination still gets a small part. The buffer is full only when
+ * RDG_RESERVED_DESTS of them hold data as well. So a few dead ones cannot block a live one,
+ * however large their datagrams are. The datagram that crosses a limit is accepted, so any
+ * size fits any buffer.
  */
 
 #include "internal.h"
@@ -51,7 +52,7 @@ int __rdg_sndbuf_admit(struct rdg_endpoint *ep, struct rdg_dest_account *account
 		account->cleared->addr = send->key.remote;
 		account->cleared->port = send->dport;
 	}
-	list_move_tail(&account->refusing, &ep->sndbuf.refusing);
+	list_move_tail(&account->node, &ep->sndbuf.congested_dests);
 	ep->sndbuf.congested = true;
 	return -EBUSY;
 }
@@ -116,13 +117,13 @@ void rdg_sndbuf_charge(struct rdg_endpoint *ep, struct rdg_dest_account *account
 	spin_unlock_bh(&ep->lock);
 }
 
-/* Stop refusing, if the account is down to @level. Returns whether it did. */
+/* End the account's congestion, if it is down to @level. Returns whether that happened. */
 static bool rdg_dest_clear(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 level)
 {
-	if (list_empty(&account->refusing) || account->cost > level)
+	if (list_empty(&account->node) || account->cost > level)
 		return false;
 
-	list_del_init(&account->refusing);
+	list_del_init(&account->node);
 	ep->sndbuf.congested = false;
 	if (account->cleared)
 		__rdg_notice_queue(ep, account->cleared);
@@ -140,8 +141,8 @@ static bool rdg_sndbuf_clear_dests(struct rdg_endpoint *ep, struct rdg_dest_acco
 
 	if (ep->sndbuf.cost >= size || ep->sndbuf.cost + cost < size)
 		return any;
-	/* The buffer has just stopped being full, which raises the limit of every destination. */
-	list_for_each_entry_safe(account, next, &ep->sndbuf.refusing, refusing)
+	/* The total has just dropped below the size, which raises every destination's limit. */
+	list_for_each_entry_safe(account, next, &ep->sndbuf.congested_dests, node)
 		if (rdg_dest_clear(ep, account, limit - 1))
 			any = true;
 	return any;
@@ -179,7 +180,7 @@ void __rdg_sndbuf_uncharge(struct rdg_endpoint *ep, struct rdg_dest_account *acc
  * @cost: what was charged for it
  * @msg: the datagram, which stays the caller's but may lose its report
  * @to: the group
- * @failure: why it failed, or RDG_DELIVERED
+ * @failure: why it failed, or RDG_FAIL_NONE
  * @fate: what is known of its delivery
  *
  * Context: Any context but hardirq. Takes the endpoint's lock.

@@ -85,9 +85,9 @@ static void rdg_announce_to_siblings(struct rdg_group *group)
 	for (; (other = rdg_group_next(group->rn, &id)); id++) {
 		if (other->key.port == group->key.port &&
 		    !rdg_addr_cmp(&other->key.addr, &group->key.addr)) {
-			if (READ_ONCE(other->member))
+			if (READ_ONCE(other->joined_ep))
 				rdg_group_answer_seek(group, &other->key.local);
-			if (group->member && other != group &&
+			if (group->joined_ep && other != group &&
 			    !rdg_announce_to(group, NULL, &other->key.local))
 				group->siblings_due = true;
 		}
@@ -115,7 +115,7 @@ void rdg_group_announce(struct rdg_group *group)
 	}
 	if (group->siblings_due)
 		rdg_announce_to_siblings(group);
-	if (group->member)
+	if (group->joined_ep)
 		rdg_announce_to_peers(group, NULL, &group->announced);
 	for (next = rb_first(&group->streams); (stream = rdg_stream_of(rdg_step(&next)));)
 		rdg_announce_to_peers(group, stream, &stream->announced);

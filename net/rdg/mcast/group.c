@@ -110,10 +110,18 @@ void rdg_group_notify(struct rdg_group *group, struct rdg_endpoint *ep, const st
 	rdg_notice_group_event(ep, addr, port, &event);
 }
 
+/* The test is of a range, so that it stays right when an old time wraps around. */
+static bool rdg_group_ud_tried_lately(const struct rdg_group *group)
+{
+	unsigned long retry_at = group->ud_retry_at;
+
+	return time_in_range_open(jiffies, retry_at - RDG_GROUP_PERIOD, retry_at);
+}
+
 /* Open or close the multicast, which comes and goes with its device. Peers can do without it. */
 static void rdg_group_update_ud(struct rdg_group *group, bool wanted)
 {
-	bool receive = group->member;
+	bool receive = group->joined_ep;
 	struct rdg_ud *ud = group->ud;
 
 	if (ud && (!wanted || receive != group->ud_receives || ud->ops->mtu(ud) < 0)) {
@@ -125,7 +133,7 @@ static void rdg_group_update_ud(struct rdg_group *group, bool wanted)
 		mutex_lock(&group->lock);
 	}
 	if (group->ud || !wanted || rdg_addr_is_loopback(&group->key.local) ||
-	    time_in_range_open(jiffies, group->ud_retry_at - RDG_GROUP_PERIOD, group->ud_retry_at))
+	    rdg_group_ud_tried_lately(group))
 		return;
 
 	mutex_unlock(&group->lock);
@@ -138,7 +146,7 @@ static void rdg_group_update_ud(struct rdg_group *group, bool wanted)
 
 static bool rdg_group_in_use(const struct rdg_group *group)
 {
-	return group->member || group->nr_streams;
+	return group->joined_ep || group->nr_streams;
 }
 
 static void rdg_group_tick(struct rdg_group *group)

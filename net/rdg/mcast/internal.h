@@ -56,15 +56,15 @@ struct rdg_member {
 	u32			join_id;
 	u64			acked;
 	u64			limit;		/* of the offset at which a datagram may begin */
-	u64			pushed;		/* rdg_member_push() has yet to look from here on */
+	u64			pushed;		/* the first that was not yet considered for it */
 	bool			local;
-	bool			heard;		/* multicast reaches it */
+	bool			gets_multicast;
 	bool			poll_due;
 	u32			polls;
 	u32			answered;	/* the last poll that it has seen */
 	u32			fence;		/* the first poll sent after all of @served */
 	unsigned long		polled_at;
-	unsigned long		heard_at;
+	unsigned long		last_ack_at;
 	unsigned long		moved_at;	/* when @acked last did */
 	/* From @acked on: what it has asked for, and what was sent over its peer in answer. */
 	DECLARE_BITMAP(wanted, RDG_GROUP_WINDOW);
@@ -75,7 +75,7 @@ struct rdg_member {
 struct rdg_stream {
 	struct rdg_keyed	key;
 	struct rdg_group	*group;
-	struct rdg_endpoint		*ep;		/* referenced */
+	struct rdg_endpoint	*ep;		/* referenced */
 	struct list_head	sock_node;
 	struct rdg_dest_account	account;		/* under the endpoint's lock */
 	struct list_head	ready_node;	/* in group->ready */
@@ -93,7 +93,7 @@ struct rdg_stream {
 	u32			nr_hearing;
 	u64			limit;		/* the least of the members' */
 
-	u64			announced;	/* rdg_peers_link_ups(), when it last told them */
+	u64			announced;	/* rdg_peers_link_ups() at its last BEACON to all */
 	unsigned long		beacon_at;
 	unsigned long		beacon_gap;
 };
@@ -121,8 +121,8 @@ struct rdg_rx_stream {
 	u32			poll;
 	bool			ack_owed;
 	unsigned long		ack_at;		/* or, until it is admitted, of the next JOIN */
-	bool			hears;		/* multicast came at @hears_at */
-	unsigned long		hears_at;
+	bool			gets_multicast;	/* the last came at @multicast_at */
+	unsigned long		multicast_at;
 	unsigned long		heard_at;	/* from the sender, over its peer */
 	unsigned long		timeout;
 };
@@ -155,7 +155,7 @@ struct rdg_group {
 	u32			nr_streams;
 	struct list_head	ready;		/* streams with a message to answer */
 
-	struct rdg_endpoint		*member;	/* it leaves before its socket closes */
+	struct rdg_endpoint	*joined_ep;	/* of its member, if it has one */
 	struct list_head	sock_node;	/* under that socket's lock */
 	struct rdg_room_waiter	waiter;
 	struct rb_root		rx_streams;

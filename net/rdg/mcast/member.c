@@ -14,7 +14,7 @@
 /* Must its datagrams go over its peer? */
 bool rdg_member_is_direct(const struct rdg_stream *stream, const struct rdg_member *member)
 {
-	return member->local || !member->heard || !rdg_group_mtu(stream->group);
+	return member->local || !member->gets_multicast || !rdg_group_mtu(stream->group);
 }
 
 static unsigned long rdg_member_index(const struct rdg_addr *addr)
@@ -80,10 +80,10 @@ static void rdg_member_admit(struct rdg_stream *stream, const struct rdg_group_m
 		.pushed		= stream->sent,
 		.limit		= rdg_stream_offset(stream, stream->sent) + RDG_GROUP_CREDIT,
 		.local		= join->node == rn->node,
-		.heard		= join->hdr.flags & RDG_GROUP_HEARD,
+		.gets_multicast	= join->hdr.flags & RDG_GROUP_HEARD,
 		.poll_due	= true,
 		.polled_at	= jiffies,
-		.heard_at	= jiffies,
+		.last_ack_at	= jiffies,
 		.moved_at	= jiffies,
 	};
 	if (xa_insert(&stream->members, rdg_member_index(&member->addr), member, GFP_KERNEL)) {
@@ -93,7 +93,7 @@ static void rdg_member_admit(struct rdg_stream *stream, const struct rdg_group_m
 	WRITE_ONCE(stream->nr_members, stream->nr_members + 1);
 	rdg_count(rn, group_members);
 	rdg_count(rn, group_admitted);
-	rdg_member_notify(stream, member, RDG_GROUP_ADMITTED, RDG_DELIVERED);
+	rdg_member_notify(stream, member, RDG_GROUP_ADMITTED, RDG_FAIL_NONE);
 }
 
 static void rdg_member_advance(struct rdg_stream *stream, struct rdg_member *member, u64 acked)
@@ -115,8 +115,8 @@ static void rdg_member_ack(struct rdg_stream *stream, struct rdg_member *member,
 	u32 i, bits = min_t(u64, 8 * ack->skb->len, stream->sent - member->acked);
 	u8 lacks[RDG_GROUP_WINDOW / 8];
 
-	member->heard_at = jiffies;
-	member->heard = ack->hdr.flags & RDG_GROUP_HEARD;
+	member->last_ack_at = jiffies;
+	member->gets_multicast = ack->hdr.flags & RDG_GROUP_HEARD;
 	member->limit = max(member->limit,
 			    rdg_stream_offset(stream, member->acked) + ack->hdr.credit);
 	member->answered = ack->hdr.poll;
@@ -163,7 +163,7 @@ void rdg_member_input(struct rdg_group *group, const struct rdg_group_msg *gmsg)
 	}
 	if (hdr->type == RDG_GROUP_LEAVE)
 		rdg_member_remove(stream, member,
-				  hdr->flags & RDG_GROUP_BROKEN ? RDG_FAIL_TIMEOUT : RDG_DELIVERED);
+				  hdr->flags & RDG_GROUP_BROKEN ? RDG_FAIL_TIMEOUT : RDG_FAIL_NONE);
 }
 
 /* How long an ack may take before a poll asks for it. */
@@ -223,7 +223,7 @@ static int rdg_member_poll(struct rdg_stream *stream, struct rdg_member *member)
 }
 
 /* Send over the peer what the member has asked for, or everything if it hears no multicast. */
-static int rdg_member_push(struct rdg_stream *stream, struct rdg_member *member)
+static int rdg_member_send_wanted(struct rdg_stream *stream, struct rdg_member *member)
 {
 	struct rdg_group_hdr hdr = rdg_stream_hdr(stream, RDG_GROUP_DATA);
 	bool direct = rdg_member_is_direct(stream, member);
@@ -262,7 +262,7 @@ static bool rdg_member_is_overdue(struct rdg_stream *stream, const struct rdg_me
 	unsigned long timeout = READ_ONCE(stream->ep->timeout);
 	struct rdg_group *group = stream->group;
 
-	return rdg_group_due(group, member->heard_at + silence) ||
+	return rdg_group_due(group, member->last_ack_at + silence) ||
 	       (dgram && timeout &&
 		rdg_group_due(group, rdg_later(dgram->stamp, member->moved_at) + timeout));
 }
@@ -279,7 +279,7 @@ void rdg_member_serve(struct rdg_stream *stream, struct rdg_member *member)
 	/* The first poll tells the member where to begin, so it goes ahead of any data. */
 	err = rdg_member_poll(stream, member);
 	if (!err)
-		err = rdg_member_push(stream, member);
+		err = rdg_member_send_wanted(stream, member);
 	if (err == -EPERM)
 		rdg_member_remove(stream, member, RDG_FAIL_DENIED);
 	else if (err)

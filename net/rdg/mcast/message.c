@@ -201,7 +201,7 @@ void rdg_group_ud_receive(struct rdg_ud_client *client, __be32 source, const voi
 static void rdg_group_dispatch(struct rdg_group *group, struct rdg_group_msg *gmsg)
 {
 	trace_rdg_group_rx(&group->key, &gmsg->from, &gmsg->hdr);
-	if (gmsg->hdr.type < RDG_GROUP_SEEK)
+	if (rdg_group_type_is_from_sender(gmsg->hdr.type))
 		rdg_rx_stream_input(group, gmsg);
 	else if (gmsg->hdr.type == RDG_GROUP_SEEK)
 		rdg_group_answer_seek(group, &gmsg->from);

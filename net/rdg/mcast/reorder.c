@@ -205,7 +205,7 @@ bool rdg_rx_stream_deliver(struct rdg_rx_stream *rxs)
 			.to	= group->key.addr.ip,
 			.node	= rxs->node,
 		};
-		if (!rdg_rcvbuf_add(group->member, skb)) {
+		if (!rdg_rcvbuf_add(group->joined_ep, skb)) {
 			kfree_skb(skb);
 			return false;
 		}

@@ -17,7 +17,7 @@ static int rdg_rx_stream_send(struct rdg_rx_stream *rxs, enum rdg_group_type typ
 {
 	struct rdg_group_hdr hdr = {
 		.type	= type,
-		.flags	= flags | (rxs->hears ? RDG_GROUP_HEARD : 0),
+		.flags	= flags | (rxs->gets_multicast ? RDG_GROUP_HEARD : 0),
 		.stream	= rxs->key.id,
 		.join_id	= rxs->join_id,
 		.seq	= rxs->next,
@@ -46,7 +46,7 @@ static void rdg_rx_stream_count(struct rdg_group *group, int change)
 {
 	group->nr_rx_streams += change;
 	rdg_count_add(group->rn, group_feeds, change);
-	rdg_rcvbuf_count_sources(group->member, change);
+	rdg_rcvbuf_count_sources(group->joined_ep, change);
 }
 
 /* No one address may take all the room. */
@@ -72,9 +72,9 @@ static struct rdg_rx_stream *rdg_rx_stream_create(struct rdg_group *group,
 {
 	struct rdg_rx_stream *rxs = NULL;
 
-	if (!group->member)
+	if (!group->joined_ep)
 		return NULL;
-	if (rdg_endpoint_accepts(group->member, &gmsg->from, gmsg->hdr.sport) &&
+	if (rdg_endpoint_accepts(group->joined_ep, &gmsg->from, gmsg->hdr.sport) &&
 	    rdg_rx_stream_fits(group, &gmsg->from))
 		rxs = kzalloc(sizeof(*rxs), GFP_KERNEL);
 	if (!rxs) {
@@ -116,7 +116,8 @@ static void rdg_rx_stream_break(struct rdg_rx_stream *rxs, enum rdg_failure fail
 	struct rdg_group *group = rxs->group;
 
 	rdg_count(group->rn, group_lost);
-	rdg_group_notify(group, group->member, &rxs->source, rxs->sport, RDG_GROUP_LOST, failure);
+	rdg_group_notify(group, group->joined_ep, &rxs->source, rxs->sport, RDG_GROUP_LOST,
+			 failure);
 	rdg_rx_stream_begin(rxs);
 }
 
@@ -143,7 +144,10 @@ static void rdg_rx_stream_polled(struct rdg_rx_stream *rxs, const struct rdg_gro
 
 static void rdg_rx_stream_ended(struct rdg_rx_stream *rxs, const struct rdg_group_hdr *end)
 {
-	/* An END without a port answers a JOIN to a stream that is going, whatever we lack. */
+	/*
+	 * Without a port, an END answers a JOIN and says that the stream is gone or closing.
+	 * If we had been admitted, datagrams may be missing.
+	 */
 	if (end->flags & RDG_GROUP_BROKEN || (rxs->admitted && !end->sport))
 		rdg_rx_stream_break(rxs, RDG_FAIL_RESTARTED);
 	else
@@ -166,10 +170,10 @@ void rdg_rx_stream_input(struct rdg_group *group, struct rdg_group_msg *gmsg)
 
 	list_move_tail(&rxs->ready_node, &group->ready_rx);
 	if (gmsg->multicast) {
-		if (!rxs->hears && rxs->admitted)
+		if (!rxs->gets_multicast && rxs->admitted)
 			rdg_rx_stream_ack_now(rxs);
-		rxs->hears = true;
-		rxs->hears_at = jiffies;
+		rxs->gets_multicast = true;
+		rxs->multicast_at = jiffies;
 	}
 	/* Only messages meant for us count, as a sender that has dropped us still multicasts. */
 	if (!rxs->admitted || (!gmsg->multicast && hdr->type != RDG_GROUP_BEACON))
@@ -186,7 +190,7 @@ void rdg_rx_stream_input(struct rdg_group *group, struct rdg_group_msg *gmsg)
 /* May the member give credit? If not, the group is kicked when it may. */
 static bool rdg_group_has_room(struct rdg_group *group)
 {
-	return rdg_rcvbuf_has_room(group->member, &group->waiter);
+	return rdg_rcvbuf_has_room(group->joined_ep, &group->waiter);
 }
 
 /* An admission gives the sender credit, so a socket that is full waits before it asks. */
@@ -194,7 +198,7 @@ static void rdg_rx_stream_join(struct rdg_rx_stream *rxs)
 {
 	struct rdg_group *group = rxs->group;
 
-	if (!rdg_group_has_room(group) || !rdg_notice_has_group_room(group->member)) {
+	if (!rdg_group_has_room(group) || !rdg_notice_has_group_room(group->joined_ep)) {
 		rxs->heard_at = jiffies;
 		rxs->ack_at = jiffies;
 	} else if (rdg_group_due(group, rxs->ack_at)) {
@@ -236,8 +240,8 @@ void rdg_rx_stream_run(struct rdg_rx_stream *rxs)
 	lockdep_assert_held(&group->lock);
 
 	list_del_init(&rxs->ready_node);
-	if (rxs->hears && time_is_before_jiffies(rxs->hears_at + RDG_HEARING_TIME)) {
-		rxs->hears = false;
+	if (rxs->gets_multicast && time_is_before_jiffies(rxs->multicast_at + RDG_HEARING_TIME)) {
+		rxs->gets_multicast = false;
 		rdg_rx_stream_ack_now(rxs);
 	}
 	/* The sender should be the first to give up, as it can tell us. */
@@ -286,7 +290,7 @@ int rdg_group_join(struct rdg_mcast_sock *ms, const struct rdg_group_key *key)
 	group = rdg_group_lock(ep, key);
 	if (IS_ERR(group))
 		return PTR_ERR(group);
-	WRITE_ONCE(group->member, ep);
+	WRITE_ONCE(group->joined_ep, ep);
 	group->announced = 0;
 	group->siblings_due = true;
 	list_add_tail(&group->sock_node, &ms->memberships);
@@ -296,7 +300,7 @@ int rdg_group_join(struct rdg_mcast_sock *ms, const struct rdg_group_key *key)
 
 static void rdg_group_leave(struct rdg_group *group)
 {
-	struct rdg_endpoint *ep = group->member;
+	struct rdg_endpoint *ep = group->joined_ep;
 	struct rdg_rx_stream *rxs;
 	struct rb_node *next;
 
@@ -305,7 +309,7 @@ static void rdg_group_leave(struct rdg_group *group)
 		rdg_rx_stream_leave(rxs, 0);
 	rdg_rcvbuf_cancel_wait(ep, &group->waiter);
 	list_del(&group->sock_node);
-	WRITE_ONCE(group->member, NULL);
+	WRITE_ONCE(group->joined_ep, NULL);
 	rdg_group_kick_unlock(group);
 }
 

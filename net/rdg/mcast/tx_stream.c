@@ -128,7 +128,7 @@ static void rdg_stream_free(struct rdg_stream *stream)
 	unsigned long addr;
 
 	xa_for_each(&stream->members, addr, member)
-		rdg_member_remove(stream, member, RDG_DELIVERED);
+		rdg_member_remove(stream, member, RDG_FAIL_NONE);
 	rb_erase(&stream->key.node, &group->streams);
 	group->nr_streams--;
 	rdg_uncount(group->rn, group_streams);

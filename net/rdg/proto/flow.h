@@ -14,6 +14,12 @@
 #include "mem/skb.h"
 #include "msg.h"
 
+/* The features that plug into the protocol; see handler.h. */
+enum rdg_handler_id {
+	RDG_HANDLER_RMA,
+	RDG_HANDLERS
+};
+
 /* What one sender has for one tx flow. The sender allocates it, and frees it when it is empty. */
 struct rdg_sendq {
 	struct rdg_tx_flow	*flow;
@@ -23,7 +29,7 @@ struct rdg_sendq {
 	struct rdg_msg		*next;		/* the first of those without a number */
 	u32			cost_since_ack_now;
 	u16			sport;
-	u64			cb[6];		/* zeroed, for the handler of its msgs */
+	u64			cb[RDG_HANDLERS][6];	/* zeroed, for each handler's use */
 };
 
 struct rdg_tx_flow {

@@ -7,7 +7,7 @@
 #include "internal.h"
 
 #define RDG_RECORD_HDR		((u32)sizeof(struct rdg_wire_record))
-/* For a while after small flows have met bulk ones, so much less may be in flight. */
+/* For RDG_MIXED_TIME after small and bulk flows were both ready, inflight_bytes is divided. */
 #define RDG_MIXED_DIVISOR	8
 #define RDG_MIXED_TIME		(HZ / 10)
 

@@ -47,7 +47,17 @@ int rdg_port0_receive(struct rdg_peer *peer, struct sk_buff *skb)
 	return rdg_port0_handler(peer, skb);
 }
 
-/* Give the peer its state for @handler, unless it has that. */
+/**
+ * rdg_handler_attach() - give a peer its state for a handler, unless it has that
+ * @peer: the peer
+ * @handler: the handler
+ *
+ * The protocol does this for the handler's first record or msg. A handler that wants to send
+ * before either has come calls it itself. The state is freed with the peer.
+ *
+ * Context: The caller holds the peer's lock.
+ * Return: 0 or -ENOMEM.
+ */
 int rdg_handler_attach(struct rdg_peer *peer, const struct rdg_handler *handler)
 {
 	void **state = &peer->handler_state[handler->id];

@@ -20,9 +20,8 @@ struct rdg_handler {
 	u32 records;		/* BIT() of each enum rdg_record_type that it receives */
 
 	/*
-	 * A peer gets so many bytes of zeroed state for the handler with the first of its
-	 * records or msgs. Until then only @cookie_used is called, so a peer that does not
-	 * use a feature does not pay for it.
+	 * The size of the zeroed state that a peer gets from rdg_handler_attach(). Until then
+	 * only @cookie_used is called, so a peer that does not use a feature does not pay for it.
 	 */
 	size_t state_size;
 	void (*init)(struct rdg_peer *peer);
@@ -76,5 +75,6 @@ void *rdg_frame_put_control(struct rdg_builder *b, u8 type, u32 len);
 /* handler.c */
 void rdg_handler_register(const struct rdg_handler *handler);
 void rdg_port0_register(rdg_port0_handler_t *handler);
+int rdg_handler_attach(struct rdg_peer *peer, const struct rdg_handler *handler);
 
 #endif /* _RDG_PROTO_HANDLER_H */

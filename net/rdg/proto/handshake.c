@@ -18,10 +18,10 @@
 #include "internal.h"
 #include "mem/user.h"
 
-/* An attempt gets at most so many times connect_timeout_ms. */
+/* An attempt gets at most this many times connect_timeout_ms. */
 #define RDG_TIMEOUT_SCALE_MAX	8UL
 /*
- * A peer with so many links that are not yet released begins no other. A transport may
+ * A peer with this many links that are not yet released begins no other. A transport may
  * connect synchronously, and then each attempt into a black hole holds a worker for minutes.
  */
 #define RDG_LINKS_MAX		16
@@ -114,11 +114,13 @@ void rdg_on_link_release(struct rdg_link *link)
 
 static bool rdg_peer_begin_attempt(struct rdg_peer *peer)
 {
+	bool retry = peer->reason != RDG_REASON_NONE;
+
 	if (atomic_read(&peer->links) >= RDG_LINKS_MAX)
 		return false;
 	if (!peer->attempts.user || peer->local)
 		return true;
-	peer->attempts.charged = rdg_user_add_connect(peer->rn, peer->attempts.user, peer->reason);
+	peer->attempts.charged = rdg_user_add_connect(peer->rn, peer->attempts.user, retry);
 	return peer->attempts.charged;
 }
 
@@ -291,8 +293,8 @@ void rdg_on_link_replied(struct rdg_link *link, const void *data, size_t len)
 	spin_unlock_bh(&peer->lock);
 }
 
-/* When both ends request a link at once, the request from the lower address wins. */
-bool rdg_wins_race(const struct rdg_peer_key *key)
+/* The end with the lower address wins when both request at once, and sends the path probes. */
+bool rdg_is_lower_end(const struct rdg_peer_key *key)
 {
 	int order = ipv6_addr_cmp(&key->local.ip, &key->remote.ip);
 
@@ -309,7 +311,7 @@ static enum rdg_reject rdg_peer_make_way(struct rdg_peer *peer, enum rdg_path pa
 		/* The end that tries the alternate has seen the preferred path fail, so it wins. */
 		if (path == RDG_PATH_PREFERRED && peer->paths.in_use == RDG_PATH_ALTERNATE)
 			return RDG_REJECT_RACE;
-		peer->ls.contested = path == peer->paths.in_use && rdg_wins_race(&peer->key);
+		peer->ls.contested = path == peer->paths.in_use && rdg_is_lower_end(&peer->key);
 		if (peer->ls.contested)
 			return RDG_REJECT_RACE;
 		fallthrough;

@@ -8,7 +8,7 @@
 #include "handler.h"
 
 /*
- * For each so many points in attempts.timeouts, an attempt gets one more connect_timeout.
+ * For each this many points in attempts.timeouts, an attempt gets one more connect_timeout.
  * An attempt that heard nothing adds one point, and one that the node answered adds a
  * whole step, since that node is slow rather than gone.
  */
@@ -54,7 +54,6 @@ void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame);
 
 /* handler.c */
 int rdg_port0_receive(struct rdg_peer *peer, struct sk_buff *skb);
-int rdg_handler_attach(struct rdg_peer *peer, const struct rdg_handler *handler);
 void rdg_handlers_free(struct rdg_peer *peer);
 int rdg_handlers_receive(struct rdg_peer *peer, const struct rdg_record *rec);
 void rdg_handlers_cookie_used(struct rdg_peer *peer, u64 cookie);
@@ -72,7 +71,7 @@ void rdg_peer_connect(struct rdg_peer *peer);
 void rdg_path_probe_send(struct rdg_peer *peer);
 void rdg_peer_first_frame(struct rdg_peer *peer);
 void rdg_on_link_replied(struct rdg_link *link, const void *data, size_t len);
-bool rdg_wins_race(const struct rdg_peer_key *key);
+bool rdg_is_lower_end(const struct rdg_peer_key *key);
 bool rdg_on_link_request(struct rdg_link *link, struct rdg_net *rn,
 			 const struct rdg_peer_key *key, const void *data, size_t len,
 			 struct rdg_wire_hello *reply);

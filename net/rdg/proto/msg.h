@@ -13,7 +13,7 @@
 
 /* Why an accepted datagram failed, if it did. */
 enum rdg_failure {
-	RDG_DELIVERED,
+	RDG_FAIL_NONE,
 	RDG_FAIL_NO_PORT,	/* no socket took it */
 	RDG_FAIL_NO_ROOM,	/* the receiver was past a limit */
 	RDG_FAIL_DENIED,	/* by the rules of either node */

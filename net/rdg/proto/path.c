@@ -13,7 +13,7 @@
 #include "core/rules.h"
 #include "internal.h"
 
-/* So many probes are sent in the time of failback_ms. */
+/* This many probes are sent in the time of failback_ms. */
 #define RDG_PATH_PROBES		5
 #define RDG_FAILBACK_DOUBLINGS	6U
 
@@ -147,7 +147,8 @@ void rdg_path_link_up(struct rdg_peer *peer)
 	if (paths->in_use == paths->last_up)
 		return;
 
-	if (!preferred && jiffies - paths->moved_at > rdg_path_probation(peer, UINT_MAX))
+	if (!preferred &&
+	    jiffies - paths->moved_at > rdg_path_probation(peer, RDG_FAILBACK_DOUBLINGS))
 		paths->failbacks = 0;
 	paths->last_up = paths->in_use;
 	paths->reason = paths->cause;
@@ -250,7 +251,7 @@ void rdg_path_heartbeat(struct rdg_peer *peer)
 
 	rdg_path_review(peer);
 	if (!rdg_peer_is_up(peer) || paths->in_use == RDG_PATH_PREFERRED ||
-	    !rdg_wins_race(&peer->key) || time_is_after_jiffies(paths->probe_at))
+	    !rdg_is_lower_end(&peer->key) || time_is_after_jiffies(paths->probe_at))
 		return;
 
 	paths->probe_at = jiffies + max(rdg_path_probation(peer, 0) / RDG_PATH_PROBES,

@@ -14,11 +14,6 @@
 #include "transport/transport.h"
 #include "wire/parse.h"
 
-enum rdg_handler_id {
-	RDG_HANDLER_RMA,
-	RDG_HANDLERS
-};
-
 enum rdg_reach {
 	RDG_REACH_UNKNOWN,
 	RDG_REACH_UP,
@@ -47,7 +42,7 @@ struct rdg_link_state {
 	bool			mixed;		/* small flows met bulk ones at @mixed_at */
 	unsigned long		mixed_at;
 
-	bool			contested;	/* their request came while ours was out */
+	bool			contested;	/* our request won against one of theirs */
 	bool			suspect;	/* their request came, and no frame since */
 	ktime_t			probe_sent;	/* 0 once it is answered */
 	unsigned long		started;
@@ -86,7 +81,7 @@ struct rdg_peer_tx {
 	struct xarray		flows;		/* by destination port */
 	unsigned int		nr_flows;
 	struct list_head	sendqs;		/* of all flows */
-	/* The flows that can send now, sorted by the size of their next datagram. */
+	/* Flows that can send take turns in @bulk if a large datagram is next, else in @small. */
 	struct list_head	small;
 	struct list_head	bulk;
 	u64			ready_cost;	/* of what those flows have yet to send */
@@ -284,6 +279,6 @@ void rdg_peer_restart_link(struct rdg_peer *peer);
 
 /* tx.c */
 void rdg_peer_transmit(struct rdg_peer *peer);
-void rdg_peer_push(struct rdg_peer *peer, bool more);
+void rdg_peer_send_or_connect(struct rdg_peer *peer, bool more);
 
 #endif /* _RDG_PEER_H */

@@ -77,7 +77,7 @@ static int rdg_rx_ack(struct rdg_peer *peer, u64 ack)
 	if (ack != peer->tx.acked)
 		trace_rdg_ack(&peer->key, peer->tx.acked, ack);
 	while (peer->tx.acked != ack)
-		rdg_release_first(peer, RDG_DELIVERED, RDG_FATE_DELIVERED);
+		rdg_release_first(peer, RDG_FAIL_NONE, RDG_FATE_DELIVERED);
 	return 0;
 }
 

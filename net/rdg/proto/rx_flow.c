@@ -155,6 +155,7 @@ static bool rdg_rx_flow_wants_payload(struct rdg_rx_flow *flow, const struct rdg
 	/* Granting now lets the next datagram follow this long one without a pause. */
 	if (rec->type == RDG_REC_FIRST)
 		return rdg_rx_flow_refill(flow);
+	/* If there are no parts, then the FIRST found no receiver, and the rest is skipped. */
 	return flow->parts.head;
 }
 

@@ -15,7 +15,7 @@ static const struct {
 	u8 error;
 	u8 counter;
 } rdg_failures[] = {
-	[RDG_DELIVERED]		  = { 0,	    RDG_C_tx_delivered },
+	[RDG_FAIL_NONE]		  = { 0,	    RDG_C_tx_delivered },
 	[RDG_FAIL_NO_PORT]	  = { ECONNREFUSED, RDG_C_failed_refused },
 	[RDG_FAIL_NO_ROOM]	  = { ENOBUFS,	    RDG_C_failed_refused },
 	[RDG_FAIL_DENIED]	  = { EPERM,	    RDG_C_failed_denied },
@@ -31,10 +31,10 @@ static const struct {
 
 /**
  * rdg_failure_errno() - translate a failure for the program
- * @failure: why it failed, or RDG_DELIVERED
+ * @failure: why it failed, or RDG_FAIL_NONE
  *
  * Context: Any context.
- * Return: A positive errno, or 0 for RDG_DELIVERED.
+ * Return: A positive errno, or 0 for RDG_FAIL_NONE.
  */
 int rdg_failure_errno(enum rdg_failure failure)
 {
@@ -90,7 +90,7 @@ int rdg_sendq_init(struct rdg_sendq *sendq, struct rdg_peer *peer, u16 sport, u1
  * rdg_sendq_add() - append a msg to a send queue
  * @sendq: the send queue
  * @msg: a msg that rdg_peer_admit() has passed, with its stamp set
- * @ack_every: after so much cost, ask for an ack without delay
+ * @ack_every: after this much cost, ask for an ack without delay
  *
  * The protocol owns @msg from now on. This does not transmit it.
  *

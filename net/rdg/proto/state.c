@@ -188,7 +188,7 @@ void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 	/* We asked to close, and the answer may be lost. Keep the epoch, but do not reconnect. */
 	if (peer->state == RDG_PEER_CLOSING)
 		peer->attempts.reconnect = false;
-	/* A link that worked starts the backoff afresh, unless its end may recur. */
+	/* A link that came up resets the backoff, unless its failure is likely to repeat. */
 	if (rdg_peer_link_came_up(peer) && reason != RDG_REASON_PROTOCOL &&
 	    reason != RDG_REASON_NO_MEMORY)
 		peer->attempts.failures = 0;
@@ -352,7 +352,7 @@ static bool rdg_peer_is_idle(const struct rdg_peer *peer)
 	/* A link keeps its namespace alive, so it should not linger once the sockets are gone. */
 	if (rdg_net_is_unused(peer->rn))
 		return true;
-	/* A close forgets the alternate, so a peer that could still fail over keeps its link. */
+	/* An idle close would forget the alternate path, so a peer that has one stays up. */
 	return timeout && time_is_before_jiffies(peer->last_used + timeout) &&
 	       !rdg_path_has_spare(peer);
 }
@@ -395,7 +395,10 @@ static enum rdg_reason rdg_link_outlived(struct rdg_peer *peer, unsigned long ti
 	/* The address may have moved to or from this node. */
 	if (peer->local != rdg_addr_is_local(peer->rn->net, &peer->key.remote))
 		return RDG_REASON_DISCONNECTED;
-	/* A link keeps its namespace alive, and a stalled flow would forbid an agreed close. */
+	/*
+	 * No socket is left, but this link keeps the namespace alive. A flow without credit
+	 * cannot END, and so blocks an idle close. Drop the link instead.
+	 */
 	if (rdg_net_is_unused(peer->rn) && list_empty(&peer->tx.sendqs) &&
 	    time_is_before_jiffies(peer->last_used + 2 * timeout))
 		return RDG_REASON_DISCONNECTED;

@@ -2,8 +2,8 @@
 /*
  * Deciding when to send a frame.
  *
- * An idle link sends at once. While frames are in flight, datagrams gather, and the next
- * completion sends them together. No timer ever holds a datagram back.
+ * An idle link sends at once. While it is busy, datagrams gather until they fill a frame,
+ * or until the next completion sends them together. No timer ever holds a datagram back.
  */
 
 #include "internal.h"
@@ -18,9 +18,8 @@ static bool rdg_data_is_due(const struct rdg_peer *peer)
 {
 	const struct rdg_link_state *ls = &peer->ls;
 	/*
-	 * Behind so many frames of data, only a full frame may follow. Unless datagrams are
-	 * coming thick and fast it is two, so that a reply need not wait for the completion
-	 * of the one before, which may come late.
+	 * With this many data frames in flight, only full frames are sent. Unless we are
+	 * batching it is two, so that a reply need not wait for a completion that comes late.
 	 */
 	u32 depth = ls->batching ? 1 : 2;
 
@@ -112,13 +111,13 @@ void rdg_peer_transmit(struct rdg_peer *peer)
 }
 
 /**
- * rdg_peer_push() - send msgs that were just queued, or connect for them
+ * rdg_peer_send_or_connect() - send msgs that were just queued, or connect for them
  * @peer: the peer
  * @more: whether another will follow at once
  *
  * Context: The caller holds the peer's lock, and no lock that nests inside that.
  */
-void rdg_peer_push(struct rdg_peer *peer, bool more)
+void rdg_peer_send_or_connect(struct rdg_peer *peer, bool more)
 {
 	if (more)
 		peer->ls.batching = true;

@@ -17,12 +17,12 @@ struct rdg_rma_link *rdg_rma_link_get(struct rdg_peer *peer)
 {
 	struct rdg_rma_peer *rp = rdg_rma_peer(peer);
 
-	if (rp->link)
-		return rp->link;
-	rp->link = kzalloc(sizeof(*rp->link), GFP_ATOMIC | __GFP_NOWARN);
-	if (rp->link)
-		rp->link->link = peer->link;
-	return rp->link;
+	if (rp->rl)
+		return rp->rl;
+	rp->rl = kzalloc(sizeof(*rp->rl), GFP_ATOMIC | __GFP_NOWARN);
+	if (rp->rl)
+		rp->rl->link = peer->link;
+	return rp->rl;
 }
 
 static int rdg_rma_receive(struct rdg_peer *peer, const struct rdg_record *rec)
@@ -32,8 +32,10 @@ static int rdg_rma_receive(struct rdg_peer *peer, const struct rdg_record *rec)
 		return rdg_lease_rx_request(peer, &rec->lease_req);
 	case RDG_REC_LEASE:
 		return rdg_slice_rx_lease(peer, rec);
-	default:
+	case RDG_REC_RETURN:
 		return rdg_lease_rx_return(peer, rec);
+	default:
+		return rdg_protocol_error(&peer->key, RDG_ERR_RECORD_TYPE);
 	}
 }
 
@@ -49,7 +51,7 @@ static bool rdg_rma_may_run(const struct rdg_peer *peer)
 {
 	const struct rdg_rma_peer *rp = rdg_rma_peer(peer);
 
-	return rp->link && list_empty(&rp->stale);
+	return rp->rl && list_empty(&rp->stale);
 }
 
 static bool rdg_rma_is_due(const struct rdg_peer *peer)
@@ -69,11 +71,11 @@ static void rdg_rma_link_down(struct rdg_peer *peer)
 {
 	struct rdg_rma_peer *rp = rdg_rma_peer(peer);
 
-	if (!rp->link)
+	if (!rp->rl)
 		return;
 	rdg_slices_link_down(peer);
-	list_add(&rp->link->node, &rp->stale);
-	rp->link = NULL;
+	list_add(&rp->rl->node, &rp->stale);
+	rp->rl = NULL;
 }
 
 static void rdg_rma_link_free(struct rdg_rma_link *rl)

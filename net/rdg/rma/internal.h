@@ -50,7 +50,8 @@ struct rdg_slice {
 	struct rdg_job	job;
 	struct rdg_op	*op;		/* NULL once that is settled */
 	struct rdg_pin	*pin;		/* referenced while the link has the job */
-	u32		returned;	/* op->finished when the lease was requested */
+	/* op->finished at the request. The LEASE proves that the owner got those RETURNs. */
+	u32		confirms;
 	bool		posting;	/* the link has yet to report the job as posted */
 	bool		spent;		/* the lease may go back */
 };
@@ -89,7 +90,7 @@ struct rdg_rma_link {
 };
 
 struct rdg_rma_peer {
-	struct rdg_rma_link	*link;		/* for peer->link, or NULL */
+	struct rdg_rma_link	*rl;		/* for peer->link, or NULL */
 	struct list_head	stale;		/* for closed links that may still touch memory */
 	struct list_head	turns;		/* queues that have a lease to request */
 	u64			next_op_id;
@@ -102,7 +103,7 @@ static inline struct rdg_rma_peer *rdg_rma_peer(const struct rdg_peer *peer)
 
 static inline struct rdg_rma_link *rdg_rma_link(const struct rdg_peer *peer)
 {
-	return rdg_rma_peer(peer)->link;
+	return rdg_rma_peer(peer)->rl;
 }
 
 /* handler.c */

@@ -37,7 +37,7 @@ static void rdg_lease_registered(struct rdg_link *link, struct rdg_job *job, boo
 	if (!peer)
 		return;
 	lease->ready = true;
-	if (job->refused) {
+	if (job->reg_failed) {
 		rdg_lease_deny(peer, lease, RDG_DENY_DEVICE);
 		rdg_lease_end(peer, lease);
 	}

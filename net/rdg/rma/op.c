@@ -11,8 +11,8 @@
 
 static struct rdg_op_queue *rdg_op_queue(struct rdg_sendq *sendq)
 {
-	BUILD_BUG_ON(sizeof(struct rdg_op_queue) > sizeof(sendq->cb));
-	return (struct rdg_op_queue *)sendq->cb;
+	BUILD_BUG_ON(sizeof(struct rdg_op_queue) > sizeof(sendq->cb[RDG_HANDLER_RMA]));
+	return (struct rdg_op_queue *)sendq->cb[RDG_HANDLER_RMA];
 }
 
 static struct rdg_op *rdg_op_after(struct rdg_op_queue *queue, struct rdg_op *op)
@@ -160,14 +160,17 @@ static void rdg_op_rewind(struct rdg_op *op, bool from_start)
 static void rdg_sendq_resume_ops(struct rdg_sendq *sendq)
 {
 	struct rdg_op *op, *next = NULL;
+	bool replaying = false;
 
 	list_for_each_entry(op, &rdg_op_queue(sendq)->ops, node) {
 		/* If its datagram still has a number, that arrived, behind all of its data. */
 		if (rdg_is_numbered(&op->msg->num))
 			continue;
-		rdg_op_rewind(op, next);
-		if (!next && !rdg_op_is_finished(op))
+		rdg_op_rewind(op, replaying);
+		if (!replaying && !rdg_op_is_finished(op)) {
+			replaying = true;
 			next = op;
+		}
 	}
 	rdg_ops_set_next(sendq, next);
 }

@@ -21,8 +21,8 @@ static bool rdg_may_request(const struct rdg_peer *peer, u32 slices, u32 bytes)
 
 	if (peer->state != RDG_PEER_UP || list_empty(&rp->turns))
 		return false;
-	return rp->link->requested - rp->link->retired < slices &&
-	       rp->link->requested_bytes < bytes;
+	return rp->rl->requested - rp->rl->retired < slices &&
+	       rp->rl->requested_bytes < bytes;
 }
 
 /*
@@ -140,7 +140,7 @@ static void rdg_slice_request(struct rdg_rma_link *rl, struct rdg_op *op,
 		.job.compare_add = op->args.compare_add,
 		.job.swap_with	 = op->args.swap_with,
 		.op		 = op,
-		.returned	 = op->finished,
+		.confirms	 = op->finished,
 	};
 	*wire = (struct rdg_wire_lease_req) {
 		.cookie	= cpu_to_be64(op->args.cookie),
@@ -172,14 +172,14 @@ void rdg_slices_put(struct rdg_peer *peer, struct rdg_builder *b)
 	struct rdg_wire_return *ret;
 	struct rdg_op_queue *queue;
 
-	if (rp->link->returned != rp->link->spent) {
+	if (rp->rl->returned != rp->rl->spent) {
 		ret = rdg_frame_put_control(b, RDG_REC_RETURN, sizeof(*ret));
-		rdg_slices_return(rp->link, ret);
+		rdg_slices_return(rp->rl, ret);
 	}
 	while (rdg_may_request(peer, RDG_SLICES, rdg_request_ahead(peer))) {
 		queue = list_first_entry(&rp->turns, struct rdg_op_queue, turn);
 		req = rdg_frame_put_control(b, RDG_REC_LEASE_REQ, sizeof(*req));
-		rdg_slice_request(rp->link, queue->next, req);
+		rdg_slice_request(rp->rl, queue->next, req);
 	}
 }
 
@@ -201,7 +201,7 @@ int rdg_slice_rx_lease(struct rdg_peer *peer, const struct rdg_record *rec)
 	else if (op && rec->lease.denial)
 		rdg_msg_withdraw(op->msg, RDG_FAIL_COOKIE);
 	else if (op)
-		op->confirmed = slice->returned;
+		op->confirmed = slice->confirms;
 	rdg_slices_advance(peer);
 	return 0;
 }

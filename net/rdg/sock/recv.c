@@ -111,7 +111,7 @@ __poll_t rdg_poll(struct file *file, struct socket *sock, poll_table *wait)
 	return rdg_endpoint_poll(rdg_sk(sock->sk)->ep);
 }
 
-/* A lane is a peer of its own, so a change after the first send could reorder. */
+/* Each TOS has a peer of its own, so a change after the first send could reorder datagrams. */
 static int rdg_set_tos(struct rdg_sock *rs, const u8 __user *arg)
 {
 	int err = 0;

@@ -104,7 +104,7 @@ int rdg_get_mr(struct rdg_sock *rs, sockptr_t value, unsigned int len)
 	scoped = ipv6_addr_type(&peer.ip) & IPV6_ADDR_LINKLOCAL;
 	if (args.flags & ~(RDG_ACCESS_ALL | RDG_MR_USE_ONCE) || !(args.flags & RDG_ACCESS_ALL))
 		return -EINVAL;
-	if (!args.cookie_addr || scoped != (peer.scope != 0))
+	if (!args.cookie_addr || scoped != (bool)peer.scope)
 		return -EINVAL;
 	return rdg_get_region(rs, &(struct rds_iovec) { args.addr, args.length }, args.flags,
 			      &peer, args.cookie_addr, &cookie);

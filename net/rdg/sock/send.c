@@ -245,7 +245,10 @@ int rdg_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 	if (err)
 		return err;
 
-	/* An unbound socket has room, and must not be bound by a send that may yet fail. */
+	/*
+	 * Wait for room before making a costly msg. An unbound socket skips that, as its buffer
+	 * is empty, and the wait would bind it for a send that may yet fail.
+	 */
 	if (rdg_call_is_costly(&call, len) && rdg_endpoint_is_bound(rs->ep))
 		err = rdg_send_or_wait(rs, &call);
 	if (!err)

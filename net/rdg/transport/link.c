@@ -14,7 +14,7 @@ static void rdg_link_push_work(struct work_struct *work)
  * rdg_link_init() - prepare a new link
  * @link: zeroed memory, inside the transport's own object
  * @ops: its operations
- * @frame_size: the longest frame that it can receive
+ * @frame_size: the longest frame that it can receive, from RDG_FRAME_MIN to RDG_FRAME_MAX
  *
  * Context: Any context.
  */

@@ -8,8 +8,9 @@
  * the transport may do later and in any context.
  *
  * The transport calls up through struct rdg_link_events, from softirq or process
- * context and with no lock of its own held. Once the protocol has closed a link it
- * ignores the link's calls, so these may safely race with the close.
+ * context, holding no lock that one of its operations takes. Any operation may be
+ * called from inside an event, even the close. Once the protocol has closed a link it
+ * ignores the link's events, so these may safely race with the close.
  */
 #ifndef _RDG_TRANSPORT_LINK_H
 #define _RDG_TRANSPORT_LINK_H
@@ -52,7 +53,7 @@ struct rdg_tx_frame {
 struct rdg_rx_frame {
 	struct iov_iter	iter;		/* an ITER_KVEC, which the protocol uses up */
 	bool		may_keep;	/* each piece is in a compound page that may be shared */
-	bool		kept;		/* out: one did, so the page must not be reused */
+	bool		kept;		/* out: an skb shares a page, so do not reuse it */
 	bool		starved;	/* out: the sender would use more link credits */
 };
 
@@ -76,8 +77,8 @@ struct rdg_job_events {
 
 /*
  * One-sided work on at most a slice of memory: to register it for the other end,
- * or to transfer to or from it. It stays valid until it is refused, or is both posted
- * and done, or its link is released.
+ * or to transfer to or from it. It stays valid until its registration fails, or it is
+ * both posted and done, or its link is released.
  */
 struct rdg_job {
 	const struct rdg_job_events *events;
@@ -89,7 +90,7 @@ struct rdg_job {
 	u8		access;		/* enum rdg_access */
 	bool		is_lease;	/* it is registered and invalidated, not transferred */
 	u8		slot;		/* of a lease: unique on its link, and below RDG_LEASES */
-	bool		refused;	/* out: it could not be registered, and is done with */
+	bool		reg_failed;	/* out: it could not be registered, and is done with */
 	bool		used;		/* a transfer was made */
 	bool		swap;		/* an atomic compares and swaps, and does not add */
 	u64		compare_add;
@@ -140,7 +141,12 @@ struct rdg_link_events {
 	/*
 	 * The other end asks for @link between @ends, with the hello in @data. This sleeps.
 	 * It returns whether a peer took the link, and either way @reply is the answer to
-	 * send. A link that was not taken is the transport's to free.
+	 * send. A link that was not taken is the transport's to free, and has no other event
+	 * but @release.
+	 *
+	 * The protocol trusts @ends. So the transport must have made sure that the remote
+	 * address is true, that the other end is privileged, and, unless it is made for local
+	 * peers, that the remote address is not this node's, as such peers bypass the rules.
 	 */
 	bool (*request)(struct rdg_link *link, struct rdg_net *rn, const struct rdg_peer_key *ends,
 			const void *data, size_t len, struct rdg_wire_hello *reply);
@@ -148,11 +154,22 @@ struct rdg_link_events {
 	void (*replied)(struct rdg_link *link, const void *data, size_t len);
 	/* A frame has come. A link reports one at a time, and follows each with @posted. */
 	void (*receive)(struct rdg_link *link, struct rdg_rx_frame *rx);
-	/* The link has room for so many more frames, beyond the first RDG_LINK_CREDITS. */
+	/*
+	 * The link can take this many more frames, counting a buffer that it has reused. This
+	 * also sends the answers to the last frame, so it must be called even with 0. A new
+	 * link must be able to take RDG_LINK_CREDITS frames, and does not report those.
+	 */
 	void (*posted)(struct rdg_link *link, unsigned int frames);
-	/* A frame with these two fields has left, and may be lent again. */
+	/*
+	 * The link has finished with a frame that had these two fields, and has called
+	 * rdg_tx_frame_done(). Until now the frame counted against net.rdg.inflight_bytes.
+	 */
 	void (*sent)(struct rdg_link *link, u32 len, bool has_data);
-	/* The link is broken. The protocol answers by closing it. */
+	/*
+	 * The link is broken, and the protocol answers by closing it. From @reason it decides
+	 * whether to try the other path, in rdg_path_at_fault(), and whether to tell sockets
+	 * that the node is down, in rdg_reason_is_outage().
+	 */
 	void (*failed)(struct rdg_link *link, enum rdg_reason reason);
 	/* The last call: the link has let go of every frame and job. */
 	void (*release)(struct rdg_link *link);

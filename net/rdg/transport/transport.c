@@ -95,14 +95,15 @@ struct rdg_link *rdg_link_create(struct rdg_net *rn, const struct rdg_peer_key *
 	return link ? link : ERR_PTR(-ENOMEM);
 }
 
-static int rdg_device_of(struct net *net, const struct rdg_addr *addr, struct rdg_device_info *info)
+/* An address whose device is gone has that of its alternate. */
+static int rdg_transport_device(const struct rdg_transport *transport, struct rdg_net *rn,
+				const struct rdg_addr *addr, struct rdg_device_info *info)
 {
-	int err = -ENODEV;
-	unsigned int i;
+	int err = transport->get_device(rn->net, addr, info);
+	struct rdg_addr alternate;
 
-	for (i = 0; err == -ENODEV && i < rdg_nr_transports; i++)
-		if (rdg_transports[i]->get_device)
-			err = rdg_transports[i]->get_device(net, addr, info);
+	if (err == -ENODEV && rdg_rules_find_alternate(rn, addr, &alternate))
+		return transport->get_device(rn->net, &alternate, info);
 	return err;
 }
 
@@ -119,11 +120,12 @@ static int rdg_device_of(struct net *net, const struct rdg_addr *addr, struct rd
  */
 int rdg_device_find(struct rdg_net *rn, const struct rdg_addr *addr, struct rdg_device_info *info)
 {
-	int err = rdg_device_of(rn->net, addr, info);
-	struct rdg_addr alternate;
+	int err = -ENODEV;
+	unsigned int i;
 
-	if (err == -ENODEV && rdg_rules_find_alternate(rn, addr, &alternate))
-		return rdg_device_of(rn->net, &alternate, info);
+	for (i = 0; err == -ENODEV && i < rdg_nr_transports; i++)
+		if (rdg_transports[i]->get_device)
+			err = rdg_transport_device(rdg_transports[i], rn, addr, info);
 	return err;
 }
 
@@ -185,7 +187,7 @@ int rdg_transport_access(struct rdg_net *rn, const struct rdg_peer_key *ends)
 		return -ENODEV;
 	if (!transport->get_device)
 		return transport->access;
-	err = rdg_device_find(rn, &ends->local, &info);
+	err = rdg_transport_device(transport, rn, &ends->local, &info);
 	return err ? err : info.access;
 }
 

@@ -34,9 +34,9 @@ struct rdg_transport {
 	/* When this returns, no request is being reported. */
 	void (*unlisten)(void *listener);
 
-	/* The enum rdg_access that its links can do, if that does not depend on a device. */
+	/* The enum rdg_access that its links can do. It is read only if there is no @get_device. */
 	u8 access;
-	/* Describe the device of a local address. Returns 0, -ENODEV or -ENOMEM. */
+	/* Find the device of a local address. @info may be NULL. Returns 0, -ENODEV or -ENOMEM. */
 	int (*get_device)(struct net *net, const struct rdg_addr *addr,
 			  struct rdg_device_info *info);
 	/* Describe the first device at or after @index, and move @index to it. */

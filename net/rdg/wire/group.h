@@ -32,6 +32,11 @@ enum rdg_group_type {
 	RDG_GROUP_LEAVE,	/* likewise, for the last time */
 };
 
+static inline bool rdg_group_type_is_from_sender(u8 type)
+{
+	return type < RDG_GROUP_SEEK;
+}
+
 #define RDG_GROUP_HEARD		0x01	/* JOIN, ACK: the stream's multicast arrives */
 #define RDG_GROUP_BROKEN	0x02	/* END, LEAVE: datagrams that were owed may be missing */
 

@@ -291,7 +291,7 @@ static enum rdg_proto_error rdg_parse_common(struct rdg_record *rec)
 		return rec->flags ? rdg_parse_cookie(rec) : RDG_ERR_NONE;
 	if (rec->flags)
 		return RDG_ERR_RECORD_FLAGS;
-	if (rec->sport || (rec->dport && rec->type > RDG_REC_GRANT))
+	if (rec->sport || (rec->dport && !rdg_record_has_flow(rec)))
 		return RDG_ERR_RECORD_PORT;
 	return RDG_ERR_NONE;
 }

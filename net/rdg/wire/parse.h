@@ -87,6 +87,11 @@ struct rdg_record {
 	};
 };
 
+static inline bool rdg_record_has_flow(const struct rdg_record *rec)
+{
+	return rec->type >= RDG_REC_DATA && rec->type <= RDG_REC_GRANT;
+}
+
 static inline bool rdg_record_begins_datagram(const struct rdg_record *rec)
 {
 	return rec->type == RDG_REC_DATA || rec->type == RDG_REC_FIRST;

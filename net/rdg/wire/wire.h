@@ -30,7 +30,7 @@
 #define RDG_SLICES		16U
 #define RDG_SLICE_MAX		131072U
 
-/* A datagram from port 0 to port 0 may be so much longer than RDG_MAX_DATAGRAM. */
+/* A datagram from port 0 to port 0 may be this much longer than RDG_MAX_DATAGRAM. */
 #define RDG_PORT0_EXTRA	64U
 
 /* What a datagram of @len bytes counts for, in credit and in buffers. */

@@ -9,7 +9,7 @@
 #include "transport/transport.h"
 
 #define RDG_RX_SIZE	32768U
-/* Slots of the send queue for MRs: a registration and an invalidation for each. */
+/* Slots for MRs in the queue pair's send queue, or SQ: to register and to invalidate each. */
 #define RDG_MR_SLOTS	(2 * RDG_SLICES)
 /* Slots for transfers. The largest fits even on a device that reads into one SGE. */
 #define RDG_RW_SLOTS	(RDG_SLICE_PAGES + 7)

@@ -143,9 +143,9 @@ static int rdg_mr_prepare(struct rdg_qp *qp, struct rdg_mr *mr, struct rdg_job *
 		return -ENOMEM;
 	mr->job = job;
 	/* Bouncing can leave gaps between pages. That fails the operation, not the link. */
-	job->refused = ib_map_mr_sg(mr->ib, table->sgl, table->nents, NULL, PAGE_SIZE) !=
+	job->reg_failed = ib_map_mr_sg(mr->ib, table->sgl, table->nents, NULL, PAGE_SIZE) !=
 		       table->nents || WARN_ON_ONCE(mr->ib->length != job->span.len);
-	if (job->refused) {
+	if (job->reg_failed) {
 		rdg_mr_recycle(qp, mr);
 		return 0;
 	}

@@ -226,7 +226,7 @@ static struct rdg_tx_buf *rdg_tx_alloc(struct rdg_qp *qp, gfp_t gfp)
 	return buf;
 }
 
-/* Each buffer is one signalled request, so their number bounds the send queue's use. */
+/* Each buffer is one signalled request, so their number bounds the use of the SQ. */
 struct rdg_tx_frame *rdg_ring_get_frame(struct rdg_link *link)
 {
 	struct rdg_qp *qp = rdg_qp(link);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * RDMA READ, WRITE and atomic work requests. Mapping them may sleep, so a work
- * item posts them, in order, as their share of the send queue allows.
+ * item posts them, in order, as their share of the SQ allows.
  */
 
 #include <linux/highmem.h>

@@ -122,7 +122,7 @@ static void rdg_ud_tx_done(struct ib_cq *cq, struct ib_wc *wc)
 		rdg_ud_wake(ud);
 }
 
-/* Each buffer is one signalled request, so their number bounds the send queue's use. */
+/* Each buffer is one signalled request, so their number bounds the use of the SQ. */
 static void *rdg_ud_buffer(struct rdg_ud *base)
 {
 	struct rdg_ud_qp *ud = rdg_ud_qp(base);
