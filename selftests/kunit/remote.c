@@ -227,7 +227,7 @@ void rig_record(struct rig *rig, u8 type, u16 dport, u64 value, u32 len)
 }
 
 /* The pieces lie in reverse order, so that reading past the end of one gives wrong bytes. */
-static void rig_scatter(struct rig *rig, struct iov_iter *iter)
+static void rig_scatter(struct rig *rig, struct rdg_rx_frame *rx)
 {
 	u32 at, len, count = 0;
 	void *piece;
@@ -239,14 +239,16 @@ static void rig_scatter(struct rig *rig, struct iov_iter *iter)
 		piece = rig->scattered + RIG_FRAME_SIZE - at - len;
 		rig->pieces[count++] = (struct kvec) { memcpy(piece, rig->next + at, len), len };
 	}
-	iov_iter_kvec(iter, ITER_SOURCE, rig->pieces, count, rig->next_len);
+	*rx = (struct rdg_rx_frame) {
+		.pieces = rig->pieces, .nr_pieces = count, .len = rig->next_len,
+	};
 }
 
 void rig_deliver_as(struct rig *rig, const struct rdg_header *hdr)
 {
 	struct rdg_wire_frame *wire = (void *)rig->next;
 	struct rig_link *link = rig->link;
-	struct rdg_rx_frame rx = {};
+	struct rdg_rx_frame rx;
 
 	KUNIT_ASSERT_NOT_NULL(rig->test, link);
 	*wire = (struct rdg_wire_frame) {
@@ -256,7 +258,7 @@ void rig_deliver_as(struct rig *rig, const struct rdg_header *hdr)
 		.seq		= cpu_to_be32(hdr->seq),
 		.ack		= cpu_to_be64(hdr->ack),
 	};
-	rig_scatter(rig, &rx.iter);
+	rig_scatter(rig, &rx);
 	rdg_link_events->receive(&link->base, &rx);
 	rig->next_len = sizeof(*wire);
 	rdg_link_events->posted(&link->base, 1);

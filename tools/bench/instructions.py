@@ -14,7 +14,7 @@ SIZES = {"64 B": 64, "8 KiB": 8192}
 
 def row(name: str, node: Node, family: int, rounds: int) -> list[str]:
     def count(size: int) -> float:
-        return float(node.run(f"local {family} {node.ip} {size}", 300).stdout)
+        return float(node.run(f"local {family} 127.0.0.1 {size}", 300).stdout)
 
     return [name, *(f"{statistics.median(count(size) for _ in range(rounds)):,.0f}"
                     for size in SIZES.values())]
@@ -29,7 +29,7 @@ def instructions(rig: Rig) -> None:
             node.unload()
             node.load(module=release / "guest.ko")
             rows.append(row(f"rdg {release.name}", node, FAMILIES["rdg"], rig.rounds))
-        node.run("modprobe rds_rdma", 300)
+        node.run("modprobe rds", 300)
         rows.append(row("Mainline RDS", node, FAMILIES["rds"], rig.rounds))
         rows.append(row("UDP", node, socket.AF_INET, rig.rounds))
         node.check()

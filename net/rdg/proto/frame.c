@@ -392,7 +392,7 @@ void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame)
 	hdr->close = RDG_CLOSE_NONE;
 
 	/* Handlers come first, so that a record never trails a datagram that depends on it. */
-	if (rdg_peer_is_up(peer))
+	if (peer->has_handlers && rdg_peer_is_up(peer))
 		rdg_handlers_put(peer, &b);
 	/* Until the acceptor has answered, it may not have the epoch. */
 	if (peer->state != RDG_PEER_CONFIRMING) {

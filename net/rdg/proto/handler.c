@@ -69,6 +69,7 @@ int rdg_handler_attach(struct rdg_peer *peer, const struct rdg_handler *handler)
 	*state = kzalloc(handler->state_size, GFP_ATOMIC | __GFP_NOWARN);
 	if (!*state)
 		return -ENOMEM;
+	peer->has_handlers = true;
 	if (handler->init)
 		handler->init(peer);
 	return 0;

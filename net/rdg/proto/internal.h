@@ -36,6 +36,25 @@ struct rdg_peer_table {
 
 extern const struct rdg_upper_ops *rdg_upper;
 
+/* Returns the frame's next @len bytes if they lie in one piece, and otherwise NULL. */
+static inline void *rdg_rx_frame_contiguous(const struct rdg_rx_frame *rx, u32 len)
+{
+	if (len > rx->pieces->iov_len - rx->offset)
+		return NULL;
+	return rx->pieces->iov_base + rx->offset;
+}
+
+static inline void rdg_rx_frame_skip(struct rdg_rx_frame *rx, u32 len)
+{
+	rx->offset += len;
+	rx->len -= len;
+	while (unlikely(rx->nr_pieces > 1) && rx->offset >= rx->pieces->iov_len) {
+		rx->offset -= rx->pieces->iov_len;
+		rx->pieces++;
+		rx->nr_pieces--;
+	}
+}
+
 /* Did the peer's present link get through its handshake? */
 static inline bool rdg_peer_link_came_up(const struct rdg_peer *peer)
 {
@@ -96,6 +115,7 @@ void rdg_path_probe_done(struct rdg_peer *peer, bool welcome);
 void rdg_path_heartbeat(struct rdg_peer *peer);
 
 /* payload.c */
+void rdg_rx_frame_gather(const struct rdg_rx_frame *rx, void *to, u32 len);
 struct sk_buff *rdg_payload_skb(const struct rdg_record *rec, struct rdg_rx_frame *rx);
 
 /* peer.c */

@@ -1,11 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Turning the payload of a received record into an skb. */
+/* Copying out of a received frame, which may lie in pieces: its headers, and its payloads. */
 
 #include "internal.h"
 
 /* Longer payloads go in single pages, which atomic allocations can count on. */
 #define RDG_LINEAR_MAX		SKB_WITH_OVERHEAD(SZ_4K)
 #define RDG_RX_GFP		(GFP_ATOMIC | __GFP_NOWARN)
+
+static void rdg_rx_frame_iter(const struct rdg_rx_frame *rx, struct iov_iter *iter)
+{
+	iov_iter_kvec(iter, ITER_SOURCE, rx->pieces, rx->nr_pieces, rx->offset + rx->len);
+	iov_iter_advance(iter, rx->offset);
+}
+
+/* Copy the frame's next @len bytes, without moving on. */
+void rdg_rx_frame_gather(const struct rdg_rx_frame *rx, void *to, u32 len)
+{
+	struct iov_iter iter;
+
+	rdg_rx_frame_iter(rx, &iter);
+	/* The usercopy check of copy_from_iter() may take a lock that softirq must not take. */
+	WARN_ON_ONCE(_copy_from_iter(to, len, &iter) != len);
+}
 
 /* Share the page that the payload came in, where that saves more than it wastes. */
 static bool rdg_payload_may_stay(const struct rdg_rx_frame *rx, const void *data, u32 len)
@@ -27,40 +43,38 @@ static struct sk_buff *rdg_payload_share(struct rdg_rx_frame *rx, void *data, u3
 	return skb;
 }
 
-static struct sk_buff *rdg_payload_alloc(u32 len, u32 headroom)
+static struct sk_buff *rdg_payload_linear(const struct rdg_rx_frame *rx, const void *data, u32 len,
+					  u32 headroom)
 {
-	bool linear = headroom + len <= RDG_LINEAR_MAX;
-	struct sk_buff *skb;
-	int err;
+	struct sk_buff *skb = alloc_skb(headroom + len, RDG_RX_GFP);
 
-	if (linear)
-		skb = alloc_skb(headroom + len, RDG_RX_GFP);
-	else
-		skb = alloc_skb_with_frags(headroom, len, 0, &err, RDG_RX_GFP);
 	if (!skb)
 		return NULL;
 	skb_reserve(skb, headroom);
-	if (linear) {
-		__skb_put(skb, len);
-	} else {
-		skb->len = len;
-		skb->data_len = len;
-	}
+	if (likely(data))
+		__skb_put_data(skb, data, len);
+	else
+		rdg_rx_frame_gather(rx, __skb_put(skb, len), len);
 	return skb;
 }
 
-static struct sk_buff *rdg_payload_copy(const struct rdg_rx_frame *rx, const void *data, u32 len,
-					u32 headroom)
+static struct sk_buff *rdg_payload_paged(const struct rdg_rx_frame *rx, const void *data, u32 len,
+					 u32 headroom)
 {
-	struct sk_buff *skb = rdg_payload_alloc(len, headroom);
 	struct iov_iter iter;
+	struct sk_buff *skb;
+	int err;
 
-	if (!skb || !len)
-		return skb;
+	skb = alloc_skb_with_frags(headroom, len, 0, &err, RDG_RX_GFP);
+	if (!skb)
+		return NULL;
+	skb_reserve(skb, headroom);
+	skb->len = len;
+	skb->data_len = len;
 	if (likely(data)) {
 		skb_store_bits(skb, 0, data, len);
 	} else {
-		iter = rx->iter;
+		rdg_rx_frame_iter(rx, &iter);
 		WARN_ON_ONCE(skb_copy_datagram_from_iter(skb, 0, &iter, len));
 	}
 	return skb;
@@ -70,14 +84,15 @@ static struct sk_buff *rdg_payload_copy(const struct rdg_rx_frame *rx, const voi
 struct sk_buff *rdg_payload_skb(const struct rdg_record *rec, struct rdg_rx_frame *rx)
 {
 	u32 headroom = rec->flags & RDG_DATA_DEST ? sizeof(rec->data.cookie) : 0;
-	/* After an empty payload the frame may have no piece left to look at. */
-	void *data = rec->len ? rdg_rx_frame_contiguous(rx, rec->len) : NULL;
+	void *data = rdg_rx_frame_contiguous(rx, rec->len);
 	struct sk_buff *skb;
 
-	if (headroom + rec->len > RDG_LINEAR_MAX && rdg_payload_may_stay(rx, data, rec->len))
+	if (headroom + rec->len <= RDG_LINEAR_MAX)
+		skb = rdg_payload_linear(rx, data, rec->len, headroom);
+	else if (rdg_payload_may_stay(rx, data, rec->len))
 		skb = rdg_payload_share(rx, data, rec->len, headroom);
 	else
-		skb = rdg_payload_copy(rx, data, rec->len, headroom);
+		skb = rdg_payload_paged(rx, data, rec->len, headroom);
 	if (skb && headroom)
 		*rdg_skb_cookie(skb) = rec->data.cookie;
 	return skb;

@@ -148,6 +148,7 @@ struct rdg_peer {
 	struct rdg_attempts	attempts;
 	struct rdg_paths	paths;
 	void			*handler_state[RDG_HANDLERS];
+	bool			has_handlers;	/* any of those is set, so sending must ask */
 
 	bool			armed;		/* @work will run by @wake_at */
 	unsigned long		wake_at;

@@ -222,18 +222,15 @@ static void rdg_rx_flags(struct rdg_peer *peer, u8 flags)
 }
 
 /* Returns the next @size bytes of the frame, or all that are left. @copy may be used for them. */
-static const void *rdg_rx_peek(const struct rdg_rx_frame *rx, void *copy, size_t size)
+static const void *rdg_rx_peek(const struct rdg_rx_frame *rx, void *copy, u32 size)
 {
 	const void *data;
-	struct iov_iter iter;
 
-	size = min(size, iov_iter_count(&rx->iter));
+	size = min(size, rx->len);
 	data = rdg_rx_frame_contiguous(rx, size);
 	if (likely(data))
 		return data;
-	iter = rx->iter;
-	/* The usercopy check of copy_from_iter() would take a lock that softirq must not take. */
-	WARN_ON_ONCE(_copy_from_iter(copy, size, &iter) != size);
+	rdg_rx_frame_gather(rx, copy, size);
 	return copy;
 }
 
@@ -243,16 +240,15 @@ static int rdg_rx_records(struct rdg_peer *peer, struct rdg_rx_frame *rx)
 	struct rdg_record rec;
 	int used, err;
 
-	while (iov_iter_count(&rx->iter)) {
-		used = rdg_record_parse(&rec, rdg_rx_peek(rx, copy, sizeof(copy)),
-					iov_iter_count(&rx->iter));
+	while (rx->len) {
+		used = rdg_record_parse(&rec, rdg_rx_peek(rx, copy, sizeof(copy)), rx->len);
 		if (used < 0)
 			return rdg_protocol_error(&peer->key, rec.error);
-		iov_iter_advance(&rx->iter, used - rec.len);
+		rdg_rx_frame_skip(rx, used - rec.len);
 		err = rdg_rx_record(peer, &rec, rx);
 		if (err)
 			return err;
-		iov_iter_advance(&rx->iter, rec.len);
+		rdg_rx_frame_skip(rx, rec.len);
 	}
 	return 0;
 }
@@ -260,7 +256,6 @@ static int rdg_rx_records(struct rdg_peer *peer, struct rdg_rx_frame *rx)
 static int rdg_rx_parse_frame(struct rdg_peer *peer, struct rdg_rx_frame *rx)
 {
 	u8 copy[sizeof(struct rdg_wire_frame)];
-	u32 len = iov_iter_count(&rx->iter);
 	struct rdg_link_state *ls = &peer->ls;
 	struct rdg_header hdr;
 	int at, err;
@@ -268,14 +263,14 @@ static int rdg_rx_parse_frame(struct rdg_peer *peer, struct rdg_rx_frame *rx)
 	/* The acceptor sends nothing before it has had a frame from us. */
 	if (peer->state == RDG_PEER_CONNECTING)
 		return rdg_protocol_error(&peer->key, RDG_ERR_FRAME_BEFORE_REPLY);
-	at = rdg_header_parse(&hdr, rdg_rx_peek(rx, copy, sizeof(copy)), len);
+	at = rdg_header_parse(&hdr, rdg_rx_peek(rx, copy, sizeof(copy)), rx->len);
 	if (at < 0)
 		return rdg_protocol_error(&peer->key, hdr.error);
 	if (!ls->rx_credits)
 		return rdg_protocol_error(&peer->key, RDG_ERR_FRAME_WITHOUT_CREDIT);
 	if (ls->tx_credits + hdr.credits > RDG_LINK_CREDITS_MAX)
 		return rdg_protocol_error(&peer->key, RDG_ERR_FRAME_TOO_MANY_CREDITS);
-	trace_rdg_frame_rx(&peer->key, len, hdr.seq, hdr.ack, hdr.credits, hdr.flags);
+	trace_rdg_frame_rx(&peer->key, rx->len, hdr.seq, hdr.ack, hdr.credits, hdr.flags);
 	ls->rx_credits--;
 	ls->tx_credits += hdr.credits;
 	ls->last_heard = jiffies;
@@ -295,7 +290,7 @@ static int rdg_rx_parse_frame(struct rdg_peer *peer, struct rdg_rx_frame *rx)
 	/* This is noted before the records are read, so that their grants can join the ack. */
 	if (hdr.flags & RDG_FRAME_ACK_NOW)
 		ls->ack_due = true;
-	iov_iter_advance(&rx->iter, at);
+	rdg_rx_frame_skip(rx, at);
 	err = rdg_rx_records(peer, rx);
 	if (err)
 		return err;

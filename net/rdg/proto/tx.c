@@ -55,7 +55,7 @@ static bool rdg_frame_is_due(const struct rdg_peer *peer)
 	case RDG_PEER_CLOSING:
 		return rdg_data_is_due(peer) || rdg_credits_are_due(&peer->ls) ||
 		       rdg_ack_is_due(peer) || rdg_control_is_due(peer) ||
-		       rdg_handlers_are_due(peer);
+		       (peer->has_handlers && rdg_handlers_are_due(peer));
 	default:
 		return false;
 	}
@@ -83,7 +83,7 @@ void rdg_peer_transmit(struct rdg_peer *peer)
 
 	lockdep_assert_held(&peer->lock);
 
-	if (rdg_peer_is_up(peer)) {
+	if (peer->has_handlers && rdg_peer_is_up(peer)) {
 		reason = rdg_handlers_prepare(peer);
 		if (reason)
 			rdg_peer_link_end(peer, reason);

@@ -51,21 +51,16 @@ struct rdg_tx_frame {
 
 /* One whole frame that has come in. It may lie in any number of pieces, cut anywhere. */
 struct rdg_rx_frame {
-	struct iov_iter	iter;		/* an ITER_KVEC, which the protocol uses up */
+	/* The protocol moves these four on as it reads. No piece is empty, unless the frame is. */
+	const struct kvec *pieces;
+	u32		nr_pieces;
+	u32		offset;		/* in the first piece */
+	u32		len;		/* from there to the end of the frame */
+
 	bool		may_keep;	/* each piece is in a compound page that may be shared */
 	bool		kept;		/* out: an skb shares a page, so do not reuse it */
 	bool		starved;	/* out: the sender would use more link credits */
 };
-
-/* Returns the frame's next @len bytes if they lie in one piece, and otherwise NULL. */
-static inline void *rdg_rx_frame_contiguous(const struct rdg_rx_frame *rx, size_t len)
-{
-	const struct kvec *piece = rx->iter.kvec;
-
-	if (len > piece->iov_len - rx->iter.iov_offset)
-		return NULL;
-	return piece->iov_base + rx->iter.iov_offset;
-}
 
 /* Calls up about a job, under the same rules as struct rdg_link_events. */
 struct rdg_job_events {

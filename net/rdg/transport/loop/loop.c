@@ -51,8 +51,8 @@ static struct rdg_loop_end *rdg_loop_end(struct rdg_link *link)
 static bool rdg_loop_carry(struct rdg_loop_end *from, struct rdg_loop_end *to)
 {
 	struct rdg_tx_frame *frame = &from->frames[from->tail % RDG_LOOP_FRAMES];
-	struct rdg_rx_frame rx = {};
 	struct kvec piece;
+	struct rdg_rx_frame rx = { .pieces = &piece, .nr_pieces = 1 };
 	bool has_data;
 
 	/* Pairs with rdg_loop_send(). */
@@ -60,7 +60,7 @@ static bool rdg_loop_carry(struct rdg_loop_end *from, struct rdg_loop_end *to)
 		return false;
 
 	piece = (struct kvec) { page_address(frame->stage), frame->len };
-	iov_iter_kvec(&rx.iter, ITER_SOURCE, &piece, 1, piece.iov_len);
+	rx.len = frame->len;
 	has_data = frame->has_data;
 	rdg_link_events->receive(&to->link, &rx);
 	/* Pairs with rdg_loop_get_frame(). */

@@ -134,7 +134,7 @@ static void rdg_rx_done(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct rdg_rx_buf *buf = container_of(wc->wr_cqe, struct rdg_rx_buf, cqe);
 	struct kvec piece = { page_address(buf->dma.page), wc->byte_len };
-	struct rdg_rx_frame rx = {};
+	struct rdg_rx_frame rx = { .pieces = &piece, .nr_pieces = 1, .len = wc->byte_len };
 	struct rdg_qp *qp = cq->cq_context;
 	u32 before;
 	int err;
@@ -150,7 +150,6 @@ static void rdg_rx_done(struct ib_cq *cq, struct ib_wc *wc)
 		qp->rx_spare = rdg_rx_alloc(qp, GFP_ATOMIC);
 	rx.may_keep = qp->rx_spare;
 	rdg_dma_for_cpu(&qp->dom, &buf->dma, wc->byte_len);
-	iov_iter_kvec(&rx.iter, ITER_SOURCE, &piece, 1, piece.iov_len);
 	rdg_link_events->receive(&qp->link, &rx);
 
 	if (rx.starved)
