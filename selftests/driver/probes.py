@@ -14,9 +14,11 @@ def leaks(node):
     # An object is reported once it is 5 s old, and unchanged since the scan before.
     text = node.run(f"sleep 5 & echo scan >{KMEMLEAK}; wait; echo scan >{KMEMLEAK}; "
                     f"cat {KMEMLEAK}; echo clear >{KMEMLEAK}", 120).stdout
-    # The frames of an unloaded module are bare addresses.
+    # The frames of an unloaded module are bare addresses. SLUB itself leaks a cache's name
+    # when an injected fault keeps that cache out of sysfs.
     return [report for report in re.split(r"(?m)^(?=unreferenced object)", text)
-            if re.search(r"(?m)^ +(\[<\w+>\] )?0xffffffff[a-f]\w{7}$", report)]
+            if re.search(r"(?m)^ +(\[<\w+>\] )?0xffffffff[a-f]\w{7}$", report)
+            and " sysfs_slab_add+" not in report]
 
 
 def save_coverage(node):
