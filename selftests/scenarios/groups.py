@@ -169,6 +169,8 @@ def test_a_member_is_told_of_a_silent_sender(a, b):
 
 
 def test_unloading_ends_an_orphan_and_tells_its_member(a, b):
+    # Over iWARP there is no multicast, so the nodes find each other only through a link.
+    a.run(ping(b.ip))
     member, sender = member_on(b, GROUP_EVENTS), sender_to(a, [b])
     member.set(socket.SO_RCVBUF, 0, socket.SOL_SOCKET)
     wait_until(lambda: sender.fill(8000, TO) == 0 and
