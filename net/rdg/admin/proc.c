@@ -128,12 +128,12 @@ static int rdg_sockets_seq_show(struct seq_file *seq, void *v)
 
 	rs = ep->sk ? rdg_sk(ep->sk) : NULL;
 	bound = rdg_endpoint_is_bound(ep);
-	connected = rs && rs->ep->remote.connected;
+	connected = rs && ep->remote.connected;
 	rdg_seq_addr(seq, bound ? &ep->addr : NULL);
 	seq_printf(seq, "%5u ", bound ? ep->port : 0);
-	rdg_seq_addr(seq, connected ? &rs->ep->remote.addr : NULL);
+	rdg_seq_addr(seq, connected ? &ep->remote.addr : NULL);
 	seq_printf(seq, "%5u %10llu %10llu %5u %10lu %s\n",
-		   connected ? rs->ep->remote.port : 0, ep->rcvbuf.cost, ep->sndbuf.cost,
+		   connected ? ep->remote.port : 0, ep->rcvbuf.cost, ep->sndbuf.cost,
 		   from_kuid_munged(seq_user_ns(seq), rdg_user_uid(ep->user)),
 		   rs ? rdg_sock_inode(rs) : 0, rs ? "open" : "orphan");
 	return 0;

@@ -74,7 +74,7 @@ int rdg_sndbuf_admit(struct rdg_endpoint *ep, struct rdg_dest_account *account,
 	int err;
 
 	spin_lock_bh(&ep->lock);
-	err = __rdg_sndbuf_admit(ep, account->cost ? account : NULL, send);
+	err = __rdg_sndbuf_admit(ep, account, send);
 	spin_unlock_bh(&ep->lock);
 	return err;
 }

@@ -66,7 +66,7 @@ static void rdg_hello_fill(struct rdg_wire_hello *wire, const struct rdg_peer *p
 
 static void rdg_link_adopt(struct rdg_link *link, struct rdg_peer *peer)
 {
-	refcount_inc(&peer->ref);
+	rdg_peer_get(peer);
 	atomic_inc(&peer->links);
 	link->peer = peer;
 }
