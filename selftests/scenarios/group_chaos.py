@@ -69,10 +69,6 @@ def run(senders, members, faults, **load):
     nodes = list(dict.fromkeys([*senders, *members]))
     victims = [node for node in members if node not in senders]
     lost = 0
-    # The first such filter makes a guest load modules, which under traffic can take too long.
-    for node in nodes:
-        with black_hole(node, only=LOSS):
-            pass
     with GroupTraffic(senders, members, **load) as traffic:
         for fault in context.rng.sample(faults, len(faults)):
             victim = context.rng.choice(victims)
