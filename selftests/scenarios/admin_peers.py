@@ -7,11 +7,10 @@ import re
 import signal
 
 from admin_lib import check_errors, peer_of, ping, query, run_all, start_monitor, wait_for_peer
-from lib import context, scenario, wait_until
+from lib import TRACING, context, scenario, wait_until
 from sockets import NOT_DELIVERED, RECVERR, Sockets, fails_with
 from traffic import Traffic
 
-TRACING = "/sys/kernel/tracing"
 PATH_KEYS = "path held moves move_reason alt_remote alt_local"
 PEER_KEYS = f"""remote local state loopback dev qpn rtt_us queued_bytes unacked_bytes tx_credits
     rx_credits reconnects reason {PATH_KEYS} tos node epoch state_ms flows tx_datagrams tx_bytes

@@ -10,7 +10,7 @@ import re
 import socket
 
 import wire
-from lib import context, scenario, tune, wait_until
+from lib import TRACING, context, scenario, tune, wait_until
 from sockets import DELIVERED, NOT_DELIVERED, RECVERR, UNKNOWN, Sockets
 from traffic import Traffic
 from wire import (ABORT, AGREED, ASK, DATA, END, GRANT, LAST, MORE, REFUSE, STAY, Datagram, Peer,
@@ -18,7 +18,6 @@ from wire import (ABORT, AGREED, ASK, DATA, END, GRANT, LAST, MORE, REFUSE, STAY
 
 PORT, OUR_PORT, UNBOUND = 4000, 77, 4001
 PIECE = bytes(1024)
-TRACING = "/sys/kernel/tracing"
 
 
 class Target:

@@ -9,8 +9,8 @@ import struct
 import wire
 from admin_lib import ping, query
 from group_traffic import GROUP, PORT, GroupTraffic
-from lib import (black_hole, context, crashed, scenario, total, tune, wait_for_count, wait_for_zero,
-                 wait_until)
+from lib import (TRACING, black_hole, context, crashed, scenario, total, tune, wait_for_count,
+                 wait_for_zero, wait_until)
 from sockets import (ADMITTED, DELIVERED, DROPPED, GROUP_EVENTS, LEFT, LOST, PKTINFO, RECVERR,
                      SOL_RDG, UNKNOWN, Sockets, fails_with)
 
@@ -224,11 +224,10 @@ def test_rules(a, b):
 
 
 def test_tracepoints(a):
-    tracing = "/sys/kernel/tracing"
-    a.run(f"cd {tracing}; echo 'rdg:rdg_group_tx rdg:rdg_group_rx rdg:rdg_group_change' >set_event")
+    a.run(f"cd {TRACING}; echo 'rdg:rdg_group_tx rdg:rdg_group_rx rdg:rdg_group_change' >set_event")
     member = member_on(a)
     exchange(sender_to(a, [a]), [member], [77])
-    text = a.run(f"cd {tracing}; cat trace; : >set_event; : >trace").stdout
+    text = a.run(f"cd {TRACING}; cat trace; : >set_event; : >trace").stdout
     for words in "rdg_group_tx: group=::ffff:" + GROUP, "type=join", "length=77", "change=admitted":
         assert words in text, text
 

@@ -12,10 +12,12 @@ from pathlib import Path
 from vm import GuestError, Setup, Timeout, parallel
 from vm.faults import address_removed, black_hole, crashed, device_removed, filter_command, netem
 
-__all__ = ["GuestError", "Skip", "Timeout", "address_removed", "black_hole", "context", "crashed",
-           "device_removed", "filter_command", "gave_up", "netem", "note", "parallel", "scenario",
-           "total", "tune", "until_counted", "wait_for_count", "wait_for_one_qp_each",
+__all__ = ["TRACING", "GuestError", "Skip", "Timeout", "address_removed", "black_hole", "context",
+           "crashed", "device_removed", "filter_command", "gave_up", "netem", "note", "parallel",
+           "scenario", "total", "tune", "until_counted", "wait_for_count", "wait_for_one_qp_each",
            "wait_for_zero", "wait_until"]
+
+TRACING = "/sys/kernel/tracing"
 
 # The kernels that each value of the mark `only` allows. The first is the test's home.
 ONLY = {"": ("6.12", "6.1", "debug"), "stock": ("6.12", "6.1"), "6.1": ("6.1",),

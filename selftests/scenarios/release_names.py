@@ -16,7 +16,7 @@ import regions as r
 from admin_lib import JOIN, patience, query, run_all, start_monitor, wait_for_peer
 from admin_sysctl import SYSCTL, documented
 from groups import TO, member_on, sender_to
-from lib import scenario, total, tune, wait_for_count, wait_until
+from lib import TRACING, scenario, total, tune, wait_for_count, wait_until
 from netlink import NLA_F_NESTED, Netlink, attributes
 from release_lib import releases, today
 from sockets import Sockets
@@ -259,7 +259,7 @@ class Scene:
         return facts | dict(re.findall(r"# TYPE (\w+) (\w+)", metrics))
 
     def tracepoints(self):
-        text = self.a.run("cd /sys/kernel/tracing/events/rdg; grep -H '^print fmt' */format").stdout
+        text = self.a.run(f"cd {TRACING}/events/rdg; grep -H '^print fmt' */format").stdout
         return {f"{line.partition('/')[0]} traces {field}": True for line in text.splitlines()
                 for field in re.findall(r"(\w+)=%", line)}
 
