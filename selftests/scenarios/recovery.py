@@ -94,6 +94,25 @@ def test_address_goes_before_its_gid(a, b):
         traffic.flows()
 
 
+@scenario(roce_only=True)
+def test_address_resolves_without_an_event(a, b):
+    """The CM sleeps until a neighbour changes, and can miss that. Here only a route changes."""
+    def resolving():
+        return "ADDR_QUERY" in a.run("rdma resource show cm_id").stdout
+
+    tune(a, connect_timeout_ms=60000)
+    a.run("ip neighbour flush all; "
+          f"ip neighbour replace {b.ip} lladdr 52:54:00:00:00:02 dev eth0; "
+          f"ip route add {b.ip} via 192.0.2.99")
+    client = Sockets(a).open(a.ip)
+    client.send(b"patient", (b.ip, 0))
+    wait_until(resolving, "the CM waits for the absent gateway")
+    a.run(f"ip route delete {b.ip}")
+    assert client.recv() == b"patient"
+    assert a.counters()["connects"] == 1
+    a.run(f"ip neighbour delete {b.ip} dev eth0")
+
+
 @scenario(load=False)
 def test_peer_loads_its_module_late(a, b):
     a.load()

@@ -22,6 +22,11 @@
 #define RDG_RD_ATOMIC		16
 /* On iWARP a source port is TCP's, and stays in use for a while. So each link draws one anew. */
 #define RDG_SOURCE_PORT_FIRST	665
+/*
+ * The CM can miss a neighbour's answer that comes very quickly, and then looks again only
+ * when its timeout ends. So it gets a short timeout, and is asked again while there is time.
+ */
+#define RDG_RESOLVE_ROUND_MS	250
 
 struct rdma_cm_id *rdg_cm_create_id(struct rdg_net *rn, rdma_cm_event_handler handler,
 				    void *context, enum ib_qp_type type)
@@ -51,8 +56,18 @@ bool rdg_cm_gid_is_live(const struct rdma_cm_id *id)
 
 static int rdg_qp_resolve_addr(struct rdg_qp *qp)
 {
+	long left = clamp_t(long, qp->resolve_by - jiffies, 1,
+			    msecs_to_jiffies(RDG_RESOLVE_ROUND_MS));
+	union rdg_sockaddr remote;
+
+	rdg_addr_to_sockaddr(&remote, &qp->key.remote, RDG_CM_PORT);
+	return rdma_resolve_addr(qp->id, NULL, &remote.sa, jiffies_to_msecs(left));
+}
+
+static int rdg_qp_begin(struct rdg_qp *qp)
+{
 	u16 port = RDG_SOURCE_PORT_FIRST + get_random_u32_below(PROT_SOCK - RDG_SOURCE_PORT_FIRST);
-	union rdg_sockaddr local, remote;
+	union rdg_sockaddr local;
 	struct rdma_cm_id *id;
 	int err;
 
@@ -62,7 +77,6 @@ static int rdg_qp_resolve_addr(struct rdg_qp *qp)
 	qp->id = id;
 
 	rdg_addr_to_sockaddr(&local, &qp->key.local, port);
-	rdg_addr_to_sockaddr(&remote, &qp->key.remote, RDG_CM_PORT);
 	err = rdma_set_reuseaddr(id, 1);
 	if (err)
 		return err;
@@ -70,8 +84,8 @@ static int rdg_qp_resolve_addr(struct rdg_qp *qp)
 	if (err)
 		return err;
 	/* This times out before the whole attempt does, and so gives the clearer reason. */
-	return rdma_resolve_addr(id, &local.sa, &remote.sa,
-				 rdg_cfg(qp->rn, connect_timeout_ms) * 3 / 4);
+	qp->resolve_by = jiffies + rdg_cfg_jiffies(qp->rn, connect_timeout) * 3 / 4;
+	return rdg_qp_resolve_addr(qp);
 }
 
 static int rdg_qp_resolve_route(struct rdg_qp *qp)
@@ -170,6 +184,9 @@ static void rdg_qp_setup_work(struct work_struct *work)
 		return;
 
 	switch (step) {
+	case RDG_QP_BEGIN:
+		err = rdg_qp_begin(qp);
+		break;
 	case RDG_QP_RESOLVE_ADDR:
 		err = rdg_qp_resolve_addr(qp);
 		break;
@@ -232,6 +249,11 @@ int rdg_qp_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		rdg_qp_rejected(qp, event);
 		break;
 	case RDMA_CM_EVENT_ADDR_ERROR:
+		if (event->status == -ETIMEDOUT && time_is_after_jiffies(qp->resolve_by)) {
+			rdg_qp_step(qp, RDG_QP_RESOLVE_ADDR);
+			break;
+		}
+		fallthrough;
 	case RDMA_CM_EVENT_ROUTE_ERROR:
 	case RDMA_CM_EVENT_UNREACHABLE:
 	case RDMA_CM_EVENT_ADDR_CHANGE:
@@ -298,7 +320,7 @@ static void rdg_qp_connect(struct rdg_link *link, const struct rdg_wire_hello *h
 	struct rdg_qp *qp = rdg_qp(link);
 
 	qp->hello = *hello;
-	rdg_qp_step(qp, RDG_QP_RESOLVE_ADDR);
+	rdg_qp_step(qp, RDG_QP_BEGIN);
 }
 
 static void rdg_qp_close(struct rdg_link *link)

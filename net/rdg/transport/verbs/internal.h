@@ -24,6 +24,7 @@ struct rdg_device {
 
 /* What the setup work does next. */
 enum rdg_qp_step {
+	RDG_QP_BEGIN,
 	RDG_QP_RESOLVE_ADDR,
 	RDG_QP_RESOLVE_ROUTE,
 	RDG_QP_CONNECT,
@@ -45,6 +46,7 @@ struct rdg_qp {
 
 	/* Set by the setup work, and undone by the close work. */
 	struct rdma_cm_id	*id;
+	unsigned long		resolve_by;	/* when to give up on the remote address */
 	struct rdg_device	*device;
 	struct list_head	device_node;
 	struct rdg_domain	dom;
