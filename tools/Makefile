@@ -10,7 +10,7 @@ rdg_sources := $(wildcard rdg/*.c)
 
 .PHONY: all vm bench
 all: $(examples) $(O)/bin/rdg
-vm: $(O)/vm/agent $(O)/vm/switch
+vm: $(O)/vm/agent $(O)/vm/switch $(O)/vm/tsc
 bench: $(O)/bin/overload $(O)/bin/crowd $(O)/bin/fanout $(O)/bin/local
 
 $(O)/bin/%: examples/%.c $(wildcard examples/*.h) $(uapi) | $(O)/bin

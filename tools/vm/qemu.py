@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The host's processes: QEMU and its command line."""
 
+import functools
 import os
 import re
 import subprocess
@@ -32,6 +33,11 @@ def _accelerator(counting: bool) -> list[str]:
     # CMPXCHG16B is off because QEMU 7.2 can corrupt the flags when it fails.
     return ["-accel", "tcg,tb-size=256", "-cpu", "qemu64,+rdrand,-cx16",
             *(["-icount", "shift=0"] if counting else [])]
+
+
+@functools.cache
+def _tsc_khz(out: Path) -> int:
+    return int(subprocess.check_output(out / "vm/tsc"))
 
 
 @dataclass(frozen=True)
@@ -96,6 +102,8 @@ class Machine:
             "norandmaps",
             # Guests share few cores, so their clocks jump.
             "tsc=reliable no_timer_check lpj=4000000",
+            # A guest that measures its clock on a busy host can be wrong fivefold, for good.
+            "" if self.counting else f"tsc_early_khz={_tsc_khz(self.out)}",
             "watchdog_thresh=30 rcupdate.rcu_cpu_stall_timeout=60",
             # Under kmemleak the ACPI interpreter takes ten seconds, and is not needed.
             "initcall_blacklist=acpi_init pci=noacpi pnpacpi=off" if self.debug else "",
