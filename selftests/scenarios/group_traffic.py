@@ -16,7 +16,7 @@ GROUP, PORT = "239.1.2.3", 6000
 
 
 class GroupTraffic:
-    def __init__(self, senders, members, largest=1 << 20, pause_ms=250):
+    def __init__(self, senders, members, largest=1 << 20, pause_ms=600):
         if context.debug:
             largest, pause_ms = min(largest, 140000), 1500
         self.senders, self.members = senders, members
