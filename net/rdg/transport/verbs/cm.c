@@ -26,7 +26,7 @@
  * The CM can miss a neighbour's answer that comes very quickly, and then looks again only
  * when its timeout ends. So it gets a short timeout, and is asked again while there is time.
  */
-#define RDG_RESOLVE_ROUND_MS	250
+#define RDG_RESOLVE_FIRST	(HZ / 4)
 
 struct rdma_cm_id *rdg_cm_create_id(struct rdg_net *rn, rdma_cm_event_handler handler,
 				    void *context, enum ib_qp_type type)
@@ -54,38 +54,39 @@ bool rdg_cm_gid_is_live(const struct rdma_cm_id *id)
 	return live;
 }
 
+/* Begin a round of resolving. Each is longer than the last, for the sake of a slow resolver. */
 static int rdg_qp_resolve_addr(struct rdg_qp *qp)
 {
-	long left = clamp_t(long, qp->resolve_by - jiffies, 1,
-			    msecs_to_jiffies(RDG_RESOLVE_ROUND_MS));
-	union rdg_sockaddr remote;
-
-	rdg_addr_to_sockaddr(&remote, &qp->key.remote, RDG_CM_PORT);
-	return rdma_resolve_addr(qp->id, NULL, &remote.sa, jiffies_to_msecs(left));
-}
-
-static int rdg_qp_begin(struct rdg_qp *qp)
-{
 	u16 port = RDG_SOURCE_PORT_FIRST + get_random_u32_below(PROT_SOCK - RDG_SOURCE_PORT_FIRST);
-	union rdg_sockaddr local;
+	long timeout = clamp_t(long, qp->resolve_by - jiffies, 1,
+			       RDG_RESOLVE_FIRST << qp->resolve_rounds);
+	union rdg_sockaddr local, remote;
 	struct rdma_cm_id *id;
 	int err;
 
 	id = rdg_cm_create_id(qp->rn, rdg_qp_cm_event, qp, IB_QPT_RC);
 	if (IS_ERR(id))
 		return PTR_ERR(id);
+	/* An id that resolves twice waits for its handler, which the lock below forbids. */
+	if (qp->id)
+		rdma_destroy_id(qp->id);
 	qp->id = id;
+	qp->resolve_rounds++;
 
 	rdg_addr_to_sockaddr(&local, &qp->key.local, port);
+	rdg_addr_to_sockaddr(&remote, &qp->key.remote, RDG_CM_PORT);
 	err = rdma_set_reuseaddr(id, 1);
 	if (err)
 		return err;
 	err = rdma_bind_addr(id, &local.sa);
 	if (err)
 		return err;
-	/* This times out before the whole attempt does, and so gives the clearer reason. */
-	qp->resolve_by = jiffies + rdg_cfg_jiffies(qp->rn, connect_timeout) * 3 / 4;
-	return rdg_qp_resolve_addr(qp);
+
+	/* A device's removal during this call would not cancel the request, so hold that off. */
+	rdma_lock_handler(id);
+	err = rdma_resolve_addr(id, &local.sa, &remote.sa, jiffies_to_msecs(timeout));
+	rdma_unlock_handler(id);
+	return err;
 }
 
 static int rdg_qp_resolve_route(struct rdg_qp *qp)
@@ -184,9 +185,6 @@ static void rdg_qp_setup_work(struct work_struct *work)
 		return;
 
 	switch (step) {
-	case RDG_QP_BEGIN:
-		err = rdg_qp_begin(qp);
-		break;
 	case RDG_QP_RESOLVE_ADDR:
 		err = rdg_qp_resolve_addr(qp);
 		break;
@@ -320,7 +318,9 @@ static void rdg_qp_connect(struct rdg_link *link, const struct rdg_wire_hello *h
 	struct rdg_qp *qp = rdg_qp(link);
 
 	qp->hello = *hello;
-	rdg_qp_step(qp, RDG_QP_BEGIN);
+	/* Give up before the whole attempt does, which gives the clearer reason. */
+	qp->resolve_by = jiffies + rdg_cfg_jiffies(qp->rn, connect_timeout) * 3 / 4;
+	rdg_qp_step(qp, RDG_QP_RESOLVE_ADDR);
 }
 
 static void rdg_qp_close(struct rdg_link *link)

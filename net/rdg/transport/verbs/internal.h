@@ -24,7 +24,6 @@ struct rdg_device {
 
 /* What the setup work does next. */
 enum rdg_qp_step {
-	RDG_QP_BEGIN,
 	RDG_QP_RESOLVE_ADDR,
 	RDG_QP_RESOLVE_ROUTE,
 	RDG_QP_CONNECT,
@@ -38,7 +37,8 @@ struct rdg_qp {
 	struct rdg_wire_hello	hello;		/* ours */
 	struct work_struct	setup_work;
 	struct work_struct	close_work;
-	enum rdg_qp_step	step;
+	unsigned long		resolve_by;	/* the deadline for the remote address */
+	u8			resolve_rounds;	/* only the setup work uses it */
 	bool			passive;
 	bool			established;	/* only the CM handler sets it */
 	u8			rd_atomic_in;	/* what the connector offered */
@@ -46,7 +46,6 @@ struct rdg_qp {
 
 	/* Set by the setup work, and undone by the close work. */
 	struct rdma_cm_id	*id;
-	unsigned long		resolve_by;	/* when to give up on the remote address */
 	struct rdg_device	*device;
 	struct list_head	device_node;
 	struct rdg_domain	dom;
@@ -67,6 +66,7 @@ struct rdg_qp {
 
 	/* Protects the rest, and keeps receives from being posted during the drain. */
 	spinlock_t		lock;
+	enum rdg_qp_step	step;
 	bool			closing;
 	struct list_head	tx_free;
 	struct list_head	tx_busy;
