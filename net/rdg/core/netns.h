@@ -14,7 +14,7 @@
 #include "counters.h"
 #include "wire/errors.h"
 
-/* The sysctls; admin/sysctl.c has their defaults and ranges. */
+/* The sysctls. admin/sysctl.c has their defaults and ranges, and alone writes them. */
 struct rdg_config {
 	int rx_ring;
 	int tx_ring;

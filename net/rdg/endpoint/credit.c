@@ -9,7 +9,10 @@
 
 #include "internal.h"
 
-/* Credit is topped up below half of this, so a sender keeps the RDG_FLOW_CREDIT that END needs. */
+/*
+ * A sender may END a flow only while it has RDG_FLOW_CREDIT left.
+ * So when its credit falls below that, it is topped up to twice as much.
+ */
 #define RDG_BASE_WINDOW		(2 * RDG_FLOW_CREDIT)
 /* What one source can add to a full buffer: its window, and a datagram at either end of that. */
 #define RDG_SOURCE_OVERRUN	((u64)RDG_BASE_WINDOW + 2 * rdg_cost(RDG_MAX_DATAGRAM))

@@ -99,7 +99,7 @@ struct rdg_send {
 	u16			dport;
 	struct rdg_user		*user;		/* pays if the peer must be created */
 	struct rdg_msg		*msg;		/* a socket may ask for room with none */
-	bool			notify;		/* if it is refused, owe a RDG_DEST_EVENT */
+	bool			notify;		/* if turned away, owe a RDG_DEST_EVENT */
 	bool			more;		/* another send follows at once */
 };
 

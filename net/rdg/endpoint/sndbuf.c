@@ -19,7 +19,7 @@ static u32 rdg_sndbuf_size(const struct rdg_endpoint *ep)
 	return ep->sk ? READ_ONCE(ep->sk->sk_sndbuf) : RDG_ECHO_SNDBUF;
 }
 
-/* Would it refuse a datagram whatever its destination? */
+/* Would it turn a datagram away whatever its destination? */
 bool rdg_sndbuf_is_full(const struct rdg_endpoint *ep)
 {
 	lockdep_assert_held(&ep->lock);

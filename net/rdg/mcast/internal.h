@@ -77,7 +77,7 @@ struct rdg_stream {
 	struct rdg_group	*group;
 	struct rdg_endpoint	*ep;		/* referenced */
 	struct list_head	sock_node;
-	struct rdg_dest_account	account;		/* under the endpoint's lock */
+	struct rdg_dest_account	account;	/* under the endpoint's lock */
 	struct list_head	ready_node;	/* in group->ready */
 	bool			closing;	/* its socket has gone */
 

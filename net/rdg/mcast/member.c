@@ -75,7 +75,7 @@ static void rdg_member_admit(struct rdg_stream *stream, const struct rdg_group_m
 	*member = (struct rdg_member) {
 		.addr		= join->from,
 		.node		= join->node,
-		.join_id		= join->hdr.join_id,
+		.join_id	= join->hdr.join_id,
 		.acked		= stream->sent,
 		.pushed		= stream->sent,
 		.limit		= rdg_stream_offset(stream, stream->sent) + RDG_GROUP_CREDIT,

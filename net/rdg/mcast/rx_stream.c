@@ -11,18 +11,18 @@
 
 /* Multicast is taken to have stopped when three beacons in a row are missing. */
 #define RDG_HEARING_TIME	(7 * RDG_GROUP_PERIOD / 2)
-#define RDG_RX_STREAMS_MAX		(4 * RDG_MAX_SENDERS)
+#define RDG_RX_STREAMS_MAX	(4 * RDG_MAX_SENDERS)
 
 static int rdg_rx_stream_send(struct rdg_rx_stream *rxs, enum rdg_group_type type, u8 flags)
 {
 	struct rdg_group_hdr hdr = {
-		.type	= type,
-		.flags	= flags | (rxs->gets_multicast ? RDG_GROUP_HEARD : 0),
-		.stream	= rxs->key.id,
+		.type		= type,
+		.flags		= flags | (rxs->gets_multicast ? RDG_GROUP_HEARD : 0),
+		.stream		= rxs->key.id,
 		.join_id	= rxs->join_id,
-		.seq	= rxs->next,
-		.poll	= rxs->poll,
-		.credit	= rxs->credit,
+		.seq		= rxs->next,
+		.poll		= rxs->poll,
+		.credit		= rxs->credit,
 	};
 	u8 lacks[RDG_GROUP_WINDOW / 8];
 

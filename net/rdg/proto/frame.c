@@ -393,7 +393,7 @@ void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame)
 
 	/* Handlers come first, so that a record never trails a datagram that depends on it. */
 	if (peer->has_handlers && rdg_peer_is_up(peer))
-		rdg_handlers_put(peer, &b);
+		rdg_handlers_put_records(peer, &b);
 	/* Until the acceptor has answered, it may not have the epoch. */
 	if (peer->state != RDG_PEER_CONFIRMING) {
 		if (peer->paths.offer_due)

@@ -129,13 +129,13 @@ bool rdg_handlers_are_due(const struct rdg_peer *peer)
 	return due;
 }
 
-void rdg_handlers_put(struct rdg_peer *peer, struct rdg_builder *b)
+void rdg_handlers_put_records(struct rdg_peer *peer, struct rdg_builder *b)
 {
 	int id;
 
 	for (id = 0; id < RDG_HANDLERS; id++)
-		if (peer->handler_state[id] && rdg_handlers[id]->put)
-			rdg_handlers[id]->put(peer, b);
+		if (peer->handler_state[id] && rdg_handlers[id]->put_records)
+			rdg_handlers[id]->put_records(peer, b);
 }
 
 void rdg_handlers_link_up(struct rdg_peer *peer)

@@ -39,7 +39,7 @@ struct rdg_handler {
 	 * Add records to a frame on a link that is up. They come before the protocol's own,
 	 * so they fit as long as all handlers together stay well below RDG_FRAME_MIN.
 	 */
-	void (*put)(struct rdg_peer *peer, struct rdg_builder *b);
+	void (*put_records)(struct rdg_peer *peer, struct rdg_builder *b);
 
 	/* A msg that names this handler has joined its send queue, or is about to leave it. */
 	void (*msg_queued)(struct rdg_msg *msg);
@@ -49,7 +49,7 @@ struct rdg_handler {
 	void (*link_up)(struct rdg_peer *peer);
 	/*
 	 * At each heartbeat. Returns a reason to end the link, or 0.
-	 * @timeout is that of silence.
+	 * @timeout is net.rdg.dead_timeout_ms in jiffies, and at least two heartbeats.
 	 */
 	enum rdg_reason (*heartbeat)(struct rdg_peer *peer, unsigned long timeout);
 	/* peer->link is about to be closed. Its device may use memory until @link_released. */

@@ -52,7 +52,7 @@ static void rdg_hello_fill(struct rdg_wire_hello *wire, const struct rdg_peer *p
 		.frame_size	= link->frame_size,
 		.tos		= peer->key.tos,
 		.node		= peer->rn->node,
-		.path_probe		= link == peer->paths.probe,
+		.path_probe	= link == peer->paths.probe,
 	};
 
 	if (!agreed && !hello.path_probe && peer->paths.in_use == RDG_PATH_ALTERNATE) {

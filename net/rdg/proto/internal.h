@@ -78,7 +78,7 @@ int rdg_handlers_receive(struct rdg_peer *peer, const struct rdg_record *rec);
 void rdg_handlers_cookie_used(struct rdg_peer *peer, u64 cookie);
 enum rdg_reason rdg_handlers_prepare(struct rdg_peer *peer);
 bool rdg_handlers_are_due(const struct rdg_peer *peer);
-void rdg_handlers_put(struct rdg_peer *peer, struct rdg_builder *b);
+void rdg_handlers_put_records(struct rdg_peer *peer, struct rdg_builder *b);
 void rdg_handlers_link_up(struct rdg_peer *peer);
 enum rdg_reason rdg_handlers_heartbeat(struct rdg_peer *peer, unsigned long timeout);
 void rdg_handlers_link_down(struct rdg_peer *peer);

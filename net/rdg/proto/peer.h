@@ -76,7 +76,7 @@ struct rdg_paths {
 /* What a peer sends. A cost is the sum of rdg_cost() over some datagrams. */
 struct rdg_peer_tx {
 	u64			next;		/* the number that the next record will take */
-	u64			acked;		/* every number below this is settled */
+	u64			acked;		/* every number below is acked or refused */
 	struct list_head	unacked;	/* the records in between, in order */
 	struct xarray		flows;		/* by destination port */
 	unsigned int		nr_flows;

@@ -89,7 +89,7 @@ int rdg_sendq_init(struct rdg_sendq *sendq, struct rdg_peer *peer, u16 sport, u1
 /**
  * rdg_sendq_add() - append a msg to a send queue
  * @sendq: the send queue
- * @msg: a msg that rdg_peer_admit() has passed, with its stamp set
+ * @msg: a msg with its stamp set. If it names a handler, rdg_peer_admit() has passed it
  * @ack_every: after this much cost, ask for an ack without delay
  *
  * The protocol owns @msg from now on. This does not transmit it.

@@ -337,7 +337,7 @@ void rdg_peer_rx_close(struct rdg_peer *peer, enum rdg_close close)
 	}
 }
 
-/* The link loses nothing, so one probe at a time is enough. */
+/* The link loses nothing, so one PROBE frame at a time is enough. */
 void rdg_peer_probe(struct rdg_peer *peer)
 {
 	if (!peer->ls.probe_sent)

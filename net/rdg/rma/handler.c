@@ -59,12 +59,12 @@ static bool rdg_rma_is_due(const struct rdg_peer *peer)
 	return rdg_rma_may_run(peer) && (rdg_slices_due(peer) || rdg_leases_due(peer));
 }
 
-static void rdg_rma_put(struct rdg_peer *peer, struct rdg_builder *b)
+static void rdg_rma_put_records(struct rdg_peer *peer, struct rdg_builder *b)
 {
 	if (!rdg_rma_may_run(peer))
 		return;
-	rdg_leases_put(peer, b);
-	rdg_slices_put(peer, b);
+	rdg_leases_put_records(peer, b);
+	rdg_slices_put_records(peer, b);
 }
 
 static void rdg_rma_link_down(struct rdg_peer *peer)
@@ -115,7 +115,7 @@ const struct rdg_handler rdg_rma_handler = {
 	.cookie_used	= rdg_region_used,
 	.prepare	= rdg_rma_prepare,
 	.is_due		= rdg_rma_is_due,
-	.put		= rdg_rma_put,
+	.put_records	= rdg_rma_put_records,
 	.msg_queued	= rdg_op_queued,
 	.msg_settled	= rdg_op_settled,
 	.link_up	= rdg_ops_resume,

@@ -112,7 +112,7 @@ struct rdg_rma_link *rdg_rma_link_get(struct rdg_peer *peer);
 /* lease.c */
 int rdg_lease_rx_request(struct rdg_peer *peer, const struct rdg_lease_req *req);
 bool rdg_leases_due(const struct rdg_peer *peer);
-void rdg_leases_put(struct rdg_peer *peer, struct rdg_builder *b);
+void rdg_leases_put_records(struct rdg_peer *peer, struct rdg_builder *b);
 int rdg_lease_rx_return(struct rdg_peer *peer, const struct rdg_record *rec);
 enum rdg_reason rdg_leases_check(struct rdg_peer *peer, unsigned long timeout);
 
@@ -131,7 +131,7 @@ void rdg_region_used(struct rdg_peer *peer, u64 cookie);
 
 /* slice.c */
 bool rdg_slices_due(const struct rdg_peer *peer);
-void rdg_slices_put(struct rdg_peer *peer, struct rdg_builder *b);
+void rdg_slices_put_records(struct rdg_peer *peer, struct rdg_builder *b);
 int rdg_slice_rx_lease(struct rdg_peer *peer, const struct rdg_record *rec);
 void rdg_slices_forget(struct rdg_peer *peer, const struct rdg_op *op);
 void rdg_slices_link_down(struct rdg_peer *peer);

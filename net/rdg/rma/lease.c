@@ -108,7 +108,7 @@ bool rdg_leases_due(const struct rdg_peer *peer)
 	       rl->answered - rl->freed < RDG_SLICES;
 }
 
-void rdg_leases_put(struct rdg_peer *peer, struct rdg_builder *b)
+void rdg_leases_put_records(struct rdg_peer *peer, struct rdg_builder *b)
 {
 	struct rdg_rma_link *rl = rdg_rma_link(peer);
 

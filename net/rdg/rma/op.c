@@ -47,7 +47,8 @@ static void rdg_ops_set_next(struct rdg_sendq *sendq, struct rdg_op *next)
  * @msg: a msg that is not yet queued, whose pin is the local memory
  * @args: the operation, which is copied
  *
- * The operation is freed with the msg, and leaves its status in the pin.
+ * The operation is freed when the msg is settled, and leaves its status in the pin.
+ * If the msg is never queued, the two are freed together.
  *
  * Context: Process context. May sleep.
  * Return: 0 or -ENOMEM.

@@ -165,7 +165,7 @@ static void rdg_slices_return(struct rdg_rma_link *rl, struct rdg_wire_return *w
 	rdg_slices_retire(rl);
 }
 
-void rdg_slices_put(struct rdg_peer *peer, struct rdg_builder *b)
+void rdg_slices_put_records(struct rdg_peer *peer, struct rdg_builder *b)
 {
 	struct rdg_rma_peer *rp = rdg_rma_peer(peer);
 	struct rdg_wire_lease_req *req;

@@ -33,7 +33,7 @@ static int rdg_try_send(struct rdg_sock *rs, struct rdg_call *call)
 	struct rdg_net *rn = rs->ep->rn;
 	int err;
 
-	/* Only a refusal that the program will see is followed by a notice. */
+	/* A notice follows only if the program will see that this send was turned away. */
 	call->send.notify = !call->timeout && rdg_endpoint_hears_of_clearing(rs->ep);
 	if (call->stream)
 		err = rdg_stream_send(call->stream, &call->send);

@@ -10,7 +10,7 @@
  * The transport calls up through struct rdg_link_events, from softirq or process
  * context, holding no lock that one of its operations takes. Any operation may be
  * called from inside an event, even the close. Once the protocol has closed a link it
- * ignores the link's events, so these may safely race with the close.
+ * ignores every event but release, so the others may safely race with the close.
  */
 #ifndef _RDG_TRANSPORT_LINK_H
 #define _RDG_TRANSPORT_LINK_H

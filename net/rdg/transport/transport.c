@@ -180,7 +180,7 @@ int rdg_transport_access(struct rdg_net *rn, const struct rdg_peer_key *ends)
 {
 	bool local = rdg_addr_is_local(rn->net, &ends->remote);
 	const struct rdg_transport *transport = rdg_transport_for(rn, ends, local);
-	struct rdg_device_info info;
+	struct rdg_device_info info = {};
 	int err;
 
 	if (!transport)

@@ -19,19 +19,19 @@ static_assert(RDG_GROUP_HDR == 56 && RDG_GROUP_HDR <= RDG_PORT0_EXTRA);
 void rdg_group_build(struct rdg_wire_group *wire, const struct rdg_group_hdr *hdr)
 {
 	*wire = (struct rdg_wire_group) {
-		.magic	= cpu_to_be32(RDG_GROUP_MAGIC),
-		.type	= hdr->type,
-		.flags	= hdr->flags,
-		.port	= cpu_to_be16(hdr->port),
-		.group	= hdr->group,
-		.source	= hdr->source,
-		.stream	= cpu_to_be64(hdr->stream),
-		.seq	= cpu_to_be64(hdr->seq),
-		.cookie	= cpu_to_be64(hdr->cookie),
-		.offset	= cpu_to_be32(hdr->offset),
-		.length	= cpu_to_be32(hdr->length),
+		.magic		= cpu_to_be32(RDG_GROUP_MAGIC),
+		.type		= hdr->type,
+		.flags		= hdr->flags,
+		.port		= cpu_to_be16(hdr->port),
+		.group		= hdr->group,
+		.source		= hdr->source,
+		.stream		= cpu_to_be64(hdr->stream),
+		.seq		= cpu_to_be64(hdr->seq),
+		.cookie		= cpu_to_be64(hdr->cookie),
+		.offset		= cpu_to_be32(hdr->offset),
+		.length		= cpu_to_be32(hdr->length),
 		.join_id	= cpu_to_be32(hdr->join_id),
-		.sport	= cpu_to_be16(hdr->sport),
+		.sport		= cpu_to_be16(hdr->sport),
 	};
 }
 
@@ -89,18 +89,18 @@ int rdg_group_parse(struct rdg_group_hdr *hdr, const struct rdg_wire_group *wire
 		    bool multicast)
 {
 	*hdr = (struct rdg_group_hdr) {
-		.type	= wire->type,
-		.flags	= wire->flags,
-		.port	= be16_to_cpu(wire->port),
-		.group	= wire->group,
-		.source	= wire->source,
-		.stream	= be64_to_cpu(wire->stream),
-		.seq	= be64_to_cpu(wire->seq),
-		.cookie	= be64_to_cpu(wire->cookie),
-		.offset	= be32_to_cpu(wire->offset),
-		.length	= be32_to_cpu(wire->length),
+		.type		= wire->type,
+		.flags		= wire->flags,
+		.port		= be16_to_cpu(wire->port),
+		.group		= wire->group,
+		.source		= wire->source,
+		.stream		= be64_to_cpu(wire->stream),
+		.seq		= be64_to_cpu(wire->seq),
+		.cookie		= be64_to_cpu(wire->cookie),
+		.offset		= be32_to_cpu(wire->offset),
+		.length		= be32_to_cpu(wire->length),
 		.join_id	= be32_to_cpu(wire->join_id),
-		.sport	= be16_to_cpu(wire->sport),
+		.sport		= be16_to_cpu(wire->sport),
 	};
 	if (be32_to_cpu(wire->magic) != RDG_GROUP_MAGIC || hdr->seq >= RDG_GROUP_SEQ_MAX)
 		return -EPROTO;

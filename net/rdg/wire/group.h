@@ -63,7 +63,7 @@ struct rdg_wire_group {
 		__be32	timeout_ms;	/* POLL: the sender's */
 		__be32	credit;		/* ACK */
 	};
-	__be32	join_id;		/* tells one admission of a member from the next */
+	__be32	join_id;	/* tells one admission of a member from the next */
 	__be16	sport;		/* the stream's socket */
 	u8	reserved[2];
 } __packed;

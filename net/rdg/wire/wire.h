@@ -95,7 +95,7 @@ struct rdg_wire_frame {
 	u8	close;		/* enum rdg_close */
 	__be16	credits;	/* receive buffers posted since the last frame */
 	__be32	seq;		/* low half of the next number the sender will use */
-	__be64	ack;		/* every number below this is settled */
+	__be64	ack;		/* every number below this is acked or refused */
 } __packed;
 
 enum rdg_record_type {
@@ -107,7 +107,7 @@ enum rdg_record_type {
 	RDG_REC_END,		/* numbered: forget the flow */
 	RDG_REC_GRANT,		/* struct rdg_wire_grant */
 	RDG_REC_REFUSE,		/* numbered: struct rdg_wire_refuse */
-	RDG_REC_LEASE_REQ,		/* struct rdg_wire_lease_req */
+	RDG_REC_LEASE_REQ,	/* struct rdg_wire_lease_req */
 	RDG_REC_LEASE,		/* struct rdg_wire_lease, for the oldest open LEASE_REQ */
 	RDG_REC_RETURN,		/* struct rdg_wire_return */
 	RDG_REC_PATH,		/* struct rdg_wire_path */
@@ -123,7 +123,7 @@ struct rdg_wire_record {
 	u8	flags;		/* RDG_DATA_* */
 	__be16	length;		/* of what follows */
 	__be16	sport;		/* DATA and FIRST; otherwise 0 */
-	__be16	dport;		/* names the flow; 0 from REFUSE on */
+	__be16	dport;		/* names the flow; 0 in REFUSE and all later types */
 } __packed;
 
 struct rdg_wire_cookie {

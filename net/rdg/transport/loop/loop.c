@@ -274,7 +274,10 @@ static struct rdg_link *rdg_loop_create(struct rdg_net *rn, const struct rdg_pee
 	for (i = 0; i < 2; i++) {
 		loop->ends[i].loop = loop;
 		rdg_link_init(&loop->ends[i].link, &rdg_loop_ops, RDG_STAGE_SIZE);
-		/* With one vector a frame is all in its stage, ready to be read. */
+		/*
+		 * With one vector a frame is all in its stage, ready to be read.
+		 * It then holds no pins, and needs no rdg_tx_frame_done().
+		 */
 		loop->ends[i].link.max_vecs = 1;
 		loop->ends[i].link.access = RDG_ACCESS_ALL;
 		INIT_LIST_HEAD(&loop->ends[i].jobs);
