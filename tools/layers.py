@@ -17,6 +17,7 @@ LONGEST_HEADER = 300
 LARGEST_PART = 1 / 4
 
 INCLUDE = re.compile(r'^#include ["<]([^">]+)[">]', re.M)
+FUNCTION = re.compile(r"\b(rdg_\w+)\(")
 PROTOTYPE = re.compile(r"^(?!static|typedef)\w[^\n(;={]*\b(\w+)\([^;{]*\);", re.M)
 KERNEL_DOC = re.compile(r"^/\*\*\n \* (\w+)\(\) - (?:(?!\*/).)*^ \* Context: ", re.M | re.S)
 
@@ -74,6 +75,12 @@ def check_contracts(sources: Sources) -> Iterator[str]:
                 yield f"{source}: {name}() has no kernel-doc with a Context"
 
 
+def check_guide(guide: Path, sources: Sources) -> Iterator[str]:
+    functions = {name for text in sources.values() for name in FUNCTION.findall(text)}
+    for name in sorted(set(FUNCTION.findall(guide.read_text())) - functions):
+        yield f"{guide.name}: there is no function {name}()"
+
+
 def main() -> None:
     tree = Path(sys.argv[1])
     module = tree / "net/rdg"
@@ -84,7 +91,8 @@ def main() -> None:
 
     faults = [f"{source}: is in no layer" for source in sources
               if source.parts[0] not in (*LAYERS, "main.c")]
-    faults = faults or [*check_includes(sources), *check_sizes(sources), *check_contracts(sources)]
+    faults = faults or [*check_includes(sources), *check_sizes(sources), *check_contracts(sources),
+                        *check_guide(tree / "Documentation/internals.md", sources)]
     if faults:
         sys.exit("\n".join(faults))
 
