@@ -126,6 +126,9 @@ def test_peer_loads_its_module_late(a, b):
 def test_nothing_waits_for_a_black_holed_peer(a, b):
     """The guest's commands time out, and fail the test, if they wait for the peer."""
     tune(a, orphan_timeout_ms=3600000)
+    # An unload does wait for soft-iWARP's connect, which nothing can cancel.
+    syn_retries = a.read("/proc/sys/net/ipv4/tcp_syn_retries").strip()
+    a.sysctl("net.ipv4.tcp_syn_retries", 2)
     Sockets(b).open(b.ip, 4000)
     closer, victim = Sockets(a), Sockets(a)
     socks = [process.open(a.ip) for process in (closer, victim)]
@@ -141,6 +144,18 @@ def test_nothing_waits_for_a_black_holed_peer(a, b):
         a.run(f"rdg peer reset {b.ip}")
         a.unload()
         assert hole.dropped and not a.rc_qps()
+    a.sysctl("net.ipv4.tcp_syn_retries", syn_retries)
+
+
+@scenario(driver="siw", only="debug")
+def test_no_worker_hangs_behind_a_blocking_connect(a, b):
+    client = Sockets(a).open(a.ip)
+    with black_hole(b):
+        client.send(b"patient", (b.ip, 0))
+        wait_for_count("link_end_timeout", a)
+        stacks = a.run("cat /proc/[0-9]*/stack", check=False).stdout
+    assert "siw_connect" in stacks and "rdg_qp_close_work" not in stacks, stacks
+    assert client.recv() == b"patient"
 
 
 @scenario(leaks=True, also="debug")

@@ -179,6 +179,7 @@ static void rdg_qp_setup_work(struct work_struct *work)
 
 	spin_lock_bh(&qp->lock);
 	closing = qp->closing;
+	qp->in_setup = !closing;
 	step = qp->step;
 	spin_unlock_bh(&qp->lock);
 	if (closing)
@@ -197,6 +198,12 @@ static void rdg_qp_setup_work(struct work_struct *work)
 	}
 	if (err)
 		rdg_link_failed(&qp->link, rdg_error_reason(err));
+
+	spin_lock_bh(&qp->lock);
+	qp->in_setup = false;
+	if (qp->closing)
+		queue_work(rdg_link_wq, &qp->close_work);
+	spin_unlock_bh(&qp->lock);
 }
 
 void rdg_qp_step(struct rdg_qp *qp, enum rdg_qp_step step)
@@ -323,14 +330,21 @@ static void rdg_qp_connect(struct rdg_link *link, const struct rdg_wire_hello *h
 	rdg_qp_step(qp, RDG_QP_RESOLVE_ADDR);
 }
 
+/*
+ * Soft-iWARP connects synchronously, which into a black hole takes minutes. A close that
+ * waited for that would be reported as a hung task, so a running setup queues the close itself.
+ */
 static void rdg_qp_close(struct rdg_link *link)
 {
 	struct rdg_qp *qp = rdg_qp(link);
+	bool in_setup;
 
 	spin_lock(&qp->lock);
 	qp->closing = true;
+	in_setup = qp->in_setup;
 	spin_unlock(&qp->lock);
-	queue_work(rdg_link_wq, &qp->close_work);
+	if (!in_setup)
+		queue_work(rdg_link_wq, &qp->close_work);
 }
 
 static const struct rdg_link_ops rdg_qp_ops = {

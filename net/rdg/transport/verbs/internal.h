@@ -67,6 +67,7 @@ struct rdg_qp {
 	/* Protects the rest, and keeps receives from being posted during the drain. */
 	spinlock_t		lock;
 	enum rdg_qp_step	step;
+	bool			in_setup;	/* the setup work is taking a step */
 	bool			closing;
 	struct list_head	tx_free;
 	struct list_head	tx_busy;
