@@ -303,10 +303,22 @@ static bool has_pins(void)
 	return kib;
 }
 
+/* A close cancels a datagram that uses the program's memory, even if only its ack is missing. */
+static void close_when_settled(int fd)
+{
+	int unsettled;
+
+	do {
+		usleep(1000);
+		must(ioctl(fd, SIOCOUTQ, &unsettled), "ioctl");
+	} while (unsettled);
+	close(fd);
+}
+
 static void check_pinning_send(int fd, long result)
 {
 	check(result == 10000 ? receives(fd, result) : is_fault(result) && !has_pins());
-	close(fd);
+	close_when_settled(fd);
 	check(!has_pins());
 }
 
@@ -342,7 +354,7 @@ static void try_transfer(void)
 	args.cookie = cookie;
 	result = send_with(fd, 0, RDS_CMSG_RDMA_ARGS, &args, sizeof(args));
 	check(is_fault(result) || (receives(fd, 10000) && !memcmp(memory, payload, 20100)));
-	close(fd);
+	close_when_settled(fd);
 	check(!has_pins());
 }
 
