@@ -12,7 +12,8 @@ from lib import scenario
 from vm.qemu import TOP
 
 ROOT = "/tmp/machine/root"
-BUILD_TIMEOUT = 1800
+# The build takes half an hour with two cores to itself, and other tests run beside it.
+BUILD_TIMEOUT = 5400
 
 # A writable copy of the host, which has the guest's kernel installed and cannot see the checkout.
 # Only the RDMA modules are there, to spare depmod four thousand others.
