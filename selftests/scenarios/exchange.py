@@ -161,7 +161,9 @@ def test_datagrams_share_frames(a, b):
 @scenario(params="max_sge=2 max_inline=0")
 def test_smallest_rings(a, b):
     tune(a, b, rx_ring=4, tx_ring=2, inflight_bytes=4096)
-    with Traffic(a, b, processes=3, largest=1 << 20, pause_ms=0) as traffic:
+    # Without a pause, traffic within each node would take the CPU from the slow link.
+    pause_ms = 0 if context.debug else 80
+    with Traffic(a, b, processes=3, largest=1 << 20, pause_ms=pause_ms) as traffic:
         traffic.flows()
         wait_until(lambda: traffic.arrived > 5000 // context.slow**2, "enough has moved", 60)
     for counters in parallel(lambda node: node.counters(), (a, b)):
