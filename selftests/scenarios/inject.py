@@ -10,6 +10,7 @@ import regions as r
 from group_traffic import GROUP
 from groups import exchange, member_on, sender_to
 from lib import context, note, parallel, scenario, total, wait_for_zero, wait_until
+from sockets import Sockets
 from traffic import Traffic
 
 DEBUGFS = "/sys/kernel/debug"
@@ -108,6 +109,22 @@ def test_random_faults_under_traffic(a, b):
         note(ends)
         assert "link_end_protocol" not in ends
     note(traffic.totals)
+
+
+@scenario(only="debug", roce_only=True)
+def test_a_queue_pair_that_cannot_be_brought_up(a, b):
+    """Soft-RoCE then never flushes its receives, on the acceptor or on the connector."""
+    client = Sockets(a).open(a.ip)
+    for node in a, b:
+        symbols = node.run(r"grep -F '[rdma_rxe]' /proc/kallsyms | sort | "
+                           r"grep -A1 ' rxe_qp_from_attr\s'").stdout.splitlines()
+        with confined(node, range(*(int(line.split()[0], 16) for line in symbols))):
+            configure(node, ["failslab"], times=1, probability=100)
+            a.run(f"rdg peer reset {b.ip}", check=False)
+            client.send(b"after all", (b.ip, 0))
+            assert client.recv() == b"after all"
+            assert not int(node.read(f"{DEBUGFS}/failslab/times"))
+        wait_until(lambda: total("links", a, b) == 2, "the failed link has gone")
 
 
 def in_spite_of_faults(call):

@@ -130,6 +130,8 @@ static int rdg_qp_open(struct rdg_qp *qp)
 	err = rdma_set_ack_timeout(qp->id, RDG_ACK_TIMEOUT);
 	if (!err)
 		err = rdma_accept(qp->id, &param);
+	if (err)
+		WRITE_ONCE(qp->never_ready, true);
 	rdma_unlock_handler(qp->id);
 	return err;
 }
@@ -265,6 +267,8 @@ int rdg_qp_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		rdg_link_failed(&qp->link, RDG_REASON_NO_ROUTE);
 		break;
 	case RDMA_CM_EVENT_CONNECT_ERROR:
+		if (!qp->passive && !qp->established)
+			WRITE_ONCE(qp->never_ready, true);
 		rdg_link_failed(&qp->link, RDG_REASON_QP_ERROR);
 		break;
 	case RDMA_CM_EVENT_DISCONNECTED:

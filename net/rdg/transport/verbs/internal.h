@@ -41,6 +41,7 @@ struct rdg_qp {
 	u8			resolve_rounds;	/* only the setup work uses it */
 	bool			passive;
 	bool			established;	/* only the CM handler sets it */
+	bool			never_ready;	/* the CM could not bring the QP up */
 	u8			rd_atomic_in;	/* what the connector offered */
 	u8			rd_atomic_out;
 

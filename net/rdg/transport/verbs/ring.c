@@ -396,7 +396,12 @@ void rdg_rings_destroy(struct rdg_qp *qp)
 
 	if (qp->id->qp) {
 		rdma_disconnect(qp->id);
-		ib_drain_qp(qp->id->qp);
+		/*
+		 * A queue pair that could not be brought up has only receives, which it cannot
+		 * fill. Soft-RoCE never flushes those if it failed for lack of memory.
+		 */
+		if (!READ_ONCE(qp->never_ready))
+			ib_drain_qp(qp->id->qp);
 		rdg_transfers_destroy(qp);
 		rdma_destroy_qp(qp->id);
 	}
