@@ -9,7 +9,7 @@
 set -euo pipefail
 shopt -s nullglob
 
-out=$1 floor=96
+out=$1 floor=98
 tracefiles=()
 
 for tree in . kunit; do
