@@ -67,7 +67,10 @@ static int rdg_qp_resolve_addr(struct rdg_qp *qp)
 	id = rdg_cm_create_id(qp->rn, rdg_qp_cm_event, qp, IB_QPT_RC);
 	if (IS_ERR(id))
 		return PTR_ERR(id);
-	/* An id that resolves twice waits for its handler, which the lock below forbids. */
+	/*
+	 * Each round takes a new id. A second request on the old one would wait for the
+	 * first one's handler, and that would deadlock under the handler lock taken below.
+	 */
 	if (qp->id)
 		rdma_destroy_id(qp->id);
 	qp->id = id;
