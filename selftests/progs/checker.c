@@ -16,10 +16,8 @@
  */
 
 #include <limits.h>
-#include <linux/sockios.h>
 #include <poll.h>
 #include <stdarg.h>
-#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/wait.h>
 
@@ -292,10 +290,7 @@ static bool all_sent(void)
 
 static bool settled(void)
 {
-	int queued;
-
-	must(ioctl(fd, SIOCOUTQ, &queued), "SIOCOUTQ");
-	return !queued && !ops_pending();
+	return !unsettled(fd) && !ops_pending();
 }
 
 static void forget_congestion(void)

@@ -18,9 +18,7 @@
  */
 
 #include <arpa/inet.h>
-#include <linux/sockios.h>
 #include <poll.h>
-#include <sys/ioctl.h>
 #include <sys/param.h>
 
 #include "prog.h"
@@ -116,7 +114,7 @@ static bool send_next(unsigned int id, size_t largest)
 
 static void run_sender(unsigned int id, size_t largest, int pause_ms)
 {
-	int unsettled;
+	int queued;
 	bool sent;
 
 	set_option(fd, SOL_RDG, RDG_RECVERR, 1);
@@ -128,9 +126,9 @@ static void run_sender(unsigned int id, size_t largest, int pause_ms)
 
 	do {
 		usleep(50000);
-		must(ioctl(fd, SIOCOUTQ, &unsettled), "ioctl");
+		queued = unsettled(fd);
 		read_notices();
-	} while (unsettled);
+	} while (queued);
 	printf("D %u\n", number);
 }
 

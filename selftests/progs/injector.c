@@ -12,9 +12,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
-#include <sys/ioctl.h>
 #include <sys/syscall.h>
-#include <linux/sockios.h>
 
 #include "prog.h"
 
@@ -150,9 +148,8 @@ static void try_send(int tx, int rx, union address *to, long len)
 	struct iovec iov[] = { { payload, len / 2 }, { payload + len / 2, len / 2 } };
 	struct msghdr msg = { to, sizeof(*to), iov, 2, &control, sizeof(control), 0 };
 	long result = with_fault(sendmsg(tx, &msg, 0));
-	int queued;
+	int queued = unsettled(tx);
 
-	must(ioctl(tx, SIOCOUTQ, &queued), "ioctl");
 	if (result == len)
 		check(receives(rx, len) && take_notice(tx, true));
 	else
@@ -306,12 +303,8 @@ static bool has_pins(void)
 /* A close cancels a datagram that uses the program's memory, even if only its ack is missing. */
 static void close_when_settled(int fd)
 {
-	int unsettled;
-
-	do {
+	while (unsettled(fd))
 		usleep(1000);
-		must(ioctl(fd, SIOCOUTQ, &unsettled), "ioctl");
-	} while (unsettled);
 	close(fd);
 }
 

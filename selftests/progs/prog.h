@@ -12,11 +12,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
 
 #include <linux/rdg.h>
+#include <linux/sockios.h>
 
 #define ARRAY_SIZE(array)	(sizeof(array) / sizeof(*(array)))
 
@@ -66,6 +68,15 @@ static inline int bound_socket(int family, const union address *address)
 static inline void set_option(int fd, int level, int name, int value)
 {
 	must(setsockopt(fd, level, name, &value, sizeof(value)), "setsockopt");
+}
+
+/* The cost of the datagrams whose fate the socket does not know yet. */
+static inline int unsettled(int fd)
+{
+	int cost;
+
+	must(ioctl(fd, SIOCOUTQ, &cost), "SIOCOUTQ");
+	return cost;
 }
 
 #endif /* PROG_H */

@@ -47,9 +47,12 @@ def confined(node, text, spared=range(0)):
               reject_start=0, reject_end=0)
 
 
-def kernel_function(node, name):
-    start, end = node.run(f"grep -A1 ' {name}$' /proc/kallsyms").stdout.split()[::3]
-    return range(int(start, 16), int(end, 16))
+def kernel_function(node, name, module=None):
+    """Returns its addresses. The kernel lists its own symbols in order, but not a module's."""
+    symbols = f"grep -F '[{module}]' /proc/kallsyms | sort" if module else "cat /proc/kallsyms"
+    lines = node.run(rf"{symbols} | grep -E -A1 ' {name}(\s|$)'").stdout.splitlines()
+    start, end = (int(line.split()[0], 16) for line in lines)
+    return range(start, end)
 
 
 def sweep(node, text, arguments, spared=range(0)):
@@ -116,9 +119,7 @@ def test_a_queue_pair_that_cannot_be_brought_up(a, b):
     """Soft-RoCE then never flushes its receives, on the acceptor or on the connector."""
     client = Sockets(a).open(a.ip)
     for node in a, b:
-        symbols = node.run(r"grep -F '[rdma_rxe]' /proc/kallsyms | sort | "
-                           r"grep -A1 ' rxe_qp_from_attr\s'").stdout.splitlines()
-        with confined(node, range(*(int(line.split()[0], 16) for line in symbols))):
+        with confined(node, kernel_function(node, "rxe_qp_from_attr", "rdma_rxe")):
             configure(node, ["failslab"], times=1, probability=100)
             a.run(f"rdg peer reset {b.ip}", check=False)
             client.send(b"after all", (b.ip, 0))
