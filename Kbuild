@@ -20,7 +20,7 @@ rdg-y += $(addprefix net/rdg/mem/, pin.o user.o)
 rdg-y += $(addprefix net/rdg/core/, addr.o counters.o netns.o rules.o trace.o)
 rdg-y += $(addprefix net/rdg/wire/, group.o parse.o)
 
-ccflags-y += -I$(src)/net/rdg -I$(src)/include -I$(src)/include/uapi
+ccflags-y += -I$(src)/net/rdg -I$(src)/include -I$(src)/include/uapi -I$(obj)
 CFLAGS_net/rdg/main.o += -DRDG_RELEASE='"$(file <$(src)/VERSION)"'
 
 # net/rdg/Kconfig describes the options.
@@ -39,3 +39,23 @@ ldflags-y += $(addprefix --wrap=,jiffies schedule mod_timer timer_reduce timer_d
 endif
 
 GCOV_PROFILE := $(CONFIG_RDG_GCOV)
+
+# Each section of probes.c is compiled by itself, and rdg_probes.h gathers the answers.
+probe_source := $(src)/net/rdg/core/probes.c
+probes := $(shell sed -n 's/^.ifdef PROBE_\(.*\)/\1.probe/p' $(probe_source))
+targets += $(probes)
+clean-files += rdg_probes.h
+
+# The command names the release, so that it runs again for another kernel.
+quiet_cmd_probe = PROBE   $*
+      cmd_probe = { echo '/* $(KERNELRELEASE) */'; \
+	if $(CC) $(c_flags) -DPROBE_$* -Werror=implicit-function-declaration -fsyntax-only $< \
+		2>$@.log; then echo '$(pound)define RDG_HAVE_$*'; fi; } >$@
+
+$(addprefix $(obj)/,$(probes)): $(obj)/%.probe: $(probe_source) FORCE
+	$(call if_changed,probe)
+
+$(obj)/rdg_probes.h: $(addprefix $(obj)/,$(probes))
+	$(Q)cat $^ >$@
+
+$(addprefix $(obj)/,$(rdg-y)): $(obj)/rdg_probes.h

@@ -4,10 +4,10 @@
 #include <linux/inetdevice.h>
 #include <linux/ipv6.h>
 #include <net/addrconf.h>
-#include <net/ipv6_stubs.h>
 #include <net/route.h>
 
 #include "addr.h"
+#include "compat.h"
 
 /**
  * rdg_addr_from_sockaddr() - read a sockaddr_in or a sockaddr_in6
@@ -192,10 +192,12 @@ int rdg_addr_route(struct net *net, const struct rdg_addr *dst, struct rdg_addr 
 
 		route = IS_ERR(rt) ? ERR_CAST(rt) : &rt->dst;
 		ipv6_addr_set_v4mapped(fl.saddr, &src->ip);
+	} else if (!IS_ENABLED(CONFIG_IPV6) || !ipv6_mod_enabled()) {
+		return -ENETUNREACH;
 	} else {
 		struct flowi6 fl = { .daddr = dst->ip, .flowi6_oif = dst->scope };
 
-		route = ipv6_stub->ipv6_dst_lookup_flow(net, NULL, &fl, NULL);
+		route = ip6_dst_lookup_flow(net, NULL, &fl, NULL);
 		src->ip = fl.saddr;
 	}
 	if (route == ERR_PTR(-ENOBUFS) || route == ERR_PTR(-ENOMEM))

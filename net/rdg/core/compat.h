@@ -1,25 +1,45 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Every difference between the supported kernels. */
+/* Every difference between the supported kernels. probes.c tells which of them this one has. */
 #ifndef _RDG_COMPAT_H
 #define _RDG_COMPAT_H
 
+#include <linux/mm.h>
 #include <linux/sysctl.h>
 #include <linux/uio.h>
+#include <net/ipv6.h>
 #include <net/net_namespace.h>
 
+#include "rdg_probes.h"
+
 /* Older kernels find the end of a sysctl table by an empty entry, not by its size. */
-#ifdef register_net_sysctl
+#ifdef RDG_HAVE_SYSCTL_SIZE
 #define RDG_SYSCTL_SENTINEL	0
 #else
 #define RDG_SYSCTL_SENTINEL	1
 #define register_net_sysctl_sz(net, path, table, ...) register_net_sysctl(net, path, table)
 #endif
 
-#ifndef iter_iov_addr
+#ifndef RDG_HAVE_ITER_IOV_ADDR
 static inline void __user *iter_iov_addr(const struct iov_iter *iter)
 {
 	return (iter_is_ubuf(iter) ? iter->ubuf : iter->iov->iov_base) + iter->iov_offset;
 }
+#endif
+
+/* This is the type of the address that bind and connect are given. */
+#ifndef RDG_HAVE_SOCKADDR_UNSIZED
+#define sockaddr_unsized sockaddr
+#endif
+
+/* While IPv6 could be a module, others had to call it through a table. */
+#ifdef RDG_HAVE_IPV6_STUB
+#include <net/ipv6_stubs.h>
+#define ip6_dst_lookup_flow(...) ipv6_stub->ipv6_dst_lookup_flow(__VA_ARGS__)
+#endif
+
+#ifdef RDG_HAVE_GUP_VMAS
+#define pin_user_pages_remote(mm, start, count, flags, pages, locked) \
+	pin_user_pages_remote(mm, start, count, flags, pages, NULL, locked)
 #endif
 
 #endif /* _RDG_COMPAT_H */

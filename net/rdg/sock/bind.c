@@ -26,7 +26,7 @@ static int rdg_check_bind(struct sock *sk, const struct rdg_addr *addr, u16 port
 	return rdg_check_bindable(ep->rn, addr, NULL);
 }
 
-int rdg_bind(struct socket *sock, struct sockaddr *name, int len)
+int rdg_bind(struct socket *sock, struct sockaddr_unsized *name, int len)
 {
 	struct sock *sk = sock->sk;
 	struct rdg_addr addr;
@@ -176,7 +176,7 @@ int rdg_choose_source(struct rdg_sock *rs, struct rdg_peer_key *key)
 	return rdg_source_remember(rs, key);
 }
 
-int rdg_connect(struct socket *sock, struct sockaddr *name, int len, int flags)
+int rdg_connect(struct socket *sock, struct sockaddr_unsized *name, int len, int flags)
 {
 	struct rdg_sock *rs = rdg_sk(sock->sk);
 	struct rdg_remote remote = {};

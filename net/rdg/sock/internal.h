@@ -3,6 +3,7 @@
 #ifndef _RDG_SOCK_INTERNAL_H
 #define _RDG_SOCK_INTERNAL_H
 
+#include "core/compat.h"
 #include "mcast/mcast.h"
 #include "rma/rma.h"
 #include "sock.h"
@@ -87,10 +88,10 @@ static inline unsigned long rdg_sock_inode(const struct rdg_sock *rs)
 	.mmap		= sock_no_mmap
 
 /* bind.c */
-int rdg_bind(struct socket *sock, struct sockaddr *name, int len);
+int rdg_bind(struct socket *sock, struct sockaddr_unsized *name, int len);
 void rdg_free_sources(struct rdg_sock *rs);
 int rdg_choose_source(struct rdg_sock *rs, struct rdg_peer_key *key);
-int rdg_connect(struct socket *sock, struct sockaddr *name, int len, int flags);
+int rdg_connect(struct socket *sock, struct sockaddr_unsized *name, int len, int flags);
 int rdg_getname(struct socket *sock, struct sockaddr *name, int peer);
 
 /* cmsg.c */

@@ -16,7 +16,7 @@ static bool af_rds;
 module_param(af_rds, bool, 0444);
 MODULE_PARM_DESC(af_rds, "Also serve AF_RDS (21), in place of the rds module");
 
-static int rdg_rds_bind(struct socket *sock, struct sockaddr *name, int len)
+static int rdg_rds_bind(struct socket *sock, struct sockaddr_unsized *name, int len)
 {
 	int err = rdg_bind(sock, name, len);
 
@@ -24,7 +24,7 @@ static int rdg_rds_bind(struct socket *sock, struct sockaddr *name, int len)
 }
 
 /* This only sets the default destination. It does not bind, filter input or bring errors. */
-static int rdg_rds_connect(struct socket *sock, struct sockaddr *name, int len, int flags)
+static int rdg_rds_connect(struct socket *sock, struct sockaddr_unsized *name, int len, int flags)
 {
 	struct rdg_remote remote = { .connected = true };
 	int err;

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Calls that name the program's memory: regions, one-sided operations and zero-copy. */
 
-#include "core/compat.h"
 #include "internal.h"
 
 static int rdg_get_region(struct rdg_sock *rs, const struct rds_iovec *vec, u32 flags,
