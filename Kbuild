@@ -9,7 +9,8 @@ rdg-y += $(addprefix net/rdg/sock/, bind.o cmsg.o family.o info.o mcast.o notice
 	option.o rds.o recv.o rma.o send.o)
 rdg-y += $(addprefix net/rdg/mcast/, discover.o group.o member.o message.o reorder.o \
 	rx_stream.o tx_stream.o)
-rdg-y += $(addprefix net/rdg/rma/, handler.o kernel.o lease.o op.o region.o slice.o)
+rdg-y += $(addprefix net/rdg/rma/, handler.o kernel.o lease.o op.o region.o \
+	slice.o)
 rdg-y += $(addprefix net/rdg/endpoint/, credit.o endpoint.o kernel.o notice.o recv.o \
 	send.o sndbuf.o)
 rdg-y += $(addprefix net/rdg/proto/, frame.o handler.o handshake.o msg.o path.o \
@@ -27,8 +28,8 @@ CFLAGS_net/rdg/main.o += -DRDG_RELEASE='"$(file <$(src)/VERSION)"'
 ccflags-$(CONFIG_RDG_DEBUG) += -DCONFIG_RDG_DEBUG=1
 
 ifndef CONFIG_RDG_KUNIT_TEST
-rdg-y += $(addprefix net/rdg/transport/verbs/, cm.o device.o dma.o listen.o mr.o ring.o \
-	rw.o ud.o)
+rdg-y += $(addprefix net/rdg/transport/verbs/, accept.o caps.o cm.o device.o dma.o \
+	listen.o mr.o ring.o rw.o ud.o)
 else
 # This module is good only for its tests. They stand in for the devices, and for these symbols.
 rdg-y += $(patsubst $(src)/%.c,%.o,$(sort $(wildcard $(src)/selftests/kunit/*.c)))

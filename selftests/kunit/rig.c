@@ -79,26 +79,12 @@ void *rig_alloc(struct kunit *test, size_t size)
 	return memory;
 }
 
-static void rig_put_page(void *page)
-{
-	put_page(page);
-}
-
-static struct page *rig_alloc_page(struct kunit *test, size_t size)
-{
-	struct page *page = alloc_pages(GFP_KERNEL | __GFP_COMP, get_order(size));
-
-	KUNIT_ASSERT_NOT_NULL(test, page);
-	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, rig_put_page, page), 0);
-	return page;
-}
-
 static void rig_alloc_buffers(struct rig *rig)
 {
 	struct kunit *test = rig->test;
 	struct rnd_state random;
 
-	rig->frame.stage = rig_alloc_page(test, RDG_STAGE_SIZE);
+	rdg_tx_frame_init(&rig->frame, rig_alloc(test, RDG_STAGE_SIZE));
 	rig->next = rig_alloc(test, RIG_FRAME_SIZE);
 	rig->scattered = rig_alloc(test, RIG_FRAME_SIZE);
 	rig->next_len = sizeof(struct rdg_wire_frame);

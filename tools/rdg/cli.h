@@ -180,6 +180,7 @@ bool endpoint_report(int fd, struct rdg_report *report);
 extern const struct field acl_fields[], owner_fields[], path_fields[], peer_fields[];
 extern const char * const dest_waits[];
 
+json_object *access_string(const struct nlattr *attr);
 json_object *acl_record(const struct message *msg);
 json_object *path_record(const struct message *msg);
 json_object *peer_record(const struct message *msg);

@@ -12,6 +12,14 @@ static const char * const protocols[] = {
 	NULL
 };
 
+static const char * const lacks[] = {
+	[RDG_LACK_NONE]		= "nothing",
+	[RDG_LACK_KERNEL_VERBS]	= "kernel_verbs",
+	[RDG_LACK_CONNECTIONS]	= "connections",
+	[RDG_LACK_QUEUE_ROOM]	= "queue_room",
+	NULL
+};
+
 static const struct field address_fields[] = {
 	{ "local",	HEAD },
 	{ "netdev",	MAIN },
@@ -22,6 +30,8 @@ static const struct field dev_fields[] = {
 	{ "dev",	HEAD,	 STRING,   RDG_A_DEV_NAME },
 	{ "protocol",	MAIN,	 NAME,	   RDG_A_DEV_PROTOCOL, protocols },
 	{ "links",	MAIN,	 NUMBER,   RDG_A_DEV_LINKS },
+	{ "lacks",	MAIN,	 NAME,	   RDG_A_DEV_LACKS, lacks },
+	{ "access",	DETAILS, COMPUTED },
 	{ "max_sge",	DETAILS, NUMBER,   RDG_A_DEV_MAX_SGE },
 	{ "max_qp",	DETAILS, NUMBER,   RDG_A_DEV_MAX_QP },
 	{ "addresses",	BELOW,	 COMPUTED, .fields = address_fields, .label = "address" },
@@ -48,6 +58,8 @@ static void keep_device(const struct message *msg, void *devices)
 {
 	json_object *dev = record_new(dev_fields, msg);
 
+	if (msg->attr[RDG_A_DEV_ACCESS])
+		record_set(dev, "access", access_string(msg->attr[RDG_A_DEV_ACCESS]));
 	record_set(dev, "addresses", must(json_object_new_array()));
 	record_set(devices, record_string(dev, "dev"), dev);
 }

@@ -48,6 +48,17 @@ static const char * const paths[] = {
 	NULL
 };
 
+static const char * const opcodes[] = {
+	[RDG_OPCODE_SEND]	= "send",
+	[RDG_OPCODE_RECV]	= "recv",
+	[RDG_OPCODE_READ]	= "read",
+	[RDG_OPCODE_WRITE]	= "write",
+	[RDG_OPCODE_ATOMIC]	= "atomic",
+	[RDG_OPCODE_REG_MR]	= "reg_mr",
+	[RDG_OPCODE_LOCAL_INV]	= "local_inv",
+	NULL
+};
+
 /* For the reasons that last until somebody acts. */
 static const char * const diagnoses[__RDG_REASON_MAX] = {
 	[RDG_REASON_TIMEOUT] =
@@ -84,6 +95,9 @@ const struct field peer_fields[] = {
 	{ "epoch",		DETAILS, ID,	  RDG_A_PEER_EPOCH },
 	{ "state_ms",		DETAILS, NUMBER,  RDG_A_PEER_STATE_MS },
 	{ "flows",		DETAILS, NUMBER,  RDG_A_PEER_FLOWS },
+	{ "wc_opcode",		DETAILS, NAME,	  RDG_A_PEER_WC_OPCODE, opcodes },
+	{ "wc_status",		DETAILS, NUMBER,  RDG_A_PEER_WC_STATUS },
+	{ "wc_vendor_err",	DETAILS, NUMBER,  RDG_A_PEER_WC_VENDOR_ERR },
 	{ "tx_datagrams",	STATS,	 NUMBER,  RDG_A_PEER_TX_DATAGRAMS },
 	{ "tx_bytes",		STATS,	 NUMBER,  RDG_A_PEER_TX_BYTES },
 	{ "tx_resent",		STATS,	 NUMBER,  RDG_A_PEER_RESENT },

@@ -15,20 +15,25 @@
 #undef RDG_TRACE_STATE
 #undef RDG_TRACE_REASON
 #undef RDG_TRACE_ERROR
+#undef RDG_TRACE_OPCODE
 #define RDG_TRACE_STATE(id, name)	TRACE_DEFINE_ENUM(RDG_PEER_##id);
 #define RDG_TRACE_REASON(id, name)	TRACE_DEFINE_ENUM(RDG_REASON_##id);
 #define RDG_TRACE_ERROR(id, name)	TRACE_DEFINE_ENUM(RDG_ERR_##id);
+#define RDG_TRACE_OPCODE(id, name)	TRACE_DEFINE_ENUM(RDG_OPCODE_##id);
 
 RDG_STATES(RDG_TRACE_STATE)
 RDG_REASONS(RDG_TRACE_REASON)
 RDG_PROTO_ERRORS(RDG_TRACE_ERROR)
+RDG_OPCODES(RDG_TRACE_OPCODE)
 
 #undef RDG_TRACE_STATE
 #undef RDG_TRACE_REASON
 #undef RDG_TRACE_ERROR
+#undef RDG_TRACE_OPCODE
 #define RDG_TRACE_STATE(id, name)	{ RDG_PEER_##id, #name },
 #define RDG_TRACE_REASON(id, name)	{ RDG_REASON_##id, #name },
 #define RDG_TRACE_ERROR(id, name)	{ RDG_ERR_##id, #name },
+#define RDG_TRACE_OPCODE(id, name)	{ RDG_OPCODE_##id, #name },
 
 #define rdg_show_state(state) \
 	__print_symbolic(state, RDG_STATES(RDG_TRACE_STATE) { -1, "" })
@@ -36,6 +41,8 @@ RDG_PROTO_ERRORS(RDG_TRACE_ERROR)
 	__print_symbolic(reason, RDG_REASONS(RDG_TRACE_REASON) { -1, "" })
 #define rdg_show_error(error) \
 	__print_symbolic(error, RDG_PROTO_ERRORS(RDG_TRACE_ERROR) { -1, "" })
+#define rdg_show_opcode(opcode) \
+	__print_symbolic(opcode, RDG_OPCODES(RDG_TRACE_OPCODE) { -1, "" })
 
 #define RDG_PEER_FIELDS \
 	__array(u8, local, 16) \
@@ -72,6 +79,22 @@ TRACE_EVENT(rdg_protocol_error,
 		       __entry->error = error;),
 	TP_printk(RDG_PEER_FORMAT "error=%s",
 		  __entry->local, __entry->remote, rdg_show_error(__entry->error))
+);
+
+TRACE_EVENT(rdg_completion_error,
+	TP_PROTO(const struct rdg_peer_key *peer, u32 status, u32 vendor_err, u8 opcode),
+	TP_ARGS(peer, status, vendor_err, opcode),
+	TP_STRUCT__entry(RDG_PEER_FIELDS
+			 __field(u32, status)
+			 __field(u32, vendor_err)
+			 __field(u8, opcode)),
+	TP_fast_assign(RDG_PEER_ASSIGN(peer);
+		       __entry->status = status;
+		       __entry->vendor_err = vendor_err;
+		       __entry->opcode = opcode;),
+	TP_printk(RDG_PEER_FORMAT "status=%u vendor_err=0x%x opcode=%s",
+		  __entry->local, __entry->remote, __entry->status, __entry->vendor_err,
+		  rdg_show_opcode(__entry->opcode))
 );
 
 DECLARE_EVENT_CLASS(rdg_frame,

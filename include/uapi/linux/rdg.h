@@ -21,8 +21,9 @@
 #define RDG_MAX_DATAGRAM	(1U << 20)
 /* What a datagram costs in socket buffers, on top of its length. */
 #define RDG_DATAGRAM_OVERHEAD	256U
-/* The most bytes in a region, and in one read or write. */
+/* The most bytes in a pinned region, and in one read or write. */
 #define RDG_MAX_REGION		(1U << 30)
+#define RDG_MAX_ON_DEMAND	(1ULL << 40)	/* in a region with RDG_MR_ON_DEMAND */
 #define RDG_MAX_VECTORS		1024U
 /* The groups that a socket may join, and likewise send to. */
 #define RDG_MAX_GROUPS		64U
@@ -101,6 +102,7 @@ struct rdg_pktinfo {
 #define RDG_MR_WRITE		0x2
 #define RDG_MR_ATOMIC		0x4
 #define RDG_MR_USE_ONCE		0x8
+#define RDG_MR_ON_DEMAND	0x10	/* pin pages only while a peer uses them */
 
 struct rdg_get_mr {
 	__aligned_u64	addr;

@@ -117,6 +117,14 @@ enum rdg_attr {
 				 */
 	RDG_A_GROUP_LAG,	/* u32: datagrams that the member lacks */
 
+	/* The peer's last failed completion, other than a flush. They are absent if it had none. */
+	RDG_A_PEER_WC_STATUS,	/* u32: enum ibv_wc_status */
+	RDG_A_PEER_WC_VENDOR_ERR, /* u32 */
+	RDG_A_PEER_WC_OPCODE,	/* u8: enum rdg_opcode */
+
+	RDG_A_DEV_ACCESS,	/* u32: which of RDG_MR_READ, _WRITE and _ATOMIC it can do */
+	RDG_A_DEV_LACKS,	/* u8: enum rdg_dev_lack; absent if the device can be used */
+
 	__RDG_A_MAX
 };
 
@@ -185,6 +193,25 @@ enum rdg_dev_protocol {
 	RDG_DEV_INFINIBAND,
 	RDG_DEV_ROCE,
 	RDG_DEV_IWARP,
+};
+
+/* Why a device cannot be used. */
+enum rdg_dev_lack {
+	RDG_LACK_NONE,
+	RDG_LACK_KERNEL_VERBS,	/* its driver serves only user space */
+	RDG_LACK_CONNECTIONS,	/* it has no connection manager */
+	RDG_LACK_QUEUE_ROOM,	/* its queues are too small */
+};
+
+/* What a work request was for. */
+enum rdg_opcode {
+	RDG_OPCODE_SEND,
+	RDG_OPCODE_RECV,
+	RDG_OPCODE_READ,
+	RDG_OPCODE_WRITE,
+	RDG_OPCODE_ATOMIC,
+	RDG_OPCODE_REG_MR,
+	RDG_OPCODE_LOCAL_INV,
 };
 
 /* The longest matching prefix decides; with no match an address is allowed. */

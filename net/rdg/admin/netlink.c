@@ -281,7 +281,9 @@ static int rdg_fill_device(struct sk_buff *skb, const struct rdg_device_info *de
 				nla_put_u8(skb, RDG_A_DEV_PROTOCOL, dev->protocol) ||
 				nla_put_u32(skb, RDG_A_DEV_LINKS, dev->links) ||
 				nla_put_u32(skb, RDG_A_DEV_MAX_SGE, dev->max_sge) ||
-				nla_put_u32(skb, RDG_A_DEV_MAX_QP, dev->max_qp));
+				nla_put_u32(skb, RDG_A_DEV_MAX_QP, dev->max_qp) ||
+				nla_put_u32(skb, RDG_A_DEV_ACCESS, dev->access) ||
+				(dev->lack && nla_put_u8(skb, RDG_A_DEV_LACKS, dev->lack)));
 }
 
 static int rdg_dev_dump(struct sk_buff *skb, struct netlink_callback *cb)

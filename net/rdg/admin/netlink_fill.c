@@ -51,6 +51,13 @@ static int rdg_fill_paths(struct sk_buff *skb, const struct rdg_peer *peer)
 			       rdg_put_addr(skb, RDG_A_PEER_ALT_REMOTE, &paths->remote.ip))));
 }
 
+static int rdg_fill_error(struct sk_buff *skb, const struct rdg_link_error *error)
+{
+	return error->status && (nla_put_u32(skb, RDG_A_PEER_WC_STATUS, error->status) ||
+				 nla_put_u32(skb, RDG_A_PEER_WC_VENDOR_ERR, error->vendor_err) ||
+				 nla_put_u8(skb, RDG_A_PEER_WC_OPCODE, error->opcode));
+}
+
 int rdg_fill_peer(struct sk_buff *skb, const struct rdg_peer *peer)
 {
 	const struct rdg_peer_stats *stats = &peer->stats;
@@ -71,6 +78,7 @@ int rdg_fill_peer(struct sk_buff *skb, const struct rdg_peer *peer)
 	       (peer->epoch && rdg_put_u64(skb, RDG_A_PEER_EPOCH, peer->epoch)) ||
 	       (peer->rtt_us && nla_put_u32(skb, RDG_A_PEER_RTT_US, peer->rtt_us)) ||
 	       rdg_fill_link(skb, peer) || rdg_fill_paths(skb, peer) ||
+	       rdg_fill_error(skb, &peer->error) ||
 	       rdg_put_u64(skb, RDG_A_SEND_BYTES, peer->tx.cost) ||
 	       rdg_put_u64(skb, RDG_A_PEER_UNACKED_BYTES, peer->tx.unacked_cost) ||
 	       nla_put_u32(skb, RDG_A_PEER_FLOWS, peer->tx.nr_flows) ||

@@ -43,6 +43,8 @@ static struct rdg_setting rdg_settings[] = {
 	RDG_SETTING(max_tos,		U8_MAX,	    0,	  U8_MAX),
 	RDG_SETTING(max_groups,		256,	    0,	  SZ_16K),
 	RDG_SETTING(group_timeout_ms,	10000,	    1000, RDG_GROUP_TIMEOUT_MAX),
+	RDG_SETTING(ack_timeout_us,	268435,	    1000, 30000000),
+	RDG_SETTING(iwarp_any_port,	0,	    0,	  1),
 };
 
 /**

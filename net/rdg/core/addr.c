@@ -109,29 +109,67 @@ bool rdg_addr_is_local(struct net *net, const struct rdg_addr *addr)
 	return local;
 }
 
-static bool rdg_addr_find_on(struct net_device *dev, const struct rdg_prefix *prefix,
-			     struct rdg_addr *addr)
+static bool rdg_addr_walk_on(struct net_device *dev, rdg_addr_visit_t *visit, void *arg)
 {
 	struct inet6_dev *in6 = __in6_dev_get(dev);
 	struct in_device *in = __in_dev_get_rcu(dev);
 	const struct inet6_ifaddr *ifa6;
 	const struct in_ifaddr *ifa;
+	struct rdg_addr addr = {};
 
 	if (in) {
 		in_dev_for_each_ifa_rcu(ifa, in) {
-			ipv6_addr_set_v4mapped(ifa->ifa_local, &addr->ip);
-			if (rdg_prefix_holds(prefix, addr))
+			ipv6_addr_set_v4mapped(ifa->ifa_local, &addr.ip);
+			if (visit(&addr, dev->ifindex, arg))
 				return true;
 		}
 	}
 	if (in6) {
 		list_for_each_entry_rcu(ifa6, &in6->addr_list, if_list) {
-			addr->ip = ifa6->addr;
-			if (ifa6->scope != IFA_LINK && rdg_prefix_holds(prefix, addr))
+			addr.ip = ifa6->addr;
+			addr.scope = ifa6->scope == IFA_LINK ? dev->ifindex : 0;
+			if (visit(&addr, dev->ifindex, arg))
 				return true;
 		}
 	}
 	return false;
+}
+
+/**
+ * rdg_addr_walk() - visit the addresses of every interface but the loopback one
+ * @net: the namespace
+ * @visit: is called under RCU, and returns true to end the walk
+ * @arg: for @visit
+ *
+ * Context: Any context but hardirq.
+ * Return: Whether @visit ended the walk.
+ */
+bool rdg_addr_walk(struct net *net, rdg_addr_visit_t *visit, void *arg)
+{
+	struct net_device *dev;
+	bool ended = false;
+
+	rcu_read_lock();
+	for_each_netdev_rcu(net, dev) {
+		ended = !(dev->flags & IFF_LOOPBACK) && rdg_addr_walk_on(dev, visit, arg);
+		if (ended)
+			break;
+	}
+	rcu_read_unlock();
+	return ended;
+}
+
+struct rdg_addr_search {
+	const struct rdg_prefix	*prefix;
+	struct rdg_addr		*found;
+};
+
+static bool rdg_addr_match(const struct rdg_addr *addr, int ifindex, void *arg)
+{
+	struct rdg_addr_search *search = arg;
+
+	*search->found = *addr;
+	return !addr->scope && rdg_prefix_holds(search->prefix, addr);
 }
 
 /**
@@ -145,18 +183,9 @@ static bool rdg_addr_find_on(struct net_device *dev, const struct rdg_prefix *pr
  */
 bool rdg_addr_find_local(struct net *net, const struct rdg_prefix *prefix, struct rdg_addr *addr)
 {
-	struct net_device *dev;
-	bool found = false;
+	struct rdg_addr_search search = { prefix, addr };
 
-	addr->scope = 0;
-	rcu_read_lock();
-	for_each_netdev_rcu(net, dev) {
-		found = !(dev->flags & IFF_LOOPBACK) && rdg_addr_find_on(dev, prefix, addr);
-		if (found)
-			break;
-	}
-	rcu_read_unlock();
-	return found;
+	return rdg_addr_walk(net, rdg_addr_match, &search);
 }
 
 /**
@@ -192,13 +221,13 @@ int rdg_addr_route(struct net *net, const struct rdg_addr *dst, struct rdg_addr 
 
 		route = IS_ERR(rt) ? ERR_CAST(rt) : &rt->dst;
 		ipv6_addr_set_v4mapped(fl.saddr, &src->ip);
-	} else if (!IS_ENABLED(CONFIG_IPV6) || !ipv6_mod_enabled()) {
-		return -ENETUNREACH;
-	} else {
+	} else if (IS_ENABLED(CONFIG_IPV6) && ipv6_mod_enabled()) {
 		struct flowi6 fl = { .daddr = dst->ip, .flowi6_oif = dst->scope };
 
 		route = ip6_dst_lookup_flow(net, NULL, &fl, NULL);
 		src->ip = fl.saddr;
+	} else {
+		return -ENETUNREACH;
 	}
 	if (route == ERR_PTR(-ENOBUFS) || route == ERR_PTR(-ENOMEM))
 		return -ENOMEM;

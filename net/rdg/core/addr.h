@@ -101,9 +101,12 @@ static inline bool rdg_prefix_holds(const struct rdg_prefix *prefix, const struc
 	       ipv6_prefix_equal(&prefix->ip, &addr->ip, prefix->len);
 }
 
+typedef bool rdg_addr_visit_t(const struct rdg_addr *addr, int ifindex, void *arg);
+
 int rdg_addr_from_sockaddr(struct rdg_addr *addr, u16 *port, const void *name, int len);
 int rdg_addr_to_sockaddr(void *name, const struct rdg_addr *addr, u16 port);
 bool rdg_addr_is_local(struct net *net, const struct rdg_addr *addr);
+bool rdg_addr_walk(struct net *net, rdg_addr_visit_t *visit, void *arg);
 bool rdg_addr_find_local(struct net *net, const struct rdg_prefix *prefix, struct rdg_addr *addr);
 bool rdg_addr_is_broadcast(struct net *net, const struct rdg_addr *addr);
 int rdg_addr_route(struct net *net, const struct rdg_addr *dst, struct rdg_addr *src);

@@ -21,6 +21,7 @@
 	X(regions)							\
 	X(pinned_pages)							\
 	X(mrs)								\
+	X(faults)		/* operations that wait for memory here */ \
 	X(groups)							\
 	X(group_streams)	/* a socket sending to a group */	\
 	X(group_members)	/* admitted by those */			\
@@ -44,11 +45,13 @@
 	X(rdma_replayed)	/* begun again on a new link */		\
 	X(leases_granted)						\
 	X(leases_denied)						\
+	X(leases_deferred)	/* until a page fault had ended */	\
 	X(mr_waits)		/* a lease waited for an MR */		\
 	X(pins_denied)		/* by RLIMIT_MEMLOCK */			\
 	X(rx_datagrams)		/* queued at sockets, or echoed */	\
 	X(rx_bytes)							\
 	X(rx_frames)							\
+	X(rx_frames_kept)	/* a socket took the buffer, uncopied */ \
 	X(rx_echoes)							\
 	X(rx_flow_stalls)	/* a full socket held a peer back */	\
 	X(rx_refused_no_port)						\
@@ -134,6 +137,17 @@
 	X(MOVED, moved)							\
 	X(FAILBACK, failback)						\
 	X(PATH_REFUSED, path_refused)
+
+#define RDG_OPCODES(X)							\
+	X(SEND, send)							\
+	X(RECV, recv)							\
+	X(READ, read)							\
+	X(WRITE, write)							\
+	X(ATOMIC, atomic)						\
+	X(REG_MR, reg_mr)						\
+	X(LOCAL_INV, local_inv)
+
+#define RDG_OPCODE_NAME(id, name)	[RDG_OPCODE_##id] = #name,
 
 #define RDG_STATES(X)							\
 	X(DOWN, down)							\

@@ -37,6 +37,8 @@ struct rdg_config {
 	int max_tos;
 	int max_groups;
 	int group_timeout_ms;
+	int ack_timeout_us;
+	int iwarp_any_port;
 };
 
 #define rdg_cfg(rn, name)		READ_ONCE((rn)->cfg.name)
@@ -79,6 +81,8 @@ extern unsigned int rdg_net_id;
 extern struct workqueue_struct *rdg_peer_wq;
 /* For whatever may take long: setting links up, tearing them down, and groups. */
 extern struct workqueue_struct *rdg_link_wq;
+/* For work on programs' memory that may never end; see mem/slow.h. */
+extern struct workqueue_struct *rdg_slow_wq;
 
 /* netns.c */
 struct rdg_net *rdg_net(const struct net *net);

@@ -21,7 +21,7 @@ struct rdg_builder {
 
 static bool rdg_ends_in_stage(const struct rdg_tx_frame *frame)
 {
-	return frame->nr_vecs && frame->vecs[frame->nr_vecs - 1].bv_page == frame->stage;
+	return frame->nr_vecs && frame->vecs[frame->nr_vecs - 1].bv_page == frame->stage_page;
 }
 
 /* How many vectors would still be free after staging more bytes? It is -1 if none could be. */
@@ -41,12 +41,12 @@ static u32 rdg_stage_room(const struct rdg_builder *b)
 
 static void *rdg_stage(struct rdg_tx_frame *frame, u32 len)
 {
-	void *at = page_address(frame->stage) + frame->staged;
+	void *at = frame->stage + frame->staged;
 
 	if (!rdg_ends_in_stage(frame))
 		frame->vecs[frame->nr_vecs++] = (struct bio_vec) {
-			.bv_page	= frame->stage,
-			.bv_offset	= frame->staged,
+			.bv_page	= frame->stage_page,
+			.bv_offset	= offset_in_page(frame->stage) + frame->staged,
 		};
 	frame->vecs[frame->nr_vecs - 1].bv_len += len;
 	frame->staged += len;

@@ -67,6 +67,29 @@ struct rdg_msg *rdg_msg_alloc(u32 len, gfp_t gfp)
 	return msg;
 }
 
+/* Where pages are large, a datagram that would leave most of one empty shares the task's. */
+static struct rdg_msg *rdg_msg_alloc_for_task(u32 len)
+{
+	struct page_frag *frag = &current->task_frag;
+	const bool large_pages = PAGE_SIZE > SZ_4K;
+	struct rdg_msg *msg;
+
+	if (!large_pages || len <= RDG_MSG_SMALL || len > PAGE_SIZE / 2)
+		return rdg_msg_alloc(len, GFP_KERNEL_ACCOUNT);
+
+	msg = rdg_msg_alloc_head(len, 1, GFP_KERNEL_ACCOUNT);
+	if (!msg || !skb_page_frag_refill(len, frag, GFP_KERNEL_ACCOUNT)) {
+		kfree(msg);
+		return NULL;
+	}
+	get_page(frag->page);
+	msg->vecs[msg->nr_vecs++] = (struct bio_vec) {
+		.bv_page = frag->page, .bv_len = len, .bv_offset = frag->offset,
+	};
+	frag->offset += len;
+	return msg;
+}
+
 /**
  * rdg_msg_from_iter() - make a msg from a program's data
  * @iter: the data. On failure it is left as it was
@@ -78,7 +101,7 @@ struct rdg_msg *rdg_msg_alloc(u32 len, gfp_t gfp)
  */
 struct rdg_msg *rdg_msg_from_iter(struct iov_iter *iter, u32 len, u32 headroom)
 {
-	struct rdg_msg *msg = rdg_msg_alloc(headroom + len, GFP_KERNEL_ACCOUNT);
+	struct rdg_msg *msg = rdg_msg_alloc_for_task(headroom + len);
 	size_t done = 0;
 	unsigned int i;
 
@@ -205,8 +228,8 @@ struct sk_buff *rdg_msg_to_skb(const struct rdg_msg *msg)
 			const struct bio_vec *vec = &msg->vecs[i];
 
 			get_page(vec->bv_page);
-			skb_add_rx_frag(skb, skb_shinfo(skb)->nr_frags, vec->bv_page, 0,
-					vec->bv_len, page_size(vec->bv_page));
+			skb_add_rx_frag(skb, skb_shinfo(skb)->nr_frags, vec->bv_page,
+					vec->bv_offset, vec->bv_len, page_size(vec->bv_page));
 		}
 		rdg_skb_chain_add(&chain, skb);
 	}

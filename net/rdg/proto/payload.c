@@ -3,8 +3,11 @@
 
 #include "internal.h"
 
-/* Longer payloads go in single pages, which atomic allocations can count on. */
-#define RDG_LINEAR_MAX		SKB_WITH_OVERHEAD(SZ_4K)
+/*
+ * Longer payloads go in single pages, which atomic allocations can count on. Where pages are
+ * large, only a payload that fills about half of one is worth that.
+ */
+#define RDG_LINEAR_MAX		SKB_WITH_OVERHEAD(max_t(u32, SZ_4K, PAGE_SIZE / 2))
 #define RDG_RX_GFP		(GFP_ATOMIC | __GFP_NOWARN)
 
 static void rdg_rx_frame_iter(const struct rdg_rx_frame *rx, struct iov_iter *iter)
@@ -26,7 +29,7 @@ void rdg_rx_frame_gather(const struct rdg_rx_frame *rx, void *to, u32 len)
 /* Share the page that the payload came in, where that saves more than it wastes. */
 static bool rdg_payload_may_stay(const struct rdg_rx_frame *rx, const void *data, u32 len)
 {
-	return data && rx->may_keep && len >= page_size(virt_to_head_page(data)) / 2;
+	return len >= rx->keep_size / 2 && rx->keep_size && data;
 }
 
 static struct sk_buff *rdg_payload_share(struct rdg_rx_frame *rx, void *data, u32 len, u32 headroom)
@@ -38,7 +41,7 @@ static struct sk_buff *rdg_payload_share(struct rdg_rx_frame *rx, void *data, u3
 		return NULL;
 	skb_reserve(skb, headroom);
 	get_page(page);
-	skb_add_rx_frag(skb, 0, page, data - page_address(page), len, page_size(page));
+	skb_add_rx_frag(skb, 0, page, data - page_address(page), len, rx->keep_size);
 	rx->kept = true;
 	return skb;
 }
@@ -87,10 +90,10 @@ struct sk_buff *rdg_payload_skb(const struct rdg_record *rec, struct rdg_rx_fram
 	void *data = rdg_rx_frame_contiguous(rx, rec->len);
 	struct sk_buff *skb;
 
-	if (headroom + rec->len <= RDG_LINEAR_MAX)
-		skb = rdg_payload_linear(rx, data, rec->len, headroom);
-	else if (rdg_payload_may_stay(rx, data, rec->len))
+	if (rdg_payload_may_stay(rx, data, rec->len))
 		skb = rdg_payload_share(rx, data, rec->len, headroom);
+	else if (headroom + rec->len <= RDG_LINEAR_MAX)
+		skb = rdg_payload_linear(rx, data, rec->len, headroom);
 	else
 		skb = rdg_payload_paged(rx, data, rec->len, headroom);
 	if (skb && headroom)

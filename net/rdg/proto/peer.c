@@ -390,6 +390,13 @@ void rdg_peers_exit(struct rdg_net *rn)
 	kfree(rn->peers);
 }
 
+static void rdg_on_link_error(struct rdg_link *link, const struct rdg_link_error *error)
+{
+	spin_lock_bh(&link->peer->lock);
+	link->peer->error = *error;
+	spin_unlock_bh(&link->peer->lock);
+}
+
 const struct rdg_link_events rdg_peer_link_events = {
 	.request	= rdg_on_link_request,
 	.replied	= rdg_on_link_replied,
@@ -397,6 +404,7 @@ const struct rdg_link_events rdg_peer_link_events = {
 	.posted		= rdg_on_link_posted,
 	.sent		= rdg_on_link_sent,
 	.failed		= rdg_on_link_failed,
+	.error		= rdg_on_link_error,
 	.release	= rdg_on_link_release,
 };
 

@@ -48,6 +48,7 @@ struct rdg_link_state {
 	unsigned long		started;
 	unsigned long		last_heard;
 	unsigned long		heartbeat_at;
+	unsigned long		needed_at;	/* a socket existed, or an orphan had datagrams */
 };
 
 /* The two networks that may carry a peer; see path.c. */
@@ -161,6 +162,7 @@ struct rdg_peer {
 	u64			up_stamp;	/* rdg_peers_link_ups(), when a link last came up */
 	u32			rtt_us;
 	struct rdg_peer_stats	stats;
+	struct rdg_link_error	error;		/* the last that any of its links reported */
 };
 
 /*

@@ -121,6 +121,7 @@ void rdg_peer_link_up(struct rdg_peer *peer)
 	peer->attempts.reconnect = true;
 	peer->stats.links++;
 	peer->up_stamp = atomic64_inc_return(&peer->rn->peers->link_ups);
+	peer->ls.needed_at = jiffies;
 	peer->ls.heartbeat_at = jiffies + rdg_cfg_jiffies(peer->rn, heartbeat);
 	rdg_handlers_link_up(peer);
 	rdg_path_link_up(peer);
@@ -396,11 +397,12 @@ static enum rdg_reason rdg_link_outlived(struct rdg_peer *peer, unsigned long ti
 	if (peer->local != rdg_addr_is_local(peer->rn->net, &peer->key.remote))
 		return RDG_REASON_DISCONNECTED;
 	/*
-	 * No socket is left, but this link keeps the namespace alive. A flow without credit
-	 * cannot END, and so blocks an idle close. Drop the link instead.
+	 * With no socket left, this link still keeps the namespace alive. An idle close never
+	 * comes if the other end goes on sending, or if a flow has no credit to END with.
 	 */
-	if (rdg_net_is_unused(peer->rn) && list_empty(&peer->tx.sendqs) &&
-	    time_is_before_jiffies(peer->last_used + 2 * timeout))
+	if (!rdg_net_is_unused(peer->rn) || !list_empty(&peer->tx.sendqs))
+		peer->ls.needed_at = jiffies;
+	else if (time_is_before_jiffies(peer->ls.needed_at + 2 * timeout))
 		return RDG_REASON_DISCONNECTED;
 	return RDG_REASON_NONE;
 }

@@ -23,7 +23,7 @@ int rdg_copy_growing(void *args, size_t size, sockptr_t value, unsigned int len)
 {
 	if (len < size || sockptr_is_kernel(value))
 		return -EINVAL;
-	if (len > PAGE_SIZE)
+	if (len > SZ_4K)
 		return -E2BIG;
 	return copy_struct_from_user(args, size, value.user, len);
 }

@@ -10,7 +10,7 @@
  * The transport calls up through struct rdg_link_events, from softirq or process
  * context, holding no lock that one of its operations takes. Any operation may be
  * called from inside an event, even the close. Once the protocol has closed a link it
- * ignores every event but release, so the others may safely race with the close.
+ * ignores every event but error and release, so the others may race with the close.
  */
 #ifndef _RDG_TRANSPORT_LINK_H
 #define _RDG_TRANSPORT_LINK_H
@@ -34,12 +34,13 @@ struct rdg_link;
 
 /*
  * A frame on its way out. Headers and small datagrams are copied to @stage, a
- * buffer of RDG_STAGE_SIZE that the link owns. @vecs lists the frame's bytes in
- * order: pieces of @stage, and other pages. A link that needs those other pages
- * after its send operation has returned takes its own references.
+ * buffer of RDG_STAGE_SIZE from kmalloc() that the link owns. @vecs lists the frame's
+ * bytes in order: pieces of @stage, and other pages. A link that needs those other
+ * pages after its send operation has returned takes its own references.
  */
 struct rdg_tx_frame {
-	struct page	*stage;
+	void		*stage;
+	struct page	*stage_page;	/* a vector that has it lies in @stage */
 	u32		staged;		/* bytes in @stage */
 	u32		len;
 	u32		nr_vecs;
@@ -57,14 +58,25 @@ struct rdg_rx_frame {
 	u32		offset;		/* in the first piece */
 	u32		len;		/* from there to the end of the frame */
 
-	bool		may_keep;	/* each piece is in a compound page that may be shared */
+	/* If an skb may share the compound page of a piece: how much memory that holds. Or 0. */
+	u32		keep_size;
 	bool		kept;		/* out: an skb shares a page, so do not reuse it */
 	bool		starved;	/* out: the sender would use more link credits */
 };
 
+/* What a device said of a request that failed. */
+struct rdg_link_error {
+	u32		status;		/* enum ib_wc_status, which is 0 only for success */
+	u32		vendor_err;
+	u8		opcode;		/* enum rdg_opcode */
+};
+
 /* Calls up about a job, under the same rules as struct rdg_link_events. */
 struct rdg_job_events {
-	/* No frame sent from now on overtakes the job. With @more, another call follows at once. */
+	/*
+	 * No frame sent from now on overtakes the job. With @more, another call follows at once.
+	 * If job->reg_failed is set, nothing was posted, and @done does not come.
+	 */
 	void (*posted)(struct rdg_link *link, struct rdg_job *job, bool more);
 	/* The transfer or invalidation is complete. For a transfer this may come before @posted. */
 	void (*done)(struct rdg_link *link, struct rdg_job *job);
@@ -85,7 +97,7 @@ struct rdg_job {
 	u8		access;		/* enum rdg_access */
 	bool		is_lease;	/* it is registered and invalidated, not transferred */
 	u8		slot;		/* of a lease: unique on its link, and below RDG_LEASES */
-	bool		reg_failed;	/* out: it could not be registered, and is done with */
+	bool		reg_failed;	/* out: it could not be registered; see @posted */
 	bool		used;		/* a transfer was made */
 	bool		swap;		/* an atomic compares and swaps, and does not add */
 	u64		compare_add;
@@ -166,6 +178,8 @@ struct rdg_link_events {
 	 * that the node is down, in rdg_reason_is_outage().
 	 */
 	void (*failed)(struct rdg_link *link, enum rdg_reason reason);
+	/* Keep this for the administrator. Unlike the others, it counts even after the close. */
+	void (*error)(struct rdg_link *link, const struct rdg_link_error *error);
 	/* The last call: the link has let go of every frame and job. */
 	void (*release)(struct rdg_link *link);
 };
@@ -176,6 +190,12 @@ extern const struct rdg_link_events *rdg_link_events;
 static inline void rdg_link_failed(struct rdg_link *link, enum rdg_reason reason)
 {
 	rdg_link_events->failed(link, reason);
+}
+
+static inline void rdg_tx_frame_init(struct rdg_tx_frame *frame, void *stage)
+{
+	frame->stage = stage;
+	frame->stage_page = virt_to_page(stage);
 }
 
 void rdg_link_init(struct rdg_link *link, const struct rdg_link_ops *ops, u32 frame_size);

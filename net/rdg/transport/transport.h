@@ -13,6 +13,7 @@ struct rdg_device_info {
 	u32	max_qp;
 	u8	protocol;	/* enum rdg_dev_protocol */
 	u8	access;		/* the enum rdg_access that its links can do */
+	u8	lack;		/* enum rdg_dev_lack: why it is not used */
 };
 
 /* Only @serves and @create_link are required, and only those two must not sleep. */

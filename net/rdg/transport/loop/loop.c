@@ -59,7 +59,7 @@ static bool rdg_loop_carry(struct rdg_loop_end *from, struct rdg_loop_end *to)
 	if (smp_load_acquire(&from->head) == from->tail)
 		return false;
 
-	piece = (struct kvec) { page_address(frame->stage), frame->len };
+	piece = (struct kvec) { frame->stage, frame->len };
 	rx.len = frame->len;
 	has_data = frame->has_data;
 	rdg_link_events->receive(&to->link, &rx);
@@ -202,13 +202,13 @@ static void rdg_loop_connect_work(struct work_struct *work)
 	int i;
 
 	for (i = 0; i < 2 * RDG_LOOP_FRAMES; i++) {
-		struct page *page = alloc_pages(GFP_KERNEL | __GFP_COMP, get_order(RDG_STAGE_SIZE));
+		void *stage = kmalloc(RDG_STAGE_SIZE, GFP_KERNEL);
 
-		if (!page) {
+		if (!stage) {
 			rdg_link_failed(&loop->ends[0].link, RDG_REASON_NO_MEMORY);
 			return;
 		}
-		rdg_loop_frame(loop, i)->stage = page;
+		rdg_tx_frame_init(rdg_loop_frame(loop, i), stage);
 	}
 
 	rdg_link_events->request(&loop->ends[1].link, loop->rn, &loop->key,
@@ -230,8 +230,7 @@ static void rdg_loop_close_work(struct work_struct *work)
 	cancel_work_sync(&loop->job_work);
 
 	for (i = 0; i < 2 * RDG_LOOP_FRAMES; i++)
-		if (rdg_loop_frame(loop, i)->stage)
-			put_page(rdg_loop_frame(loop, i)->stage);
+		kfree(rdg_loop_frame(loop, i)->stage);
 	for (i = 0; i < 2; i++)
 		rdg_link_events->release(&loop->ends[i].link);
 	kfree(loop);

@@ -17,8 +17,6 @@
 
 /* Seven would mean "for ever" to some devices. */
 #define RDG_RETRY_COUNT		6
-/* 4.096 us << 16 is 268 ms, so a QP gives up after about two seconds. */
-#define RDG_ACK_TIMEOUT		16
 #define RDG_RD_ATOMIC		16
 /* On iWARP a source port is TCP's, and stays in use for a while. So each link draws one anew. */
 #define RDG_SOURCE_PORT_FIRST	665
@@ -43,15 +41,23 @@ struct rdma_cm_id *rdg_cm_create_id(struct rdg_net *rn, rdma_cm_event_handler ha
 	return id;
 }
 
-/* Does the id's source GID still have a network device? This works only on RoCE. */
-bool rdg_cm_gid_is_live(const struct rdma_cm_id *id)
+/*
+ * Is the id on RoCE, with a source GID that no interface of its namespace has? The address may
+ * have gone. Also, newer kernels bind an address on "lo" to the same one of any other namespace.
+ */
+bool rdg_cm_gid_is_lost(const struct rdma_cm_id *id)
 {
-	bool live;
+	const struct rdma_dev_addr *addr = &id->route.addr.dev_addr;
+	struct net_device *dev;
+	bool lost;
 
+	if (!addr->sgid_attr || !rdma_protocol_roce(id->device, id->port_num))
+		return false;
 	rcu_read_lock();
-	live = !IS_ERR(rdma_read_gid_attr_ndev_rcu(id->route.addr.dev_addr.sgid_attr));
+	dev = rdma_read_gid_attr_ndev_rcu(addr->sgid_attr);
+	lost = IS_ERR(dev) || !net_eq(dev_net(dev), addr->net);
 	rcu_read_unlock();
-	return live;
+	return lost;
 }
 
 /* Begin a round of resolving. Each is longer than the last, for the sake of a slow resolver. */
@@ -92,6 +98,14 @@ static int rdg_qp_resolve_addr(struct rdg_qp *qp)
 	return err;
 }
 
+/* Devices take this timeout as the n of 4.096 us << n. */
+static int rdg_qp_set_ack_timeout(struct rdg_qp *qp)
+{
+	u64 ns = (u64)rdg_cfg(qp->rn, ack_timeout_us) * NSEC_PER_USEC;
+
+	return rdma_set_ack_timeout(qp->id, order_base_2(DIV_ROUND_UP_ULL(ns, 4096)));
+}
+
 static int rdg_qp_resolve_route(struct rdg_qp *qp)
 {
 	int err;
@@ -99,7 +113,7 @@ static int rdg_qp_resolve_route(struct rdg_qp *qp)
 	/* Zero would override the administrator's default. */
 	if (qp->key.tos)
 		rdma_set_service_type(qp->id, qp->key.tos);
-	err = rdma_set_ack_timeout(qp->id, RDG_ACK_TIMEOUT);
+	err = rdg_qp_set_ack_timeout(qp);
 	if (err)
 		return err;
 	return rdma_resolve_route(qp->id, rdg_cfg(qp->rn, connect_timeout_ms));
@@ -118,23 +132,22 @@ static int rdg_qp_open(struct rdg_qp *qp)
 		/* Credits cover every frame, so a missing receive is a bug, and should show. */
 		.rnr_retry_count	= 0,
 	};
-	int vector = rdg_device_attach(qp);
 	int err;
 
-	if (vector < 0)
-		return vector;
-	err = rdg_rings_create(qp, vector);
+	err = rdg_device_attach(&qp->user, qp->id);
+	if (err)
+		return err;
+	err = rdg_rings_create(qp);
 	if (err)
 		return err;
 	if (!qp->passive)
 		return rdma_connect(qp->id, &param);
 
 	rdma_lock_handler(qp->id);
-	err = rdma_set_ack_timeout(qp->id, RDG_ACK_TIMEOUT);
+	err = rdg_qp_set_ack_timeout(qp);
 	if (!err)
 		err = rdma_accept(qp->id, &param);
-	if (err)
-		WRITE_ONCE(qp->never_ready, true);
+	qp->accepted = !err;
 	rdma_unlock_handler(qp->id);
 	return err;
 }
@@ -146,6 +159,7 @@ enum rdg_reason rdg_error_reason(int err)
 		return RDG_REASON_NO_MEMORY;
 	case -ENODEV:
 	case -EADDRNOTAVAIL:
+	case -EAFNOSUPPORT:
 		return RDG_REASON_NO_DEVICE;
 	case -ENETUNREACH:
 	case -EHOSTUNREACH:
@@ -159,9 +173,28 @@ enum rdg_reason rdg_error_reason(int err)
 	}
 }
 
-void rdg_completion_failed(struct rdg_qp *qp, const struct ib_wc *wc)
+/* A failed completion's own opcode is undefined, so the caller says what it had posted. */
+void rdg_completion_log(const struct rdg_peer_key *key, const struct ib_device *ib,
+			const struct ib_wc *wc, enum rdg_opcode opcode)
 {
+	static const char * const names[] = { RDG_OPCODES(RDG_OPCODE_NAME) };
+
+	trace_rdg_completion_error(key, wc->status, wc->vendor_err, opcode);
+	net_notice_ratelimited("rdg: %s: %s failed with %pI6c: %s (status %u, vendor_err %#x)\n",
+			       dev_name(&ib->dev), names[opcode], &key->remote.ip,
+			       ib_wc_status_msg(wc->status), wc->status, wc->vendor_err);
+}
+
+void rdg_completion_failed(struct rdg_qp *qp, const struct ib_wc *wc, enum rdg_opcode opcode)
+{
+	struct rdg_link_error error = { wc->status, wc->vendor_err, opcode };
 	enum rdg_reason reason = RDG_REASON_QP_ERROR;
+
+	/* A flush only follows from another failure, or from the close. */
+	if (wc->status != IB_WC_WR_FLUSH_ERR) {
+		rdg_completion_log(&qp->key, qp->dom.pd->device, wc, opcode);
+		rdg_link_events->error(&qp->link, &error);
+	}
 
 	/* The CM flushes the receives before it reports a rejection, which has the cause. */
 	if (wc->status == IB_WC_WR_FLUSH_ERR && !qp->passive && !READ_ONCE(qp->established))
@@ -270,8 +303,6 @@ int rdg_qp_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		rdg_link_failed(&qp->link, RDG_REASON_NO_ROUTE);
 		break;
 	case RDMA_CM_EVENT_CONNECT_ERROR:
-		if (!qp->passive && !qp->established)
-			WRITE_ONCE(qp->never_ready, true);
 		rdg_link_failed(&qp->link, RDG_REASON_QP_ERROR);
 		break;
 	case RDMA_CM_EVENT_DISCONNECTED:
@@ -302,7 +333,7 @@ static bool rdg_qp_gid_is_stale(const struct rdg_qp *qp)
 	const struct rdma_dev_addr *addr = &qp->id->route.addr.dev_addr;
 
 	return addr->sgid_attr && rdma_protocol_roce(qp->id->device, qp->id->port_num) &&
-	       !rdg_addr_is_local(addr->net, &qp->key.local) && rdg_cm_gid_is_live(qp->id);
+	       !rdg_addr_is_local(addr->net, &qp->key.local) && !rdg_cm_gid_is_lost(qp->id);
 }
 
 /*
@@ -315,7 +346,7 @@ static void rdg_qp_close_work(struct work_struct *work)
 	bool stale;
 
 	cancel_work_sync(&qp->setup_work);
-	cancel_work_sync(&qp->rw_work);
+	cancel_delayed_work_sync(&qp->rw_work);
 	cancel_delayed_work_sync(&qp->mr_work);
 	if (qp->id) {
 		read_poll_timeout(rdg_qp_gid_is_stale, stale, !stale, 10 * USEC_PER_MSEC,
@@ -323,7 +354,7 @@ static void rdg_qp_close_work(struct work_struct *work)
 		rdg_rings_destroy(qp);
 		rdma_destroy_id(qp->id);
 	}
-	rdg_device_detach(qp);
+	rdg_device_detach(&qp->user);
 	rdg_qp_free(qp);
 }
 
@@ -364,6 +395,11 @@ static const struct rdg_link_ops rdg_qp_ops = {
 	.close		= rdg_qp_close,
 };
 
+static void rdg_qp_device_removed(struct rdg_device_user *user)
+{
+	rdg_link_failed(&container_of(user, struct rdg_qp, user)->link, RDG_REASON_DEVICE_REMOVED);
+}
+
 struct rdg_qp *rdg_qp_alloc(struct rdg_net *rn, const struct rdg_peer_key *key, gfp_t gfp)
 {
 	struct rdg_qp *qp = kzalloc(sizeof(*qp), gfp);
@@ -372,6 +408,8 @@ struct rdg_qp *rdg_qp_alloc(struct rdg_net *rn, const struct rdg_peer_key *key, 
 		return NULL;
 	rdg_link_init(&qp->link, &rdg_qp_ops, RDG_RX_SIZE);
 	qp->rn = rn;
+	qp->user.is_qp = true;
+	qp->user.removed = rdg_qp_device_removed;
 	qp->dom.rn = rn;
 	qp->key = *key;
 	qp->rd_atomic_in = RDG_RD_ATOMIC;

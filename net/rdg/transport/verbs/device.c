@@ -6,13 +6,26 @@
 #include "internal.h"
 #include "verbs.h"
 
-/* Protects rdg_devices, and the links of each. */
+/* Protects rdg_devices, and the users of each. */
 static DEFINE_MUTEX(rdg_devices_lock);
 static DEFINE_XARRAY(rdg_devices);	/* by the device's index */
 static DECLARE_WAIT_QUEUE_HEAD(rdg_detach_wait);
 
 static struct ib_client rdg_ib_client;
 
+static const char * const rdg_lacks[] = {
+	[RDG_LACK_KERNEL_VERBS]	= "its driver serves only user space",
+	[RDG_LACK_CONNECTIONS]	= "it has no connection manager",
+	[RDG_LACK_QUEUE_ROOM]	= "its queues are too small",
+};
+
+/* An address may have gained its device. On RoCE its GID comes a moment after the address. */
+static void rdg_device_event(struct ib_event_handler *handler, struct ib_event *event)
+{
+	rdg_verbs_listen_again(NULL);
+}
+
+/* A device that we cannot use is listed all the same, so that the administrator can see why. */
 static int rdg_device_add(struct ib_device *ib)
 {
 	struct rdg_device *device;
@@ -22,79 +35,103 @@ static int rdg_device_add(struct ib_device *ib)
 	if (!device)
 		return -ENOMEM;
 	device->ib = ib;
-	INIT_LIST_HEAD(&device->qps);
+	INIT_LIST_HEAD(&device->users);
+	rdg_caps_read(&device->caps, ib);
+	device->max_inline = device->caps.may_inline ? RDG_INLINE_MAX : 0;
 
 	mutex_lock(&rdg_devices_lock);
 	err = xa_insert(&rdg_devices, ib->index, device, GFP_KERNEL);
 	mutex_unlock(&rdg_devices_lock);
-	if (err)
+	if (err) {
 		kfree(device);
-	else
-		ib_set_client_data(ib, &rdg_ib_client, device);
-	return err;
+		return err;
+	}
+	ib_set_client_data(ib, &rdg_ib_client, device);
+	INIT_IB_EVENT_HANDLER(&device->events, ib, rdg_device_event);
+	ib_register_event_handler(&device->events);
+
+	if (device->caps.lack)
+		pr_notice("rdg: skipping %s: %s\n", dev_name(&ib->dev),
+			  rdg_lacks[device->caps.lack]);
+	rdg_verbs_listen_again(NULL);
+	return 0;
 }
 
+/*
+ * Every id must go now, before the CM hears of the removal. The CM lets a device go as soon as
+ * its last id is detached, and only then releases that id's GID, in a table that may be freed.
+ */
 static void rdg_device_remove(struct ib_device *ib, void *data)
 {
 	struct rdg_device *device = data;
-	struct rdg_qp *qp;
+	struct rdg_device_user *user;
 
+	ib_unregister_event_handler(&device->events);
 	mutex_lock(&rdg_devices_lock);
 	xa_erase(&rdg_devices, ib->index);
-	list_for_each_entry(qp, &device->qps, device_node)
-		rdg_link_failed(&qp->link, RDG_REASON_DEVICE_REMOVED);
+	list_for_each_entry(user, &device->users, node)
+		user->removed(user);
 	mutex_unlock(&rdg_devices_lock);
 
-	wait_event(rdg_detach_wait, !READ_ONCE(device->nr_qps));
+	wait_event(rdg_detach_wait, list_empty_careful(&device->users));
+	/* A listener that has lost its id tries to bind another at once. */
+	rdg_verbs_listen_flush();
+	/* The last user may still be inside rdg_device_detach(). */
+	mutex_lock(&rdg_devices_lock);
 	kfree(device);
+	mutex_unlock(&rdg_devices_lock);
 }
 
 static struct ib_client rdg_ib_client = {
-	.name	= "rdg",
-	.add	= rdg_device_add,
-	.remove	= rdg_device_remove,
+	.name		= "rdg",
+	.add		= rdg_device_add,
+	.remove		= rdg_device_remove,
+	.no_kverbs_req	= true,
 };
 
-/* Returns the completion vector that the link should use, or -ENODEV. */
-int rdg_device_attach(struct rdg_qp *qp)
+/* Returns the device to which @id is bound, or NULL if it has none that we can use. */
+static struct rdg_device *rdg_device_lookup(const struct rdma_cm_id *id)
 {
-	struct ib_device *ib = qp->id->device;
-	int vector = -ENODEV;
+	struct rdg_device *device = id->device ? xa_load(&rdg_devices, id->device->index) : NULL;
 
-	mutex_lock(&rdg_devices_lock);
-	qp->device = xa_load(&rdg_devices, ib->index);
-	if (qp->device) {
-		list_add(&qp->device_node, &qp->device->qps);
-		qp->device->nr_qps++;
-		vector = qp->device->next_vector++ % max(ib->num_comp_vectors, 1);
-	}
-	mutex_unlock(&rdg_devices_lock);
-	return vector;
+	lockdep_assert_held(&rdg_devices_lock);
+
+	if (!device || device->caps.lack)
+		return NULL;
+	return rdg_cm_gid_is_lost(id) ? NULL : device;
 }
 
-void rdg_device_detach(struct rdg_qp *qp)
+/* Returns 0 or -ENODEV. */
+int rdg_device_attach(struct rdg_device_user *user, const struct rdma_cm_id *id)
 {
-	if (!qp->device)
+	struct rdg_device *device;
+
+	mutex_lock(&rdg_devices_lock);
+	device = rdg_device_lookup(id);
+	user->device = device;
+	if (device)
+		list_add(&user->node, &device->users);
+	if (device && user->is_qp) {
+		device->nr_qps++;
+		user->vector = device->next_vector++ % max(device->ib->num_comp_vectors, 1);
+	}
+	mutex_unlock(&rdg_devices_lock);
+	return device ? 0 : -ENODEV;
+}
+
+/* The user's id is destroyed. It may never have been attached. */
+void rdg_device_detach(struct rdg_device_user *user)
+{
+	if (!user->device)
 		return;
 
 	mutex_lock(&rdg_devices_lock);
-	list_del(&qp->device_node);
-	/* The device may be freed once this is zero. */
-	smp_store_release(&qp->device->nr_qps, qp->device->nr_qps - 1);
+	if (user->is_qp)
+		user->device->nr_qps--;
+	list_del(&user->node);
+	user->device = NULL;
 	mutex_unlock(&rdg_devices_lock);
 	wake_up(&rdg_detach_wait);
-}
-
-/* Returns the enum rdg_access that the device can do, as initiator and as owner. */
-u8 rdg_device_access(const struct ib_device *ib)
-{
-	if (!(ib->attrs.device_cap_flags & IB_DEVICE_MEM_MGT_EXTENSIONS) ||
-	    ib->attrs.max_fast_reg_page_list_len < RDG_SLICE_PAGES)
-		return 0;
-	/* mlx5 advertises atomics, but posts them only for user space. */
-	if (ib->attrs.atomic_cap == IB_ATOMIC_NONE || ib->ops.driver_id == RDMA_DRIVER_MLX5)
-		return RDG_ACCESS_READ | RDG_ACCESS_WRITE;
-	return RDG_ACCESS_ALL;
 }
 
 static void rdg_device_describe(const struct rdg_device *device, struct rdg_device_info *info)
@@ -108,7 +145,8 @@ static void rdg_device_describe(const struct rdg_device *device, struct rdg_devi
 	info->links = device->nr_qps;
 	info->max_sge = ib->attrs.max_send_sge;
 	info->max_qp = ib->attrs.max_qp;
-	info->access = rdg_device_access(ib);
+	info->access = device->caps.access;
+	info->lack = device->caps.lack;
 	if (rdma_protocol_iwarp(ib, port))
 		info->protocol = RDG_DEV_IWARP;
 	else if (rdma_protocol_roce(ib, port))
@@ -153,9 +191,9 @@ static int rdg_verbs_get_device(struct net *net, const struct rdg_addr *addr,
 
 	rdg_addr_to_sockaddr(&name, addr, 0);
 	err = rdma_bind_addr(id, &name.sa);
-	if (!err && id->device) {
+	if (!err) {
 		mutex_lock(&rdg_devices_lock);
-		device = xa_load(&rdg_devices, id->device->index);
+		device = rdg_device_lookup(id);
 		if (device && info)
 			rdg_device_describe(device, info);
 		mutex_unlock(&rdg_devices_lock);
@@ -168,12 +206,20 @@ static int rdg_verbs_get_device(struct net *net, const struct rdg_addr *addr,
 
 static int rdg_verbs_init(void)
 {
-	return ib_register_client(&rdg_ib_client);
+	int err = rdg_verbs_listen_init();
+
+	if (err)
+		return err;
+	err = ib_register_client(&rdg_ib_client);
+	if (err)
+		rdg_verbs_listen_exit();
+	return err;
 }
 
 static void rdg_verbs_exit(void)
 {
 	ib_unregister_client(&rdg_ib_client);
+	rdg_verbs_listen_exit();
 }
 
 /* A device that is missing now may come, so it is the attempt that fails without one. */

@@ -11,44 +11,43 @@
 
 static void rdg_dma_hand_over(struct rdg_dma *dma, u32 len, bool to_cpu)
 {
-	void *cpu = page_address(dma->page) + dma->offset;
-	void *device = page_address(dma->bounce);
-
 	WARN_ON_ONCE(dma->cpu_owns == to_cpu || len > dma->len);
 	dma->cpu_owns = to_cpu;
 	if (to_cpu && dma->dir != DMA_TO_DEVICE)
-		memcpy(cpu, device, len);
+		memcpy(dma->cpu, dma->bounce, len);
 	else if (!to_cpu && dma->dir != DMA_FROM_DEVICE)
-		memcpy(device, cpu, len);
+		memcpy(dma->bounce, dma->cpu, len);
 }
 
-static struct page *rdg_dma_bounce_get(struct rdg_dma *dma, u32 *offset)
+/* Turn @page and @offset into those of what the device shall see. */
+static bool rdg_dma_bounce_get(struct rdg_dma *dma, struct page **page, u32 *offset)
 {
-	dma->bounce = alloc_pages(GFP_ATOMIC | __GFP_COMP | __GFP_NOWARN, get_order(dma->len));
+	dma->bounce = kmalloc(dma->len, GFP_ATOMIC | __GFP_NOWARN);
 	if (!dma->bounce)
-		return NULL;
+		return false;
 	dma->cpu_owns = true;
 	rdg_dma_hand_over(dma, dma->len, false);
-	*offset = 0;
-	return dma->bounce;
+	*page = virt_to_page(dma->bounce);
+	*offset = offset_in_page(dma->bounce);
+	return true;
 }
 
 /* KASAN then catches a device that still uses the address. */
 static void rdg_dma_bounce_put(struct rdg_dma *dma)
 {
-	put_page(dma->bounce);
+	kfree(dma->bounce);
 }
 
 static void rdg_dma_check_post(const struct rdg_dma *dma, u32 offset, u32 len)
 {
-	WARN_ON_ONCE(!dma->page || dma->cpu_owns || offset + len > dma->len);
+	WARN_ON_ONCE(!dma->len || dma->cpu_owns || offset + len > dma->len);
 }
 
 /*
- * Merge the entries into one, as an IOMMU may, and spoil the others. Atomics of
- * several peers must meet in one word, so they get no copy of it.
+ * Every other span has its entries merged into one, as an IOMMU may, and the rest of them
+ * spoilt. Atomics of several peers must meet in one word, so they get no copy of it.
  */
-static void rdg_dma_sg_bounce_get(struct rdg_dma_sg *sg, u32 len)
+static void rdg_dma_sg_bounce_get(struct rdg_domain *dom, struct rdg_dma_sg *sg, u32 len)
 {
 	struct scatterlist *first = sg->entries;
 	unsigned int i;
@@ -61,10 +60,16 @@ static void rdg_dma_sg_bounce_get(struct rdg_dma_sg *sg, u32 len)
 		return;
 	device = page_address(sg->bounce) + first->offset;
 	sg_copy_to_buffer(first, sg->table.orig_nents, device, len);
-	for (i = 0; i < sg->table.orig_nents; i++) {
-		sg_dma_address(first + i) = i ? 0 : (uintptr_t)device;
-		sg_dma_len(first + i) = i ? 1 : len;
+	for (i = 0; i < sg->table.orig_nents; device += first[i++].length)
+		sg_dma_address(first + i) = (uintptr_t)device;
+	if (atomic_inc_return(&dom->spans) % 2)
+		return;
+
+	for (i = 1; i < sg->table.orig_nents; i++) {
+		sg_dma_address(first + i) = 0;
+		sg_dma_len(first + i) = 1;
 	}
+	sg_dma_len(first) = len;
 	sg->table.nents = 1;
 }
 
@@ -73,7 +78,7 @@ static void rdg_dma_sg_hand_over(struct rdg_dma_sg *sg)
 	if (sg->bounce && sg->dir == DMA_FROM_DEVICE)
 		sg_copy_from_buffer(sg->entries, sg->table.orig_nents,
 				    page_address(sg->bounce) + sg->entries->offset,
-				    sg_dma_len(sg->entries));
+				    page_size(sg->bounce) - sg->entries->offset);
 }
 
 static void rdg_dma_sg_bounce_put(struct rdg_dma_sg *sg)
@@ -84,61 +89,75 @@ static void rdg_dma_sg_bounce_put(struct rdg_dma_sg *sg)
 
 #else
 
-static void rdg_dma_sg_bounce_get(struct rdg_dma_sg *sg, u32 len) { }
+static void rdg_dma_sg_bounce_get(struct rdg_domain *dom, struct rdg_dma_sg *sg, u32 len) { }
 static void rdg_dma_sg_hand_over(struct rdg_dma_sg *sg) { }
 static void rdg_dma_sg_bounce_put(struct rdg_dma_sg *sg) { }
 static void rdg_dma_hand_over(struct rdg_dma *dma, u32 len, bool to_cpu) { }
 static void rdg_dma_bounce_put(struct rdg_dma *dma) { }
 static void rdg_dma_check_post(const struct rdg_dma *dma, u32 offset, u32 len) { }
 
-static struct page *rdg_dma_bounce_get(struct rdg_dma *dma, u32 *offset)
+static bool rdg_dma_bounce_get(struct rdg_dma *dma, struct page **page, u32 *offset)
 {
-	return dma->page;
+	return true;
 }
 
 #endif
 
-void rdg_dma_count(struct rdg_domain *dom, int change)
+static void rdg_dma_count(struct rdg_domain *dom, int change)
 {
 	atomic_add(change, &dom->mappings);
 	rdg_count_add(dom->rn, dma_mappings, change);
 }
 
-int rdg_dma_map(struct rdg_domain *dom, struct rdg_dma *dma, struct page *page, u32 offset,
-		u32 len, enum dma_data_direction dir)
+/* Map what @dma describes, which lies at @offset in @page. */
+static int rdg_dma_attach(struct rdg_domain *dom, struct rdg_dma *dma, struct page *page,
+			  u32 offset)
 {
 	struct ib_device *device = dom->pd->device;
-	struct page *visible;
 
-	*dma = (struct rdg_dma) { .page = page, .offset = offset, .len = len, .dir = dir };
-	visible = rdg_dma_bounce_get(dma, &offset);
-	if (!visible)
+	if (!rdg_dma_bounce_get(dma, &page, &offset))
 		goto fail;
-	dma->addr = ib_dma_map_page(device, visible, offset, len, dir);
+	dma->addr = ib_dma_map_page(device, page, offset, dma->len, dma->dir);
 	if (ib_dma_mapping_error(device, dma->addr)) {
 		rdg_dma_bounce_put(dma);
 		goto fail;
 	}
-	get_page(page);
 	rdg_dma_count(dom, 1);
 	return 0;
 
 fail:
-	dma->page = NULL;
+	dma->len = 0;
 	return -ENOMEM;
 }
 
-/* A new buffer, which goes with its mapping. */
+/* Map a part of a compound page, and hold a reference to that until it is unmapped. */
+int rdg_dma_map(struct rdg_domain *dom, struct rdg_dma *dma, struct page *page, u32 offset,
+		u32 len, enum dma_data_direction dir)
+{
+	int err;
+
+	*dma = (struct rdg_dma) {
+		.cpu = page_address(page) + offset, .page = page, .len = len, .dir = dir,
+	};
+	err = rdg_dma_attach(dom, dma, page, offset);
+	if (!err)
+		get_page(page);
+	return err;
+}
+
+/* A new buffer, which goes with its mapping. It shares no cache line with anything else. */
 int rdg_dma_alloc(struct rdg_domain *dom, struct rdg_dma *dma, u32 size,
 		  enum dma_data_direction dir, gfp_t gfp)
 {
-	struct page *page = alloc_pages(gfp | __GFP_COMP | __GFP_NOWARN, get_order(size));
+	void *cpu = kmalloc(ALIGN(size, dma_get_cache_alignment()), gfp | __GFP_NOWARN);
 	int err;
 
-	if (!page)
+	if (!cpu)
 		return -ENOMEM;
-	err = rdg_dma_map(dom, dma, page, 0, size, dir);
-	put_page(page);
+	*dma = (struct rdg_dma) { .cpu = cpu, .len = size, .dir = dir };
+	err = rdg_dma_attach(dom, dma, virt_to_page(cpu), offset_in_page(cpu));
+	if (err)
+		kfree(cpu);
 	return err;
 }
 
@@ -146,8 +165,11 @@ void rdg_dma_unmap(struct rdg_domain *dom, struct rdg_dma *dma)
 {
 	ib_dma_unmap_page(dom->pd->device, dma->addr, dma->len, dma->dir);
 	rdg_dma_bounce_put(dma);
-	put_page(dma->page);
-	dma->page = NULL;
+	if (dma->page)
+		put_page(dma->page);
+	else
+		kfree(dma->cpu);
+	dma->len = 0;
 	rdg_dma_count(dom, -1);
 }
 
@@ -173,7 +195,7 @@ struct ib_sge rdg_dma_sge(struct rdg_domain *dom, const struct rdg_dma *dma, u32
 	};
 }
 
-void rdg_span_to_sg(struct scatterlist *sg, const struct rdg_span *span)
+static void rdg_span_to_sg(struct scatterlist *sg, const struct rdg_span *span)
 {
 	u32 offset = span->offset, left = span->len, i;
 
@@ -195,7 +217,7 @@ int rdg_dma_map_sg(struct rdg_domain *dom, struct rdg_dma_sg *sg, const struct r
 	if (ib_dma_map_sgtable_attrs(device, &sg->table, dir, 0))
 		return -ENOMEM;
 	if (ib_uses_virt_dma(device))
-		rdg_dma_sg_bounce_get(sg, span->len);
+		rdg_dma_sg_bounce_get(dom, sg, span->len);
 	rdg_dma_count(dom, 1);
 	return 0;
 }

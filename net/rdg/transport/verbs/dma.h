@@ -7,20 +7,20 @@
 
 #include "transport/link.h"
 
-/* It holds a reference to its page. The device owns it when it is first mapped. */
+/* A buffer, which the device owns when it is first mapped. */
 struct rdg_dma {
 	u64			addr;
-	struct page		*page;		/* NULL if nothing is mapped */
-	u32			offset;
-	u32			len;
+	void			*cpu;
+	struct page		*page;		/* referenced; or NULL if @cpu is from kmalloc() */
+	u32			len;		/* 0 if nothing is mapped */
 	enum dma_data_direction	dir;
 #ifdef CONFIG_RDG_DEBUG
-	struct page		*bounce;
+	void			*bounce;
 	bool			cpu_owns;
 #endif
 };
 
-/* A span, mapped for an MR. Only rdg_dma_sg_for_cpu() shows what the device wrote. */
+/* A span, mapped for the device. Only rdg_dma_sg_for_cpu() shows what the device wrote. */
 struct rdg_dma_sg {
 	struct sg_table		table;
 	enum dma_data_direction	dir;
@@ -35,9 +35,11 @@ struct rdg_domain {
 	struct rdg_net	*rn;
 	struct ib_pd	*pd;
 	atomic_t	mappings;
+#ifdef CONFIG_RDG_DEBUG
+	atomic_t	spans;		/* ever mapped */
+#endif
 };
 
-void rdg_dma_count(struct rdg_domain *dom, int change);
 int rdg_dma_map(struct rdg_domain *dom, struct rdg_dma *dma, struct page *page, u32 offset,
 		u32 len, enum dma_data_direction dir);
 int rdg_dma_alloc(struct rdg_domain *dom, struct rdg_dma *dma, u32 size,
@@ -46,7 +48,6 @@ void rdg_dma_unmap(struct rdg_domain *dom, struct rdg_dma *dma);
 void rdg_dma_for_cpu(struct rdg_domain *dom, struct rdg_dma *dma, u32 len);
 void rdg_dma_for_device(struct rdg_domain *dom, struct rdg_dma *dma, u32 len);
 struct ib_sge rdg_dma_sge(struct rdg_domain *dom, const struct rdg_dma *dma, u32 offset, u32 len);
-void rdg_span_to_sg(struct scatterlist *sg, const struct rdg_span *span);
 int rdg_dma_map_sg(struct rdg_domain *dom, struct rdg_dma_sg *sg, const struct rdg_span *span,
 		   enum dma_data_direction dir);
 void rdg_dma_sg_for_cpu(struct rdg_domain *dom, struct rdg_dma_sg *sg);

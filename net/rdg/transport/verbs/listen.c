@@ -1,149 +1,285 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A namespace's listeners, and the checks on who may ask them for a link. */
+/*
+ * A namespace's listeners: one for each of its addresses that has a usable device.
+ *
+ * A wildcard listener would be simpler, but the CM puts it on every device or on none. One
+ * device that refuses it, as erdma does with IPv6, would fail it for all. Worse, such a device
+ * that came later would be dropped by the CM, and so be lost to every other consumer too.
+ */
 
-#include <rdma/ib_addr.h>
-#include <rdma/ib_cm.h>
+#include <linux/hashtable.h>
+#include <linux/inetdevice.h>
+#include <net/addrconf.h>
 
 #include "internal.h"
 
-#define RDG_BACKLOG	1024
+#define RDG_BACKLOG		1024
+#define RDG_LISTEN_RETRY_MIN	(HZ / 4)
+#define RDG_LISTEN_RETRY_MAX	(16 * HZ)
 
+/* Only the work item, or else the end of the listener, touches @addrs. */
 struct rdg_listener {
 	struct rdg_net		*rn;
-	struct rdma_cm_id	*ids[2];	/* IPv4, IPv6 */
-	struct work_struct	work;
-	int			err;
+	struct list_head	node;		/* in rdg_verbs_listeners */
+	struct delayed_work	work;
+	atomic_t		devices_changed;
+	unsigned long		retry;		/* each event cuts it short, with no lock */
+	bool			scan_failed;
+	DECLARE_HASHTABLE(addrs, 7);
 };
 
-/* The CM gives link-local addresses no scope, so take the interface's. */
-static int rdg_cm_addr(struct rdg_addr *addr, u16 *port, struct rdma_cm_id *id,
-		       const struct sockaddr_storage *name)
-{
-	union rdg_sockaddr copy;
+struct rdg_listen_addr {
+	struct rdg_listener	*listener;
+	struct hlist_node	node;
+	struct rdg_addr		addr;
+	int			ifindex;
+	bool			seen;		/* by the present scan */
+	bool			stale;		/* its id must go; see rdg_listen_expire() */
+	struct rdma_cm_id	*id;		/* NULL unless it listens */
+	struct rdg_device_user	user;
+	int			err;		/* of the last try */
+};
 
-	memcpy(&copy, name, sizeof(copy));
-	copy.in6.sin6_scope_id = id->route.addr.dev_addr.bound_dev_if;
-	return rdg_addr_from_sockaddr(addr, port, &copy, sizeof(copy));
+/* Protects rdg_verbs_listeners. Only a listener on that list may have its work queued. */
+static DEFINE_SPINLOCK(rdg_verbs_listeners_lock);
+static LIST_HEAD(rdg_verbs_listeners);
+/* Any user can make namespaces with many addresses, whose scans must not delay timers. */
+static struct workqueue_struct *rdg_listen_wq __ro_after_init;
+
+/* The addresses of @net have changed. With NULL, a device has, which concerns every namespace. */
+void rdg_verbs_listen_again(const struct net *net)
+{
+	struct rdg_listener *listener;
+
+	spin_lock_bh(&rdg_verbs_listeners_lock);
+	list_for_each_entry(listener, &rdg_verbs_listeners, node) {
+		if (!net)
+			atomic_set(&listener->devices_changed, 1);
+		else if (!net_eq(net, listener->rn->net))
+			continue;
+		WRITE_ONCE(listener->retry, RDG_LISTEN_RETRY_MIN);
+		mod_delayed_work(rdg_listen_wq, &listener->work, 0);
+	}
+	spin_unlock_bh(&rdg_verbs_listeners_lock);
 }
 
-/*
- * The source address is only a claim. A privileged port says that a kernel or
- * root made it, and on RoCE the GID says where our packets would really go.
- */
-static bool rdg_request_key(struct rdg_net *rn, struct rdma_cm_id *id, struct rdg_peer_key *key)
+void rdg_verbs_listen_flush(void)
 {
-	const struct rdma_addr *addr = &id->route.addr;
-	u16 port;
-
-	if (rdg_cm_addr(&key->local, &port, id, &addr->src_addr) ||
-	    rdg_cm_addr(&key->remote, &port, id, &addr->dst_addr) || port >= PROT_SOCK)
-		return false;
-	if (rdma_protocol_roce(id->device, id->port_num) &&
-	    memcmp(&id->route.path_rec->dgid, &key->remote.ip, sizeof(key->remote.ip)))
-		return false;
-	/* Two of this node's own addresses never talk through a device. */
-	return rdg_addr_is_local(rn->net, &key->local) && !rdg_addr_is_local(rn->net, &key->remote);
+	flush_workqueue(rdg_listen_wq);
 }
 
-/* A non-zero return destroys @id, which for a request is the new one. */
+/* Its device is going, or a bond has moved its address to another. */
+static void rdg_listen_expire(struct rdg_device_user *user)
+{
+	struct rdg_listen_addr *la = container_of(user, struct rdg_listen_addr, user);
+
+	WRITE_ONCE(la->stale, true);
+	rdg_verbs_listen_again(la->listener->rn->net);
+}
+
+/* For a request @id is the new one, which has inherited the listening one's context. */
 static int rdg_listener_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 {
-	const struct rdma_conn_param *param = &event->param.conn;
-	struct rdg_net *rn = id->context;
-	struct rdg_peer_key key = {};
-	struct rdg_qp *qp;
+	struct rdg_listen_addr *la = id->context;
 
-	if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST)
-		return 0;
-	if (!rdg_request_key(rn, id, &key)) {
-		rdg_count(rn, rejected_untrusted);
-		return -EACCES;
-	}
-	qp = rdg_qp_alloc(rn, &key, GFP_KERNEL);
-	if (!qp)
-		return -ENOMEM;
-
-	qp->id = id;
-	qp->passive = true;
-	qp->rd_atomic_in = param->responder_resources;
-	qp->rd_atomic_out = param->initiator_depth;
-	if (!rdg_link_events->request(&qp->link, rn, &key, param->private_data,
-				      param->private_data_len, &qp->hello)) {
-		rdma_reject(id, &qp->hello, sizeof(qp->hello), IB_CM_REJ_CONSUMER_DEFINED);
-		rdg_qp_free(qp);
-		return -ECONNREFUSED;
-	}
-
-	/* The peer may close it at any time, but that waits for this handler. */
-	id->context = qp;
-	id->event_handler = rdg_qp_cm_event;
-	rdg_qp_step(qp, RDG_QP_ACCEPT);
+	if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST)
+		return rdg_accept(la->listener->rn, id, &event->param.conn);
+	rdg_listen_expire(&la->user);
 	return 0;
 }
 
-static int rdg_listen_on(struct rdg_net *rn, bool v4, struct rdma_cm_id **result)
+static void rdg_listen_stop(struct rdg_listen_addr *la)
 {
-	struct rdg_addr any = rdg_addr_any(v4);
+	if (la->id)
+		rdma_destroy_id(la->id);
+	rdg_device_detach(&la->user);
+	la->id = NULL;
+	la->stale = false;
+}
+
+static int rdg_listen_start(struct rdg_listen_addr *la)
+{
 	union rdg_sockaddr name;
 	struct rdma_cm_id *id;
 	int err;
 
-	id = rdma_create_id(rn->net, rdg_listener_event, rn, RDMA_PS_TCP, IB_QPT_RC);
+	id = rdg_cm_create_id(la->listener->rn, rdg_listener_event, la, IB_QPT_RC);
 	if (IS_ERR(id))
 		return PTR_ERR(id);
+	la->id = id;
 
-	rdg_addr_to_sockaddr(&name, &any, RDG_CM_PORT);
+	rdg_addr_to_sockaddr(&name, &la->addr, RDG_CM_PORT);
 	err = rdma_set_afonly(id, 1);
 	if (!err)
 		err = rdma_bind_addr(id, &name.sa);
 	if (!err)
+		err = rdg_device_attach(&la->user, id);
+	if (!err)
 		err = rdma_listen(id, RDG_BACKLOG);
 	if (err)
-		rdma_destroy_id(id);
-	else
-		*result = id;
+		rdg_listen_stop(la);
 	return err;
 }
 
+/* These last until a device changes. No event tells when any other goes away, so it is retried. */
+static bool rdg_error_is_lasting(int err)
+{
+	return err == -ENODEV || err == -EAFNOSUPPORT;
+}
+
+static void rdg_listen_try(struct rdg_listen_addr *la)
+{
+	int err = rdg_listen_start(la);
+
+	/* Most addresses have no device, and one of IPv6 cannot be bound while it is tentative. */
+	if (err && err != la->err && err != -ENODEV && err != -EADDRNOTAVAIL)
+		pr_warn_ratelimited("rdg: cannot listen on %pI6c, RDMA CM port %d: %pe\n",
+				    &la->addr.ip, RDG_CM_PORT, ERR_PTR(err));
+	la->err = err;
+}
+
+static bool rdg_listener_see(const struct rdg_addr *addr, int ifindex, void *arg)
+{
+	u32 hash = ipv6_addr_hash(&addr->ip) + ifindex;
+	struct rdg_listener *listener = arg;
+	struct rdg_listen_addr *la;
+
+	hash_for_each_possible(listener->addrs, la, node, hash)
+		if (la->ifindex == ifindex && !rdg_addr_cmp(&la->addr, addr))
+			goto found;
+
+	la = kzalloc(sizeof(*la), GFP_ATOMIC | __GFP_NOWARN);
+	if (!la) {
+		listener->scan_failed = true;
+		return false;
+	}
+	la->listener = listener;
+	la->user.removed = rdg_listen_expire;
+	la->addr = *addr;
+	la->ifindex = ifindex;
+	hash_add(listener->addrs, &la->node, hash);
+found:
+	la->seen = true;
+	return false;
+}
+
+/* When a bond fails over and keeps its MAC address, only the move of its GIDs tells. */
+static bool rdg_listen_is_stale(const struct rdg_listen_addr *la)
+{
+	return READ_ONCE(la->stale) || (la->id && rdg_cm_gid_is_lost(la->id));
+}
+
+/* Forget the addresses that no scan has seen since the last call. */
+static void rdg_listener_prune(struct rdg_listener *listener)
+{
+	struct rdg_listen_addr *la;
+	struct hlist_node *next;
+	int bucket;
+
+	hash_for_each_safe(listener->addrs, bucket, next, la, node) {
+		if (!la->seen || rdg_listen_is_stale(la))
+			rdg_listen_stop(la);
+		if (la->seen) {
+			la->seen = false;
+		} else {
+			hash_del(&la->node);
+			kfree(la);
+		}
+	}
+}
+
+/* The port is privileged. Whoever opens a namespace's first socket may not be, but a worker is. */
 static void rdg_listen_work(struct work_struct *work)
 {
-	struct rdg_listener *listener = container_of(work, struct rdg_listener, work);
+	struct rdg_listener *listener = container_of(work, struct rdg_listener, work.work);
+	bool devices_changed = atomic_xchg(&listener->devices_changed, 0);
+	struct rdg_listen_addr *la;
+	unsigned long delay;
+	bool retry;
+	int bucket;
 
-	listener->err = rdg_listen_on(listener->rn, true, &listener->ids[0]);
-	if (!listener->err && ipv6_mod_enabled())
-		listener->err = rdg_listen_on(listener->rn, false, &listener->ids[1]);
+	listener->scan_failed = false;
+	rdg_addr_walk(listener->rn->net, rdg_listener_see, listener);
+	rdg_listener_prune(listener);
+
+	retry = listener->scan_failed;
+	hash_for_each(listener->addrs, bucket, la, node) {
+		if (la->id || (rdg_error_is_lasting(la->err) && !devices_changed))
+			continue;
+		rdg_listen_try(la);
+		if (la->err && !rdg_error_is_lasting(la->err))
+			retry = true;
+		cond_resched();
+	}
+	if (!retry)
+		return;
+	delay = READ_ONCE(listener->retry);
+	WRITE_ONCE(listener->retry, min(2 * delay, 1UL * RDG_LISTEN_RETRY_MAX));
+	queue_delayed_work(rdg_listen_wq, &listener->work, delay);
 }
 
 void rdg_verbs_unlisten(void *data)
 {
 	struct rdg_listener *listener = data;
-	int i;
 
-	for (i = 0; i < ARRAY_SIZE(listener->ids); i++)
-		if (listener->ids[i])
-			rdma_destroy_id(listener->ids[i]);
+	spin_lock_bh(&rdg_verbs_listeners_lock);
+	list_del(&listener->node);
+	spin_unlock_bh(&rdg_verbs_listeners_lock);
+	cancel_delayed_work_sync(&listener->work);
+	rdg_listener_prune(listener);
 	kfree(listener);
 }
 
 void *rdg_verbs_listen(struct rdg_net *rn)
 {
 	struct rdg_listener *listener = kzalloc(sizeof(*listener), GFP_KERNEL);
-	int err;
 
 	if (!listener)
 		return ERR_PTR(-ENOMEM);
 	listener->rn = rn;
+	INIT_DELAYED_WORK(&listener->work, rdg_listen_work);
+	spin_lock_bh(&rdg_verbs_listeners_lock);
+	list_add(&listener->node, &rdg_verbs_listeners);
+	spin_unlock_bh(&rdg_verbs_listeners_lock);
 
-	/* The port is privileged. Our caller may not be, but a worker is. */
-	INIT_WORK(&listener->work, rdg_listen_work);
-	queue_work(rdg_peer_wq, &listener->work);
-	flush_work(&listener->work);
-	err = listener->err;
-	if (!err)
-		return listener;
+	rdg_verbs_listen_again(rn->net);
+	flush_delayed_work(&listener->work);
+	return listener;
+}
 
-	pr_warn_ratelimited("rdg: cannot listen on RDMA CM port %d: %pe\n", RDG_CM_PORT,
-			    ERR_PTR(err));
-	rdg_verbs_unlisten(listener);
-	return ERR_PTR(err);
+static int rdg_inet_event(struct notifier_block *nb, unsigned long event, void *data)
+{
+	const struct in_ifaddr *ifa = data;
+
+	rdg_verbs_listen_again(dev_net(ifa->ifa_dev->dev));
+	return NOTIFY_DONE;
+}
+
+static int rdg_inet6_event(struct notifier_block *nb, unsigned long event, void *data)
+{
+	const struct inet6_ifaddr *ifa = data;
+
+	rdg_verbs_listen_again(dev_net(ifa->idev->dev));
+	return NOTIFY_DONE;
+}
+
+static struct notifier_block rdg_inet_notifier = { .notifier_call = rdg_inet_event };
+static struct notifier_block rdg_inet6_notifier = { .notifier_call = rdg_inet6_event };
+
+int rdg_verbs_listen_init(void)
+{
+	rdg_listen_wq = alloc_workqueue("rdg_listen", WQ_UNBOUND, 0);
+	if (!rdg_listen_wq)
+		return -ENOMEM;
+	/* Registering fails only for a block that is registered already. */
+	register_inetaddr_notifier(&rdg_inet_notifier);
+	register_inet6addr_notifier(&rdg_inet6_notifier);
+	return 0;
+}
+
+void rdg_verbs_listen_exit(void)
+{
+	unregister_inet6addr_notifier(&rdg_inet6_notifier);
+	unregister_inetaddr_notifier(&rdg_inet_notifier);
+	destroy_workqueue(rdg_listen_wq);
 }

@@ -14,10 +14,7 @@
 #include "internal.h"
 
 #define RDG_TX_MIN		2U
-#define RDG_INLINE_MAX		256U
 #define RDG_SHRINK_AFTER	(2 * HZ)
-/* Slots for one-sided work, as many again that rdma_rw adds on its own, and the two drains. */
-#define RDG_OTHER_SLOTS		((int)(RDG_MR_SLOTS + 2 * RDG_RW_SLOTS + 2))
 
 static unsigned int max_sge = RDG_FRAME_VECS;
 static unsigned int max_inline = RDG_INLINE_MAX;
@@ -55,13 +52,35 @@ struct rdg_tx_buf {
 
 static void rdg_rx_done(struct ib_cq *cq, struct ib_wc *wc);
 
+/* Sockets may keep these buffers, so they are pages. A large page is cut into several. */
+static int rdg_rx_map_new(struct rdg_qp *qp, struct rdg_dma *dma, gfp_t gfp)
+{
+	struct page_frag *rest = &qp->rx_page;
+	int err;
+
+	if (!rest->page) {
+		rest->page = alloc_pages(gfp | __GFP_COMP | __GFP_NOWARN, get_order(RDG_RX_SIZE));
+		if (!rest->page)
+			return -ENOMEM;
+		rest->offset = 0;
+	}
+	err = rdg_dma_map(&qp->dom, dma, rest->page, rest->offset, RDG_RX_SIZE, DMA_FROM_DEVICE);
+	if (rest->offset + RDG_RX_SIZE < PAGE_SIZE) {
+		rest->offset += RDG_RX_SIZE;
+	} else {
+		put_page(rest->page);
+		rest->page = NULL;
+	}
+	return err;
+}
+
 static struct rdg_rx_buf *rdg_rx_alloc(struct rdg_qp *qp, gfp_t gfp)
 {
 	struct rdg_rx_buf *buf = kmalloc(sizeof(*buf), gfp | __GFP_NOWARN);
 
 	if (!buf)
 		return NULL;
-	if (rdg_dma_alloc(&qp->dom, &buf->dma, RDG_RX_SIZE, DMA_FROM_DEVICE, gfp)) {
+	if (rdg_rx_map_new(qp, &buf->dma, gfp)) {
 		kfree(buf);
 		return NULL;
 	}
@@ -133,14 +152,14 @@ static int rdg_rx_recycle(struct rdg_qp *qp, struct rdg_rx_buf *buf,
 static void rdg_rx_done(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct rdg_rx_buf *buf = container_of(wc->wr_cqe, struct rdg_rx_buf, cqe);
-	struct kvec piece = { page_address(buf->dma.page), wc->byte_len };
+	struct kvec piece = { buf->dma.cpu, wc->byte_len };
 	struct rdg_rx_frame rx = { .pieces = &piece, .nr_pieces = 1, .len = wc->byte_len };
 	struct rdg_qp *qp = cq->cq_context;
 	u32 before;
 	int err;
 
 	if (wc->status != IB_WC_SUCCESS) {
-		rdg_completion_failed(qp, wc);
+		rdg_completion_failed(qp, wc, RDG_OPCODE_RECV);
 		return;
 	}
 	before = --qp->rx_count;
@@ -148,10 +167,12 @@ static void rdg_rx_done(struct ib_cq *cq, struct ib_wc *wc)
 	/* A socket may keep the page only if its replacement is already in hand. */
 	if (wc->byte_len > RDG_RX_SIZE / 2 && !qp->rx_spare)
 		qp->rx_spare = rdg_rx_alloc(qp, GFP_ATOMIC);
-	rx.may_keep = qp->rx_spare;
+	rx.keep_size = qp->rx_spare ? RDG_RX_SIZE : 0;
 	rdg_dma_for_cpu(&qp->dom, &buf->dma, wc->byte_len);
 	rdg_link_events->receive(&qp->link, &rx);
 
+	if (rx.kept)
+		rdg_count(qp->rn, rx_frames_kept);
 	if (rx.starved)
 		qp->rx_needed = jiffies;
 	err = rdg_rx_recycle(qp, buf, rx.kept, wc->byte_len);
@@ -191,7 +212,7 @@ static void rdg_tx_done(struct ib_cq *cq, struct ib_wc *wc)
 	u32 len = buf->frame.len;
 
 	if (wc->status != IB_WC_SUCCESS) {
-		rdg_completion_failed(qp, wc);
+		rdg_completion_failed(qp, wc, RDG_OPCODE_SEND);
 		return;
 	}
 
@@ -217,7 +238,7 @@ static struct rdg_tx_buf *rdg_tx_alloc(struct rdg_qp *qp, gfp_t gfp)
 		return NULL;
 	}
 	rdg_dma_for_cpu(&qp->dom, &buf->stage, RDG_STAGE_SIZE);
-	buf->frame.stage = buf->stage.page;
+	rdg_tx_frame_init(&buf->frame, buf->stage.cpu);
 	buf->cqe.done = rdg_tx_done;
 	list_add(&buf->node, &qp->tx_free);
 	qp->tx_count++;
@@ -258,8 +279,10 @@ static int rdg_tx_map(struct rdg_qp *qp, struct rdg_tx_buf *buf, struct ib_sge *
 		struct rdg_dma *dma = &buf->pages[buf->nr_pages];
 		const struct bio_vec *vec = &frame->vecs[i];
 
-		if (vec->bv_page == frame->stage) {
-			sge[i] = rdg_dma_sge(&qp->dom, &buf->stage, vec->bv_offset, vec->bv_len);
+		if (vec->bv_page == frame->stage_page) {
+			sge[i] = rdg_dma_sge(&qp->dom, &buf->stage,
+					     vec->bv_offset - offset_in_page(frame->stage),
+					     vec->bv_len);
 			continue;
 		}
 		if (rdg_dma_map(&qp->dom, dma, vec->bv_page, vec->bv_offset, vec->bv_len,
@@ -287,7 +310,7 @@ enum rdg_reason rdg_ring_send(struct rdg_link *link, struct rdg_tx_frame *frame)
 	if (frame->nr_vecs == 1 && frame->len <= qp->max_inline) {
 		/* The driver copies from this address, so it is the CPU's. */
 		sge[0] = (struct ib_sge) {
-			.addr	= (uintptr_t)page_address(frame->stage),
+			.addr	= (uintptr_t)frame->stage,
 			.length	= frame->len,
 		};
 		wr.send_flags |= IB_SEND_INLINE;
@@ -298,19 +321,24 @@ enum rdg_reason rdg_ring_send(struct rdg_link *link, struct rdg_tx_frame *frame)
 	return ib_post_send(qp->id->qp, &wr, NULL) ? RDG_REASON_QP_ERROR : RDG_REASON_NONE;
 }
 
-/* Errors need no handling here, as they flush the receives that are always posted. */
+/* An error only needs to be logged, as it flushes the receives that are always posted. */
 static void rdg_qp_event(struct ib_event *event, void *context)
 {
 	struct rdg_qp *qp = context;
 
 	if (event->event == IB_EVENT_COMM_EST)
 		rdma_notify(qp->id, event->event);
+	else
+		net_notice_ratelimited("rdg: %s: queue pair for %pI6c: %s\n",
+				       dev_name(&event->device->dev), &qp->key.remote.ip,
+				       ib_event_msg(event->event));
 }
 
 static int rdg_qp_create(struct rdg_qp *qp)
 {
 	u32 sge = min_t(u32, READ_ONCE(max_sge), qp->id->device->attrs.max_send_sge);
-	u32 inline_len = READ_ONCE(max_inline);
+	u32 wanted = min(READ_ONCE(max_inline), READ_ONCE(qp->user.device->max_inline));
+	u32 inline_len = wanted;
 	int err;
 
 	/* No attribute tells the inline limit, so ask for less until it works. */
@@ -328,22 +356,23 @@ static int rdg_qp_create(struct rdg_qp *qp)
 			.cap.max_send_sge	= sge,
 			.cap.max_recv_sge	= 1,
 			.cap.max_inline_data	= inline_len,
-			/* Each transfer takes at least three slots. */
-			.cap.max_rdma_ctxs	= RDG_RW_SLOTS / 3,
 		};
 
 		err = rdma_create_qp(qp->id, qp->dom.pd, &attr);
 		qp->max_inline = min(inline_len, attr.cap.max_inline_data);
-		if (!err || !inline_len)
+		if (err != -EINVAL || !inline_len)
 			break;
 	}
 	if (err)
 		return err;
+	/* Some drivers log each refusal, so the next link starts from here. */
+	if (inline_len < wanted)
+		WRITE_ONCE(qp->user.device->max_inline, inline_len);
 
 	qp->link.max_vecs = sge;
 	qp->link.qpn = qp->id->qp->qp_num;
 	qp->link.device = qp->id->device->name;
-	qp->link.access = rdg_device_access(qp->id->device);
+	qp->link.access = rdg_qp_caps(qp)->access;
 	qp->link.tx_depth = qp->tx_depth;
 	qp->link.rx_depth = qp->rx_depth;
 	rdma_read_gids(qp->id, (union ib_gid *)qp->link.gids[0], (union ib_gid *)qp->link.gids[1]);
@@ -351,16 +380,14 @@ static int rdg_qp_create(struct rdg_qp *qp)
 }
 
 /* On failure the caller still calls rdg_rings_destroy(). */
-int rdg_rings_create(struct rdg_qp *qp, int vector)
+int rdg_rings_create(struct rdg_qp *qp)
 {
 	struct ib_device *device = qp->id->device;
-	int limit = min(device->attrs.max_qp_wr, device->attrs.max_cqe / 2) - RDG_OTHER_SLOTS;
+	int limit = rdg_qp_caps(qp)->max_ring;
 	struct ib_pd *pd;
 	struct ib_cq *cq;
 	int err;
 
-	if (limit < (int)RDG_LINK_CREDITS)
-		return -EINVAL;
 	qp->tx_depth = min(rdg_cfg(qp->rn, tx_ring), limit);
 	qp->rx_depth = min(rdg_cfg(qp->rn, rx_ring), limit);
 	qp->tx_needed = jiffies;
@@ -371,8 +398,8 @@ int rdg_rings_create(struct rdg_qp *qp, int vector)
 	if (IS_ERR(pd))
 		return PTR_ERR(pd);
 	qp->dom.pd = pd;
-	cq = ib_alloc_cq(device, qp, qp->tx_depth + qp->rx_depth + RDG_OTHER_SLOTS, vector,
-			 IB_POLL_SOFTIRQ);
+	cq = ib_alloc_cq(device, qp, qp->tx_depth + qp->rx_depth + RDG_OTHER_SLOTS,
+			 qp->user.vector, IB_POLL_SOFTIRQ);
 	if (IS_ERR(cq))
 		return PTR_ERR(cq);
 	qp->cq = cq;
@@ -397,12 +424,11 @@ void rdg_rings_destroy(struct rdg_qp *qp)
 	if (qp->id->qp) {
 		rdma_disconnect(qp->id);
 		/*
-		 * A queue pair that could not be brought up has only receives, which it cannot
-		 * fill. Soft-RoCE never flushes those if it failed for lack of memory.
+		 * A queue pair that never came up has only receives, which it cannot fill. qedr
+		 * never flushes those, nor does soft-RoCE if it failed for lack of memory.
 		 */
-		if (!READ_ONCE(qp->never_ready))
+		if (qp->accepted || READ_ONCE(qp->established))
 			ib_drain_qp(qp->id->qp);
-		rdg_transfers_destroy(qp);
 		rdma_destroy_qp(qp->id);
 	}
 	/* This waits for the handlers, so the lists are ours after it. */
@@ -414,6 +440,9 @@ void rdg_rings_destroy(struct rdg_qp *qp)
 		rdg_tx_free(qp, tx);
 	list_for_each_entry_safe(rx, next_rx, &qp->rx_all, node)
 		rdg_rx_free(qp, rx);
+	if (qp->rx_page.page)
+		put_page(qp->rx_page.page);
+	rdg_transfers_destroy(qp);
 	rdg_mrs_destroy(qp);
 	WARN_ON_ONCE(atomic_read(&qp->dom.mappings));
 

@@ -24,6 +24,8 @@ struct rdg_ud_buf {
 struct rdg_ud_qp {
 	struct rdg_ud		base;
 	struct rdma_cm_id	*id;
+	struct rdg_device_user	user;
+	struct rdg_peer_key	key;		/* the group stands as the remote address */
 	struct rdg_domain	dom;
 	struct ib_cq		*cq;
 	struct ib_qp		*qp;
@@ -64,6 +66,19 @@ static void rdg_ud_fail(struct rdg_ud_qp *ud)
 	rdg_ud_wake(ud);
 }
 
+static void rdg_ud_device_removed(struct rdg_device_user *user)
+{
+	rdg_ud_fail(container_of(user, struct rdg_ud_qp, user));
+}
+
+static void rdg_ud_completion_failed(struct rdg_ud_qp *ud, const struct ib_wc *wc,
+				     enum rdg_opcode opcode)
+{
+	if (wc->status != IB_WC_WR_FLUSH_ERR)
+		rdg_completion_log(&ud->key, ud->dom.pd->device, wc, opcode);
+	rdg_ud_fail(ud);
+}
+
 static int rdg_ud_post_recv(struct rdg_ud_qp *ud, struct rdg_ud_buf *buf)
 {
 	struct ib_sge sge = rdg_dma_sge(&ud->dom, &buf->dma, 0, buf->dma.len);
@@ -80,12 +95,12 @@ static int rdg_ud_post_recv(struct rdg_ud_qp *ud, struct rdg_ud_buf *buf)
 static void rdg_ud_rx_done(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct rdg_ud_buf *buf = container_of(wc->wr_cqe, struct rdg_ud_buf, cqe);
-	union rdma_network_hdr *hdr = page_address(buf->dma.page);
+	union rdma_network_hdr *hdr = buf->dma.cpu;
 	struct rdg_ud_qp *ud = cq->cq_context;
 	bool ipv4;
 
 	if (wc->status != IB_WC_SUCCESS || wc->byte_len < RDG_UD_GRH) {
-		rdg_ud_fail(ud);
+		rdg_ud_completion_failed(ud, wc, RDG_OPCODE_RECV);
 		return;
 	}
 	rdg_dma_for_cpu(&ud->dom, &buf->dma, wc->byte_len);
@@ -108,7 +123,7 @@ static void rdg_ud_tx_done(struct ib_cq *cq, struct ib_wc *wc)
 	bool wake;
 
 	if (wc->status != IB_WC_SUCCESS) {
-		rdg_ud_fail(ud);
+		rdg_ud_completion_failed(ud, wc, RDG_OPCODE_SEND);
 		return;
 	}
 	rdg_dma_for_cpu(&ud->dom, &buf->dma, RDG_UD_SIZE);
@@ -133,7 +148,7 @@ static void *rdg_ud_buffer(struct rdg_ud *base)
 	if (full)
 		ud->starved = true;
 	spin_unlock_bh(&ud->lock);
-	return full ? NULL : page_address(ud->tx[ud->tx_posted % RDG_UD_TX].dma.page);
+	return full ? NULL : ud->tx[ud->tx_posted % RDG_UD_TX].dma.cpu;
 }
 
 static void rdg_ud_send(struct rdg_ud *base, u32 len)
@@ -173,8 +188,7 @@ static int rdg_ud_mtu(const struct rdg_ud *base)
 	const struct rdg_ud_qp *ud = rdg_ud_qp(base);
 
 	/* No event tells that our address has gone, and a NIC would send on regardless. */
-	if (READ_ONCE(ud->failed) ||
-	    (rdma_protocol_roce(ud->id->device, ud->id->port_num) && !rdg_cm_gid_is_live(ud->id)))
+	if (READ_ONCE(ud->failed) || rdg_cm_gid_is_lost(ud->id))
 		return -EIO;
 	/* Pairs with rdg_ud_joined(). */
 	return smp_load_acquire(&ud->mtu);
@@ -182,20 +196,19 @@ static int rdg_ud_mtu(const struct rdg_ud *base)
 
 static int rdg_ud_joined(struct rdg_ud_qp *ud, struct rdma_ud_param *param)
 {
-	struct ib_port_attr port;
 	struct ib_ah *ah;
-	int err;
+	int mtu, err;
 
-	err = ib_query_port(ud->id->device, ud->id->port_num, &port);
-	if (err)
-		return err;
+	ud->mgid = rdma_ah_read_grh(&param->ah_attr)->dgid;
+	mtu = rdg_multicast_mtu(ud->id, &ud->mgid);
+	if (mtu < 0)
+		return mtu;
 	ah = rdma_create_ah(ud->dom.pd, &param->ah_attr, RDMA_CREATE_AH_SLEEPABLE);
 	if (IS_ERR(ah))
 		return PTR_ERR(ah);
 	ud->ah = ah;
 
 	if (ud->receive) {
-		ud->mgid = rdma_ah_read_grh(&param->ah_attr)->dgid;
 		ud->mlid = rdma_ah_get_dlid(&param->ah_attr);
 		err = ib_attach_mcast(ud->qp, &ud->mgid, ud->mlid);
 		if (err)
@@ -203,8 +216,7 @@ static int rdg_ud_joined(struct rdg_ud_qp *ud, struct rdma_ud_param *param)
 		ud->attached = true;
 	}
 	/* Pairs with rdg_ud_mtu(). */
-	smp_store_release(&ud->mtu, min_t(u32, ib_mtu_enum_to_int(port.active_mtu),
-					  RDG_UD_SIZE - RDG_UD_GRH));
+	smp_store_release(&ud->mtu, min_t(u32, mtu, RDG_UD_SIZE - RDG_UD_GRH));
 	return 0;
 }
 
@@ -258,7 +270,7 @@ static int rdg_ud_create(struct rdg_ud_qp *ud)
 	struct ib_cq *cq;
 	struct ib_qp *qp;
 
-	if (!device || rdma_protocol_iwarp(device, ud->id->port_num) ||
+	if (rdma_protocol_iwarp(device, ud->id->port_num) ||
 	    !device->attrs.max_mcast_grp || device->attrs.max_qp_wr < RDG_UD_RX)
 		return -EOPNOTSUPP;
 	pd = ib_alloc_pd(device, 0);
@@ -304,11 +316,10 @@ static int rdg_ud_fill(struct rdg_ud_qp *ud)
 
 static void rdg_ud_unmap(struct rdg_ud_qp *ud, struct rdg_ud_buf *bufs, unsigned int count)
 {
-	for (; count && bufs->dma.page; count--, bufs++)
+	for (; count && bufs->dma.len; count--, bufs++)
 		rdg_dma_unmap(&ud->dom, &bufs->dma);
 }
 
-/* The id goes last, as the removal of its device waits for that. */
 static void rdg_ud_close(struct rdg_ud *base)
 {
 	struct rdg_ud_qp *ud = rdg_ud_qp(base);
@@ -333,6 +344,7 @@ static void rdg_ud_close(struct rdg_ud *base)
 	if (ud->dom.pd)
 		ib_dealloc_pd(ud->dom.pd);
 	rdma_destroy_id(ud->id);
+	rdg_device_detach(&ud->user);
 	kvfree(ud);
 }
 
@@ -354,6 +366,9 @@ static int rdg_ud_join(struct rdg_ud_qp *ud, const struct rdg_group_key *key)
 	err = rdma_bind_addr(ud->id, &local.sa);
 	if (err)
 		return err;
+	err = rdg_device_attach(&ud->user, ud->id);
+	if (err)
+		return err;
 	err = rdg_ud_create(ud);
 	if (err)
 		return err;
@@ -372,6 +387,9 @@ struct rdg_ud *rdg_verbs_open_ud(struct rdg_net *rn, const struct rdg_group_key 
 		return NULL;
 	ud->base.ops = &rdg_ud_ops;
 	ud->base.client = client;
+	ud->user.removed = rdg_ud_device_removed;
+	ud->key.local = key->local;
+	ud->key.remote = key->addr;
 	ud->dom.rn = rn;
 	ud->receive = receive;
 	spin_lock_init(&ud->lock);
