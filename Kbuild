@@ -9,7 +9,7 @@ rdg-y += $(addprefix net/rdg/sock/, bind.o cmsg.o family.o info.o mcast.o notice
 	option.o rds.o recv.o rma.o send.o)
 rdg-y += $(addprefix net/rdg/mcast/, discover.o group.o member.o message.o reorder.o \
 	rx_stream.o tx_stream.o)
-rdg-y += $(addprefix net/rdg/rma/, handler.o kernel.o lease.o op.o region.o \
+rdg-y += $(addprefix net/rdg/rma/, demand.o handler.o kernel.o lease.o op.o region.o \
 	slice.o)
 rdg-y += $(addprefix net/rdg/endpoint/, credit.o endpoint.o kernel.o notice.o recv.o \
 	send.o sndbuf.o)
@@ -17,7 +17,7 @@ rdg-y += $(addprefix net/rdg/proto/, frame.o handler.o handshake.o msg.o path.o 
 	payload.o peer.o rx.o rx_flow.o sendq.o state.o tx.o tx_flow.o)
 rdg-y += $(addprefix net/rdg/transport/, link.o transport.o)
 rdg-y += $(addprefix net/rdg/transport/loop/, loop.o)
-rdg-y += $(addprefix net/rdg/mem/, pin.o user.o)
+rdg-y += $(addprefix net/rdg/mem/, fault.o pin.o range.o slow.o user.o)
 rdg-y += $(addprefix net/rdg/core/, addr.o counters.o netns.o rules.o trace.o)
 rdg-y += $(addprefix net/rdg/wire/, group.o parse.o)
 

@@ -89,6 +89,9 @@ static u8 *check_portless(u8 *at, const struct rdg_record *rec)
 		at = put(put(at, rec->path.secret, 8), rec->path.ticket, 4);
 		memcpy(at, rec->path.addr, 16);
 		return at + 16;
+	case RDG_REC_READY:
+		assert(rec->ready.length <= RDG_SLICE_MAX);
+		return put(put(at, rec->ready.op, 8), rec->ready.length, 4);
 	}
 	assert(rec->type == RDG_REC_REFUSE);
 	return put(put(at, rec->refuse.seq, 8), rec->refuse.cause, 1);

@@ -208,6 +208,110 @@ static void a_lease_that_was_not_asked_for_ends_the_link(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rig_ended(rig, PROTOCOL), 2);
 }
 
+static void note_op(struct rig *rig, const struct rdg_record *rec)
+{
+	u64 *first = rig->priv;
+
+	if (rec->type == RDG_REC_LEASE_REQ && !*first)
+		*first = rec->lease_req.op;
+}
+
+static void connect_to_one_that_defers(struct rig *rig)
+{
+	static const struct rig_hooks hooks = { .record = note_op };
+
+	rig->priv = rig_alloc(rig->test, sizeof(u64));
+	rig->hooks = &hooks;
+	rig->hello.features = RDG_FEATURE_DEFER;
+	rig_connect(rig, 0);
+}
+
+/* Send READY for the first operation. */
+static const char *ready(struct rig *rig, u32 length)
+{
+	rig_put(rig, &(struct rdg_record) {
+		.type = RDG_REC_READY, .ready = { *(u64 *)rig->priv, length },
+	});
+	rig_deliver(rig, RDG_CLOSE_NONE);
+	return rig_sent(rig);
+}
+
+static void a_deferred_operation_takes_those_behind_it_along(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+
+	connect_to_one_that_defers(rig);
+	start(rig, RDG_ACCESS_WRITE, THREE_SLICES);
+	start(rig, RDG_ACCESS_WRITE, 8);
+	rig_sent(rig);
+	KUNIT_EXPECT_STREQ(test, lease_and_transfer(rig), "RETURN1");
+	answer(rig, RDG_DENY_DEFERRED);
+	answer(rig, RDG_DENY_NONE);
+	KUNIT_EXPECT_STREQ(test, lease_and_transfer(rig), "RETURN1/1 | RETURN1/1 | RETURN1/1");
+
+	KUNIT_EXPECT_STREQ(test, ready(rig, 200), "WRITE131072+200 WRITE131272+130972 WRITE0+8");
+	/* It is not deferred now, so not even a failure counts. */
+	KUNIT_EXPECT_STREQ(test, ready(rig, 0), "");
+	answer(rig, RDG_DENY_DEFERRED);
+	ready(rig, 0);
+	KUNIT_EXPECT_EQ(test, rig_count(rig, failed_remote), 1);
+}
+
+static void a_deferred_operation_asks_again_unbidden(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+
+	connect_to_one_that_defers(rig);
+	start(rig, RDG_ACCESS_ATOMIC, 8);
+	answer(rig, RDG_DENY_DEFERRED);
+	KUNIT_EXPECT_STREQ(test, rig_sent(rig), "ATOMIC0+8 | RETURN1/1");
+	rig_wait(rig, rig->rn->cfg.heartbeat_ms + 100);
+	KUNIT_EXPECT_STREQ(test, rig_sent(rig), "ATOMIC0+8");
+
+	answer(rig, RDG_DENY_DEFERRED);
+	rig_connect(rig, 0);
+	KUNIT_EXPECT_STREQ(test, rig_sent(rig), "RETURN1/1 | ATOMIC0+8");
+
+	/* An atomic cannot go in pieces. */
+	answer(rig, RDG_DENY_DEFERRED);
+	KUNIT_EXPECT_STREQ(test, ready(rig, 1), "RETURN1/1 | ATOMIC0+8");
+	answer(rig, RDG_DENY_DEFERRED);
+	rig_cancel(rig, 1);
+	KUNIT_EXPECT_EQ(test, status(rig), RDS_RDMA_CANCELED);
+}
+
+static void an_operation_that_gets_nowhere_slows_down(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+	int tries = 0;
+
+	connect_to_one_that_defers(rig);
+	start(rig, RDG_ACCESS_READ, 8);
+	do {
+		answer(rig, RDG_DENY_DEFERRED);
+		rig_sent(rig);
+	} while (++tries < 100 && *ready(rig, 8));
+	KUNIT_EXPECT_EQ(test, tries, 16);
+	rig_wait(rig, rig->rn->cfg.heartbeat_ms + 100);
+	KUNIT_EXPECT_STREQ(test, lease_and_transfer(rig), "READ0+8 | RETURN1 D1>7");
+}
+
+static void deferring_needs_the_feature_and_a_sound_length(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+
+	start(rig, RDG_ACCESS_READ, 8);
+	answer(rig, RDG_DENY_DEFERRED);
+	KUNIT_EXPECT_EQ(test, status(rig), RDS_RDMA_REMOTE_ERROR);
+	rig->priv = rig_alloc(test, sizeof(u64));
+	ready(rig, 8);
+
+	connect_to_one_that_defers(rig);
+	ready(rig, RDG_SLICE_MAX + 1);
+	rig->errors = 2;
+	KUNIT_EXPECT_EQ(test, rig_ended(rig, PROTOCOL), 2);
+}
+
 static struct kunit_case rdg_operations_cases[] = {
 	KUNIT_CASE(the_datagram_follows_the_last_slice_and_the_status_its_ack),
 	KUNIT_CASE(a_frame_may_follow_a_posted_write_but_not_a_posted_read),
@@ -220,6 +324,10 @@ static struct kunit_case rdg_operations_cases[] = {
 	KUNIT_CASE(a_socket_runs_only_one_kind_at_a_time),
 	KUNIT_CASE(a_cancel_waits_for_the_device),
 	KUNIT_CASE(a_lease_that_was_not_asked_for_ends_the_link),
+	KUNIT_CASE(a_deferred_operation_takes_those_behind_it_along),
+	KUNIT_CASE(a_deferred_operation_asks_again_unbidden),
+	KUNIT_CASE(an_operation_that_gets_nowhere_slows_down),
+	KUNIT_CASE(deferring_needs_the_feature_and_a_sound_length),
 	{}
 };
 

@@ -20,6 +20,8 @@ static void rig_log_lease_record(struct seq_buf *log, const struct rdg_record *r
 			       rec->lease_return.unused);
 	else if (rec->type == RDG_REC_RETURN)
 		seq_buf_printf(log, " RETURN%u", rec->lease_return.count);
+	else if (rec->type == RDG_REC_READY)
+		seq_buf_printf(log, " READY%u", rec->ready.length);
 	else if (rec->lease.denial)
 		seq_buf_printf(log, " DENY%u", rec->lease.denial);
 	else
@@ -180,6 +182,11 @@ static size_t rig_put_fields(void *body, const struct rdg_record *rec)
 		memcpy(((struct rdg_wire_path *)body)->addr, rec->path.addr,
 		       sizeof(rec->path.addr));
 		return sizeof(struct rdg_wire_path);
+	case RDG_REC_READY:
+		*(struct rdg_wire_ready *)body = (struct rdg_wire_ready) {
+			cpu_to_be64(rec->ready.op), cpu_to_be32(rec->ready.length)
+		};
+		return sizeof(struct rdg_wire_ready);
 	default:
 		return 0;
 	}

@@ -9,6 +9,7 @@
 unsigned int rdg_net_id __read_mostly;
 struct workqueue_struct *rdg_peer_wq __ro_after_init;
 struct workqueue_struct *rdg_link_wq __ro_after_init;
+struct workqueue_struct *rdg_slow_wq __ro_after_init;
 
 /**
  * rdg_net() - find our state in a namespace
@@ -50,7 +51,7 @@ void rdg_core_net_exit(struct rdg_net *rn)
 }
 
 /**
- * rdg_workqueues_create() - create rdg_peer_wq and rdg_link_wq
+ * rdg_workqueues_create() - create rdg_peer_wq, rdg_link_wq and rdg_slow_wq
  *
  * Context: As the module loads.
  * Return: 0 or -ENOMEM.
@@ -61,11 +62,18 @@ int __init rdg_workqueues_create(void)
 	if (!rdg_peer_wq)
 		return -ENOMEM;
 	rdg_link_wq = alloc_workqueue("rdg_link", WQ_UNBOUND, 0);
-	if (!rdg_link_wq) {
-		destroy_workqueue(rdg_peer_wq);
-		return -ENOMEM;
-	}
+	if (!rdg_link_wq)
+		goto destroy_peer;
+	rdg_slow_wq = alloc_workqueue("rdg_slow", WQ_UNBOUND, WQ_MAX_ACTIVE);
+	if (!rdg_slow_wq)
+		goto destroy_link;
 	return 0;
+
+destroy_link:
+	destroy_workqueue(rdg_link_wq);
+destroy_peer:
+	destroy_workqueue(rdg_peer_wq);
+	return -ENOMEM;
 }
 
 /**
@@ -75,6 +83,7 @@ int __init rdg_workqueues_create(void)
  */
 void rdg_workqueues_destroy(void)
 {
+	destroy_workqueue(rdg_slow_wq);
 	destroy_workqueue(rdg_link_wq);
 	destroy_workqueue(rdg_peer_wq);
 }

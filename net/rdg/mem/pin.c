@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Pinning memory, and unpinning it again, which only rdg_pin_unpin() does. */
+/* Pinning memory, and unpinning it again, which only rdg_pin_unpin() begins. */
 
 #include <linux/mm.h>
 #include <linux/sched/mm.h>
@@ -7,9 +7,9 @@
 #include <linux/slab.h>
 #include <linux/wait_bit.h>
 
-#include "pin.h"
+#include "internal.h"
 
-static u32 rdg_vec_pages(const struct rds_iovec *vec)
+u32 rdg_vec_pages(const struct rds_iovec *vec)
 {
 	return DIV_ROUND_UP(offset_in_page(vec->addr) + (u32)vec->bytes, PAGE_SIZE);
 }
@@ -29,7 +29,7 @@ static int rdg_pin_measure(struct rdg_pin *pin, const struct rds_iovec *vecs, u3
 	return 0;
 }
 
-static void rdg_pin_enlist(struct rdg_pin *pin, struct rdg_pin_set *set)
+void rdg_pin_enlist(struct rdg_pin *pin, struct rdg_pin_set *set)
 {
 	refcount_set(&pin->ref, 1);
 	pin->set = set;
@@ -38,15 +38,24 @@ static void rdg_pin_enlist(struct rdg_pin *pin, struct rdg_pin_set *set)
 	spin_unlock_bh(&set->lock);
 }
 
+bool rdg_mm_charge(struct mm_struct *mm, u32 pages, u64 limit)
+{
+	if (atomic64_add_return(pages, &mm->pinned_vm) <= limit)
+		return true;
+	atomic64_sub(pages, &mm->pinned_vm);
+	return false;
+}
+
 static int rdg_pin_charge(struct rdg_net *rn, u32 pages)
 {
 	u64 limit = rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT;
 
-	if (!pages)
+	if (!pages || rdg_mm_charge(current->mm, pages, limit))
 		return 0;
-	if (atomic64_add_return(pages, &current->mm->pinned_vm) <= limit || capable(CAP_IPC_LOCK))
+	if (capable(CAP_IPC_LOCK)) {
+		atomic64_add(pages, &current->mm->pinned_vm);
 		return 0;
-	atomic64_sub(pages, &current->mm->pinned_vm);
+	}
 	rdg_count(rn, pins_denied);
 	return limit ? -ENOMEM : -EPERM;
 }
@@ -76,11 +85,15 @@ static int rdg_pin_vec(struct rdg_pin *pin, const struct rds_iovec *vec)
 	return 0;
 }
 
-static void rdg_pin_drop_pages(struct rdg_pin *pin, u32 charged)
+/* This also frees the array, and takes @charged pages off the owner's count. */
+void rdg_unpin_pages(struct mm_struct *mm, struct page **pages, u32 count, u32 charged, bool dirty)
 {
-	unpin_user_pages_dirty_lock(pin->pages, pin->nr_pages, pin->writable);
-	kvfree(pin->pages);
-	atomic64_sub(charged, &pin->mm->pinned_vm);
+	unpin_user_pages_dirty_lock(pages, count, dirty);
+	kvfree(pages);
+	atomic64_sub(charged, &mm->pinned_vm);
+	/* A fault may be waiting for room under the limit. */
+	smp_mb__after_atomic();
+	wake_up_var(&mm->pinned_vm);
 }
 
 /**
@@ -129,7 +142,7 @@ struct rdg_pin *rdg_pin_create(struct rdg_pin_set *set, const struct rds_iovec *
 	return pin;
 
 drop_pages:
-	rdg_pin_drop_pages(pin, pages);
+	rdg_unpin_pages(pin->mm, pin->pages, pin->nr_pages, pages, false);
 free:
 	kfree(pin);
 	return ERR_PTR(err);
@@ -138,9 +151,9 @@ free:
 /**
  * rdg_pin_kernel() - make a pin of the kernel's own pages
  * @set: the set of pins
- * @vecs: the pages, with no gap at the start of any or at the end of any but the last
+ * @vecs: the pages. Either one vector within a page, or several that are whole but for the last
  * @len: their length in all
- * @offset: how much of the first page to leave out
+ * @offset: how many bytes to leave out at the start, within the first page
  *
  * The pin takes its own references to the pages. The caller has its first reference.
  *
@@ -152,6 +165,7 @@ struct rdg_pin *rdg_pin_kernel(struct rdg_pin_set *set, const struct bio_vec *ve
 {
 	struct page **pages = kmalloc_array(PFN_UP(len), sizeof(*pages), GFP_KERNEL);
 	struct rdg_pin *pin = kzalloc(struct_size(pin, spans, 1), GFP_KERNEL);
+	u32 start = vecs->bv_offset + offset;
 	unsigned int i;
 
 	if (!pin || !pages) {
@@ -167,7 +181,7 @@ struct rdg_pin *rdg_pin_kernel(struct rdg_pin_set *set, const struct bio_vec *ve
 	}
 	pin->pages = pages;
 	pin->len = len - offset;
-	pin->spans[pin->nr_spans++] = (struct rdg_span) { pages, offset, pin->len };
+	pin->spans[pin->nr_spans++] = (struct rdg_span) { pages, start, pin->len };
 	rdg_pin_enlist(pin, set);
 	return pin;
 }
@@ -177,7 +191,11 @@ static void rdg_pin_unpin(struct rdg_pin *pin)
 	struct rdg_pin_set *set = pin->set;
 
 	if (pin->mm) {
-		rdg_pin_drop_pages(pin, pin->nr_pages);
+		if (pin->whole)
+			rdg_part_unpin(pin);
+		else
+			rdg_unpin_pages(pin->mm, pin->pages, pin->nr_pages, pin->nr_pages,
+					pin->writable);
 		mmdrop(pin->mm);
 		rdg_count_add(set->rn, pinned_pages, -(s64)pin->nr_pages);
 	} else {
@@ -186,6 +204,10 @@ static void rdg_pin_unpin(struct rdg_pin *pin)
 	}
 	if (pin->done)
 		pin->done(pin);
+	if (pin->whole)
+		rdg_pin_put(pin->whole);
+	if (pin->range)
+		rdg_range_free(pin->range);
 
 	spin_lock_bh(&set->lock);
 	WRITE_ONCE(set->nr_pins, set->nr_pins - 1);

@@ -24,6 +24,16 @@ static inline u32 rdg_span_pages(const struct rdg_span *span)
 	return DIV_ROUND_UP(span->offset + span->len, PAGE_SIZE);
 }
 
+/* A part of an address space that is not pinned. Its keeper holds @mm and @process. */
+struct rdg_range {
+	struct mm_struct	*mm;
+	struct pid		*process;
+	unsigned long		addr;
+	u64			len;
+	u64			max_pinned;	/* the owner's limit, in pages */
+	kuid_t			uid;		/* whose share of the slow workers it uses */
+};
+
 /* The pins of one owner, such as a socket. It must be drained before it is freed. */
 struct rdg_pin_set {
 	struct rdg_net		*rn;
@@ -42,6 +52,8 @@ struct rdg_pin {
 	struct rdg_pin_set	*set;
 	struct list_head	node;		/* in set->idle */
 	struct mm_struct	*mm;		/* NULL if the pages are the kernel's */
+	struct rdg_range	*range;		/* or NULL; with it, the pin has no pages */
+	struct rdg_pin		*whole;		/* or NULL: the range that this is a part of */
 	/* Optional. It is called in process context, once the memory is unpinned. */
 	void			(*done)(struct rdg_pin *pin);
 	void			*context;	/* for @done */
@@ -71,6 +83,8 @@ struct rdg_pin *rdg_pin_create(struct rdg_pin_set *set, const struct rds_iovec *
 			       bool writable);
 struct rdg_pin *rdg_pin_kernel(struct rdg_pin_set *set, const struct bio_vec *vecs, u32 len,
 			       u32 offset);
+struct rdg_pin *rdg_pin_range(struct rdg_pin_set *set, u64 addr, u64 len);
+struct rdg_pin *rdg_pin_resident(struct rdg_pin *whole, u64 at, u32 len, bool writable);
 void rdg_pin_destroy(struct rdg_pin *pin);
 void rdg_pin_put(struct rdg_pin *pin);
 void rdg_pin_set_init(struct rdg_pin_set *set, struct rdg_net *rn);

@@ -9,6 +9,9 @@ static void rdg_rma_init(struct rdg_peer *peer)
 
 	INIT_LIST_HEAD(&rp->stale);
 	INIT_LIST_HEAD(&rp->turns);
+	INIT_LIST_HEAD(&rp->deferred);
+	INIT_WORK(&rp->pin_work, rdg_demand_pin_work);
+	rp->peer = peer;
 	rp->next_op_id = get_random_u64();
 }
 
@@ -20,8 +23,10 @@ struct rdg_rma_link *rdg_rma_link_get(struct rdg_peer *peer)
 	if (rp->rl)
 		return rp->rl;
 	rp->rl = kzalloc(sizeof(*rp->rl), GFP_ATOMIC | __GFP_NOWARN);
-	if (rp->rl)
-		rp->rl->link = peer->link;
+	if (!rp->rl)
+		return NULL;
+	rp->rl->link = peer->link;
+	INIT_LIST_HEAD(&rp->rl->faults_ended);
 	return rp->rl;
 }
 
@@ -34,6 +39,8 @@ static int rdg_rma_receive(struct rdg_peer *peer, const struct rdg_record *rec)
 		return rdg_slice_rx_lease(peer, rec);
 	case RDG_REC_RETURN:
 		return rdg_lease_rx_return(peer, rec);
+	case RDG_REC_READY:
+		return rdg_op_rx_ready(peer, rec);
 	default:
 		return rdg_protocol_error(&peer->key, RDG_ERR_RECORD_TYPE);
 	}
@@ -56,7 +63,8 @@ static bool rdg_rma_may_run(const struct rdg_peer *peer)
 
 static bool rdg_rma_is_due(const struct rdg_peer *peer)
 {
-	return rdg_rma_may_run(peer) && (rdg_slices_due(peer) || rdg_leases_due(peer));
+	return rdg_rma_may_run(peer) &&
+	       (rdg_slices_due(peer) || rdg_leases_due(peer) || rdg_demand_is_due(peer));
 }
 
 static void rdg_rma_put_records(struct rdg_peer *peer, struct rdg_builder *b)
@@ -64,7 +72,14 @@ static void rdg_rma_put_records(struct rdg_peer *peer, struct rdg_builder *b)
 	if (!rdg_rma_may_run(peer))
 		return;
 	rdg_leases_put_records(peer, b);
+	rdg_demand_put_records(peer, b);
 	rdg_slices_put_records(peer, b);
+}
+
+static enum rdg_reason rdg_rma_heartbeat(struct rdg_peer *peer, unsigned long timeout)
+{
+	rdg_ops_undefer(peer);
+	return rdg_leases_check(peer, timeout);
 }
 
 static void rdg_rma_link_down(struct rdg_peer *peer)
@@ -74,6 +89,8 @@ static void rdg_rma_link_down(struct rdg_peer *peer)
 	if (!rp->rl)
 		return;
 	rdg_slices_link_down(peer);
+	rdg_ops_undefer(peer);
+	rdg_demand_link_down(peer);
 	list_add(&rp->rl->node, &rp->stale);
 	rp->rl = NULL;
 }
@@ -108,7 +125,8 @@ static void rdg_rma_link_released(struct rdg_peer *peer, const struct rdg_link *
 
 const struct rdg_handler rdg_rma_handler = {
 	.id		= RDG_HANDLER_RMA,
-	.records	= BIT(RDG_REC_LEASE_REQ) | BIT(RDG_REC_LEASE) | BIT(RDG_REC_RETURN),
+	.records	= BIT(RDG_REC_LEASE_REQ) | BIT(RDG_REC_LEASE) | BIT(RDG_REC_RETURN) |
+			  BIT(RDG_REC_READY),
 	.state_size	= sizeof(struct rdg_rma_peer),
 	.init		= rdg_rma_init,
 	.receive	= rdg_rma_receive,
@@ -119,7 +137,7 @@ const struct rdg_handler rdg_rma_handler = {
 	.msg_queued	= rdg_op_queued,
 	.msg_settled	= rdg_op_settled,
 	.link_up	= rdg_ops_resume,
-	.heartbeat	= rdg_leases_check,
+	.heartbeat	= rdg_rma_heartbeat,
 	.link_down	= rdg_rma_link_down,
 	.link_released	= rdg_rma_link_released,
 };

@@ -10,10 +10,15 @@
  * Every step keeps the order of the requests. So each end is a ring, with one counter
  * for each step that says how many slices or leases have passed it.
  *
+ * A region on demand may need a page fault, for which the rings must not wait. So the owner
+ * defers that request, and the initiator sets the operation aside until the owner is ready.
+ *
  * But for struct rdg_rma_net, all of this is under the peer's lock.
  */
 #ifndef _RDG_RMA_INTERNAL_H
 #define _RDG_RMA_INTERNAL_H
+
+#include <linux/hashtable.h>
 
 #include "rma.h"
 
@@ -34,7 +39,10 @@ struct rdg_op {
 	u32			requested;	/* bytes for which leases were requested */
 	u32			finished;	/* bytes whose leases may go back */
 	u32			confirmed;	/* bytes whose leases the owner has got back */
+	u32			next_max;	/* the most bytes for the next request, or 0 */
+	u8			deferrals;	/* since a slice of it last finished */
 	bool			begun;		/* it may have touched memory */
+	bool			deferred;	/* it is its queue's next, and waits for READY */
 };
 
 /* The operations among a send queue's msgs. It lives in sendq->cb, and is valid if it has any. */
@@ -42,7 +50,7 @@ struct rdg_op_queue {
 	unsigned int		count;
 	struct list_head	ops;
 	struct rdg_op		*next;		/* the first with more to request */
-	struct list_head	turn;		/* in the peer's turns, if @next may go on */
+	struct list_head	turn;		/* in the peer's turns or deferred, or in neither */
 };
 
 /* The initiator's view of one lease. */
@@ -60,6 +68,7 @@ struct rdg_slice {
 struct rdg_lease {
 	struct rdg_job	job;
 	struct rdg_pin	*pin;		/* referenced until it is invalidated; NULL if denied */
+	struct rdg_lease_req req;
 	u8		denial;		/* enum rdg_denial */
 	bool		ready;		/* its request can be answered */
 };
@@ -83,17 +92,24 @@ struct rdg_rma_link {
 	/* As the owner. No counter passes the one before it. */
 	struct rdg_lease leases[RDG_LEASES];
 	u32		taken;		/* LEASE_REQ has come */
+	u32		prepared;	/* it is denied, or the link has it to register */
 	u32		answered;	/* LEASE was sent */
 	u32		back;		/* RETURN has come */
 	u32		freed;		/* it is invalidated, so the slot is free */
 	unsigned long	progress;	/* when a lease last came back, or none was out */
+	/* The page faults of deferred operations, by the operation's id; and those that ended. */
+	DECLARE_HASHTABLE(faults, 5);
+	struct list_head faults_ended;
 };
 
 struct rdg_rma_peer {
 	struct rdg_rma_link	*rl;		/* for peer->link, or NULL */
 	struct list_head	stale;		/* for closed links that may still touch memory */
 	struct list_head	turns;		/* queues that have a lease to request */
+	struct list_head	deferred;	/* queues that wait for READY */
 	u64			next_op_id;
+	struct rdg_peer		*peer;
+	struct work_struct	pin_work;	/* it holds a reference to @peer while queued */
 };
 
 static inline struct rdg_rma_peer *rdg_rma_peer(const struct rdg_peer *peer)
@@ -106,10 +122,30 @@ static inline struct rdg_rma_link *rdg_rma_link(const struct rdg_peer *peer)
 	return rdg_rma_peer(peer)->rl;
 }
 
+static inline struct rdg_lease *rdg_lease(struct rdg_rma_link *rl, u32 number)
+{
+	return &rl->leases[number % RDG_LEASES];
+}
+
+static inline bool rdg_peer_can_defer(const struct rdg_peer *peer)
+{
+	return peer->ls.hello.features & RDG_FEATURE_DEFER;
+}
+
+/* demand.c */
+void rdg_demand_pin_work(struct work_struct *work);
+void rdg_demand_schedule(struct rdg_peer *peer);
+bool rdg_demand_is_due(const struct rdg_peer *peer);
+void rdg_demand_put_records(struct rdg_peer *peer, struct rdg_builder *b);
+void rdg_demand_link_down(struct rdg_peer *peer);
+
 /* handler.c */
 struct rdg_rma_link *rdg_rma_link_get(struct rdg_peer *peer);
 
 /* lease.c */
+void rdg_lease_grant(struct rdg_peer *peer, struct rdg_lease *lease, u32 at);
+struct rdg_lease *rdg_leases_prepare(struct rdg_peer *peer);
+void rdg_lease_deny(struct rdg_peer *peer, struct rdg_lease *lease, enum rdg_denial denial);
 int rdg_lease_rx_request(struct rdg_peer *peer, const struct rdg_lease_req *req);
 bool rdg_leases_due(const struct rdg_peer *peer);
 void rdg_leases_put_records(struct rdg_peer *peer, struct rdg_builder *b);
@@ -120,6 +156,9 @@ enum rdg_reason rdg_leases_check(struct rdg_peer *peer, unsigned long timeout);
 void rdg_op_queued(struct rdg_msg *msg);
 void rdg_op_requested(struct rdg_op *op, u32 len);
 void rdg_op_finished(struct rdg_op *op, u32 len);
+void rdg_op_defer(struct rdg_op *op);
+int rdg_op_rx_ready(struct rdg_peer *peer, const struct rdg_record *rec);
+void rdg_ops_undefer(struct rdg_peer *peer);
 void rdg_op_settled(struct rdg_msg *msg, enum rdg_failure failure);
 void rdg_ops_resume(struct rdg_peer *peer);
 

@@ -3,11 +3,6 @@
 
 #include "internal.h"
 
-static struct rdg_lease *rdg_lease(struct rdg_rma_link *rl, u32 number)
-{
-	return &rl->leases[number % RDG_LEASES];
-}
-
 static void rdg_leases_reap(struct rdg_rma_link *rl)
 {
 	while (rl->freed != rl->back && !rdg_lease(rl, rl->freed)->pin)
@@ -22,11 +17,24 @@ static void rdg_lease_end(struct rdg_peer *peer, struct rdg_lease *lease)
 	rdg_leases_reap(rdg_rma_link(peer));
 }
 
-static void rdg_lease_deny(struct rdg_peer *peer, struct rdg_lease *lease, enum rdg_denial denial)
+void rdg_lease_deny(struct rdg_peer *peer, struct rdg_lease *lease, enum rdg_denial denial)
 {
 	lease->denial = denial;
 	lease->ready = true;
-	rdg_count(peer->rn, leases_denied);
+	if (denial == RDG_DENY_DEFERRED)
+		rdg_count(peer->rn, leases_deferred);
+	else
+		rdg_count(peer->rn, leases_denied);
+	if (lease->pin)
+		rdg_lease_end(peer, lease);
+}
+
+/* Have the link register the lease's memory, which begins @at bytes into its pin. */
+void rdg_lease_grant(struct rdg_peer *peer, struct rdg_lease *lease, u32 at)
+{
+	rdg_count(peer->rn, leases_granted);
+	lease->job.span = rdg_pin_span(lease->pin, at, lease->req.length);
+	peer->link->ops->reg(peer->link, &lease->job);
 }
 
 static void rdg_lease_registered(struct rdg_link *link, struct rdg_job *job, bool more)
@@ -37,10 +45,8 @@ static void rdg_lease_registered(struct rdg_link *link, struct rdg_job *job, boo
 	if (!peer)
 		return;
 	lease->ready = true;
-	if (job->reg_failed) {
+	if (job->reg_failed)
 		rdg_lease_deny(peer, lease, RDG_DENY_DEVICE);
-		rdg_lease_end(peer, lease);
-	}
 	if (!more)
 		rdg_peer_transmit(peer);
 	rdg_peer_unlock(peer);
@@ -62,10 +68,46 @@ static const struct rdg_job_events rdg_lease_events = {
 	.done	= rdg_lease_invalidated,
 };
 
+/*
+ * Leases are registered in the order of their answers. Otherwise a later one could take the last
+ * MR, and keep it while it waits for an earlier one. So this stops at a lease whose region is
+ * on demand, and returns that.
+ */
+struct rdg_lease *rdg_leases_prepare(struct rdg_peer *peer)
+{
+	struct rdg_rma_link *rl = rdg_rma_link(peer);
+
+	for (; rl->prepared != rl->taken; rl->prepared++) {
+		struct rdg_lease *lease = rdg_lease(rl, rl->prepared);
+
+		if (lease->pin && lease->pin->range)
+			return lease;
+		if (lease->pin)
+			rdg_lease_grant(peer, lease, lease->req.offset);
+	}
+	return NULL;
+}
+
+/* Give the lease its region's pin, or deny it. */
+static void rdg_lease_check(struct rdg_peer *peer, struct rdg_lease *lease)
+{
+	if (!(peer->link->access & lease->req.access)) {
+		rdg_lease_deny(peer, lease, RDG_DENY_DEVICE);
+		return;
+	}
+	lease->pin = rdg_region_lease(peer, &lease->req);
+	if (!lease->pin) {
+		rdg_lease_deny(peer, lease, RDG_DENY_COOKIE);
+		return;
+	}
+	/* To serve an older node while the pages happen to be resident would fail at random. */
+	if (lease->pin->range && !rdg_peer_can_defer(peer))
+		rdg_lease_deny(peer, lease, RDG_DENY_DEVICE);
+}
+
 int rdg_lease_rx_request(struct rdg_peer *peer, const struct rdg_lease_req *req)
 {
 	struct rdg_rma_link *rl = rdg_rma_link_get(peer);
-	struct rdg_link *link = peer->link;
 	struct rdg_lease *lease;
 
 	if (!rl)
@@ -82,20 +124,11 @@ int rdg_lease_rx_request(struct rdg_peer *peer, const struct rdg_lease_req *req)
 		.job.slot	= rl->taken++ % RDG_LEASES,
 		.job.access	= req->access,
 		.job.is_lease	= true,
+		.req		= *req,
 	};
-	if (!(link->access & req->access)) {
-		rdg_lease_deny(peer, lease, RDG_DENY_DEVICE);
-		return 0;
-	}
-	lease->pin = rdg_region_lease(peer, req);
-	if (!lease->pin) {
-		rdg_lease_deny(peer, lease, RDG_DENY_COOKIE);
-		return 0;
-	}
-
-	rdg_count(peer->rn, leases_granted);
-	lease->job.span = rdg_pin_span(lease->pin, req->offset, req->length);
-	link->ops->reg(link, &lease->job);
+	rdg_lease_check(peer, lease);
+	if (rdg_leases_prepare(peer))
+		rdg_demand_schedule(peer);
 	return 0;
 }
 
@@ -104,7 +137,7 @@ bool rdg_leases_due(const struct rdg_peer *peer)
 {
 	struct rdg_rma_link *rl = rdg_rma_link(peer);
 
-	return rl->answered != rl->taken && rdg_lease(rl, rl->answered)->ready &&
+	return rl->answered != rl->prepared && rdg_lease(rl, rl->answered)->ready &&
 	       rl->answered - rl->freed < RDG_SLICES;
 }
 

@@ -9,6 +9,9 @@
 
 #include "internal.h"
 
+/* Pages may be lost as fast as they come. After so many tries, only heartbeats bring more. */
+#define RDG_DEFERRALS_MAX	16
+
 static struct rdg_op_queue *rdg_op_queue(struct rdg_sendq *sendq)
 {
 	BUILD_BUG_ON(sizeof(struct rdg_op_queue) > sizeof(sendq->cb[RDG_HANDLER_RMA]));
@@ -36,7 +39,9 @@ static void rdg_ops_set_next(struct rdg_sendq *sendq, struct rdg_op *next)
 	struct rdg_op_queue *queue = rdg_op_queue(sendq);
 
 	queue->next = next;
-	if (!next || !rdg_op_may_start(queue, next))
+	if (next && next->deferred)
+		list_move_tail(&queue->turn, &rdg_rma_peer(sendq->flow->peer)->deferred);
+	else if (!next || !rdg_op_may_start(queue, next))
 		list_del_init(&queue->turn);
 	else if (list_empty(&queue->turn))
 		list_add_tail(&queue->turn, &rdg_rma_peer(sendq->flow->peer)->turns);
@@ -100,6 +105,7 @@ void rdg_op_requested(struct rdg_op *op, u32 len)
 	struct rdg_op_queue *queue = rdg_op_queue(sendq);
 
 	op->requested += len;
+	op->next_max = 0;
 	list_del_init(&queue->turn);
 	rdg_ops_set_next(sendq, op->requested < op->msg->pin->len ? op : rdg_op_after(queue, op));
 }
@@ -107,8 +113,57 @@ void rdg_op_requested(struct rdg_op *op, u32 len)
 void rdg_op_finished(struct rdg_op *op, u32 len)
 {
 	op->finished += len;
+	op->deferrals = 0;
 	rdg_peer_touch(op->msg->flow->peer);
 	rdg_msg_set_held(op->msg, !rdg_op_is_finished(op));
+}
+
+/* The owner has deferred @op, and whatever its queue had requested from there on is undone. */
+void rdg_op_defer(struct rdg_op *op)
+{
+	op->deferred = true;
+	if (op->deferrals < RDG_DEFERRALS_MAX)
+		op->deferrals++;
+	rdg_ops_set_next(op->msg->sendq, op);
+}
+
+static void rdg_op_undefer(struct rdg_op *op)
+{
+	op->deferred = false;
+	list_del_init(&rdg_op_queue(op->msg->sendq)->turn);
+	rdg_ops_set_next(op->msg->sendq, op);
+}
+
+/* READY may name an operation that is not deferred: it has been settled, or has asked again. */
+int rdg_op_rx_ready(struct rdg_peer *peer, const struct rdg_record *rec)
+{
+	struct rdg_op_queue *queue;
+
+	if (!rdg_peer_can_defer(peer))
+		return rdg_protocol_error(&peer->key, RDG_ERR_RECORD_TYPE);
+	list_for_each_entry(queue, &rdg_rma_peer(peer)->deferred, turn) {
+		struct rdg_op *op = queue->next;
+
+		if (op->id != rec->ready.op)
+			continue;
+		if (op->args.access != RDG_ACCESS_ATOMIC)
+			op->next_max = rec->ready.length;
+		if (!rec->ready.length)
+			rdg_msg_withdraw(op->msg, RDG_FAIL_COOKIE);
+		else if (op->deferrals < RDG_DEFERRALS_MAX)
+			rdg_op_undefer(op);
+		break;
+	}
+	return 0;
+}
+
+/* Let every deferred operation ask again. */
+void rdg_ops_undefer(struct rdg_peer *peer)
+{
+	struct rdg_op_queue *queue, *next;
+
+	list_for_each_entry_safe(queue, next, &rdg_rma_peer(peer)->deferred, turn)
+		rdg_op_undefer(queue->next);
 }
 
 static int rdg_op_status(const struct rdg_op *op, enum rdg_failure failure)
@@ -133,6 +188,8 @@ void rdg_op_settled(struct rdg_msg *msg, enum rdg_failure failure)
 	struct rdg_op *next = queue->next == op ? rdg_op_after(queue, op) : queue->next;
 
 	msg->pin->status = rdg_op_status(op, failure);
+	if (op->deferred)
+		rdg_op_undefer(op);
 	list_del(&op->node);
 	queue->count--;
 	rdg_ops_set_next(msg->sendq, next);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Memory that a program has offered to peers. A region is only pinned pages and a
- * random cookie. No device knows of it until a peer takes a lease on a part of it.
+ * Memory that a program has offered to peers. A region is only a pin and a random
+ * cookie. No device knows of it until a peer takes a lease on a part of it.
  */
 
 #include <linux/random.h>
@@ -103,9 +103,9 @@ static int rdg_region_insert(struct rdg_region *region)
 }
 
 /**
- * rdg_region_create() - offer pinned memory to peers
+ * rdg_region_create() - offer memory to peers
  * @regions: the set of regions
- * @pin: the memory, in one vector. This takes the reference over, even if it fails
+ * @pin: the memory, in one vector or as a range. This takes the reference over, even if it fails
  * @flags: RDG_MR_*
  * @peer: the only address that may use it, or zero for any
  * @cookie: receives the name of the region
@@ -258,6 +258,11 @@ void rdg_regions_clear(struct rdg_regions *regions)
 	}
 }
 
+static u64 rdg_region_len(const struct rdg_region *region)
+{
+	return region->pin->range ? region->pin->range->len : region->pin->len;
+}
+
 /**
  * rdg_regions_walk() - describe each region of a set
  * @regions: the set of regions
@@ -281,7 +286,7 @@ int rdg_regions_walk(struct rdg_regions *regions, long *done,
 			continue;
 		err = visit(&(struct rdg_region_info) {
 			.peer	= region->peer,
-			.len	= region->pin->len,
+			.len	= rdg_region_len(region),
 			.flags	= region->flags,
 			.leases	= refcount_read(&region->pin->ref) - 1,
 		}, arg);
@@ -300,17 +305,19 @@ static bool rdg_region_serves(const struct rdg_region *region, const struct rdg_
 
 static bool rdg_region_allows(const struct rdg_region *region, const struct rdg_lease_req *req)
 {
-	const struct rdg_span *span = region->pin->spans;
+	const struct rdg_pin *pin = region->pin;
+	unsigned long start = pin->range ? pin->range->addr : pin->spans->offset;
+	u64 len = rdg_region_len(region);
 
 	if (!(region->flags & req->access))
 		return false;
 	if (region->claimed && region->claim != req->op)
 		return false;
 	/* The whole rest of the operation must fit, so that a bad one touches nothing. */
-	if (req->offset > span->len || req->rest > span->len - req->offset)
+	if (req->offset > len || req->rest > len - req->offset)
 		return false;
 	if (req->access == RDG_ACCESS_ATOMIC)
-		return IS_ALIGNED(span->offset + req->offset, sizeof(u64));
+		return IS_ALIGNED(start + req->offset, sizeof(u64));
 	return true;
 }
 

@@ -24,7 +24,7 @@ struct rdg_op_args {
 /* What the administrator may know of a region. The cookie is the program's secret. */
 struct rdg_region_info {
 	struct rdg_addr	peer;		/* zero if any may use it */
-	u32		len;
+	u64		len;
 	u32		flags;		/* RDG_MR_* */
 	u32		leases;
 };

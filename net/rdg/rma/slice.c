@@ -85,6 +85,15 @@ static void rdg_slices_advance(struct rdg_peer *peer)
 	rdg_slices_retire(rl);
 }
 
+/* The link has let go of the slice's memory. */
+static void rdg_slice_end(struct rdg_peer *peer, struct rdg_slice *slice)
+{
+	rdg_rma_link(peer)->running_bytes -= slice->job.span.len;
+	rdg_pin_put(slice->pin);
+	slice->pin = NULL;
+	slice->spent = true;
+}
+
 static void rdg_slice_posted(struct rdg_link *link, struct rdg_job *job, bool more)
 {
 	struct rdg_slice *slice = container_of(job, struct rdg_slice, job);
@@ -93,6 +102,11 @@ static void rdg_slice_posted(struct rdg_link *link, struct rdg_job *job, bool mo
 	if (!peer)
 		return;
 	slice->posting = false;
+	if (job->reg_failed) {
+		if (slice->op)
+			rdg_msg_withdraw(slice->op->msg, RDG_FAIL_DEVICE);
+		rdg_slice_end(peer, slice);
+	}
 	/*
 	 * The frame with the RETURN cannot overtake a write, but it
 	 * could overtake a read's data.
@@ -112,10 +126,7 @@ static void rdg_slice_done(struct rdg_link *link, struct rdg_job *job)
 
 	if (!peer)
 		return;
-	rdg_rma_link(peer)->running_bytes -= job->span.len;
-	rdg_pin_put(slice->pin);
-	slice->pin = NULL;
-	slice->spent = true;
+	rdg_slice_end(peer, slice);
 	rdg_slices_advance(peer);
 	rdg_peer_transmit(peer);
 	rdg_peer_unlock(peer);
@@ -130,11 +141,12 @@ static void rdg_slice_request(struct rdg_rma_link *rl, struct rdg_op *op,
 			      struct rdg_wire_lease_req *wire)
 {
 	struct rdg_slice *slice = rdg_slice(rl, rl->requested++);
+	u32 max = op->next_max ? op->next_max : RDG_SLICE_MAX;
 	const struct rdg_pin *pin = op->msg->pin;
 
 	*slice = (struct rdg_slice) {
 		.job.events	 = &rdg_slice_events,
-		.job.span	 = rdg_pin_span(pin, op->requested, RDG_SLICE_MAX),
+		.job.span	 = rdg_pin_span(pin, op->requested, max),
 		.job.access	 = op->args.access,
 		.job.swap	 = op->args.swap,
 		.job.compare_add = op->args.compare_add,
@@ -183,6 +195,25 @@ void rdg_slices_put_records(struct rdg_peer *peer, struct rdg_builder *b)
 	}
 }
 
+/*
+ * The slice that was just answered must be requested again. So must the later ones of its
+ * send queue, or they would overtake it. Their leases go back unused.
+ */
+static void rdg_slices_defer(struct rdg_rma_link *rl, struct rdg_op *op)
+{
+	u32 i;
+
+	for (i = rl->leased - 1; i != rl->requested; i++) {
+		struct rdg_slice *slice = rdg_slice(rl, i);
+
+		if (!slice->op || slice->op->msg->sendq != op->msg->sendq)
+			continue;
+		slice->op->requested -= slice->job.span.len;
+		slice->op = NULL;
+	}
+	rdg_op_defer(op);
+}
+
 int rdg_slice_rx_lease(struct rdg_peer *peer, const struct rdg_record *rec)
 {
 	struct rdg_rma_link *rl = rdg_rma_link(peer);
@@ -198,6 +229,8 @@ int rdg_slice_rx_lease(struct rdg_peer *peer, const struct rdg_record *rec)
 	op = slice->op;
 	if (op && (rec->lease.denial == RDG_DENY_DEVICE || !(peer->link->access & op->args.access)))
 		rdg_msg_withdraw(op->msg, RDG_FAIL_DEVICE);
+	else if (op && rec->lease.denial == RDG_DENY_DEFERRED && rdg_peer_can_defer(peer))
+		rdg_slices_defer(rl, op);
 	else if (op && rec->lease.denial)
 		rdg_msg_withdraw(op->msg, RDG_FAIL_COOKIE);
 	else if (op)

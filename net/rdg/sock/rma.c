@@ -7,9 +7,13 @@ static int rdg_get_region(struct rdg_sock *rs, const struct rds_iovec *vec, u32 
 			  const struct rdg_addr *peer, u64 cookie_addr, u64 *cookie)
 {
 	bool writable = flags & (RDG_MR_WRITE | RDG_MR_ATOMIC);
-	struct rdg_pin *pin = rdg_pin_create(&rs->pins, vec, 1, writable);
+	struct rdg_pin *pin;
 	int err;
 
+	if (flags & RDG_MR_ON_DEMAND)
+		pin = rdg_pin_range(&rs->pins, vec->addr, vec->bytes);
+	else
+		pin = rdg_pin_create(&rs->pins, vec, 1, writable);
 	if (IS_ERR(pin))
 		return PTR_ERR(pin);
 	err = rdg_region_create(rs->regions, pin, flags, peer, cookie);
@@ -101,7 +105,8 @@ int rdg_get_mr(struct rdg_sock *rs, sockptr_t value, unsigned int len)
 	memcpy(&peer.ip, args.peer, sizeof(peer.ip));
 	peer.scope = args.scope_id;
 	scoped = ipv6_addr_type(&peer.ip) & IPV6_ADDR_LINKLOCAL;
-	if (args.flags & ~(RDG_ACCESS_ALL | RDG_MR_USE_ONCE) || !(args.flags & RDG_ACCESS_ALL))
+	if (args.flags & ~(RDG_ACCESS_ALL | RDG_MR_USE_ONCE | RDG_MR_ON_DEMAND) ||
+	    !(args.flags & RDG_ACCESS_ALL))
 		return -EINVAL;
 	if (!args.cookie_addr || scoped != (bool)peer.scope)
 		return -EINVAL;

@@ -45,7 +45,8 @@
 	X(RETURN_COUNT, return_count)					\
 	X(PATH_HALF_OFFER, path_half_offer)				\
 	X(GROUP_MALFORMED, group_malformed)				\
-	X(GROUP_SOURCE, group_source)
+	X(GROUP_SOURCE, group_source)					\
+	X(READY_LENGTH, ready_length)
 
 #define RDG_PROTO_ERROR_ID(id, name)	RDG_ERR_##id,
 

@@ -252,6 +252,17 @@ static enum rdg_proto_error rdg_parse_path(struct rdg_record *rec)
 	return RDG_ERR_NONE;
 }
 
+static enum rdg_proto_error rdg_parse_ready(struct rdg_record *rec)
+{
+	const struct rdg_wire_ready *wire = rdg_record_pull(rec, sizeof(*wire));
+
+	if (!wire || rec->len)
+		return RDG_ERR_RECORD_LENGTH;
+	rec->ready.op = be64_to_cpu(wire->op);
+	rec->ready.length = be32_to_cpu(wire->length);
+	return rec->ready.length > RDG_SLICE_MAX ? RDG_ERR_READY_LENGTH : RDG_ERR_NONE;
+}
+
 static enum rdg_proto_error rdg_parse_body(struct rdg_record *rec)
 {
 	switch (rec->type) {
@@ -279,6 +290,8 @@ static enum rdg_proto_error rdg_parse_body(struct rdg_record *rec)
 		return rdg_parse_return(rec);
 	case RDG_REC_PATH:
 		return rdg_parse_path(rec);
+	case RDG_REC_READY:
+		return rdg_parse_ready(rec);
 	default:
 		return RDG_ERR_RECORD_TYPE;
 	}

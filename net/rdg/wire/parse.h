@@ -80,6 +80,10 @@ struct rdg_record {
 			u16	unused;
 		} lease_return;
 		struct {
+			u64	op;
+			u32	length;
+		} ready;
+		struct {
 			u64	secret;
 			u32	ticket;
 			u8	addr[16];

@@ -12,7 +12,9 @@
 #define RDG_CM_PORT		618
 #define RDG_MAGIC		0x52444721	/* "RDG!" */
 #define RDG_VERSION		1
-#define RDG_FEATURES		0
+
+#define RDG_FEATURE_DEFER	0x1	/* RDG_DENY_DEFERRED, and RDG_REC_READY */
+#define RDG_FEATURES		RDG_FEATURE_DEFER
 
 /* Bounds on the receive buffer size that a hello announces. */
 #define RDG_FRAME_MIN		4096U
@@ -111,6 +113,7 @@ enum rdg_record_type {
 	RDG_REC_LEASE,		/* struct rdg_wire_lease, for the oldest open LEASE_REQ */
 	RDG_REC_RETURN,		/* struct rdg_wire_return */
 	RDG_REC_PATH,		/* struct rdg_wire_path */
+	RDG_REC_READY,		/* struct rdg_wire_ready */
 };
 
 /* On DATA and FIRST. With either of the first two the body begins with a cookie. */
@@ -170,6 +173,7 @@ enum rdg_denial {
 	RDG_DENY_NONE,
 	RDG_DENY_COOKIE,	/* unknown, another peer's, or not for this access or range */
 	RDG_DENY_DEVICE,	/* the owner's device cannot do it */
+	RDG_DENY_DEFERRED,	/* the memory is not resident yet; ask again after READY */
 };
 
 struct rdg_wire_lease {
@@ -181,6 +185,12 @@ struct rdg_wire_lease {
 struct rdg_wire_return {
 	u8	count;		/* of the oldest answered requests, denied ones too */
 	__be16	unused;		/* bit 0 for the oldest: no transfer was made */
+} __packed;
+
+/* The owner has finished with the page faults for which it deferred an operation. */
+struct rdg_wire_ready {
+	__be64	op;
+	__be32	length;		/* the most that the next request should be for; 0 fails it */
 } __packed;
 
 /* The sender's alternate address, and what a request must show there. All zero withdraws it. */
