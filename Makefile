@@ -19,7 +19,10 @@ $(V).SILENT:
 .PHONY: all module tools clean deps selftests FORCE
 all: module tools
 
-# $(call kbuild,DIRECTORY,HEADERS,ARGUMENTS)
+# These make the programs for another architecture; see tools/cross.mk.
+export CROSS CROSS_ROOT
+
+# $(call kbuild,DIRECTORY,HEADERS,ARGUMENTS[,WRAPPER])
 # Kbuild writes beside the sources, so each build gets its own tree of links to
 # them. BTF is left out because it needs the kernel's vmlinux.
 module_sources := $(wildcard Kbuild VERSION net include selftests/kunit)
@@ -27,8 +30,9 @@ define kbuild
 	mkdir -p $(1)/selftests
 	$(foreach s,$(module_sources),cp -rsf $(abspath $(s)) $(1)/$(dir $(s)) &&) true
 	find $(addprefix $(1)/,$(module_sources)) -xtype l -delete
-	+$(MAKE) $(if $(V),V=$(V),-s) -C $(2) M=$(1) CONFIG_DEBUG_INFO_BTF_MODULES= $(3) modules
+	+$(4) $(call kmake,$(1),$(2)) $(3)
 endef
+kmake = $(MAKE) $(if $(V),V=$(V),-s) -C $(2) M=$(1) MO=$(1) CONFIG_DEBUG_INFO_BTF_MODULES= modules
 
 module:
 	$(call kbuild,$(O)/host,$(KDIR),$(ofed_options))
@@ -47,9 +51,15 @@ include tools/packaging/install.mk
 
 # Kernels for the VMs
 
-flavours := 6.1 6.12 debug coverage
+flavours := 6.1 6.12 newest debug coverage nic arm64
+# "nic" is Debian's 6.12 with the debug build of the module, and with imitations of NICs.
+kernel.nic := 6.12
+options.nic := CONFIG_RDG_DEBUG=y
 options.debug := CONFIG_RDG_DEBUG=y
 options.coverage := $(options.debug) CONFIG_RDG_GCOV=y
+options.arm64 := ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu-
+# The newest kernel's build tools and compiler need their own release's /usr.
+wrapper.newest = bwrap --dev-bind / / --ro-bind $(realpath $</usr) /usr --bind $(CURDIR) $(CURDIR)
 
 link_kernel = mkdir -p $(@D) && dir=$$(tools/vm/kernels.sh $(1)) && ln -sfn "$$dir" $@
 
@@ -57,7 +67,7 @@ $(O)/source: FORCE | deps
 	$(call link_kernel,source)
 
 $(O)/%/kernel: FORCE | deps
-	$(call link_kernel,$*)
+	$(call link_kernel,$(or $(kernel.$*),$*))
 
 $(O)/%/initramfs.cpio: $(O)/%/kernel FORCE
 	tools/vm/initramfs.sh $< >$@
@@ -66,14 +76,23 @@ $(O)/%/vmlinux: $(O)/%/kernel FORCE
 	tools/vm/vmlinux.sh $</vmlinuz >$@
 
 $(O)/%/rdg.ko: $(O)/%/kernel FORCE
-	$(call kbuild,$(@D),$</build,$(options.$*))
+	$(call kbuild,$(@D),$</build,$(options.$*),$(wrapper.$*))
 
 $(O)/%/guest.ko: $(O)/%/rdg.ko
-	strip --strip-debug -o $@ $<
+	$(CROSS)strip --strip-debug -o $@ $<
 
 # The KUnit tests are a build of their own, with fake devices and a fake clock.
 $(O)/%/kunit/rdg.ko: $(O)/%/kernel FORCE
 	$(call kbuild,$(@D),$</build,$(options.$*) CONFIG_RDG_KUNIT_TEST=y)
+
+$(O)/%/imitate/imitate.ko: $(O)/%/kernel FORCE
+	mkdir -p $(@D) && cp -sf $(abspath $(wildcard selftests/imitate/*)) $(@D)
+	+$(call kmake,$(@D),$</build) $(options.$*) KCPPFLAGS=-I$(CURDIR)/net/rdg
+
+# Debian leaves soft-iWARP out.
+$(O)/nic/siw/siw.ko: $(O)/nic/kernel $(O)/source
+	mkdir -p $(@D) && cp -sf $(O)/source/drivers/infiniband/sw/siw/* $(@D)
+	+$(call kmake,$(@D),$</build) CONFIG_RDMA_SIW=m
 
 $(O)/%/releases: $(O)/%/kernel FORCE
 	tools/vm/releases.sh $< $@
@@ -87,26 +106,32 @@ guest-programs: deps
 
 # All that a guest needs to boot one kernel.
 $(flavours:%=vm-%): vm-%: $(O)/%/guest.ko $(O)/%/initramfs.cpio guest-programs
-vm-6.1 vm-6.12: vm-%: $(O)/%/vmlinux
+vm-6.1 vm-6.12 vm-newest vm-nic: vm-%: $(O)/%/vmlinux
+vm-debug vm-coverage vm-nic vm-arm64: vm-%: $(O)/%/imitate/imitate.ko
+vm-nic: $(O)/nic/siw/siw.ko
 
 # Tests
 
 # $(call run_tests,SCOPE,PLATFORMS), with $(call needs,PLATFORMS) for its prerequisites.
 run_tests = $(PYTHON) selftests/run.py --out $(O) --suite '$(SUITE)' $(JOBS:%=--jobs %) \
 	--scope $(1) $(2)
-needs = selftests $(foreach k,$(1:siw=debug),vm-$(k) $(needs.$(k)))
+nics := mlx5 mlx4 bnxt_re hns irdma qedr hfi1 cxgb4 erdma iwpmd
+flavours_of = $(filter-out $(nics),$(1:siw=debug)) $(if $(filter $(nics),$(1)),nic)
+needs = selftests $(foreach k,$(call flavours_of,$(1)),vm-$(k) $(needs.$(k)))
 needs.6.1 := $(O)/6.1/releases
 needs.6.12 := $(O)/6.12/releases
+needs.nic := $(O)/nic/releases
 needs.debug := $(O)/debug/kunit/rdg.ko
 needs.coverage := $(O)/coverage/kunit/rdg.ko $(O)/coverage/releases
 
-test_kernels := $(or $(KERNEL),6.12 6.1)
-all_kernels := $(or $(KERNEL),6.12 6.1 debug siw)
+test_kernels := $(or $(KERNEL),6.12 6.1 newest nic)
+all_kernels := $(or $(KERNEL),6.12 6.1 newest nic debug siw)
 shell_kernel := $(or $(KERNEL),6.12)
 
-.PHONY: test test-debug test-all test-iwarp test-install test-host soak coverage shell demo bench
+.PHONY: test test-debug test-all test-iwarp test-nics test-arm64 test-install test-host
+.PHONY: soak coverage shell demo bench bench-arm64
 # Unless SUITE asks for them, the tests against releases do not run on 6.1.
-test: $(filter-out $(if $(SUITE),,$(needs.6.1)),$(call needs,$(test_kernels)))
+test: $(filter-out $(if $(SUITE),,$(needs.6.1) $(needs.nic)),$(call needs,$(test_kernels)))
 	$(call run_tests,quick,$(test_kernels))
 
 test-debug: $(call needs,debug)
@@ -118,6 +143,19 @@ test-all: $(call needs,$(all_kernels))
 
 test-iwarp: $(call needs,siw)
 	$(call run_tests,all,siw)
+
+test-nics: SUITE ?= exchange,recovery,chaos,onesided,onesided_faults,on_demand,groups
+test-nics: $(call needs,$(or $(KERNEL),$(nics)))
+	$(call run_tests,short,$(or $(KERNEL),$(nics)))
+
+# The guests' programs are cross-compiled, so they have a build tree of their own.
+test-arm64: SUITE ?= sock_io,sock_buffer,sock_group,exchange,onesided,on_demand,groups,nics
+bench-arm64: PARTS ?= peers
+test-arm64 bench-arm64: %-arm64:
+	tools/vm/deps.sh --arm64
+	$(MAKE) O=$(O) $(O)/arm64/kernel
+	$(MAKE) O=$(O)/arm64/tree $* KERNEL=arm64 SUITE='$(SUITE)' PARTS='$(PARTS)' \
+		CROSS=aarch64-linux-gnu- CROSS_ROOT=$(O)/arm64/kernel/root
 
 test-install: SUITE ?= install
 test-install: $(call needs,6.1)
@@ -136,7 +174,7 @@ soak: $(call needs,$(shell_kernel) $(if $(KERNEL)$(SUITE),,debug))
 demo: vm-$(shell_kernel) selftests
 	$(PYTHON) selftests/demo.py $(O) $(shell_kernel)
 
-bench: vm-$(shell_kernel) $(O)/$(shell_kernel)/releases
+bench: vm-$(shell_kernel) $(needs.$(shell_kernel))
 	$(MAKE) $(if $(V),,-s) -C tools O=$(O) bench
 	PYTHONPATH=tools $(PYTHON) -m bench --out $(O) --kernel $(shell_kernel) \
 		$(CPUS:%=--cpus %) $(ROUNDS:%=--rounds %) $(PARTS)

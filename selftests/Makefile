@@ -2,6 +2,8 @@
 #
 # The top-level Makefile runs this, having linked $(O)/source to a kernel tree.
 
+include ../tools/cross.mk
+
 O ?= ../build
 CFLAGS ?= -O2 -g
 override CFLAGS += -Wall -Wextra -Werror -Wno-psabi -D_GNU_SOURCE= -I../include/uapi -pthread
@@ -10,6 +12,8 @@ override CFLAGS += -Wall -Wextra -Werror -Wno-psabi -D_GNU_SOURCE= -I../include/
 # whatever types they are given.
 harness := -isystem $(O)/source/tools/testing/selftests -Wno-unused-parameter -Wno-sign-compare
 headers := $(wildcard ../include/uapi/linux/*.h *.h socket/*.h progs/*.h)
+
+32bit := -m32 -idirafter /usr/include/x86_64-linux-gnu
 
 comma := ,
 wanted := $(if $(SUITE),$(basename $(basename $(basename $(subst $(comma), ,$(SUITE))))),*)
@@ -20,7 +24,7 @@ all: $(patsubst %.c,$(O)/selftests/%,$(notdir $(sources)))
 
 $(O)/selftests/%: socket/%.c $(headers) | $(O)/selftests
 	$(CC) $(CFLAGS) $(harness) $(LDFLAGS) -o $@ $< \
-		$(if $(filter compat%,$*),-m32,-Wl$(comma)--as-needed -luring)
+		$(if $(filter compat%,$*),$(32bit),-Wl$(comma)--as-needed -luring)
 
 $(O)/selftests/%: progs/%.c $(headers) | $(O)/selftests
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< -Wl,--as-needed -lrdmacm -libverbs -luring -lm

@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 
+include cross.mk
+
 O ?= ../build
 CFLAGS ?= -O2 -g
 override CFLAGS += -Wall -Wextra -Werror -D_GNU_SOURCE= -I../include/uapi
@@ -11,7 +13,7 @@ rdg_sources := $(wildcard rdg/*.c)
 .PHONY: all vm bench
 all: $(examples) $(O)/bin/rdg
 vm: $(O)/vm/agent $(O)/vm/switch $(O)/vm/tsc
-bench: $(O)/bin/overload $(O)/bin/crowd $(O)/bin/fanout $(O)/bin/local
+bench: $(O)/bin/overload $(O)/bin/crowd $(O)/bin/fanout $(O)/bin/local $(O)/bin/regions
 
 $(O)/bin/%: examples/%.c $(wildcard examples/*.h) $(uapi) | $(O)/bin
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $<
@@ -24,6 +26,8 @@ $(O)/bin/rdg: $(rdg_sources) $(wildcard rdg/*.h) $(uapi) ../VERSION | $(O)/bin
 		$(LDFLAGS) -o $@ $(rdg_sources) \
 		$(shell pkg-config --cflags --libs libmnl json-c)
 
+# Of these, only the agent runs in a guest.
+$(O)/vm/switch $(O)/vm/tsc: CC := $(HOSTCC)
 $(O)/vm/%: vm/%.c | $(O)/vm
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $<
 

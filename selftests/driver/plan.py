@@ -4,12 +4,14 @@
 import os
 from dataclasses import dataclass
 
-from vm import KERNELS, Machine
+from lib import LACKS
+from vm import KERNELS, NICS, Machine
 
 from .suites import Test
 
-# "siw" is the debug kernel with soft-iWARP in place of soft-RoCE.
-PLATFORMS = (*KERNELS, "siw")
+# "siw" is the debug kernel with soft-iWARP in place of soft-RoCE. A NIC's name is the
+# kernel "nic" with that imitation.
+PLATFORMS = (*KERNELS, "siw", *NICS)
 SCOPES = {
     "quick": "each test on its usual kernels, but for the long ones",
     "short": "each test wherever it can run, but for the long ones",
@@ -33,6 +35,10 @@ class Job:
     platform: str
     boot: Boot
 
+    @property
+    def nic(self):
+        return self.platform if self.platform in NICS else self.test.needs.setup.nic
+
 
 def can_run(test: Test, platform: str) -> bool:
     needs = test.needs
@@ -42,7 +48,12 @@ def can_run(test: Test, platform: str) -> bool:
     if platform == "siw":
         # A lone node sends nothing through its device.
         return can_run(test, "debug") and test.nodes > 1 and not needs.roce_only and \
-            needs.setup.driver != "siw"
+            needs.setup.driver != "siw" and not needs.setup.nic
+    if platform in NICS:
+        # Tests for the stock kernels alone count on soft-RoCE, and those of releases on no NIC.
+        like = "siw" if NICS[platform] == "siw" else "newest"
+        return can_run(test, like) and can_run(test, "6.12") and test.nodes > 1 and \
+            needs.uses != LACKS.get(platform)
     return platform in needs.kernels
 
 
@@ -58,11 +69,14 @@ def is_wanted(test: Test, platform: str, scope: str) -> bool:
 
 
 def make_job(out, test: Test, platform: str) -> Job:
-    kernel = "debug" if platform == "siw" else platform
+    kernel, driver = platform, test.needs.setup.driver
+    if platform == "siw":
+        kernel, driver = "debug", "siw"
+    elif platform in NICS:
+        kernel, driver = "nic", NICS[platform]
     leaks = kernel == "debug" and (test.nodes == 1 or test.needs.leaks or
                                    os.environ.get("LEAKS") == "all")
-    return Job(test, platform, Boot(Machine(out, kernel, test.needs.cpus, leaks),
-                                    "siw" if platform == "siw" else test.needs.setup.driver))
+    return Job(test, platform, Boot(Machine(out, kernel, test.needs.cpus, leaks), driver))
 
 
 class Queue:
@@ -70,9 +84,9 @@ class Queue:
 
     def __init__(self, jobs: list[Job]) -> None:
         self.jobs = jobs
-        # Tests with many nodes take longest, and those that end a boot go last.
+        # Tests with many nodes take longest, and short ones that end a boot go last.
         self._waiting = sorted(range(len(jobs)), key=lambda index: (
-            jobs[index].test.needs.reboot, not jobs[index].test.needs.long,
+            not jobs[index].test.needs.long, jobs[index].test.needs.reboot,
             -jobs[index].test.nodes))
         self._clusters = {}  # by worker: its Boot, and how many nodes it has up
 

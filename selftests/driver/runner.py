@@ -7,7 +7,7 @@ import random
 import time
 import traceback
 
-from lib import Skip, context, note
+from lib import LACKS, Skip, context, note
 from vm import Cluster, GuestError, parallel
 
 from . import probes
@@ -35,6 +35,8 @@ class Runner:
         self.report.prefix = f"{job.platform}: "
         context.out, context.debug, context.slow = machine.out, machine.debug, machine.slow
         context.iwarp = job.boot.driver == "siw"
+        context.atomics = not context.iwarp and LACKS.get(job.nic) != "atomics"
+        context.page = machine.page
         context.rng = random.Random(f"{context.seed} {test.name}")
         if test.nodes and not self.cluster:
             self.cluster, self._boot = Cluster(machine, self.name), job.boot
@@ -44,7 +46,8 @@ class Runner:
 
         with self._failure_of(test.name, nodes):
             if nodes:
-                self._prepare(nodes, dataclasses.replace(test.needs.setup, driver=job.boot.driver))
+                self._prepare(nodes, dataclasses.replace(test.needs.setup, driver=job.boot.driver,
+                                                         nic=job.nic))
             try:
                 test.body(self.report, *nodes)
             except Skip as reason:

@@ -8,11 +8,14 @@
  *   fill ADDRESS LENGTH START	with an endless pattern, from its byte START on
  *   same ADDRESS LENGTH START	prints 1 if it holds that, and 0 if not
  *   NAME TIMES ARGUMENT...	stops at an error; prints successes and result
+ *   child COMMAND...		a forked child does the command, and exits
+ *   exec			starts the program again, with the same descriptors
  */
 
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "prog.h"
 
@@ -25,8 +28,8 @@ static const struct {
 	long number;
 } calls[] = {
 	CALL(socket), CALL(bind), CALL(connect), CALL(getsockname), CALL(setsockopt),
-	CALL(getsockopt), CALL(sendmsg), CALL(recvmsg), CALL(poll), CALL(ioctl), CALL(close),
-	CALL(setuid), CALL(mprotect),
+	CALL(getsockopt), CALL(sendmsg), CALL(recvmsg), CALL(ppoll), CALL(ioctl), CALL(close),
+	CALL(setuid), CALL(mprotect), CALL(mmap), CALL(munmap), CALL(openat), CALL(userfaultfd),
 };
 
 static const char digits[] = "0123456789abcdef";
@@ -94,6 +97,28 @@ static void make_call(const char *name)
 	printf("%ld %ld\n", done, result < 0 ? -errno : result);
 }
 
+static void obey(const char *command)
+{
+	if (!strcmp(command, "poke")) {
+		poke();
+	} else if (!strcmp(command, "peek")) {
+		peek();
+	} else if (!strcmp(command, "fill")) {
+		with_pattern(true);
+	} else if (!strcmp(command, "same")) {
+		printf("%d\n", with_pattern(false));
+	} else if (!strcmp(command, "exec")) {
+		must(execl("/proc/self/exe", "syscalls", NULL), "exec");
+	} else if (strcmp(command, "child")) {
+		make_call(command);
+	} else if (must(fork(), "fork")) {
+		wait(NULL);
+	} else {
+		obey(strtok(NULL, BLANKS));
+		_exit(0);
+	}
+}
+
 int main(void)
 {
 	void *arena = mmap(NULL, ARENA_SIZE, PROT_READ | PROT_WRITE,
@@ -103,19 +128,7 @@ int main(void)
 
 	setlinebuf(stdout);
 	printf("%ld\n", must((long)arena, "mmap"));
-	while (getline(&line, &size, stdin) > 0) {
-		const char *command = strtok(line, BLANKS);
-
-		if (!strcmp(command, "poke"))
-			poke();
-		else if (!strcmp(command, "peek"))
-			peek();
-		else if (!strcmp(command, "fill"))
-			with_pattern(true);
-		else if (!strcmp(command, "same"))
-			printf("%d\n", with_pattern(false));
-		else
-			make_call(command);
-	}
+	while (getline(&line, &size, stdin) > 0)
+		obey(strtok(line, BLANKS));
 	return 0;
 }

@@ -147,7 +147,8 @@ def test_devices(a, b):
     assert addresses[:2] == [a.ip, a.ip6] and re.fullmatch("fe80::.*%eth0", *addresses[2:]), dev
     assert query(a, f"dev get {addresses[2]}") == [dev]
     assert a.run("rdg -d dev").stdout.splitlines() == [
-        "rxe0 protocol roce links 1", f"    max_sge {dev['max_sge']} max_qp {dev['max_qp']}",
+        "rxe0 protocol roce links 1",
+        f"    access rwa max_sge {dev['max_sge']} max_qp {dev['max_qp']}",
         *(f"    address {address} netdev eth0" for address in addresses)]
 
     listing = a.run("rdma link delete rxe0 && rdg dev")

@@ -12,9 +12,10 @@ from sockets import NOT_DELIVERED, RECVERR, Sockets, fails_with
 from traffic import Traffic
 
 PATH_KEYS = "path held moves move_reason alt_remote alt_local"
+ERROR_KEYS = "wc_opcode wc_status wc_vendor_err"
 PEER_KEYS = f"""remote local state loopback dev qpn rtt_us queued_bytes unacked_bytes tx_credits
-    rx_credits reconnects reason {PATH_KEYS} tos node epoch state_ms flows tx_datagrams tx_bytes
-    tx_resent rx_datagrams rx_bytes""".split()
+    rx_credits reconnects reason {PATH_KEYS} tos node epoch state_ms flows {ERROR_KEYS}
+    tx_datagrams tx_bytes tx_resent rx_datagrams rx_bytes""".split()
 
 
 @scenario(also="6.1", roce_only=True)
@@ -37,7 +38,7 @@ def test_show(a, b):
     assert len(plain.splitlines()) == 3 and " state up loopback " in plain, plain
     remote, *words = full.split()
     shown = dict(zip(words[::2], words[1::2]), remote=remote)
-    assert {*shown, "loopback", *PATH_KEYS.split()} == {*PEER_KEYS}, full
+    assert {*shown, "loopback", *PATH_KEYS.split(), *ERROR_KEYS.split()} == {*PEER_KEYS}, full
     assert shown["node"] == peer["node"], full
 
     heading, row, *others = map(str.split, proc.splitlines())
@@ -177,9 +178,9 @@ def test_tracepoints(a, b):
         "rdg_datagram_failed": f"port=4001 len=3 error={errno.ECONNREFUSED} fate=not_delivered",
     }
     listed = a.run(f"cd {TRACING}/events/rdg && echo 1 >enable && echo rdg_*").stdout
-    # Groups and protocol errors have tests of their own.
+    # Groups and errors have tests of their own.
     assert {name for name in listed.split() if not name.startswith("rdg_group_")} == {
-        *events, "rdg_protocol_error"}
+        *events, "rdg_protocol_error", "rdg_completion_error"}
 
     receiver, sender = Sockets(b).open(b.ip, 4000), Sockets(a).open(a.ip, 4000, RECVERR)
     sender.send(b"abc", (b.ip, 4001))

@@ -116,7 +116,7 @@ def test_regions(a):
         process, process, "-w- bytes 5000 port 4000 remote 192.0.2.9 leases 0 use_once",
         "r-- bytes 100 port 4000 leases 0"]
     assert list(query(a, "region show")[0]) == \
-        "access bytes port remote leases use_once inode processes".split()
+        "access bytes port remote leases use_once on_demand inode processes".split()
 
 
 def test_long_listings(a):

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from admin_lib import NOBODY, peer_of, ping, query, run_all, wait_for_peer
-from lib import black_hole, scenario, tune, wait_until
+from lib import black_hole, scenario, tune, wait_for_count, wait_until
 from sockets import Sockets
 
 SYSCTL = "/proc/sys/net/rdg"
@@ -54,7 +54,7 @@ def test_counters_are_documented(a):
 def test_namespaces_are_apart(a):
     inside = "ip netns exec other"
     defaults = values(a, SYSCTL)
-    tune(a, **{name: value - 1 for name, value in defaults.items() if name != "family"})
+    tune(a, **{name: abs(value - 1) for name, value in defaults.items() if name != "family"})
     changed = values(a, SYSCTL)
     a.run(f"rdg acl deny ::/0 && {ping('::1')} && ip netns add other")
     assert values(a, SYSCTL, inside) == defaults
@@ -106,6 +106,19 @@ def test_ack_delay(a, b):
         sender.send(b"", to)
         wait_until(lambda: not sender.unsettled, "the ack comes", interval=0.02)
     assert time.monotonic() - sent > 0.45
+
+
+@scenario(only="stock", roce_only=True)
+def test_ack_timeout(a, b):
+    """With a long one the device is still retrying when the heartbeat gives up."""
+    tune(a, b, heartbeat_ms=200, dead_timeout_ms=3000)
+    tune(a, ack_timeout_us=30000000)
+    tune(b, ack_timeout_us=100000)
+    a.run(ping(b.ip))
+    with black_hole(a), black_hole(b):
+        wait_for_count("link_end_retry_exceeded", b)
+        wait_for_count("link_end_silent", a)
+    assert not a.counters()["link_end_retry_exceeded"]
 
 
 @scenario(only="stock")

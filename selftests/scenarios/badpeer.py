@@ -154,7 +154,7 @@ def test_requests(a, b, c):
             with target.counts("rejected_version", versions):
                 assert peer.request(**versions).reject == wire.VERSION
 
-        # A later version's request. Peer checks that the reply has version 1 and no feature.
+        # A later version's request. Peer checks that the reply has version 1 and no new feature.
         peer.connect(version=9, features=0xffffffff, length=56, extra=b"\xff" * 8)
         peer.send_datagram(OUR_PORT, 0, b"hello")
         assert peer.take().data == b"hello"

@@ -119,7 +119,8 @@ def run(nodes, schedule, pause_ms=100):
          f"datagrams: {dict(traffic.totals)}\n"
          f"{counters['resumes'] // 2} links resumed, {counters['tx_resent']} datagrams resent, "
          f"{counters['rdma_replayed']} operations replayed")
-    assert all(traffic.totals[kind] for kind in ("reads", "writes", "atomics")[:3 - context.iwarp])
+    kinds = ("reads", "writes", "atomics")[:2 + context.atomics]
+    assert all(traffic.totals[kind] for kind in kinds)
     assert counters["resumes"] and not counters["link_end_protocol"]
     wait_for_one_qp_each(*nodes)
     if counters["path_moves"]:

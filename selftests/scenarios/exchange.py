@@ -29,7 +29,7 @@ def test_all_to_all_through_qp_errors(a, b, c):
     wait_for_one_qp_each(a, b, c)
 
 
-@scenario(mtu=1500, also="6.1")
+@scenario(mtu=1500, also="6.1 newest", uses="ipv6")
 def test_ipv6_with_small_packets(a, b):
     with Traffic(a, b, hosts=[a.ip6, b.ip6], largest=1 << 20, count=50, pause_ms=20) as traffic:
         traffic.settle()
@@ -48,6 +48,7 @@ def test_iwarp_through_a_reset(a, b):
     assert "dev siw0" in a.run(f"rdg peer show {b.ip}").stdout
 
 
+@scenario(uses="ipv6")
 def test_link_local_addresses(a, b):
     scope = int(a.read("/sys/class/net/eth0/ifindex"))
     server = Sockets(b).open("::", 4000)
@@ -95,7 +96,7 @@ def test_echo_needs_no_socket(a, b):
     assert b.counters()["rx_echoes"] == 3
 
 
-@scenario(rxe=2)
+@scenario(rxe=2, uses="ipv6")
 def test_wildcards_follow_the_route(a, b):
     server = Sockets(b).open("::", 4000, sockets.PKTINFO)
     client = Sockets(a).open("::")
@@ -156,6 +157,17 @@ def test_datagrams_share_frames(a, b):
     server.discard(200)
     sent = a.counters()
     assert sent["tx_frames"] - sent["tx_frames_control"] < 20, sent
+
+
+def test_large_frames_are_not_copied(a, b):
+    server, client = Sockets(b).open(b.ip, 4000), Sockets(a).open(a.ip)
+    # The sizes between a small datagram and half a page matter where pages are large.
+    for size in 2000, 5000, 15000, 20000, 32768, 60000:
+        kept = b.counters()["rx_frames_kept"]
+        data = context.rng.randbytes(size)
+        client.send(data, server.name, times=2)
+        assert server.recv() == server.recv() == data
+        assert (b.counters()["rx_frames_kept"] > kept) == (size > 16384), size
 
 
 @scenario(params="max_sge=2 max_inline=0")

@@ -43,7 +43,7 @@ def exchange(sender, members, sizes):
             assert member.recv_into(got) == size and got[:size].holds(0), size
 
 
-@scenario(mtu=1500, roce_only=True, leaks=True, also="6.1 debug")
+@scenario(mtu=1500, roce_only=True, leaks=True, also="6.1 newest debug")
 def test_small_ones_leave_once_and_large_ones_are_pulled(a, b):
     """Nothing but the beacon introduces the nodes. At this MTU a packet holds 968 bytes."""
     tune(a, b, ack_delay_ms=500)

@@ -20,8 +20,12 @@ __all__ = ["TRACING", "GuestError", "Skip", "Timeout", "address_removed", "black
 TRACING = "/sys/kernel/tracing"
 
 # The kernels that each value of the mark `only` allows. The first is the test's home.
-ONLY = {"": ("6.12", "6.1", "debug"), "stock": ("6.12", "6.1"), "6.1": ("6.1",),
-        "debug": ("debug",)}
+STOCK = "6.12", "6.1", "newest", "arm64"
+ONLY = {"": (*STOCK, "debug"), "stock": STOCK, "releases": ("6.12", "6.1"), "6.1": ("6.1",),
+        "newest": ("newest",), "debug": ("debug",), "imitations": ("nic", "debug"),
+        "page_sizes": ("nic", "debug", "arm64"), "nic": ("nic",)}
+# What a test may use that an imitated NIC lacks.
+LACKS = {"mlx5": "atomics", "bnxt_re": "atomics", "irdma": "atomics", "erdma": "ipv6"}
 
 
 class Skip(Exception):
@@ -35,6 +39,8 @@ class Context:
     out: Path = None  # the build tree
     debug: bool = False
     iwarp: bool = False
+    atomics: bool = True  # the devices can do them
+    page: int = 4096
     slow: int = 1
     seed: int = 0
     rng: random.Random = None  # seeded from the seed and the test's name
@@ -54,6 +60,7 @@ class Needs:
     long: bool = False  # only `make test-all` runs it
     soak: bool = False  # only `make soak` runs it
     roce_only: bool = False  # it knows soft-RoCE's packets or names, or needs atomics
+    uses: str = ""  # what keeps it from some imitated NICs; see LACKS
     cpus: int = 2
     reboot: bool = False  # leaves its nodes in a state that only a reboot repairs
     leaks: bool = False  # runs under kmemleak although it has several nodes

@@ -45,7 +45,7 @@ def vectors(pair):
 def atomics(pair):
     word, result = pair.remote(16)[8:], pair.local(8)
     cookie = get_mr(pair.owner, word)
-    if context.iwarp and pair.to[0] != pair.initiator.name[0]:
+    if not context.atomics and pair.to[0] != pair.initiator.name[0]:
         with fails_with(errno.EOPNOTSUPP):
             pair.start(atomic(r.FADD, cookie, result, 7))
         return
@@ -59,7 +59,7 @@ def atomics(pair):
         assert (r.number(result), r.number(word)) == (old, new)
 
 
-@scenario(also="6.1")
+@scenario(also="6.1 newest")
 def test_between_nodes(a, b):
     pair = Pair(a, b)
     for check in transfers, vectors, atomics:
@@ -117,7 +117,7 @@ def test_bad_cookies_hurt_nobody(a, b, c):
     bad = [*(write(cookie, local[:8]) for cookie in (0, good ^ 1, freed, for_c, read_only)),
            write(good, local), write(good, local[:2], offset=199999),
            write(good, local[:2], offset=1 << 63), transfer(write_only, local[:8])]
-    if not context.iwarp:
+    if context.atomics:
         bad += [atomic(r.FADD, write_only, local[:8], 1),
                 atomic(r.FADD, good, local[:8], 1, offset=4)]
     for operation in bad:
@@ -142,8 +142,8 @@ def test_bad_cookies_hurt_nobody(a, b, c):
 
 
 def test_bad_calls_change_nothing(a):
-    pair = Pair(a, a, uid=1000, prefix="prlimit --memlock=65536")
-    sock, small, large = pair.initiator, pair.local(100), pair.local(65537)
+    pair = Pair(a, a, uid=1000, prefix=f"prlimit --memlock={16 * context.page}")
+    sock, small, large = pair.initiator, pair.local(100), pair.local(16 * context.page + 1)
     process, nowhere, huge = sock.owner, type(small)(sock.owner, 4096, 8), pair.local(8)
     read_only = pair.local(4096, pattern=1)
     process.call("mprotect", read_only.address, 4096, 1)
@@ -171,7 +171,7 @@ def test_bad_calls_change_nothing(a):
             sock.send(b"x", pair.to, control=control)
     with fails_with(errno.ENETUNREACH):
         process.open().send(b"x", ("203.0.113.1", 1), control=[r.map_region(small)])
-    for flags, tail, error in (0, b"", errno.EINVAL), (0x11, b"", errno.EINVAL), \
+    for flags, tail, error in (0, b"", errno.EINVAL), (0x21, b"", errno.EINVAL), \
             (r.MR_READ, b"\1" * 8, errno.E2BIG):
         with fails_with(error):
             r.rdg_get_mr(sock, small, flags, tail=tail)
@@ -182,7 +182,7 @@ def test_bad_calls_change_nothing(a):
     assert (counters["regions"], counters["pinned_pages"], counters["pins_denied"]) == (1, 1, 3)
     assert not counters["tx_datagrams"]
     r.rdg_get_mr(sock, read_only, r.MR_READ, tail=bytes(8))
-    get_mr(sock, large[:15 * 4096])
+    get_mr(sock, large[:15 * context.page])
 
 
 @scenario(params="max_mrs=1 max_sge=2")

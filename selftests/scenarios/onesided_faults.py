@@ -97,7 +97,7 @@ def test_transfers_survive_resets_and_device_removal(a, b):
     assert_all_released(a, b)
 
 
-@scenario(roce_only=True)
+@scenario(roce_only=True, uses="atomics")
 def test_atomics_run_at_most_once(a, b):
     pair = Pair(a, b)
     word, result = pair.remote(8), pair.local(8)
@@ -116,7 +116,7 @@ def test_atomics_run_at_most_once(a, b):
     assert (r.number(result), r.number(word)) == (2, 3) and pair.owner.drain() == 1
 
 
-@scenario(roce_only=True)
+@scenario(roce_only=True, uses="atomics")
 def test_an_atomic_that_completes_without_its_result(a, b):
     """The ack of a repeated frame names the atomic behind it, which soft-RoCE then completes."""
     # The link must be quiet, so that the acks lost are those of the request for the lease.

@@ -58,7 +58,7 @@ def test_both_ends_reset_with_handshakes_lost(a, b):
     wait_for_one_qp_each(a, b)
 
 
-@scenario(also="6.1")
+@scenario(also="6.1 newest")
 def test_device_removed_and_added(a, b):
     with Traffic(a, b) as traffic:
         for node in a, b:

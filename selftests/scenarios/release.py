@@ -9,7 +9,7 @@ from lib import black_hole, note, parallel, scenario, total, until_counted, wait
 from release_lib import releases, today
 from traffic import Traffic
 
-guard = scenario(only="stock", load=False)
+guard = scenario(only="releases", load=False)
 
 
 def mixtures(a, b):

@@ -21,7 +21,7 @@ from netlink import NLA_F_NESTED, Netlink, attributes
 from release_lib import releases, today
 from sockets import Sockets
 
-guard = scenario(only="stock", load=False)
+guard = scenario(only="releases", load=False)
 
 
 def check_kept(released, current, what):
@@ -70,7 +70,8 @@ def evaluate(release, build, expressions, option):
                     for text in expressions)
     with tempfile.TemporaryDirectory() as scratch:
         built = subprocess.run(
-            compiler(release, build, option, "-w", "-o", f"{scratch}/values", "-"),
+            compiler(release, build, option, "-idirafter", "/usr/include/x86_64-linux-gnu", "-w",
+                     "-o", f"{scratch}/values", "-"),
             input=f"#include <stdio.h>\nint main(void) {{ {lines} }}", text=True,
             stderr=subprocess.PIPE)
         assert not built.returncode, built.stderr
@@ -268,7 +269,7 @@ class Scene:
         self.b.clean()
 
 
-@scenario(only="stock", load=False, rxe=2)
+@scenario(only="releases", load=False, rxe=2)
 def test_what_the_node_shows(a, b):
     """Counters, /proc, netlink, tracepoints, and the command's words and JSON."""
     def observe(build, commands):

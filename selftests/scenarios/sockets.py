@@ -10,6 +10,7 @@ A call that fails raises OSError.
 
 import contextlib
 import errno
+import mmap
 import os
 import select
 import socket
@@ -30,6 +31,7 @@ DELIVERED, NOT_DELIVERED, UNKNOWN = range(3)
 WENT_DOWN, CAME_UP, RESTARTED = 1, 2, 4
 OVERHEAD = 256
 SCRATCH = 4 << 20
+MAP_NORESERVE = 0x4000
 
 Report = namedtuple("Report", "to id fate error")
 DestEvent = namedtuple("DestEvent", "to flags")
@@ -141,10 +143,15 @@ class Sockets:
     def buffer(self, length, pattern=None, misalign=0):
         """Returns lasting memory on pages of its own: zeroes, or the pattern from there on."""
         buffer = Buffer(self, self._heap + misalign, length)
-        self._heap += (misalign + length + 8191) & ~4095
+        self._heap += (misalign + length + 2 * context.page - 1) & -context.page
         if pattern is not None:
             buffer.fill(pattern)
         return buffer
+
+    def map(self, length, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_NORESERVE, fd=-1, at=0):
+        """Returns a new mapping. That of a file is read-only."""
+        access = mmap.PROT_READ | (mmap.PROT_WRITE if fd < 0 else 0)
+        return Buffer(self, self.call("mmap", at, length, access, flags, fd, 0), length)
 
     def place(self, data, room=0):
         """Returns the address of a copy, which lasts until the next call but one."""
@@ -248,7 +255,9 @@ class Socket:
 
     def poll(self, events, timeout=10):
         entry = self.owner.place(struct.pack("ihh", self.fd, events, 0))
-        self.owner.call("poll", entry, 1, timeout * context.slow * 1000, timeout=timeout + 30)
+        seconds, part = divmod(timeout * context.slow, 1)
+        limit = self.owner.place(struct.pack("qq", int(seconds), int(part * 1e9)))
+        self.owner.call("ppoll", entry, 1, limit, timeout=timeout + 30)
         return struct.unpack("ihh", self.owner.peek(entry, 8))[2]
 
     def _msghdr(self, name, data, control):

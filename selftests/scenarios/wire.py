@@ -16,6 +16,7 @@ ACK_NOW, PROBE, PROBE_REPLY, STARVED = 1, 2, 4, 8
 ASK, STAY, AGREED, GOODBYE = range(1, 5)
 DATA, FIRST, MORE, LAST, ABORT, END, GRANT, REFUSE = range(1, 9)
 PATH = 12
+FEATURES = 0x1
 BEACON, PART, PULL, POLL, FINISH, SEEK, JOIN, ACK, LEAVE = range(1, 10)
 NUMBERED = DATA, LAST, END, REFUSE
 LINK_CREDITS, FLOW_CREDIT, OVERHEAD = 4, 8192, 256
@@ -101,7 +102,8 @@ class Peer:
         kind, data = self._ask("connect", self.local, port, self.remote, self._hello(fields, extra))
         reply = Hello(*HELLO.unpack_from(data))
         if kind == "accept":
-            assert reply[:6] == Hello()[:6] and reply.node and reply.epoch, reply
+            assert reply[:5] == Hello()[:5] and reply.node and reply.epoch, reply
+            assert reply.features == fields.get("features", 0) & FEATURES, reply
             if reply.epoch != self.epoch:
                 self._begin(reply.epoch)
             assert self.tx_acked <= reply.next <= self.tx_next, reply

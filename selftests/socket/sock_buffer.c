@@ -146,7 +146,9 @@ RDG_TEST(queues_are_charged_to_the_cgroup)
 	for (int seq = 0; seq < 4; seq++)
 		ASSERT_EQ(MIB, send_seq(other.fd, s.addr, MIB, seq, 0));
 	ASSERT_SOON(charged("sock") >= 4 * MIB);
-	EXPECT_TRUE(gets_seq(s.fd, MIB, 0));
+	/* Where pages are large, the pieces come from the slab, and take twice their length. */
+	for (int seq = 0; seq < (getpagesize() > 4 * KIB ? 3 : 1); seq++)
+		EXPECT_TRUE(gets_seq(s.fd, MIB, seq));
 	ASSERT_SOON(charged("sock") < 4 * MIB);
 
 	close(s.fd);

@@ -9,19 +9,21 @@ from vm import Cluster, Machine
 from .costs import costs
 from .groups import groups
 from .instructions import instructions
+from .regions import regions
 from .rig import Rig
 from .scale import peers, sockets
 from .speed import speed
 from .stress import failover, flood, outage, overload
 
 PARTS = {part.__name__: part for part in (
-    speed, costs, instructions, sockets, overload, flood, outage, failover, peers, groups)}
+    speed, costs, instructions, regions, sockets, overload, flood, outage, failover, peers,
+    groups)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument("--out", type=Path, required=True, help="the build tree")
-    parser.add_argument("--kernel", choices=("6.1", "6.12"), default="6.12")
+    parser.add_argument("--kernel", choices=("6.1", "6.12", "newest", "arm64"), default="6.12")
     parser.add_argument("--cpus", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=2, help="of each timed run")

@@ -25,7 +25,7 @@ def instructions(rig: Rig) -> None:
     with Cluster(machine, "instructions") as cluster:
         node, = cluster.start(1)
         rows = [row("rdg", node, FAMILIES["rdg"], rig.rounds)]
-        for release in sorted((machine.directory / "releases").iterdir()):
+        for release in sorted(machine.directory.glob("releases/*")):
             node.unload()
             node.load(module=release / "guest.ko")
             rows.append(row(f"rdg {release.name}", node, FAMILIES["rdg"], rig.rounds))

@@ -63,7 +63,7 @@ def memory_used(node: Node) -> int:
                     "cat /proc/meminfo; grep -w count /proc/zoneinfo").stdout
     rows = [line.split() for line in text.splitlines()]
     kib = {row[0].rstrip(":"): int(row[1]) for row in rows}
-    listed = sum(int(row[1]) for row in rows if row[0] == "count:") * 4
+    listed = sum(int(row[1]) for row in rows if row[0] == "count:") * node.machine.page // 1024
     return 1024 * (kib["MemTotal"] - kib["MemFree"] - kib["Cached"] - kib["AnonPages"] - listed)
 
 

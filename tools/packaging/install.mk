@@ -12,7 +12,7 @@ installed := $(O)/bin/rdg:$(PREFIX)/bin/rdg \
 	$(foreach h,$(wildcard include/uapi/linux/*.h),$(h):$(PREFIX)/include/linux/$(notdir $(h))) \
 	$(foreach m,$(wildcard Documentation/man/*), \
 		$(m):$(PREFIX)/share/man/man$(subst .,,$(suffix $(m)))/$(notdir $(m))) \
-	$(foreach page,operations.md one-sided.md multicast.md rds.md, \
+	$(foreach page,operations.md devices.md one-sided.md multicast.md rds.md, \
 		Documentation/$(page):$(PREFIX)/share/doc/rdg/$(page)) \
 	tools/packaging/completion.bash:$(PREFIX)/share/bash-completion/completions/rdg \
 	$(O)/host/modprobe.conf:/lib/modprobe.d/rdg.conf

@@ -8,8 +8,8 @@
 
 from .agent import GuestError, Process, Result, Timeout
 from .cluster import Cluster, parallel
-from .node import Node, Setup
+from .node import NICS, Node, Setup
 from .qemu import KERNELS, Machine
 
-__all__ = ["KERNELS", "Cluster", "GuestError", "Machine", "Node", "Process", "Result", "Setup",
-           "Timeout", "parallel"]
+__all__ = ["KERNELS", "NICS", "Cluster", "GuestError", "Machine", "Node", "Process", "Result",
+           "Setup", "Timeout", "parallel"]

@@ -13,12 +13,17 @@ root=$(mktemp -d)
 trap 'rm -r "$root"' EXIT
 
 mkdir "$root"/{bin,etc,host,modules,proc,root}
-cp /bin/busybox "$root/bin"
+# A kernel of another architecture comes with its own programs.
+programs=$kernel/root
+[ -d "$programs" ] || programs=
+cp "$programs/bin/busybox" "$root/bin"
 cp "$(dirname "$0")/guest/init" "$root"
 
-/sbin/modprobe -C /dev/null -d "$kernel" -S "$release" --show-depends -a \
-	virtio_pci virtio_net virtio_console 9pnet_virtio 9p \
-	crc32_generic rdma_rxe rdma_ucm |
+modules=(virtio_pci virtio_net virtio_console 9pnet_virtio 9p rdma_rxe rdma_ucm)
+# Older kernels' soft-RoCE asks for this checksum by name, so it is not a dependency.
+! grep -q crc32_generic "$kernel/lib/modules/$release/modules.dep" || modules+=(crc32_generic)
+
+/sbin/modprobe -C /dev/null -d "$kernel" -S "$release" --show-depends -a "${modules[@]}" |
 	awk '$1 == "insmod" && !seen[$2]++ { printf "%02d %s\n", n++, $2 }' |
 	while read -r order module; do
 		xzcat -f "$module" >"$root/modules/$order-$(basename "$module" .xz)"

@@ -1,14 +1,20 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# Usage: kernels.sh 6.1|6.12|debug|coverage|source
+# Usage: kernels.sh 6.1|6.12|newest|debug|coverage|arm64|source
 #
 # Puts a kernel in the cache, unless it is there, and prints its directory.
 # Nothing is installed on the host. A kernel's directory holds vmlinuz, build/
 # to compile modules against, and lib/modules/. "source" is Debian's 6.12 tree,
 # which also supplies checkpatch.pl and the kselftest headers.
+#
+# "newest" also has usr/, with the compiler and the C library that its build tools
+# need. "arm64" has root/usr/, with the programs and libraries of its guests.
 set -euo pipefail
 shopt -s inherit_errexit
+
+# The Debian release whose backports have the newest kernel.
+newest=trixie
 
 here=$(dirname "$(realpath "$0")")
 # shellcheck source=tools/vm/cache.sh
@@ -42,6 +48,34 @@ make_stock() {
 	/sbin/depmod -b . "$release"
 }
 
+# extract DIRECTORY SUITE OPTION...: unpacks packages of any Debian release or architecture.
+extract() {
+	local mirror
+
+	# shellcheck disable=SC2016  # apt and mmdebstrap expand these.
+	mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+	# shellcheck disable=SC2016
+	mmdebstrap --quiet --mode=chrootless --variant=extract "${@:3}" \
+		--setup-hook='for d in bin lib sbin; do mkdir -p "$1/usr/$d"; ln -s usr/$d "$1"; done' \
+		"$2" "$1" "deb $mirror $2 main" ${backports:+"deb $mirror $2-backports main"}
+	ln -s mawk "$1/usr/bin/awk"
+}
+
+make_newest() {
+	local release
+
+	backports=yes extract root $newest --aptopt="APT::Default-Release \"$newest-backports\"" \
+		--include=linux-image-amd64,linux-headers-amd64,make,binutils,dash,mawk,sed,grep \
+		--include=bash,coreutils,diffutils,findutils
+	mv root/usr .
+	rm -r root
+	ln -s usr/lib lib
+	release=$(ls lib/modules)
+	ln -s "lib/modules/$release/vmlinuz" vmlinuz
+	ln -s "usr/src/linux-headers-$release" build
+	/sbin/depmod -b . "$release"
+}
+
 make_source() {
 	unpack linux-source-6.12
 	tar -xf usr/src/linux-source-6.12.tar.xz -I 'xz -T0' --strip-components=1
@@ -71,6 +105,23 @@ make_custom() {
 	ln -s build/arch/x86/boot/bzImage vmlinuz
 }
 
+# make_arm64 SOURCE CONFIG...
+make_arm64() {
+	local kmake=(make -s -C "$1" O="$PWD/build" ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu-)
+
+	extract root bookworm --architectures=arm64 \
+		--include=bash,dash,coreutils,findutils,grep,sed,mawk,util-linux,procps,kmod \
+		--include=busybox-static,iproute2,nftables,ibverbs-providers \
+		--include=libmnl-dev,libjson-c-dev,liburing-dev,librdmacm-dev
+	unset MAKEFLAGS
+	cat "${@:2}" >wanted.config
+	"${kmake[@]}" KCONFIG_ALLCONFIG="$PWD/wanted.config" allnoconfig
+	echo "Building a kernel, once: up to 10 minutes on two cores"
+	"${kmake[@]}" -j"$(nproc)" Image modules
+	"${kmake[@]}" INSTALL_MOD_PATH="$PWD" modules_install
+	ln -s build/arch/arm64/boot/Image vmlinuz
+}
+
 stock() {
 	local headers
 
@@ -83,13 +134,13 @@ source_version() {
 		sed -n 's/^Version: //p' | tr '~' -
 }
 
-# custom NAME CONFIG...
+# custom NAME FUNCTION CONFIG...
 custom() {
-	local source hash
+	local configs=("$here/guest.config" "${@:3}") source hash
 
 	source=$("$0" source)
-	hash=$({ grep -h CONFIG_ "${@:2}" | sort && declare -f make_custom; } | sha256sum)
-	cached "$1-${source##*/source-}-${hash:0:12}" make_custom "$source" "${@:2}"
+	hash=$({ grep -h CONFIG_ "${configs[@]}" | sort && declare -f "$2"; } | sha256sum)
+	cached "$1-${source##*/source-}-${hash:0:12}" "$2" "$source" "${configs[@]}"
 }
 
 case ${1-} in
@@ -99,17 +150,24 @@ case ${1-} in
 6.12)
 	stock linux-headers-6.12-amd64
 	;;
+newest)
+	# The host's package lists do not tell its version, so it is fetched anew each month.
+	cached "newest-$(date +%Y-%m)" make_newest
+	;;
 source)
 	cached "source-$(source_version)" make_source
 	;;
 debug)
-	custom debug "$here/debug.config" "$here/checkers.config"
+	custom debug make_custom "$here/debug.config" "$here/checkers.config"
 	;;
 coverage)
-	custom coverage "$here/debug.config"
+	custom coverage make_custom "$here/debug.config"
+	;;
+arm64)
+	custom arm64 make_arm64 "$here/arm64.config"
 	;;
 *)
-	echo "usage: $0 6.1|6.12|debug|coverage|source" >&2
+	echo "usage: $0 6.1|6.12|newest|debug|coverage|arm64|source" >&2
 	exit 2
 	;;
 esac

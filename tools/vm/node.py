@@ -21,6 +21,10 @@ UNLOAD = ("[ -d /sys/module/rdg ] || exit 0; "
           "while read n </sys/module/rdg/refcnt && ((n)); do busybox sleep 0.02; done; "
           "exec busybox rmmod rdg")
 
+# The imitations of selftests/imitate that pass the suites, and the soft driver below each.
+NICS = {"mlx5": "rxe", "mlx4": "rxe", "bnxt_re": "rxe", "hns": "rxe", "irdma": "rxe",
+        "qedr": "rxe", "hfi1": "rxe", "cxgb4": "siw", "erdma": "siw", "iwpmd": "siw"}
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -28,7 +32,8 @@ class Setup:
 
     mtu: int = 9000
     rxe: int = 1  # soft-RoCE devices: none, rxe0 on eth0, or also rxe1 on eth1
-    driver: str = "rxe"  # or, on the debug kernel, "siw" in place of each of those
+    driver: str = "rxe"  # or, except on Debian's kernels as they come, "siw"
+    nic: str = ""  # one of NICS, for the devices to imitate
     netem: bool = False  # idle netem qdiscs, for faults.netem() to change
     load: bool = True
     params: str = ""
@@ -53,7 +58,7 @@ class Node:
         self._agent: Agent
         # The network settings in force, or None if a command may have changed the network.
         # Repairing it after every test would cost seconds on the debug kernel.
-        self._network: tuple[int, int, int, str] | None = None
+        self._network: tuple[object, ...] | None = None
 
     def __repr__(self) -> str:
         return self.name
@@ -88,7 +93,8 @@ class Node:
 
     def configure(self) -> None:
         """Applies self.setup to a node on which the module is not loaded."""
-        network = (self.setup.mtu, self.setup.rxe, int(self.setup.netem), self.setup.driver)
+        network = (self.setup.mtu, self.setup.rxe, int(self.setup.netem), self.setup.driver,
+                   self.machine.directory, self.setup.nic)
         if network != self._network:
             self.run(f"{GUEST}/network {' '.join(map(str, network))}", 60)
             self._network = network
@@ -122,6 +128,8 @@ class Node:
              module: Path | None = None) -> None:
         params = self.setup.params if params is None else params
         self.run(f"busybox insmod {module or self.machine.module} {params}", timeout)
+        if self.setup.nic == "iwpmd" and not module:
+            self.sysctl("net.rdg.iwarp_any_port", 1)
 
     def unload(self, timeout: float = 30) -> None:
         """Unloads the module, if loaded, as soon as its last socket has closed."""

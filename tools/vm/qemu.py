@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 TOP = Path(__file__).resolve().parents[2]
-KERNELS = ("6.1", "6.12", "debug", "coverage")
+KERNELS = ("6.1", "6.12", "newest", "debug", "coverage", "nic", "arm64")
 
 # The parent-death signal follows the forking thread, so one lasting thread forks.
 _parent = ThreadPoolExecutor(1)
@@ -56,7 +56,15 @@ class Machine:
 
     @property
     def stock(self) -> bool:
-        return self.kernel not in ("debug", "coverage")
+        return self.kernel not in ("debug", "coverage", "arm64")
+
+    @property
+    def arm64(self) -> bool:
+        return self.kernel == "arm64"
+
+    @property
+    def page(self) -> int:
+        return 65536 if self.arm64 else 4096
 
     @property
     def slow(self) -> int:
@@ -76,8 +84,7 @@ class Machine:
         kernel = (self.directory / "kernel").resolve()
         image = self.directory / "vmlinux" if self.stock else kernel / "vmlinuz"
         argv = [
-            "qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot",
-            "-M", "q35,sata=off,smbus=off,smm=off", *_accelerator(self.counting),
+            *self._emulator(), "-nodefaults", "-display", "none", "-no-reboot",
             "-smp", str(self.cpus), "-m", "1536",
             "-kernel", str(image), "-initrd", f"{self.directory}/initramfs.cpio",
             "-append", " ".join(self._arguments(node, kernel)),
@@ -93,9 +100,17 @@ class Machine:
                                 f"mac=52:54:00:00:{net:02x}:{node:02x}"]
         return argv
 
+    def _emulator(self) -> list[str]:
+        if self.arm64:
+            return ["qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a57",
+                    "-accel", "tcg,tb-size=256"]
+        return ["qemu-system-x86_64", "-M", "q35,sata=off,smbus=off,smm=off",
+                *_accelerator(self.counting)]
+
     def _arguments(self, node: int, kernel: Path) -> list[str]:
         return [
-            "console=ttyS0 loglevel=5 oops=panic panic=-1",
+            "console=ttyAMA0" if self.arm64 else "console=ttyS0",
+            "loglevel=5 oops=panic panic=-1",
             # Work that an emulated CPU does slowly, to no purpose here.
             "acpi=noirq mitigations=off nokaslr cryptomgr.notests init_on_alloc=0",
             # With fixed addresses QEMU reuses its translations: programs start twice as fast.
