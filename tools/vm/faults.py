@@ -13,7 +13,8 @@ PACKETS = {"rxe": ["udp dport 4791"], "siw": ["tcp dport 618", "tcp sport 618"]}
 # When a read's answer is partly lost and an ack is repeated, soft-RoCE fails the queue pair but
 # leaves the read marked as a success, and warns of that at the end of rxe_completer(). Its other
 # warnings are inlined from some 500 lines further up, so the line number tells them apart.
-SHORT_READ_WARNING = r"WARNING: .* drivers/infiniband/sw/rxe/rxe_comp\.c:[78]\d\d rxe_completer\+"
+SHORT_READ_WARNING = r"WARNING:.* drivers/infiniband/sw/rxe/rxe_comp\.c:[78]\d\d " \
+    r"(at )?rxe_completer\+"
 
 _tables = itertools.count()
 
