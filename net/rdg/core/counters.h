@@ -138,6 +138,7 @@
 	X(FAILBACK, failback)						\
 	X(PATH_REFUSED, path_refused)
 
+/* These are in the order of enum rdg_opcode. */
 #define RDG_OPCODES(X)							\
 	X(SEND, send)							\
 	X(RECV, recv)							\
@@ -146,8 +147,6 @@
 	X(ATOMIC, atomic)						\
 	X(REG_MR, reg_mr)						\
 	X(LOCAL_INV, local_inv)
-
-#define RDG_OPCODE_NAME(id, name)	[RDG_OPCODE_##id] = #name,
 
 #define RDG_STATES(X)							\
 	X(DOWN, down)							\
