@@ -148,6 +148,8 @@
 	X(REG_MR, reg_mr)						\
 	X(LOCAL_INV, local_inv)
 
+#define RDG_OPCODE_NAME(id, name)	#name,
+
 #define RDG_STATES(X)							\
 	X(DOWN, down)							\
 	X(CONNECTING, connecting)					\

@@ -173,8 +173,6 @@ enum rdg_reason rdg_error_reason(int err)
 	}
 }
 
-#define RDG_OPCODE_NAME(id, name)	#name,
-
 /* A failed completion's own opcode is undefined, so the caller says what it had posted. */
 void rdg_completion_log(const struct rdg_peer_key *key, const struct ib_device *ib,
 			const struct ib_wc *wc, enum rdg_opcode opcode)
