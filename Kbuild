@@ -8,28 +8,31 @@ rdg-y += $(addprefix net/rdg/admin/, netlink.o netlink_fill.o netlink_groups.o \
 rdg-y += $(addprefix net/rdg/sock/, bind.o cmsg.o family.o info.o mcast.o notice.o \
 	option.o rds.o recv.o rma.o send.o)
 rdg-y += $(addprefix net/rdg/mcast/, discover.o group.o member.o message.o reorder.o \
-	rx_stream.o tx_stream.o)
+	rx_stream.o tx_stream.o ud.o)
 rdg-y += $(addprefix net/rdg/rma/, demand.o handler.o kernel.o lease.o op.o region.o \
 	slice.o)
 rdg-y += $(addprefix net/rdg/endpoint/, credit.o endpoint.o kernel.o notice.o recv.o \
 	send.o sndbuf.o)
-rdg-y += $(addprefix net/rdg/proto/, frame.o handler.o handshake.o msg.o path.o \
-	payload.o peer.o rx.o rx_flow.o sendq.o state.o tx.o tx_flow.o)
-rdg-y += $(addprefix net/rdg/transport/, link.o transport.o)
+rdg-y += $(addprefix net/rdg/proto/, failover.o frame.o handler.o handshake.o msg.o \
+	path.o payload.o peer.o rx.o rx_flow.o sendq.o state.o tx.o tx_flow.o)
+rdg-y += $(addprefix net/rdg/transport/, link.o listeners.o transport.o)
 rdg-y += $(addprefix net/rdg/transport/loop/, loop.o)
 rdg-y += $(addprefix net/rdg/mem/, fault.o pin.o range.o slow.o user.o)
 rdg-y += $(addprefix net/rdg/core/, addr.o counters.o netns.o rules.o trace.o)
-rdg-y += $(addprefix net/rdg/wire/, group.o parse.o)
+rdg-y += $(addprefix net/rdg/wire/, group.o parse.o pdu.o)
 
 ccflags-y += -I$(src)/net/rdg -I$(src)/include -I$(src)/include/uapi -I$(obj)
 CFLAGS_net/rdg/main.o += -DRDG_RELEASE='"$(file <$(src)/VERSION)"'
 
 # net/rdg/Kconfig describes the options.
 ccflags-$(CONFIG_RDG_DEBUG) += -DCONFIG_RDG_DEBUG=1
+CONFIG_RDG_RDMA ?= $(CONFIG_INFINIBAND_ADDR_TRANS)
+ccflags-$(CONFIG_RDG_RDMA) += -DCONFIG_RDG_RDMA=1
 
 ifndef CONFIG_RDG_KUNIT_TEST
-rdg-y += $(addprefix net/rdg/transport/verbs/, accept.o caps.o cm.o device.o dma.o \
-	listen.o mr.o ring.o rw.o ud.o)
+rdg-y += $(addprefix net/rdg/transport/tcp/, beacon.o link.o listen.o rma.o rx.o socket.o tx.o)
+rdg-$(CONFIG_RDG_RDMA) += $(addprefix net/rdg/transport/verbs/, accept.o caps.o cm.o \
+	device.o dma.o listen.o mr.o ring.o rw.o ud.o)
 else
 # This module is good only for its tests. They stand in for the devices, and for these symbols.
 rdg-y += $(patsubst $(src)/%.c,%.o,$(sort $(wildcard $(src)/selftests/kunit/*.c)))

@@ -116,7 +116,11 @@ vm-nic: $(O)/nic/siw/siw.ko
 run_tests = $(PYTHON) selftests/run.py --out $(O) --suite '$(SUITE)' $(JOBS:%=--jobs %) \
 	--scope $(1) $(2)
 nics := mlx5 mlx4 bnxt_re hns irdma qedr hfi1 cxgb4 erdma iwpmd
-flavours_of = $(filter-out $(nics),$(1:siw=debug)) $(if $(filter $(nics),$(1)),nic)
+flavour.siw := debug
+flavour.tcp := 6.12
+flavour.tcp-debug := debug
+$(foreach nic,$(nics),$(eval flavour.$(nic) := nic))
+flavours_of = $(foreach k,$(1),$(or $(flavour.$(k)),$(k)))
 needs = selftests $(foreach k,$(call flavours_of,$(1)),vm-$(k) $(needs.$(k)))
 needs.6.1 := $(O)/6.1/releases
 needs.6.12 := $(O)/6.12/releases
@@ -124,22 +128,25 @@ needs.nic := $(O)/nic/releases
 needs.debug := $(O)/debug/kunit/rdg.ko
 needs.coverage := $(O)/coverage/kunit/rdg.ko $(O)/coverage/releases
 
-test_kernels := $(or $(KERNEL),6.12 6.1 newest nic)
-all_kernels := $(or $(KERNEL),6.12 6.1 newest nic debug siw)
+test_kernels := $(or $(KERNEL),6.12 tcp 6.1 newest nic)
+all_kernels := $(or $(KERNEL),6.12 tcp 6.1 newest nic debug tcp-debug siw)
 shell_kernel := $(or $(KERNEL),6.12)
 
-.PHONY: test test-debug test-all test-iwarp test-nics test-arm64 test-install test-host
-.PHONY: soak coverage shell demo bench bench-arm64
+.PHONY: test test-debug test-all test-tcp test-iwarp test-nics test-arm64 test-install
+.PHONY: test-host soak coverage shell demo bench bench-arm64
 # Unless SUITE asks for them, the tests against releases do not run on 6.1.
 test: $(filter-out $(if $(SUITE),,$(needs.6.1) $(needs.nic)),$(call needs,$(test_kernels)))
 	$(call run_tests,quick,$(test_kernels))
 
 test-debug: $(call needs,debug)
-	$(call run_tests,quick,debug)
+	$(call run_tests,quick,debug tcp-debug)
 
 test-all: $(call needs,$(all_kernels))
 	$(MAKE) O=$(O) deb
 	$(call run_tests,all,$(all_kernels))
+
+test-tcp: $(call needs,tcp tcp-debug)
+	$(call run_tests,all,tcp tcp-debug)
 
 test-iwarp: $(call needs,siw)
 	$(call run_tests,all,siw)

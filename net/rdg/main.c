@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * rdg: reliable datagram sockets over RDMA.
+ * rdg: reliable datagram sockets over RDMA and TCP.
  *
  * This file plugs the layers together, and starts and stops them in order.
  * Documentation/internals.md describes them.
@@ -13,18 +13,22 @@
 #include "rma/rma.h"
 #include "sock/sock.h"
 #include "transport/loop/loop.h"
+#include "transport/tcp/tcp.h"
 #include "transport/verbs/verbs.h"
 #ifdef CONFIG_RDG_KUNIT_TEST
 #include "selftests/kunit/transport.h"
 #endif
 
-/* The first that serves a pair of addresses makes their links. */
-static const struct rdg_transport * const rdg_transports[] = {
-	&rdg_loop_transport,
+static const struct rdg_transport * const rdg_transport_table[__RDG_TRANSPORT_MAX] = {
+	[RDG_TRANSPORT_LOOP]	= &rdg_loop_transport,
 #ifdef CONFIG_RDG_KUNIT_TEST
-	&rig_transport,
+	[RDG_TRANSPORT_RDMA]	= &rig_transport,
+	[RDG_TRANSPORT_TCP]	= &rig_tcp_transport,
 #else
-	&rdg_verbs_transport,
+#ifdef CONFIG_RDG_RDMA
+	[RDG_TRANSPORT_RDMA]	= &rdg_verbs_transport,
+#endif
+	[RDG_TRANSPORT_TCP]	= &rdg_tcp_transport,
 #endif
 };
 
@@ -113,8 +117,7 @@ static int __init rdg_init(void)
 	err = rdg_workqueues_create();
 	if (err)
 		return err;
-	err = rdg_transports_register(rdg_transports, ARRAY_SIZE(rdg_transports),
-				      &rdg_peer_link_events);
+	err = rdg_transports_register(rdg_transport_table, &rdg_peer_link_events);
 	if (err)
 		goto destroy_workqueues;
 	err = register_pernet_subsys(&rdg_net_ops);
@@ -151,6 +154,6 @@ static void __exit rdg_exit(void)
 module_init(rdg_init);
 module_exit(rdg_exit);
 
-MODULE_DESCRIPTION("Reliable datagram sockets over RDMA");
+MODULE_DESCRIPTION("Reliable datagram sockets over RDMA and TCP");
 MODULE_LICENSE("GPL");
 MODULE_VERSION(RDG_RELEASE);

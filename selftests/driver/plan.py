@@ -4,14 +4,14 @@
 import os
 from dataclasses import dataclass
 
-from lib import LACKS
+from lib import LACKS, OVER_TCP
 from vm import KERNELS, NICS, Machine
 
 from .suites import Test
 
 # "siw" is the debug kernel with soft-iWARP in place of soft-RoCE. A NIC's name is the
 # kernel "nic" with that imitation.
-PLATFORMS = (*KERNELS, "siw", *NICS)
+PLATFORMS = (*KERNELS, "siw", *OVER_TCP, *NICS)
 SCOPES = {
     "quick": "each test on its usual kernels, but for the long ones",
     "short": "each test wherever it can run, but for the long ones",
@@ -26,7 +26,7 @@ class Boot:
 
     machine: Machine
     # Soft-iWARP's use of socket locks must not stay in lockdep's memory for other tests.
-    driver: str
+    iwarp: bool
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Job:
     test: Test
     platform: str
     boot: Boot
+    driver: str
 
     @property
     def nic(self):
@@ -48,12 +49,16 @@ def can_run(test: Test, platform: str) -> bool:
     if platform == "siw":
         # A lone node sends nothing through its device.
         return can_run(test, "debug") and test.nodes > 1 and not needs.roce_only and \
-            needs.setup.driver != "siw" and not needs.setup.nic
+            needs.setup.driver == "rxe" and not needs.setup.nic
+    if platform in OVER_TCP:
+        return can_run(test, OVER_TCP[platform]) and test.nodes and not needs.rdma_only and \
+            needs.only != "releases" and needs.setup.driver == "rxe" and \
+            not needs.setup.nic and not needs.setup.tcp
     if platform in NICS:
         # Tests for the stock kernels alone count on soft-RoCE, and those of releases on no NIC.
         like = "siw" if NICS[platform] == "siw" else "newest"
         return can_run(test, like) and can_run(test, "6.12") and test.nodes > 1 and \
-            needs.uses != LACKS.get(platform)
+            needs.setup.driver != "tcp" and needs.uses != LACKS.get(platform)
     return platform in needs.kernels
 
 
@@ -72,11 +77,14 @@ def make_job(out, test: Test, platform: str) -> Job:
     kernel, driver = platform, test.needs.setup.driver
     if platform == "siw":
         kernel, driver = "debug", "siw"
+    elif platform in OVER_TCP:
+        kernel, driver = OVER_TCP[platform], "tcp"
     elif platform in NICS:
         kernel, driver = "nic", NICS[platform]
     leaks = kernel == "debug" and (test.nodes == 1 or test.needs.leaks or
                                    os.environ.get("LEAKS") == "all")
-    return Job(test, platform, Boot(Machine(out, kernel, test.needs.cpus, leaks), driver))
+    machine = Machine(out, kernel, test.needs.cpus, leaks)
+    return Job(test, platform, Boot(machine, driver == "siw"), driver)
 
 
 class Queue:

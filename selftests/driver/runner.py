@@ -34,7 +34,7 @@ class Runner:
             self._retire()
         self.report.prefix = f"{job.platform}: "
         context.out, context.debug, context.slow = machine.out, machine.debug, machine.slow
-        context.iwarp = job.boot.driver == "siw"
+        context.iwarp, context.tcp = job.driver == "siw", job.driver == "tcp"
         context.atomics = not context.iwarp and LACKS.get(job.nic) != "atomics"
         context.page = machine.page
         context.rng = random.Random(f"{context.seed} {test.name}")
@@ -46,7 +46,7 @@ class Runner:
 
         with self._failure_of(test.name, nodes):
             if nodes:
-                self._prepare(nodes, dataclasses.replace(test.needs.setup, driver=job.boot.driver,
+                self._prepare(nodes, dataclasses.replace(test.needs.setup, driver=job.driver,
                                                          nic=job.nic))
             try:
                 test.body(self.report, *nodes)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The fake transport, which takes the place of verbs. It also says which addresses are local. */
+/* The fake transports, in the place of verbs and TCP. They also say which addresses are local. */
 
 #include "rig.h"
 #include "transport.h"
@@ -134,7 +134,7 @@ static void rig_stream_push(struct rdg_link *base)
 	rig_flush(plugged);
 }
 
-/* A link as TCP would make it: it sends only in process context, and has no one-sided work. */
+/* A link that sends only in process context, and has no one-sided work. */
 static const struct rdg_link_ops rig_stream_ops = {
 	.connect	= rig_link_connect,
 	.get_frame	= rig_stream_get_frame,
@@ -143,15 +143,17 @@ static const struct rdg_link_ops rig_stream_ops = {
 	.close		= rig_link_close,
 };
 
-struct rig_link *rig_link_create(struct rig *rig, const struct rdg_peer_key *ends)
+struct rig_link *rig_link_create(struct rig *rig, enum rdg_transport_id transport,
+				 const struct rdg_peer_key *ends)
 {
 	struct rig_link *link = kzalloc(sizeof(*link), GFP_ATOMIC);
 
 	if (!link)
 		return NULL;
-	rdg_link_init(&link->base, rig->like_tcp ? &rig_stream_ops : &rig_link_ops, RIG_FRAME_SIZE);
+	rdg_link_init(&link->base, transport, rig->pushes ? &rig_stream_ops : &rig_link_ops,
+		      RIG_FRAME_SIZE);
 	link->base.max_vecs = rig->max_vecs;
-	link->base.access = rig->like_tcp ? 0 : rig->access;
+	link->base.access = rig->pushes ? 0 : rig->access;
 	link->ends = *ends;
 	INIT_LIST_HEAD(&link->jobs);
 	list_add_tail(&link->node, &rig->links);
@@ -243,11 +245,21 @@ unsigned int rig_exposures(const struct rig_link *link)
 	return count;
 }
 
-static struct rdg_link *rig_create_link(struct rdg_net *rn, const struct rdg_peer_key *key)
+static struct rdg_link *rig_create_link(enum rdg_transport_id id, const struct rdg_peer_key *key)
 {
-	struct rig_link *link = plugged->no_links ? NULL : rig_link_create(plugged, key);
+	struct rig_link *link = plugged->no_links ? NULL : rig_link_create(plugged, id, key);
 
 	return link ? &link->base : NULL;
+}
+
+static struct rdg_link *rig_create_rdma_link(struct rdg_net *rn, const struct rdg_peer_key *key)
+{
+	return rig_create_link(RDG_TRANSPORT_RDMA, key);
+}
+
+static struct rdg_link *rig_create_tcp_link(struct rdg_net *rn, const struct rdg_peer_key *key)
+{
+	return rig_create_link(RDG_TRANSPORT_TCP, key);
 }
 
 static int rig_get_device(struct net *net, const struct rdg_addr *addr,
@@ -334,15 +346,42 @@ void rig_kick_group(struct rig *rig)
 	rig->ud->client->wake(rig->ud->client);
 }
 
-static bool rig_serves(struct rdg_net *rn, const struct rdg_peer_key *ends, bool local)
+static bool rig_rdma_is_on(const struct rdg_net *rn)
 {
-	return !local && !plugged->serves_nothing;
+	return !plugged->no_rdma;
 }
 
-/* Requests come from rig_knock(), so there is nothing to listen on. */
+static bool rig_tcp_is_on(const struct rdg_net *rn)
+{
+	return rdg_cfg(rn, tcp);
+}
+
+/* Requests come from rig_knock(), so a listener is needed only to be asked about devices. */
+static void *rig_listen(struct rdg_net *rn)
+{
+	return rn;
+}
+
+static void rig_unlisten(void *listener)
+{
+}
+
+static bool rig_may_serve(void *listener, const struct rdg_addr *addr)
+{
+	return !plugged->no_device;
+}
+
 const struct rdg_transport rig_transport = {
-	.serves		= rig_serves,
-	.create_link	= rig_create_link,
+	.is_on		= rig_rdma_is_on,
+	.create_link	= rig_create_rdma_link,
+	.listen		= rig_listen,
+	.unlisten	= rig_unlisten,
+	.may_serve	= rig_may_serve,
 	.get_device	= rig_get_device,
 	.open_ud	= rig_open_ud,
+};
+
+const struct rdg_transport rig_tcp_transport = {
+	.is_on		= rig_tcp_is_on,
+	.create_link	= rig_create_tcp_link,
 };

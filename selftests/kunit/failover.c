@@ -73,7 +73,7 @@ static int move(struct rig *rig, enum rdg_path path)
 	int err;
 
 	spin_lock_bh(&rig->peer->lock);
-	err = rdg_path_move(rig->peer, path);
+	err = rdg_peer_move(rig->peer, path);
 	spin_unlock_bh(&rig->peer->lock);
 	return err;
 }

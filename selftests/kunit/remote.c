@@ -35,6 +35,10 @@ static void rig_log_record(struct rig *rig, const struct rdg_record *rec)
 		rig->offer = *rec;
 		return;
 	}
+	if (rec->type == RDG_REC_CANDIDATES) {
+		seq_buf_printf(&rig->log, " CAN%x>%u", rec->candidates.set, rec->candidates.target);
+		return;
+	}
 	if (rec->type >= RDG_REC_LEASE_REQ) {
 		rig_log_lease_record(&rig->log, rec);
 		return;
@@ -94,7 +98,7 @@ const char *rig_sent(struct rig *rig)
 
 int rig_knock(struct rig *rig, struct rdg_peer_key ends, const struct rdg_hello *hello)
 {
-	struct rig_link *link = rig_link_create(rig, &ends);
+	struct rig_link *link = rig_link_create(rig, rig->knocks_over, &ends);
 	struct rdg_wire_hello request, reply;
 
 	KUNIT_ASSERT_NOT_NULL(rig->test, link);
@@ -187,6 +191,11 @@ static size_t rig_put_fields(void *body, const struct rdg_record *rec)
 			cpu_to_be64(rec->ready.op), cpu_to_be32(rec->ready.length)
 		};
 		return sizeof(struct rdg_wire_ready);
+	case RDG_REC_CANDIDATES:
+		*(struct rdg_wire_candidates *)body = (struct rdg_wire_candidates) {
+			rec->candidates.set, rec->candidates.target
+		};
+		return sizeof(struct rdg_wire_candidates);
 	default:
 		return 0;
 	}

@@ -115,6 +115,7 @@ int rig_init(struct kunit *test)
 		},
 		.max_vecs	= RDG_FRAME_VECS,
 		.access		= RDG_ACCESS_ALL,
+		.knocks_over	= RDG_TRANSPORT_RDMA,
 		.ud_room	= UINT_MAX,
 	};
 	for (i = 0; i < RDG_C_MAX; i++)

@@ -13,6 +13,7 @@
  *   LEASE, DENY1	a LEASE that grants, or one with denial 1
  *   RETURN2, RETURN2/1	RETURN of two, and the same with bit 0 of unused set
  *   PATH, NOPATH	an offer of an alternate address, or its withdrawal
+ *   CANf>1		CANDIDATES: the set in hex, and the target
  *   ASK, STAY, ...	the close field
  */
 #ifndef _RDG_RIG_H
@@ -82,12 +83,14 @@ struct rig {
 	struct rdg_hello	hello;		/* for the next link */
 	u32			max_vecs;	/* likewise */
 	u8			access;		/* likewise */
-	bool			like_tcp;	/* likewise: see rig_stream_ops */
+	bool			pushes;		/* likewise: see rig_stream_ops */
 	u32			piece_size;	/* if not 0, our frames arrive cut up */
 	unsigned int		room;		/* frames that the link will still take */
 	struct rdg_header	reply;		/* the ack and credits of our next frame */
 	bool			slow_release;	/* closed links are not destroyed yet */
-	bool			serves_nothing;	/* the transport declines every address */
+	u8			knocks_over;	/* the enum rdg_transport_id of our requests */
+	bool			no_rdma;	/* that transport is off */
+	bool			no_device;	/* it is on, and its listener has found none */
 	bool			no_links;	/* there is no memory for one */
 	bool			no_mrs;		/* the device refuses to expose memory */
 	bool			broken;		/* the device fails whatever is posted */
@@ -162,7 +165,8 @@ u64 rig_count_id(struct rig *rig, enum rdg_counter id);
 /* device.c: the fake transport. */
 
 void rig_plug(struct rig *rig);
-struct rig_link *rig_link_create(struct rig *rig, const struct rdg_peer_key *ends);
+struct rig_link *rig_link_create(struct rig *rig, enum rdg_transport_id transport,
+				 const struct rdg_peer_key *ends);
 void rig_link_adopt(struct rig *rig, struct rig_link *link);
 void rig_drop_link(struct rig *rig);
 bool rig_release_links(struct rig *rig);

@@ -3,11 +3,11 @@
 
 #include "rig.h"
 
-static struct rig *connect_like_tcp(struct kunit *test)
+static struct rig *connect_with_pushes(struct kunit *test)
 {
 	struct rig *rig = test->priv;
 
-	rig->like_tcp = true;
+	rig->pushes = true;
 	rig_connect(rig, 0);
 	rig_run(rig);
 	return rig;
@@ -33,7 +33,7 @@ static void a_frame_may_be_cut_anywhere(struct kunit *test)
 
 static void frames_can_leave_from_process_context(struct kunit *test)
 {
-	struct rig *rig = connect_like_tcp(test);
+	struct rig *rig = connect_with_pushes(test);
 
 	rig_send(rig, 1, 7, 0);
 	rig_send(rig, 1, 8, 0);
@@ -45,7 +45,7 @@ static void frames_can_leave_from_process_context(struct kunit *test)
 
 static void a_link_that_was_full_can_ask_for_another_push(struct kunit *test)
 {
-	struct rig *rig = connect_like_tcp(test);
+	struct rig *rig = connect_with_pushes(test);
 
 	rig->room = 0;
 	rig_send(rig, 1, 7, 0);
@@ -60,7 +60,7 @@ static void a_link_that_was_full_can_ask_for_another_push(struct kunit *test)
 static void a_link_needs_no_one_sided_operations(struct kunit *test)
 {
 	struct rig_send read = { .sport = 1, .dport = 7, .access = RDG_ACCESS_READ, .bytes = 8 };
-	struct rig *rig = connect_like_tcp(test);
+	struct rig *rig = connect_with_pushes(test);
 
 	KUNIT_EXPECT_EQ(test, rig_sendmsg(rig, &read), -EOPNOTSUPP);
 	rig_put(rig, &(struct rdg_record) {
@@ -80,10 +80,10 @@ static void a_peer_waits_for_a_transport_that_serves_it(struct kunit *test)
 	struct rig *rig = test->priv;
 
 	rig_drop_link(rig);
-	rig->serves_nothing = true;
+	rig->no_rdma = true;
 	rig_pass(rig, 100);
 	KUNIT_EXPECT_EQ(test, rig->peer->reason, RDG_REASON_NO_DEVICE);
-	rig->serves_nothing = false;
+	rig->no_rdma = false;
 	rig_pass(rig, rig->cfg.backoff_max_ms);
 	KUNIT_EXPECT_NOT_NULL(test, rig->link);
 }

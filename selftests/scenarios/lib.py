@@ -24,6 +24,8 @@ STOCK = "6.12", "6.1", "newest", "arm64"
 ONLY = {"": (*STOCK, "debug"), "stock": STOCK, "releases": ("6.12", "6.1"), "6.1": ("6.1",),
         "newest": ("newest",), "debug": ("debug",), "imitations": ("nic", "debug"),
         "page_sizes": ("nic", "debug", "arm64"), "nic": ("nic",)}
+# The platforms that have TCP in place of devices, and the kernel of each.
+OVER_TCP = {"tcp": "6.12", "tcp-debug": "debug"}
 # What a test may use that an imitated NIC lacks.
 LACKS = {"mlx5": "atomics", "bnxt_re": "atomics", "irdma": "atomics", "erdma": "ipv6"}
 
@@ -39,6 +41,7 @@ class Context:
     out: Path = None  # the build tree
     debug: bool = False
     iwarp: bool = False
+    tcp: bool = False  # the nodes have no device, and talk over TCP
     atomics: bool = True  # the devices can do them
     page: int = 4096
     slow: int = 1
@@ -60,13 +63,14 @@ class Needs:
     long: bool = False  # only `make test-all` runs it
     soak: bool = False  # only `make soak` runs it
     roce_only: bool = False  # it knows soft-RoCE's packets or names, or needs atomics
+    rdma_only: bool = False  # it is about devices, or about TCP being off
     uses: str = ""  # what keeps it from some imitated NICs; see LACKS
     cpus: int = 2
     reboot: bool = False  # leaves its nodes in a state that only a reboot repairs
     leaks: bool = False  # runs under kmemleak although it has several nodes
 
     def __post_init__(self):
-        if not {*self.usual_kernels} <= {*self.kernels}:
+        if not {*self.usual_kernels} <= {*self.kernels, *OVER_TCP}:
             raise ValueError(f"a test for {self.kernels} cannot also run on {self.also}")
 
     @property
@@ -145,8 +149,10 @@ def wait_for_zero(*names, on, timeout=15):
 
 
 def wait_for_one_qp_each(*nodes):
-    """Waits out the destruction of old queue pairs, which is not instant."""
+    """Waits out the destruction of old queue pairs or connections, which is not instant."""
     def settled(node):
+        if context.tcp:
+            return len(node.tcp_connections()) == node.counters()["links"] == len(nodes) - 1
         states = [qp["state"] for qp in node.rc_qps()]
         wanted = ["RTS"] * (len(nodes) - 1)
         if not context.iwarp:

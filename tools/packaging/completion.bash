@@ -11,7 +11,7 @@ _rdg_column() {
 # _rdg_words WORD...: what may follow them.
 _rdg_words() {
 	case "$*" in
-	"") echo peer socket dev acl stats monitor ping cat region perf path group help ;;
+	"") echo peer socket dev acl stats monitor ping cat region perf path group transport help ;;
 	peer) echo show reset move help ;;
 	"peer move") echo all && _rdg_column 1 peer ;;
 	"peer move $3") echo local alternate preferred ;;
@@ -29,9 +29,12 @@ _rdg_words() {
 	path) echo show add delete save help ;;
 	"path delete") _rdg_column 1 path ;;
 	"path add $3") echo via ;;
+	transport) echo show hold delete save help ;;
+	"transport delete") _rdg_column 1 transport ;;
+	"transport hold $3") echo rdma tcp any ;;
 	stats) echo show interval prometheus help ;;
 	"stats interval $3") echo count ;;
-	monitor) echo peer acl path help ;;
+	monitor) echo peer acl path transport help ;;
 	perf) echo server stream rtt calls read write help ;;
 	"perf server") echo -P ;;
 	perf*-f) echo rdg rds tcp ;;

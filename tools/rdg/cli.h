@@ -22,6 +22,8 @@
 #define USEC_PER_SEC	1000000
 
 #define SOFT_ROCE_HINT	"For soft-RoCE, run \"rdma link add rxe0 type rxe netdev INTERFACE\""
+#define TCP_HINT	"To use TCP, run \"sysctl net.rdg.tcp=1\" on each node"
+#define NO_DEVICE_HINT	TCP_HINT ". " SOFT_ROCE_HINT
 
 /* main.c */
 
@@ -30,6 +32,7 @@ struct options {
 	bool pretty;
 	bool stats;
 	bool details;
+	const char *batch;	/* the name of the file that has the commands, or NULL */
 };
 
 extern struct options opt;
@@ -50,7 +53,7 @@ struct object {
 
 extern const struct object acl_object, cat_object, dev_object, group_object, monitor_object,
 	path_object, peer_object, perf_object, ping_object, region_object, socket_object,
-	stats_object;
+	stats_object, transport_object;
 
 /* Both take printf's arguments, for a message without its last full stop. */
 #define usage_error(...)	exit_usage((fprintf(begin_complaint(), __VA_ARGS__), stderr))
@@ -164,6 +167,7 @@ struct nlmsghdr *rule_request(uint8_t cmd, const char *word);
 
 /* endpoint.c */
 
+int read_setting(const char *name, int if_absent);
 int endpoint_family(void);
 int endpoint_open(const union address *local);
 void endpoint_set(int fd, int option, int value);
@@ -177,8 +181,9 @@ bool endpoint_report(int fd, struct rdg_report *report);
 
 /* Of one object, for the others. */
 
-extern const struct field acl_fields[], owner_fields[], path_fields[], peer_fields[];
-extern const char * const dest_waits[];
+extern const struct field acl_fields[], owner_fields[], path_fields[], peer_fields[],
+	transport_fields[];
+extern const char * const dest_waits[], * const transports[];
 
 json_object *access_string(const struct nlattr *attr);
 json_object *acl_record(const struct message *msg);
@@ -186,5 +191,6 @@ json_object *path_record(const struct message *msg);
 json_object *peer_record(const struct message *msg);
 const char *peer_diagnosis(const union address *remote);
 json_object *socket_owners(void);
+json_object *transport_record(const struct message *msg);
 
 #endif /* RDG_CLI_H */

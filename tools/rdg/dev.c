@@ -9,6 +9,7 @@ static const char * const protocols[] = {
 	[RDG_DEV_INFINIBAND]	= "infiniband",
 	[RDG_DEV_ROCE]		= "roce",
 	[RDG_DEV_IWARP]		= "iwarp",
+	[RDG_DEV_TCP]		= "tcp",
 	NULL
 };
 
@@ -116,7 +117,7 @@ static void dev_show(char **args)
 	if (*args)
 		end_of_args(args + 1);
 	if (!show_devices(*args) && !opt.json)
-		fputs("There is no RDMA device. " SOFT_ROCE_HINT ".\n", stderr);
+		fputs("There is no RDMA device. " NO_DEVICE_HINT ".\n", stderr);
 }
 
 static void dev_get(char **args)

@@ -3,24 +3,35 @@
 
 #include "cli.h"
 
-#define FAMILY_SYSCTL	"/proc/sys/net/rdg/family"
-
 /* With room for the longer reports of a newer module. */
 union control {
 	char bytes[256];
 	struct cmsghdr header;
 };
 
+/* Return: the sysctl net.rdg.@name. An older module may lack it. */
+int read_setting(const char *name, int if_absent)
+{
+	char path[64];
+	FILE *file;
+	int value;
+
+	snprintf(path, sizeof(path), "/proc/sys/net/rdg/%s", name);
+	file = fopen(path, "re");
+	if (!file && errno == ENOENT)
+		return if_absent;
+	if (!file || fscanf(file, "%d", &value) != 1)
+		fail("Cannot read %s: %m", path);
+	fclose(file);
+	return value;
+}
+
 int endpoint_family(void)
 {
-	FILE *file = fopen(FAMILY_SYSCTL, "re");
-	int family;
+	int family = read_setting("family", AF_UNSPEC);
 
-	if (!file && errno == ENOENT)
+	if (family == AF_UNSPEC)
 		fail_not_loaded();
-	if (!file || fscanf(file, "%d", &family) != 1)
-		fail("Cannot read " FAMILY_SYSCTL ": %m");
-	fclose(file);
 	return family;
 }
 
@@ -28,7 +39,7 @@ static const char *bind_error_text(int error)
 {
 	switch (error) {
 	case ENODEV:
-		return "No RDMA device serves this address. " SOFT_ROCE_HINT;
+		return "No RDMA device serves this address. " NO_DEVICE_HINT;
 	case EADDRNOTAVAIL:
 		return "This is not an address of this node. \"rdg dev\" lists those to use";
 	case EADDRINUSE:
@@ -52,7 +63,7 @@ const char *send_error_text(const union address *remote, int error)
 {
 	switch (error) {
 	case ENODEV:
-		return "No RDMA device serves the route to this address. " SOFT_ROCE_HINT;
+		return "No RDMA device serves the route to this address. " NO_DEVICE_HINT;
 	case ENETUNREACH:
 		return "There is no route to this address. See \"ip route\"";
 	case EPERM:

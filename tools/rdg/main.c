@@ -17,11 +17,10 @@ struct options opt;
 static const struct object * const objects[] = {
 	&peer_object, &socket_object, &dev_object, &acl_object, &stats_object, &monitor_object,
 	&ping_object, &cat_object, &region_object, &perf_object, &path_object, &group_object,
-	NULL
+	&transport_object, NULL
 };
 
 static const struct object *current;
-static const char *batch_name;
 static unsigned int batch_line;
 
 FILE *begin_complaint(void)
@@ -31,7 +30,7 @@ FILE *begin_complaint(void)
 	fflush(stdout);
 	fputs("rdg: ", stderr);
 	if (batch_line)
-		fprintf(stderr, "%s:%u: ", batch_name, batch_line);
+		fprintf(stderr, "%s:%u: ", opt.batch, batch_line);
 	errno = error;
 	return stderr;
 }
@@ -140,7 +139,7 @@ static void run(char **args)
 
 static void run_batch(void)
 {
-	FILE *file = strcmp(batch_name, "-") ? fopen(batch_name, "re") : stdin;
+	FILE *file = strcmp(opt.batch, "-") ? fopen(opt.batch, "re") : stdin;
 	char *line = NULL, *words[BATCH_WORDS];
 	size_t size;
 
@@ -157,7 +156,7 @@ static void run_batch(void)
 			run(words);
 	}
 	if (!file || ferror(file))
-		fail("Cannot read %s: %m", batch_name);
+		fail("Cannot read %s: %m", opt.batch);
 	free(line);
 }
 
@@ -192,7 +191,7 @@ int main(int argc, char **argv)
 			opt.details = true;
 			break;
 		case 'b':
-			batch_name = optarg;
+			opt.batch = optarg;
 			break;
 		case 'V':
 			version = true;
@@ -209,7 +208,7 @@ int main(int argc, char **argv)
 
 	if (version) {
 		print_version();
-	} else if (batch_name) {
+	} else if (opt.batch) {
 		end_of_args(argv + optind);
 		run_batch();
 	} else {

@@ -19,6 +19,8 @@ static const struct event events[] = {
 	{ RDG_CMD_ACL_DEL,	"acl",	"delete", acl_fields,  acl_record },
 	{ RDG_CMD_PATH_SET,	"path",	"set",	  path_fields, path_record },
 	{ RDG_CMD_PATH_DEL,	"path",	"delete", path_fields, path_record },
+	{ RDG_CMD_TRANSPORT_SET, "transport", "set",	transport_fields, transport_record },
+	{ RDG_CMD_TRANSPORT_DEL, "transport", "delete",	transport_fields, transport_record },
 	{}
 };
 
@@ -86,6 +88,6 @@ static void monitor(char **args)
 
 const struct object monitor_object = {
 	.name = "monitor",
-	.usage = "Usage: rdg monitor [ peer | acl | path ]\n",
+	.usage = "Usage: rdg monitor [ peer | acl | path | transport ]\n",
 	.run = monitor,
 };

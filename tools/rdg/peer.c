@@ -64,10 +64,25 @@ static const char * const diagnoses[__RDG_REASON_MAX] = {
 	[RDG_REASON_TIMEOUT] =
 		"The node does not answer. Check its RDMA device, and that UDP port 4791 is open",
 	[RDG_REASON_NO_ROUTE] = "The address does not resolve. Check that ping(8) reaches it",
-	[RDG_REASON_NO_DEVICE] = "The local address has no RDMA device. See \"rdg dev\"",
+	[RDG_REASON_NO_DEVICE] = "The local address has no RDMA device. See \"rdg dev\". " TCP_HINT,
 	[RDG_REASON_NO_LISTENER] = "The node has not loaded rdg. Run \"modprobe rdg\" there",
 	[RDG_REASON_PEER_LIMIT] = "The node has too many peers. Raise net.rdg.max_peers there",
 	[RDG_REASON_VERSION] = "The node has no wire version in common with this one. Upgrade one",
+	[RDG_REASON_BUSY] = "The node has a link with another that uses our address, as behind NAT",
+	[RDG_REASON_PATH_REFUSED] =
+		"The node refuses our transport or path. Compare \"rdg transport\" and \"rdg path\"",
+};
+
+/* While TCP is on, these take their place. The reason may be that of either transport. */
+static const char * const tcp_diagnoses[__RDG_REASON_MAX] = {
+	[RDG_REASON_TIMEOUT] =
+		"The node does not answer. Check net.rdg.tcp there, and that firewalls pass net.rdg.tcp_port",
+	[RDG_REASON_NO_DEVICE] =
+		"No transport serves the local address. See \"rdg dev\" and \"rdg transport\"",
+	[RDG_REASON_NO_LISTENER] =
+		"The node does not listen. It needs rdg loaded, net.rdg.tcp=1 with the same net.rdg.tcp_port, and in a container an open socket",
+	[RDG_REASON_DISCONNECTED] =
+		"The node ends each connection. If rejected_untrusted rises there, a proxy or NAT has changed our privileged port",
 };
 
 const struct field peer_fields[] = {
@@ -84,6 +99,9 @@ const struct field peer_fields[] = {
 	{ "rx_credits",		MAIN,	 NUMBER,  RDG_A_PEER_RX_CREDITS },
 	{ "reconnects",		MAIN,	 NUMBER,  RDG_A_PEER_RECONNECTS },
 	{ "reason",		MAIN,	 NAME,	  RDG_A_PEER_REASON, reasons },
+	{ "transport",		MAIN,	 NAME,	  RDG_A_TRANSPORT, transports },
+	{ "confined",		MAIN,	 FLAG,	  RDG_A_PEER_CONFINED },
+	{ "nat",		MAIN,	 FLAG,	  RDG_A_PEER_NAT },
 	{ "path",		MAIN,	 NAME,	  RDG_A_PEER_PATH, paths },
 	{ "held",		MAIN,	 FLAG,	  RDG_A_PEER_HELD },
 	{ "moves",		MAIN,	 NUMBER,  RDG_A_PEER_MOVES },
@@ -109,6 +127,7 @@ const struct field peer_fields[] = {
 struct search {
 	json_object *remote;	/* NULL for any */
 	const char *diagnosis;
+	bool tcp;
 };
 
 json_object *peer_record(const struct message *msg)
@@ -142,16 +161,23 @@ static void diagnose_peer(const struct message *msg, void *data)
 	json_object *peer = peer_record(msg);
 	struct search *search = data;
 
-	if (peer_matches(peer, search) && reason < __RDG_REASON_MAX && diagnoses[reason] &&
-	    mnl_attr_get_u8(msg->attr[RDG_A_PEER_STATE]) != RDG_PEER_UP)
-		search->diagnosis = diagnoses[reason];
+	if (peer_matches(peer, search) && reason < __RDG_REASON_MAX &&
+	    mnl_attr_get_u8(msg->attr[RDG_A_PEER_STATE]) != RDG_PEER_UP) {
+		if (search->tcp && tcp_diagnoses[reason])
+			search->diagnosis = tcp_diagnoses[reason];
+		else if (diagnoses[reason])
+			search->diagnosis = diagnoses[reason];
+	}
 	json_object_put(peer);
 }
 
 /* Why a datagram to @remote ran out of time. */
 const char *peer_diagnosis(const union address *remote)
 {
-	struct search search = { .diagnosis = "Timed out. See \"rdg peer\" and \"rdg socket\"" };
+	struct search search = {
+		.diagnosis	= "Timed out. See \"rdg peer\" and \"rdg socket\"",
+		.tcp		= read_setting("tcp", 0),
+	};
 
 	search_peers(remote, diagnose_peer, &search);
 	return search.diagnosis;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What rdg acl and rdg path share: each is a table of rules, keyed by prefix. */
+/* What rdg acl, path and transport share: each is a table of rules, keyed by prefix. */
 
 #include "cli.h"
 

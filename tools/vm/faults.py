@@ -3,12 +3,13 @@
 
 import itertools
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
 from .node import Node
 
-PACKETS = {"rxe": ["udp dport 4791"], "siw": ["tcp dport 618", "tcp sport 618"]}
+PACKETS = {"rxe": ["udp dport 4791"], "siw": ["tcp dport 618", "tcp sport 618"],
+           "tcp": ["th dport 619", "tcp sport 619"]}
 
 # When a read's answer is partly lost and an ack is repeated, soft-RoCE fails the queue pair but
 # leaves the read marked as a success, and warns of that at the end of rxe_completer(). Its other
@@ -57,12 +58,16 @@ def filter_command(table: str, rules: str, net: int = 0) -> str:
 
 @contextmanager
 def black_hole(node: Node, source: Node | None = None, net: int = 0,
-               only: str = "") -> Iterator[Drops]:
-    """Drops the RDMA packets that reach the node: all, or by source or nft expression."""
+               only: str = "", drivers: Sequence[str] = ()) -> Iterator[Drops]:
+    """Drops the packets that reach the node: all, or by source or nft expression.
+
+    They are those of the node's own driver, unless `drivers` names keys of PACKETS.
+    """
     table = f"hole{next(_tables)}"
     matches = [f"ip saddr {source.ips[net]}", f"ip6 saddr {source.ip6s[net]}"] if source else [""]
     rules = "; ".join(f"{match} {packets} {only} counter name hits drop"
-                      for match in matches for packets in PACKETS[node.setup.driver])
+                      for match in matches for driver in drivers or [node.setup.driver]
+                      for packets in PACKETS[driver])
 
     def read() -> int:
         listing = json.loads(node.run(f"nft -j list counter netdev {table} hits").stdout)

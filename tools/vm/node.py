@@ -32,7 +32,9 @@ class Setup:
 
     mtu: int = 9000
     rxe: int = 1  # soft-RoCE devices: none, rxe0 on eth0, or also rxe1 on eth1
-    driver: str = "rxe"  # or, except on Debian's kernels as they come, "siw"
+    # Or "tcp", for no device and TCP on; or, except on Debian's kernels as they come, "siw".
+    driver: str = "rxe"
+    tcp: bool = False  # TCP is on beside the devices
     nic: str = ""  # one of NICS, for the devices to imitate
     netem: bool = False  # idle netem qdiscs, for faults.netem() to change
     load: bool = True
@@ -130,6 +132,8 @@ class Node:
         self.run(f"busybox insmod {module or self.machine.module} {params}", timeout)
         if self.setup.nic == "iwpmd" and not module:
             self.sysctl("net.rdg.iwarp_any_port", 1)
+        if (self.setup.tcp or self.setup.driver == "tcp") and not module:
+            self.sysctl("net.rdg.tcp", 1)
 
     def unload(self, timeout: float = 30) -> None:
         """Unloads the module, if loaded, as soon as its last socket has closed."""
@@ -152,6 +156,11 @@ class Node:
     def rc_qps(self) -> list[dict[str, Any]]:
         qps = json.loads(self.run("rdma -j res show qp").stdout)
         return [qp for qp in qps if qp.get("type") == "RC"]
+
+    def tcp_connections(self) -> list[str]:
+        """One line of ss(8) for each established connection of the module's."""
+        return self.run("ss -Htn state established '( sport = 619 or dport = 619 )'") \
+            .stdout.splitlines()
 
     def check(self) -> None:
         """Raises GuestError if the node is dead or silent, or its kernel complained."""

@@ -29,6 +29,9 @@ enum rdg_cmd {
 	RDG_CMD_PATH_DEL,	/* admin, event: REMOTE_ADDR, PREFIX_LEN */
 	RDG_CMD_PEER_MOVE,	/* admin: PEER_PATH, and optionally either address */
 	RDG_CMD_GROUP_GET,	/* dump, one message for each socket and role */
+	RDG_CMD_TRANSPORT_GET,	/* dump */
+	RDG_CMD_TRANSPORT_SET,	/* admin, event: REMOTE_ADDR, PREFIX_LEN, TRANSPORT */
+	RDG_CMD_TRANSPORT_DEL,	/* admin, event: REMOTE_ADDR, PREFIX_LEN */
 
 	__RDG_CMD_MAX
 };
@@ -80,9 +83,9 @@ enum rdg_attr {
 	RDG_A_DEST_WAIT,	/* u8: enum rdg_dest_wait */
 
 	RDG_A_DEV_PROTOCOL,	/* u8: enum rdg_dev_protocol */
-	RDG_A_DEV_LINKS,	/* u32: rdg queue pairs on the device */
-	RDG_A_DEV_MAX_SGE,	/* u32 */
-	RDG_A_DEV_MAX_QP,	/* u32 */
+	RDG_A_DEV_LINKS,	/* u32: rdg links on the device */
+	RDG_A_DEV_MAX_SGE,	/* u32; absent for TCP */
+	RDG_A_DEV_MAX_QP,	/* u32; likewise */
 
 	RDG_A_STAT_NAME,	/* string */
 	RDG_A_STAT_VALUE,	/* u64 */
@@ -125,6 +128,10 @@ enum rdg_attr {
 	RDG_A_DEV_ACCESS,	/* u32: which of RDG_MR_READ, _WRITE and _ATOMIC it can do */
 	RDG_A_DEV_LACKS,	/* u8: enum rdg_dev_lack; absent if the device can be used */
 
+	RDG_A_TRANSPORT,	/* u8: enum rdg_transport_id; of a peer, as for PEER_PATH */
+	RDG_A_PEER_CONFINED,	/* flag: its sockets chose that transport, so it takes no other */
+	RDG_A_PEER_NAT,		/* flag: the other end connected through a NAT */
+
 	__RDG_A_MAX
 };
 
@@ -152,7 +159,7 @@ enum rdg_reason {
 	RDG_REASON_SILENT,		/* heartbeats went unanswered */
 	RDG_REASON_TIMEOUT,		/* an attempt went unanswered */
 	RDG_REASON_NO_ROUTE,		/* the address did not resolve */
-	RDG_REASON_NO_DEVICE,		/* the local address has no RDMA device */
+	RDG_REASON_NO_DEVICE,		/* no transport serves the local address */
 	RDG_REASON_DEVICE_REMOVED,
 	RDG_REASON_NO_LISTENER,		/* the other node has not loaded rdg */
 	RDG_REASON_GOODBYE,		/* rdg is being unloaded, at either end */
@@ -166,8 +173,8 @@ enum rdg_reason {
 	RDG_REASON_NO_MEMORY,
 	RDG_REASON_LEASE_TIMEOUT,	/* the other end kept hold of a region */
 	RDG_REASON_MOVED,		/* by an administrator or a rule, at either end */
-	RDG_REASON_FAILBACK,		/* the preferred path is healthy again */
-	RDG_REASON_PATH_REFUSED,	/* the other end does not accept the alternate */
+	RDG_REASON_FAILBACK,		/* a better path or transport works again */
+	RDG_REASON_PATH_REFUSED,	/* the other end refuses the path or transport */
 
 	__RDG_REASON_MAX
 };
@@ -175,6 +182,15 @@ enum rdg_reason {
 enum rdg_path {
 	RDG_PATH_PREFERRED,	/* between the peer's own addresses */
 	RDG_PATH_ALTERNATE,
+};
+
+enum rdg_transport_id {
+	RDG_TRANSPORT_ANY,	/* in a rule: whichever works */
+	RDG_TRANSPORT_LOOP,	/* between two addresses of this node */
+	RDG_TRANSPORT_RDMA,
+	RDG_TRANSPORT_TCP,
+
+	__RDG_TRANSPORT_MAX
 };
 
 enum rdg_dest_wait {
@@ -193,6 +209,7 @@ enum rdg_dev_protocol {
 	RDG_DEV_INFINIBAND,
 	RDG_DEV_ROCE,
 	RDG_DEV_IWARP,
+	RDG_DEV_TCP,		/* the device "tcp", which stands for the IP stack */
 };
 
 /* Why a device cannot be used. */

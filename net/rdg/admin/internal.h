@@ -43,7 +43,9 @@ int rdg_group_dump(struct sk_buff *skb, struct netlink_callback *cb);
 /* netlink_rules.c */
 int rdg_acl_dump(struct sk_buff *skb, struct netlink_callback *cb);
 int rdg_path_dump(struct sk_buff *skb, struct netlink_callback *cb);
+int rdg_transport_dump(struct sk_buff *skb, struct netlink_callback *cb);
 int rdg_acl_doit(struct sk_buff *skb, struct genl_info *info);
 int rdg_path_doit(struct sk_buff *skb, struct genl_info *info);
+int rdg_transport_doit(struct sk_buff *skb, struct genl_info *info);
 
 #endif /* _RDG_ADMIN_INTERNAL_H */

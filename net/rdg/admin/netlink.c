@@ -23,6 +23,7 @@ static const struct nla_policy rdg_policy[RDG_A_MAX + 1] = {
 	[RDG_A_VIA_ADDR]	= { .type = NLA_BINARY, .len = sizeof(struct in6_addr) },
 	[RDG_A_VIA_PREFIX_LEN]	= NLA_POLICY_MAX(NLA_U8, 128),
 	[RDG_A_PEER_PATH]	= NLA_POLICY_MAX(NLA_U8, RDG_PATH_ALTERNATE),
+	[RDG_A_TRANSPORT]	= NLA_POLICY_MAX(NLA_U8, RDG_TRANSPORT_TCP),
 };
 
 int rdg_get_addr(struct genl_info *info, int type, struct in6_addr *ip)
@@ -129,7 +130,7 @@ static int rdg_peer_dump(struct sk_buff *skb, struct netlink_callback *cb)
 static int rdg_peer_change(struct rdg_peer *peer, struct genl_info *info)
 {
 	if (info->genlhdr->cmd == RDG_CMD_PEER_MOVE)
-		return rdg_path_move(peer, nla_get_u8(info->attrs[RDG_A_PEER_PATH]));
+		return rdg_peer_move(peer, nla_get_u8(info->attrs[RDG_A_PEER_PATH]));
 	rdg_peer_restart_link(peer);
 	return 0;
 }
@@ -277,13 +278,14 @@ static int rdg_region_dump(struct sk_buff *skb, struct netlink_callback *cb)
 
 static int rdg_fill_device(struct sk_buff *skb, const struct rdg_device_info *dev)
 {
-	return dev->name[0] && (nla_put_string(skb, RDG_A_DEV_NAME, dev->name) ||
-				nla_put_u8(skb, RDG_A_DEV_PROTOCOL, dev->protocol) ||
-				nla_put_u32(skb, RDG_A_DEV_LINKS, dev->links) ||
-				nla_put_u32(skb, RDG_A_DEV_MAX_SGE, dev->max_sge) ||
-				nla_put_u32(skb, RDG_A_DEV_MAX_QP, dev->max_qp) ||
-				nla_put_u32(skb, RDG_A_DEV_ACCESS, dev->access) ||
-				(dev->lack && nla_put_u8(skb, RDG_A_DEV_LACKS, dev->lack)));
+	return dev->name[0] &&
+	       (nla_put_string(skb, RDG_A_DEV_NAME, dev->name) ||
+		nla_put_u8(skb, RDG_A_DEV_PROTOCOL, dev->protocol) ||
+		nla_put_u32(skb, RDG_A_DEV_LINKS, dev->links) ||
+		(dev->protocol != RDG_DEV_TCP && (nla_put_u32(skb, RDG_A_DEV_MAX_SGE, dev->max_sge) ||
+						  nla_put_u32(skb, RDG_A_DEV_MAX_QP, dev->max_qp))) ||
+		nla_put_u32(skb, RDG_A_DEV_ACCESS, dev->access) ||
+		(dev->lack && nla_put_u8(skb, RDG_A_DEV_LACKS, dev->lack)));
 }
 
 static int rdg_dev_dump(struct sk_buff *skb, struct netlink_callback *cb)
@@ -316,11 +318,11 @@ static int rdg_dev_get(struct sk_buff *skb, struct genl_info *info)
 	if (info->attrs[RDG_A_IFINDEX] && ipv6_addr_type(&addr.ip) & IPV6_ADDR_LINKLOCAL)
 		addr.scope = nla_get_u32(info->attrs[RDG_A_IFINDEX]);
 
-	err = rdg_check_bindable(rdg_net(genl_info_net(info)), &addr, &dev);
+	err = rdg_check_bindable(rdg_net(genl_info_net(info)), RDG_TRANSPORT_ANY, &addr, &dev);
 	if (err == -EADDRNOTAVAIL)
 		GENL_SET_ERR_MSG(info, "That is not an address of this node");
 	else if (err == -ENODEV)
-		GENL_SET_ERR_MSG(info, "No RDMA device serves that address");
+		GENL_SET_ERR_MSG(info, "No RDMA device serves that address, and net.rdg.tcp is 0");
 	if (err)
 		return err;
 
@@ -374,6 +376,9 @@ static const struct genl_ops rdg_genl_ops[] = {
 	{ .cmd = RDG_CMD_PATH_DEL,	.doit = rdg_path_doit },
 	{ .cmd = RDG_CMD_PEER_MOVE,	.doit = rdg_peer_doit },
 	{ .cmd = RDG_CMD_GROUP_GET,	.dumpit = rdg_group_dump },
+	{ .cmd = RDG_CMD_TRANSPORT_GET,	.dumpit = rdg_transport_dump },
+	{ .cmd = RDG_CMD_TRANSPORT_SET,	.doit = rdg_transport_doit },
+	{ .cmd = RDG_CMD_TRANSPORT_DEL,	.doit = rdg_transport_doit },
 };
 
 static const struct genl_multicast_group rdg_genl_groups[] = {

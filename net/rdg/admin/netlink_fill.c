@@ -33,22 +33,26 @@ static int rdg_fill_link(struct sk_buff *skb, const struct rdg_peer *peer)
 
 	return (link && (nla_put_string(skb, RDG_A_DEV_NAME, link->device) ||
 			 nla_put_u32(skb, RDG_A_PEER_QPN, link->qpn))) ||
+	       nla_put_u8(skb, RDG_A_TRANSPORT, rdg_peer_transport(peer)) ||
+	       (peer->key.transport && nla_put_flag(skb, RDG_A_PEER_CONFINED)) ||
+	       (up && peer->link->nat && nla_put_flag(skb, RDG_A_PEER_NAT)) ||
 	       nla_put_u32(skb, RDG_A_PEER_TX_CREDITS, up ? peer->ls.tx_credits : 0) ||
 	       nla_put_u32(skb, RDG_A_PEER_RX_CREDITS, up ? peer->ls.rx_credits : 0);
 }
 
 static int rdg_fill_paths(struct sk_buff *skb, const struct rdg_peer *peer)
 {
-	const struct rdg_paths *paths = &peer->paths;
+	const struct rdg_alternate *alt = &peer->alternate;
+	const struct rdg_failover *fo = &peer->failover;
 	bool alternate = rdg_path_permitted(peer);
 
-	return (alternate || paths->moves) &&
-	       (nla_put_u8(skb, RDG_A_PEER_PATH, paths->in_use) ||
-		nla_put_u32(skb, RDG_A_PEER_MOVES, paths->moves) ||
-		(paths->moves && nla_put_u8(skb, RDG_A_PEER_MOVE_REASON, paths->reason)) ||
-		(paths->held && nla_put_flag(skb, RDG_A_PEER_HELD)) ||
-		(alternate && (rdg_put_addr(skb, RDG_A_PEER_ALT_LOCAL, &paths->local.ip) ||
-			       rdg_put_addr(skb, RDG_A_PEER_ALT_REMOTE, &paths->remote.ip))));
+	return (alternate || fo->moves) &&
+	       (nla_put_u8(skb, RDG_A_PEER_PATH, rdg_peer_path(peer)) ||
+		nla_put_u32(skb, RDG_A_PEER_MOVES, fo->moves) ||
+		(fo->moves && nla_put_u8(skb, RDG_A_PEER_MOVE_REASON, fo->reason)) ||
+		(fo->held && nla_put_flag(skb, RDG_A_PEER_HELD)) ||
+		(alternate && (rdg_put_addr(skb, RDG_A_PEER_ALT_LOCAL, &alt->local.ip) ||
+			       rdg_put_addr(skb, RDG_A_PEER_ALT_REMOTE, &alt->remote.ip))));
 }
 
 static int rdg_fill_error(struct sk_buff *skb, const struct rdg_link_error *error)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The netlink commands for both tables of rules. */
+/* The netlink commands for the tables of rules. */
 
 #include "internal.h"
 
@@ -36,12 +36,22 @@ static int rdg_fill_path(struct sk_buff *skb, const void *object)
 	       rdg_put_prefix(skb, RDG_A_VIA_ADDR, RDG_A_VIA_PREFIX_LEN, &rule->via);
 }
 
+static int rdg_fill_transport(struct sk_buff *skb, const void *object)
+{
+	const struct rdg_rule *rule = object;
+
+	return rdg_fill_prefix(skb, rule) || nla_put_u8(skb, RDG_A_TRANSPORT, rule->transport);
+}
+
 static const struct {
 	u8	get, set;
 	int	(*fill)(struct sk_buff *skb, const void *rule);
 } rdg_tables[] = {
 	[RDG_TABLE_ACL]   = { RDG_CMD_ACL_GET,  RDG_CMD_ACL_SET,  rdg_fill_acl },
 	[RDG_TABLE_PATHS] = { RDG_CMD_PATH_GET, RDG_CMD_PATH_SET, rdg_fill_path },
+	[RDG_TABLE_TRANSPORTS] = {
+		RDG_CMD_TRANSPORT_GET, RDG_CMD_TRANSPORT_SET, rdg_fill_transport
+	},
 };
 
 static int rdg_rules_dump(struct sk_buff *skb, struct netlink_callback *cb, enum rdg_table table)
@@ -73,6 +83,11 @@ int rdg_acl_dump(struct sk_buff *skb, struct netlink_callback *cb)
 int rdg_path_dump(struct sk_buff *skb, struct netlink_callback *cb)
 {
 	return rdg_rules_dump(skb, cb, RDG_TABLE_PATHS);
+}
+
+int rdg_transport_dump(struct sk_buff *skb, struct netlink_callback *cb)
+{
+	return rdg_rules_dump(skb, cb, RDG_TABLE_TRANSPORTS);
 }
 
 static int rdg_get_prefix(struct genl_info *info, int addr_type, int len_type,
@@ -128,6 +143,17 @@ static int rdg_get_via(struct genl_info *info, struct rdg_rule *rule)
 	return 0;
 }
 
+static int rdg_get_transport(struct genl_info *info, struct rdg_rule *rule)
+{
+	if (GENL_REQ_ATTR_CHECK(info, RDG_A_TRANSPORT))
+		return -EINVAL;
+	rule->transport = nla_get_u8(info->attrs[RDG_A_TRANSPORT]);
+	if (rule->transport != RDG_TRANSPORT_LOOP)
+		return 0;
+	GENL_SET_ERR_MSG(info, "The loop reaches no other node");
+	return -EINVAL;
+}
+
 static int rdg_rules_doit(struct sk_buff *skb, struct genl_info *info, enum rdg_table table,
 			  int (*get_rest)(struct genl_info *info, struct rdg_rule *rule))
 {
@@ -170,4 +196,9 @@ int rdg_acl_doit(struct sk_buff *skb, struct genl_info *info)
 int rdg_path_doit(struct sk_buff *skb, struct genl_info *info)
 {
 	return rdg_rules_doit(skb, info, RDG_TABLE_PATHS, rdg_get_via);
+}
+
+int rdg_transport_doit(struct sk_buff *skb, struct genl_info *info)
+{
+	return rdg_rules_doit(skb, info, RDG_TABLE_TRANSPORTS, rdg_get_transport);
 }

@@ -13,6 +13,12 @@
 
 static const char * const rdg_state_names[] = { RDG_STATES(RDG_STATE_NAME) };
 
+static const char * const rdg_transport_names[] = {
+	[RDG_TRANSPORT_LOOP]	= "loop",
+	[RDG_TRANSPORT_RDMA]	= "rdma",
+	[RDG_TRANSPORT_TCP]	= "tcp",
+};
+
 static void rdg_seq_addr(struct seq_file *seq, const struct rdg_addr *addr)
 {
 	seq_setwidth(seq, 15);
@@ -63,7 +69,7 @@ static int rdg_peers_seq_show(struct seq_file *seq, void *v)
 	const struct rdg_link *link;
 
 	if (v == SEQ_START_TOKEN) {
-		seq_puts(seq, "local           remote          tos state      device     qpn   rtt_us     queued    unacked reconnects reason\n");
+		seq_puts(seq, "local           remote          tos state      device     qpn   rtt_us     queued    unacked reconnects reason         transport\n");
 		return 0;
 	}
 	if (peer->key.mirror)
@@ -72,11 +78,11 @@ static int rdg_peers_seq_show(struct seq_file *seq, void *v)
 	link = rdg_peer_device_link(peer);
 	rdg_seq_addr(seq, &peer->key.local);
 	rdg_seq_addr(seq, &peer->key.remote);
-	seq_printf(seq, "%3u %-10s %-8s %5u %8u %10llu %10llu %10u %s\n",
+	seq_printf(seq, "%3u %-10s %-8s %5u %8u %10llu %10llu %10u %-14s %s\n",
 		   peer->key.tos, rdg_state_names[peer->state], link ? link->device : "-",
 		   link ? link->qpn : 0, peer->rtt_us, peer->tx.cost - peer->tx.unacked_cost,
 		   peer->tx.unacked_cost, rdg_peer_reconnects(peer),
-		   rdg_reason_name(peer->reason));
+		   rdg_reason_name(peer->reason), rdg_transport_names[rdg_peer_transport(peer)]);
 	return 0;
 }
 

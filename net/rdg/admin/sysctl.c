@@ -6,8 +6,10 @@
 
 #include "admin.h"
 #include "core/compat.h"
+#include "proto/peer.h"
 #include "sock/sock.h"
 #include "wire/group.h"
+#include "wire/pdu.h"
 
 #define RDG_DAY_MS	(24 * 60 * 60 * 1000)
 
@@ -17,6 +19,7 @@ struct rdg_setting {
 	int		initial;
 	int		min;
 	int		max;
+	bool		of_listener;	/* a new namespace inherits it, and a change acts at once */
 };
 
 #define RDG_SETTING(field, ...)	{ #field, offsetof(struct rdg_config, field), __VA_ARGS__ }
@@ -45,7 +48,33 @@ static struct rdg_setting rdg_settings[] = {
 	RDG_SETTING(group_timeout_ms,	10000,	    1000, RDG_GROUP_TIMEOUT_MAX),
 	RDG_SETTING(ack_timeout_us,	268435,	    1000, 30000000),
 	RDG_SETTING(iwarp_any_port,	0,	    0,	  1),
+	RDG_SETTING(tcp,		0,	    0,	  1, true),
+	RDG_SETTING(tcp_port,		RDG_TCP_PORT, 1,  U16_MAX, true),
 };
+
+/* A value with which the namespace cannot listen is taken back, and the write fails. */
+static int rdg_listener_sysctl(RDG_SYSCTL_CONST struct ctl_table *table, int write, void *buffer,
+			       size_t *len, loff_t *pos)
+{
+	const struct rdg_setting *setting = container_of(table->extra1, struct rdg_setting, min);
+	struct rdg_net *rn = container_of(table->data - setting->offset, struct rdg_net, cfg);
+	int *value = table->data;
+	int old, err;
+
+	mutex_lock(&rn->settings_lock);
+	old = *value;
+	err = proc_dointvec_minmax(table, write, buffer, len, pos);
+	if (!err && *value != old) {
+		err = rdg_listeners_update(rn);
+		if (err) {
+			WRITE_ONCE(*value, old);
+			rdg_listeners_update(rn);
+		}
+		rdg_peers_apply_rules(rn);
+	}
+	mutex_unlock(&rn->settings_lock);
+	return err;
+}
 
 /**
  * rdg_sysctl_init() - give rn->cfg its defaults, and create net.rdg
@@ -71,12 +100,16 @@ int rdg_sysctl_init(struct rdg_net *rn)
 		int *value = (void *)&rn->cfg + setting->offset;
 
 		*value = setting->initial;
+		if (setting->of_listener && !net_eq(rn->net, &init_net))
+			*value = READ_ONCE(*(int *)((void *)&rdg_net(&init_net)->cfg +
+						    setting->offset));
 		table[i] = (struct ctl_table) {
 			.procname	= setting->name,
 			.data		= value,
 			.maxlen		= sizeof(int),
 			.mode		= mode,
-			.proc_handler	= proc_dointvec_minmax,
+			.proc_handler	= setting->of_listener ? rdg_listener_sysctl :
+								 proc_dointvec_minmax,
 			.extra1		= &setting->min,
 			.extra2		= &setting->max,
 		};

@@ -18,7 +18,8 @@ struct rdg_addr {
 struct rdg_peer_key {
 	struct rdg_addr	local;
 	struct rdg_addr	remote;
-	u16		tos;
+	u8		tos;
+	u8		transport;	/* RDG_TRANSPORT_ANY, or the one to which it is confined */
 	u16		mirror;		/* 1 in the second end of an address talking to itself */
 };
 

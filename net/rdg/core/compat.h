@@ -19,6 +19,12 @@
 #define register_net_sysctl_sz(net, path, table, ...) register_net_sysctl(net, path, table)
 #endif
 
+#ifdef RDG_HAVE_CONST_CTL_TABLE
+#define RDG_SYSCTL_CONST	const
+#else
+#define RDG_SYSCTL_CONST
+#endif
+
 #ifndef RDG_HAVE_ITER_IOV_ADDR
 static inline void __user *iter_iov_addr(const struct iov_iter *iter)
 {

@@ -12,6 +12,8 @@
 	X(orphans)							\
 	X(peers)							\
 	X(links)							\
+	X(tcp_links)		/* those of them over TCP */		\
+	X(tcp_handshakes)	/* connections that owe their request */ \
 	X(tx_flows)							\
 	X(rx_flows)							\
 	X(tx_queued)		/* datagrams not yet settled */		\
@@ -99,6 +101,10 @@
 	X(epochs)		/* links that began an epoch */		\
 	X(resumes)		/* links that resumed one */		\
 	X(path_moves)		/* links up on another path than the last */ \
+	X(transport_moves)	/* likewise, on another transport */	\
+	X(tcp_handshakes_expired)					\
+	X(tcp_handshakes_evicted)					\
+	X(tcp_handshakes_aborted)					\
 	X(scouts_sent)		/* path probes */		\
 	X(scouts_answered)						\
 	X(rejected_race)	/* requests that we rejected... */	\

@@ -9,6 +9,7 @@
 unsigned int rdg_net_id __read_mostly;
 struct workqueue_struct *rdg_peer_wq __ro_after_init;
 struct workqueue_struct *rdg_link_wq __ro_after_init;
+struct workqueue_struct *rdg_push_wq __ro_after_init;
 struct workqueue_struct *rdg_slow_wq __ro_after_init;
 
 /**
@@ -33,6 +34,7 @@ struct rdg_net *rdg_net(const struct net *net)
 int rdg_core_net_init(struct rdg_net *rn)
 {
 	rn->node = rdg_random_id();
+	mutex_init(&rn->settings_lock);
 	mutex_init(&rn->rules_lock);
 	rn->mib = alloc_percpu(struct rdg_mib);
 	return rn->mib ? 0 : -ENOMEM;
@@ -51,7 +53,7 @@ void rdg_core_net_exit(struct rdg_net *rn)
 }
 
 /**
- * rdg_workqueues_create() - create rdg_peer_wq, rdg_link_wq and rdg_slow_wq
+ * rdg_workqueues_create() - create the workqueues that all namespaces share
  *
  * Context: As the module loads.
  * Return: 0 or -ENOMEM.
@@ -64,11 +66,16 @@ int __init rdg_workqueues_create(void)
 	rdg_link_wq = alloc_workqueue("rdg_link", WQ_UNBOUND, 0);
 	if (!rdg_link_wq)
 		goto destroy_peer;
+	rdg_push_wq = alloc_workqueue("rdg_push", WQ_UNBOUND, 0);
+	if (!rdg_push_wq)
+		goto destroy_link;
 	rdg_slow_wq = alloc_workqueue("rdg_slow", WQ_UNBOUND, WQ_MAX_ACTIVE);
 	if (!rdg_slow_wq)
-		goto destroy_link;
+		goto destroy_push;
 	return 0;
 
+destroy_push:
+	destroy_workqueue(rdg_push_wq);
 destroy_link:
 	destroy_workqueue(rdg_link_wq);
 destroy_peer:
@@ -84,6 +91,7 @@ destroy_peer:
 void rdg_workqueues_destroy(void)
 {
 	destroy_workqueue(rdg_slow_wq);
+	destroy_workqueue(rdg_push_wq);
 	destroy_workqueue(rdg_link_wq);
 	destroy_workqueue(rdg_peer_wq);
 }

@@ -39,6 +39,8 @@ struct rdg_config {
 	int group_timeout_ms;
 	int ack_timeout_us;
 	int iwarp_any_port;
+	int tcp;
+	int tcp_port;
 };
 
 #define rdg_cfg(rn, name)		READ_ONCE((rn)->cfg.name)
@@ -47,6 +49,7 @@ struct rdg_config {
 enum rdg_table {
 	RDG_TABLE_ACL,
 	RDG_TABLE_PATHS,
+	RDG_TABLE_TRANSPORTS,
 	RDG_TABLES
 };
 
@@ -54,6 +57,7 @@ struct rdg_net {
 	struct net		*net;
 	u64			node;		/* our id on the wire */
 	struct rdg_config	cfg;
+	struct mutex		settings_lock;	/* orders the changes that a listener must obey */
 	struct rdg_mib __percpu	*mib;
 
 	/* Protects changes to the rules. Lookups use RCU. */
@@ -81,6 +85,8 @@ extern unsigned int rdg_net_id;
 extern struct workqueue_struct *rdg_peer_wq;
 /* For whatever may take long: setting links up, tearing them down, and groups. */
 extern struct workqueue_struct *rdg_link_wq;
+/* For pushes and the rest of a transport that must not wait behind a wedged RDMA stack. */
+extern struct workqueue_struct *rdg_push_wq;
 /* For work on programs' memory that may never end; see mem/slow.h. */
 extern struct workqueue_struct *rdg_slow_wq;
 

@@ -29,3 +29,9 @@ typeof(ipv6_stub->ipv6_dst_lookup_flow) probe;
 #include <linux/mm.h>
 typeof(pin_user_pages_remote(NULL, 0, 0, 0, NULL, NULL, NULL)) probe;
 #endif
+
+#ifdef PROBE_CONST_CTL_TABLE
+#include <linux/sysctl.h>
+static_assert(__same_type(proc_handler,
+			  int (const struct ctl_table *, int, void *, size_t *, loff_t *)));
+#endif

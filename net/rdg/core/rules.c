@@ -39,6 +39,24 @@ bool rdg_acl_allows(struct rdg_net *rn, const struct rdg_addr *addr)
 }
 
 /**
+ * rdg_rules_allow_transport() - ask the rules whether a transport may be used for an address
+ * @rn: the namespace
+ * @addr: a remote address
+ * @id: the transport
+ *
+ * Context: Any context but hardirq.
+ * Return: false if the address is held to another transport.
+ */
+bool rdg_rules_allow_transport(struct rdg_net *rn, const struct rdg_addr *addr,
+			       enum rdg_transport_id id)
+{
+	struct rdg_rule rule;
+
+	return !rdg_rule_find(rn, RDG_TABLE_TRANSPORTS, addr, &rule) ||
+	       rule.transport == RDG_TRANSPORT_ANY || rule.transport == id;
+}
+
+/**
  * rdg_rules_via() - find the network that may stand in for that of an address
  * @rn: the namespace
  * @addr: the address

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The administrator's two tables of prefixes: who may be talked to, and which network
- * may stand in for which. RDMA bypasses the firewall, so the first is the only gate.
+ * The administrator's tables of prefixes: who may be talked to, which network may stand in for
+ * which, and who is held to one transport. RDMA bypasses the firewall, so the first is its gate.
  */
 #ifndef _RDG_CORE_RULES_H
 #define _RDG_CORE_RULES_H
@@ -15,6 +15,7 @@ struct rdg_rule {
 	union {
 		u8			action;	/* enum rdg_acl_action */
 		struct rdg_prefix	via;
+		u8			transport; /* enum rdg_transport_id */
 	};
 };
 
@@ -26,6 +27,8 @@ struct rdg_rules {
 };
 
 bool rdg_acl_allows(struct rdg_net *rn, const struct rdg_addr *addr);
+bool rdg_rules_allow_transport(struct rdg_net *rn, const struct rdg_addr *addr,
+			       enum rdg_transport_id id);
 bool rdg_rules_via(struct rdg_net *rn, const struct rdg_addr *addr, struct rdg_prefix *via);
 bool rdg_rules_find_alternate(struct rdg_net *rn, const struct rdg_addr *addr,
 			      struct rdg_addr *alternate);

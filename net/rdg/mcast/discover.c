@@ -11,15 +11,10 @@ void rdg_stream_beacon(struct rdg_stream *stream)
 {
 	struct rdg_group_hdr hdr = rdg_stream_hdr(stream, RDG_GROUP_BEACON);
 	struct rdg_group *group = stream->group;
-	void *packet;
 
-	if (stream->closing || !rdg_group_mtu(group) || !rdg_group_due(group, stream->beacon_at))
+	if (stream->closing || !rdg_group_due(group, stream->beacon_at) ||
+	    !rdg_group_multicast_header(group, &hdr))
 		return;
-	packet = group->ud->ops->buffer(group->ud);
-	if (!packet)
-		return;
-	rdg_group_put_header(group, &hdr, packet);
-	group->ud->ops->send(group->ud, RDG_GROUP_HDR);
 
 	/* A new stream's program is waiting for members, so a lost beacon is soon repeated. */
 	stream->beacon_gap = clamp(2 * stream->beacon_gap, HZ / 20UL, 1UL * RDG_GROUP_PERIOD);

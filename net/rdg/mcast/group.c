@@ -71,11 +71,6 @@ static void rdg_group_timer(struct timer_list *timer)
 	rdg_group_kick(container_of(timer, struct rdg_group, timer));
 }
 
-static void rdg_group_ud_wake(struct rdg_ud_client *client)
-{
-	rdg_group_kick(container_of(client, struct rdg_group, ud_client));
-}
-
 static void rdg_group_room_wake(struct rdg_room_waiter *waiter)
 {
 	rdg_group_kick(container_of(waiter, struct rdg_group, waiter));
@@ -110,40 +105,6 @@ void rdg_group_notify(struct rdg_group *group, struct rdg_endpoint *ep, const st
 	rdg_notice_group_event(ep, addr, port, &event);
 }
 
-/* The test is of a range, so that it stays right when an old time wraps around. */
-static bool rdg_group_ud_tried_lately(const struct rdg_group *group)
-{
-	unsigned long retry_at = group->ud_retry_at;
-
-	return time_in_range_open(jiffies, retry_at - RDG_GROUP_PERIOD, retry_at);
-}
-
-/* Open or close the multicast, which comes and goes with its device. Peers can do without it. */
-static void rdg_group_update_ud(struct rdg_group *group, bool wanted)
-{
-	bool receive = group->joined_ep;
-	struct rdg_ud *ud = group->ud;
-
-	if (ud && (!wanted || receive != group->ud_receives || ud->ops->mtu(ud) < 0)) {
-		if (ud->ops->mtu(ud) >= 0)
-			group->ud_retry_at = jiffies;
-		group->ud = NULL;
-		mutex_unlock(&group->lock);
-		ud->ops->close(ud);
-		mutex_lock(&group->lock);
-	}
-	if (group->ud || !wanted || rdg_addr_is_loopback(&group->key.local) ||
-	    rdg_group_ud_tried_lately(group))
-		return;
-
-	mutex_unlock(&group->lock);
-	ud = rdg_ud_open(group->rn, &group->key, receive, &group->ud_client);
-	mutex_lock(&group->lock);
-	group->ud = ud;
-	group->ud_receives = receive;
-	group->ud_retry_at = jiffies + RDG_GROUP_PERIOD;
-}
-
 static bool rdg_group_in_use(const struct rdg_group *group)
 {
 	return group->joined_ep || group->nr_streams;
@@ -155,7 +116,7 @@ static void rdg_group_tick(struct rdg_group *group)
 	struct rdg_rx_stream *rxs;
 	struct rb_node *next;
 
-	rdg_group_update_ud(group, rdg_group_in_use(group));
+	rdg_group_uds_update(group, rdg_group_in_use(group));
 	rdg_group_announce(group);
 	for (next = rb_first(&group->rx_streams); (rxs = rdg_rx_stream_of(rdg_step(&next)));)
 		rdg_rx_stream_run(rxs);
@@ -181,7 +142,7 @@ static void rdg_group_unlink(struct rdg_group *group)
 
 	/* Whoever asked to join meanwhile is turned away. */
 	rdg_group_run_backlog(group);
-	rdg_group_update_ud(group, false);
+	rdg_group_uds_update(group, false);
 }
 
 /* Undo rdg_group_alloc(). */
@@ -239,9 +200,7 @@ static struct rdg_group *rdg_group_alloc(struct rdg_endpoint *ep, const struct r
 	group->key = *key;
 	group->rn = rn;
 	group->user = ep->user;
-	group->ud_retry_at = jiffies;
-	group->ud_client.wake = rdg_group_ud_wake;
-	group->ud_client.receive = rdg_group_ud_receive;
+	rdg_group_uds_init(group);
 	group->waiter.wake = rdg_group_room_wake;
 	INIT_LIST_HEAD(&group->waiter.node);
 	kref_init(&group->ref);

@@ -127,6 +127,16 @@ struct rdg_rx_stream {
 	unsigned long		timeout;
 };
 
+/* A group's use of one transport's multicast. Only the group's work changes it. */
+struct rdg_group_ud {
+	struct rdg_ud_client	client;
+	struct rdg_group	*group;
+	enum rdg_transport_id	transport;
+	struct rdg_ud		*ud;		/* or NULL */
+	bool			receives;
+	unsigned long		retry_at;
+};
+
 struct rdg_group {
 	struct rdg_group_key	key;
 	struct rdg_net		*rn;
@@ -137,7 +147,6 @@ struct rdg_group {
 	struct rcu_head		rcu;
 	struct work_struct	work;
 	struct timer_list	timer;
-	struct rdg_ud_client	ud_client;
 
 	/* Protects these, and the work from being queued once @dead. */
 	spinlock_t		backlog_lock;
@@ -148,9 +157,8 @@ struct rdg_group {
 
 	/* Protects the rest. */
 	struct mutex		lock;
-	struct rdg_ud		*ud;		/* only the work changes it */
-	bool			ud_receives;
-	unsigned long		ud_retry_at;
+	struct rdg_group_ud	rdma;		/* carries datagrams and beacons */
+	struct rdg_group_ud	udp;		/* only beacons, for nodes that talk over TCP */
 	struct rb_root		streams;
 	u32			nr_streams;
 	struct list_head	ready;		/* streams with a message to answer */
@@ -239,7 +247,6 @@ void rdg_group_put_header(const struct rdg_group *group, struct rdg_group_hdr *h
 int rdg_group_send_msg(struct rdg_group *group, const struct rdg_addr *to, struct rdg_msg *msg);
 int rdg_group_send(struct rdg_group *group, const struct rdg_addr *to, struct rdg_group_hdr *hdr,
 		   const void *body, u32 len);
-u32 rdg_group_mtu(const struct rdg_group *group);
 void rdg_group_ud_receive(struct rdg_ud_client *client, __be32 source, const void *data, u32 len);
 void rdg_group_run_backlog(struct rdg_group *group);
 
@@ -259,5 +266,11 @@ struct rdg_group_hdr rdg_stream_hdr(const struct rdg_stream *stream, enum rdg_gr
 u64 rdg_stream_offset(struct rdg_stream *stream, u64 seq);
 void rdg_stream_abort(struct rdg_stream *stream, enum rdg_failure failure);
 void rdg_stream_run(struct rdg_stream *stream);
+
+/* ud.c */
+void rdg_group_uds_init(struct rdg_group *group);
+void rdg_group_uds_update(struct rdg_group *group, bool wanted);
+u32 rdg_group_mtu(const struct rdg_group *group);
+bool rdg_group_multicast_header(struct rdg_group *group, struct rdg_group_hdr *hdr);
 
 #endif /* _RDG_GROUP_STATE_H */

@@ -59,13 +59,6 @@ int rdg_group_send(struct rdg_group *group, const struct rdg_addr *to, struct rd
 	return rdg_group_send_msg(group, to, msg);
 }
 
-/* Returns the longest packet that can be multicast now, or 0. */
-u32 rdg_group_mtu(const struct rdg_group *group)
-{
-	lockdep_assert_held(&group->lock);
-	return group->ud ? max(group->ud->ops->mtu(group->ud), 0) : 0;
-}
-
 static int rdg_group_msg_parse(struct rdg_group_msg *gmsg, const void *data, u32 len,
 			       bool multicast)
 {
@@ -77,10 +70,13 @@ static int rdg_group_msg_parse(struct rdg_group_msg *gmsg, const void *data, u32
 	return 0;
 }
 
-/* This takes @skb over, and NULL stands for a lack of memory. Returns whether it was queued. */
+/*
+ * This takes @skb over, and NULL stands for a lack of memory. @node is 0 unless it came over a
+ * peer. Returns whether it was queued.
+ */
 static bool rdg_backlog_add(struct rdg_group *group, struct sk_buff *skb, u64 node, bool multicast)
 {
-	u32 limit = multicast ? RDG_BACKLOG_MAX / 4 : RDG_BACKLOG_MAX;
+	u32 limit = node ? RDG_BACKLOG_MAX : RDG_BACKLOG_MAX / 4;
 	bool taken;
 
 	spin_lock_bh(&group->backlog_lock);
@@ -172,12 +168,15 @@ int rdg_mcast_receive(struct rdg_peer *peer, struct sk_buff *skb)
 
 void rdg_group_ud_receive(struct rdg_ud_client *client, __be32 source, const void *data, u32 len)
 {
-	struct rdg_group *group = container_of(client, struct rdg_group, ud_client);
+	const struct rdg_group_ud *gu = container_of(client, struct rdg_group_ud, client);
+	bool beacons_only = gu->transport == RDG_TRANSPORT_TCP;
+	struct rdg_group *group = gu->group;
 	struct rdg_net *rn = group->rn;
 	struct rdg_group_msg gmsg;
 	struct sk_buff *skb;
 
-	if (rdg_group_msg_parse(&gmsg, data, len, true) || (source && source != gmsg.hdr.source)) {
+	if (rdg_group_msg_parse(&gmsg, data, len, true) || (source && source != gmsg.hdr.source) ||
+	    (beacons_only && gmsg.hdr.type != RDG_GROUP_BEACON)) {
 		rdg_count(rn, group_rx_invalid);
 		return;
 	}
@@ -186,7 +185,8 @@ void rdg_group_ud_receive(struct rdg_ud_client *client, __be32 source, const voi
 	    gmsg.hdr.group != rdg_addr_v4(&group->key.addr) ||
 	    !rdg_addr_cmp(&gmsg.from, &group->key.local))
 		return;
-	if (!rdg_acl_allows(rn, &gmsg.from)) {
+	if (!rdg_acl_allows(rn, &gmsg.from) ||
+	    !rdg_rules_allow_transport(rn, &gmsg.from, gu->transport)) {
 		rdg_count(rn, group_rx_denied);
 		return;
 	}
@@ -195,7 +195,8 @@ void rdg_group_ud_receive(struct rdg_ud_client *client, __be32 source, const voi
 	skb = alloc_skb(len, GFP_ATOMIC | __GFP_NOWARN);
 	if (skb)
 		skb_put_data(skb, data, len);
-	rdg_backlog_add(group, skb, 0, true);
+	/* A beacon over UDP does not show that the stream's datagrams would reach us by multicast. */
+	rdg_backlog_add(group, skb, 0, !beacons_only);
 }
 
 static void rdg_group_dispatch(struct rdg_group *group, struct rdg_group_msg *gmsg)

@@ -31,6 +31,7 @@ static bool rdg_stream_multicast(struct rdg_stream *stream, struct rdg_datagram 
 	bool small = dgram->len <= RDG_GROUP_SMALL;
 	struct rdg_group_hdr hdr = rdg_stream_hdr(stream, small ? RDG_GROUP_DATA : RDG_GROUP_PULL);
 	struct rdg_group *group = stream->group;
+	struct rdg_ud *ud = group->rdma.ud;
 	u32 len = 0;
 
 	/* If this fails, members get no cookie and ask for the datagram as for a lost one. */
@@ -41,7 +42,7 @@ static bool rdg_stream_multicast(struct rdg_stream *stream, struct rdg_datagram 
 	hdr.cookie = dgram->cookie;
 
 	do {
-		void *packet = group->ud->ops->buffer(group->ud);
+		void *packet = ud->ops->buffer(ud);
 
 		if (!packet)
 			return false;
@@ -53,7 +54,7 @@ static bool rdg_stream_multicast(struct rdg_stream *stream, struct rdg_datagram 
 				     packet + RDG_GROUP_HDR, len);
 		}
 		trace_rdg_group_tx(&group->key, &group->key.addr, &hdr);
-		group->ud->ops->send(group->ud, RDG_GROUP_HDR + len);
+		ud->ops->send(ud, RDG_GROUP_HDR + len);
 		stream->fragment += len;
 	} while (small && stream->fragment < dgram->len);
 	return true;

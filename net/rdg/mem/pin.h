@@ -7,6 +7,7 @@
 #define _RDG_MEM_PIN_H
 
 #include <linux/bvec.h>
+#include <linux/highmem.h>
 #include <linux/mm.h>
 #include <linux/rdg.h>
 
@@ -22,6 +23,13 @@ struct rdg_span {
 static inline u32 rdg_span_pages(const struct rdg_span *span)
 {
 	return DIV_ROUND_UP(span->offset + span->len, PAGE_SIZE);
+}
+
+/* Map the page that has the byte @at of @span, and return that byte. Undo with kunmap_local(). */
+static inline void *rdg_span_map(const struct rdg_span *span, u32 at)
+{
+	at += span->offset;
+	return kmap_local_page(span->pages[at / PAGE_SIZE]) + offset_in_page(at);
 }
 
 /* A part of an address space that is not pinned. Its keeper holds @mm and @process. */

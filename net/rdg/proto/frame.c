@@ -396,8 +396,10 @@ void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame)
 		rdg_handlers_put_records(peer, &b);
 	/* Until the acceptor has answered, it may not have the epoch. */
 	if (peer->state != RDG_PEER_CONFIRMING) {
-		if (peer->paths.offer_due)
+		if (peer->alternate.offer_due)
 			rdg_path_put_offer(peer, &b);
+		if (peer->failover.record_due)
+			rdg_failover_put_record(peer, &b);
 		rdg_put_refusals(&b);
 		rdg_put_grants(&b);
 	}

@@ -20,11 +20,7 @@
 
 /* An attempt gets at most this many times connect_timeout_ms. */
 #define RDG_TIMEOUT_SCALE_MAX	8UL
-/*
- * A peer with this many links that are not yet released begins no other. A transport may
- * connect synchronously, and then each attempt into a black hole holds a worker for minutes.
- */
-#define RDG_LINKS_MAX		16
+/* A peer with this many links that are not yet released sends no path probe. */
 #define RDG_LINKS_MAX_PROBE	4
 
 static const struct {
@@ -41,26 +37,58 @@ static const struct {
 	[RDG_REJECT_WELCOME] = { RDG_C_scouts_answered,	 RDG_REASON_PROTOCOL },
 };
 
-/* Write our request for @link, or with @agreed our reply. */
-static void rdg_hello_fill(struct rdg_wire_hello *wire, const struct rdg_peer *peer,
-			   const struct rdg_link *link, const struct rdg_hello *agreed)
+/* Returns the fields of our hello that a request and a reply share. */
+static struct rdg_hello rdg_hello_of(const struct rdg_peer *peer, const struct rdg_link *link,
+				     u64 epoch)
 {
-	struct rdg_hello hello = {
-		.version	= agreed ? agreed->version : RDG_VERSION,
-		.features	= agreed ? agreed->features : RDG_FEATURES,
-		.epoch		= agreed ? agreed->epoch : peer->epoch,
+	return (struct rdg_hello) {
+		.version	= RDG_VERSION,
+		.features	= RDG_FEATURES,
+		.epoch		= epoch,
+		.next		= epoch == peer->epoch ? peer->rx.next : 0,
 		.frame_size	= link->frame_size,
 		.tos		= peer->key.tos,
+		.transport	= peer->key.transport,
 		.node		= peer->rn->node,
-		.path_probe	= link == peer->paths.probe,
 	};
+}
 
-	if (!agreed && !hello.path_probe && peer->paths.in_use == RDG_PATH_ALTERNATE) {
-		hello.ticket = peer->paths.their_ticket;
-		hello.secret = peer->paths.their_secret;
+/* Returns a link on @candidate that is ready for rdg_request_send(), or NULL. */
+static struct rdg_link *rdg_request_link(struct rdg_peer *peer, enum rdg_candidate candidate)
+{
+	struct rdg_peer_key ends = peer->key;
+
+	if (peer->local)
+		return rdg_link_create(peer->rn, RDG_TRANSPORT_LOOP, &ends);
+	if (rdg_candidate_path(candidate) == RDG_PATH_ALTERNATE) {
+		ends.local = peer->alternate.local;
+		ends.remote = peer->alternate.remote;
 	}
-	if (hello.epoch == peer->epoch)
-		hello.next = peer->rx.next;
+	return rdg_link_create(peer->rn, rdg_candidate_transport(candidate), &ends);
+}
+
+static void rdg_request_send(struct rdg_peer *peer, struct rdg_link *link,
+			     enum rdg_candidate candidate)
+{
+	struct rdg_hello hello = rdg_hello_of(peer, link, peer->epoch);
+	struct rdg_wire_hello wire;
+
+	hello.path_probe = link == peer->failover.probe;
+	if (rdg_candidate_path(candidate) == RDG_PATH_ALTERNATE) {
+		hello.ticket = peer->alternate.their_ticket;
+		hello.secret = peer->alternate.their_secret;
+	}
+	rdg_hello_build(&wire, &hello);
+	link->ops->connect(link, &wire);
+}
+
+static void rdg_reply_fill(struct rdg_wire_hello *wire, const struct rdg_peer *peer)
+{
+	const struct rdg_hello *agreed = &peer->ls.hello;
+	struct rdg_hello hello = rdg_hello_of(peer, peer->link, agreed->epoch);
+
+	hello.version = agreed->version;
+	hello.features = agreed->features;
 	rdg_hello_build(wire, &hello);
 }
 
@@ -78,6 +106,9 @@ static unsigned long rdg_attempt_timeout(const struct rdg_peer *peer, enum rdg_p
 	unsigned long scale = max(1UL + peer->attempts.timeouts / RDG_TIMEOUTS_PER_STEP,
 				  1 + 2 * peer->attempts.setup_time / timeout);
 
+	/* Patience with RDMA would keep a peer waiting that could be up over TCP. */
+	if (rdg_failover_delays_tcp(peer))
+		scale = 1;
 	/* The connector should give up first, since its next request replaces our link anyway. */
 	if (state == RDG_PEER_ACCEPTING)
 		scale++;
@@ -126,10 +157,7 @@ static bool rdg_peer_begin_attempt(struct rdg_peer *peer)
 
 void rdg_peer_connect(struct rdg_peer *peer)
 {
-	struct rdg_paths *paths = &peer->paths;
-	struct rdg_peer_key ends = peer->key;
 	struct rdg_net *rn = peer->rn;
-	struct rdg_wire_hello hello;
 	struct rdg_link *link;
 
 	lockdep_assert_held(&peer->lock);
@@ -140,7 +168,8 @@ void rdg_peer_connect(struct rdg_peer *peer)
 		return;
 
 	peer->attempts.last_at = jiffies;
-	if (peer->local && !rdg_addr_is_local(rn->net, &peer->key.local)) {
+	if (!rdg_failover_choose(peer) ||
+	    (peer->local && !rdg_addr_is_local(rn->net, &peer->key.local))) {
 		rdg_peer_link_end(peer, RDG_REASON_NO_DEVICE);
 		return;
 	}
@@ -150,41 +179,30 @@ void rdg_peer_connect(struct rdg_peer *peer)
 		return;
 	}
 
-	rdg_path_review(peer);
-	if (!rdg_path_usable(peer))
-		paths->in_use = RDG_PATH_PREFERRED;
-	if (paths->in_use == RDG_PATH_ALTERNATE) {
-		ends.local = paths->local;
-		ends.remote = paths->remote;
-	}
 	rdg_count(rn, connects);
-	link = rdg_link_create(rn, &ends, peer->local);
-	if (IS_ERR(link)) {
-		rdg_peer_link_end(peer, PTR_ERR(link) == -ENOMEM ? RDG_REASON_NO_MEMORY :
-								   RDG_REASON_NO_DEVICE);
+	link = rdg_request_link(peer, peer->failover.in_use);
+	if (!link) {
+		rdg_peer_link_end(peer, RDG_REASON_NO_MEMORY);
 		return;
 	}
 	rdg_peer_attach(peer, link, RDG_PEER_CONNECTING);
-	rdg_hello_fill(&hello, peer, link, NULL);
-	link->ops->connect(link, &hello);
+	rdg_request_send(peer, link, peer->failover.in_use);
 }
 
-/* Test the preferred path with a request that is always rejected, and so disturbs no link. */
+/* Test a better candidate with a request that is always rejected, and so disturbs no link. */
 void rdg_path_probe_send(struct rdg_peer *peer)
 {
-	struct rdg_wire_hello hello;
 	struct rdg_link *link;
 
 	if (atomic_read(&peer->links) >= RDG_LINKS_MAX_PROBE)
 		return;
-	link = rdg_link_create(peer->rn, &peer->key, false);
-	if (IS_ERR(link))
+	link = rdg_request_link(peer, peer->failover.probed);
+	if (!link)
 		return;
 	rdg_link_adopt(link, peer);
-	peer->paths.probe = link;
+	peer->failover.probe = link;
 	rdg_count(peer->rn, scouts_sent);
-	rdg_hello_fill(&hello, peer, link, NULL);
-	link->ops->connect(link, &hello);
+	rdg_request_send(peer, link, peer->failover.probed);
 }
 
 static bool rdg_hello_resumes(const struct rdg_peer *peer, const struct rdg_hello *hello)
@@ -243,7 +261,7 @@ static enum rdg_proto_error rdg_reply_check(const struct rdg_peer *peer,
 		return RDG_ERR_HELLO_NO_EPOCH;
 	if (!rdg_hello_consistent(peer, hello))
 		return RDG_ERR_HELLO_CONTRADICTS_EPOCH;
-	if (peer->paths.in_use == RDG_PATH_ALTERNATE && !rdg_hello_resumes(peer, hello))
+	if (rdg_peer_path(peer) == RDG_PATH_ALTERNATE && !rdg_hello_resumes(peer, hello))
 		return RDG_ERR_HELLO_NEW_EPOCH_ON_ALTERNATE;
 	return RDG_ERR_NONE;
 }
@@ -263,6 +281,9 @@ static enum rdg_reason rdg_rx_reply(struct rdg_peer *peer, const void *data, siz
 	}
 	if (hello->reject >= ARRAY_SIZE(rdg_rejects))
 		return RDG_REASON_DISCONNECTED;
+	/* Over TCP the rules judge the address before the ticket, so this may be about the path. */
+	if (hello->reject == RDG_REJECT_DENIED && peer->failover.in_use == RDG_TCP_ALTERNATE)
+		return RDG_REASON_PATH_REFUSED;
 	if (hello->reject)
 		return rdg_rejects[hello->reject].reason;
 
@@ -286,9 +307,9 @@ void rdg_on_link_replied(struct rdg_link *link, const void *data, size_t len)
 			reason = rdg_rx_reply(peer, data, len);
 		if (reason)
 			rdg_peer_link_end(peer, reason);
-	} else if (peer->paths.probe == link) {
-		rdg_path_probe_done(peer, !rdg_hello_parse(&hello, data, len) &&
-				    hello.reject == RDG_REJECT_WELCOME);
+	} else if (peer->failover.probe == link) {
+		rdg_failover_probe_done(peer, !rdg_hello_parse(&hello, data, len) &&
+					hello.reject == RDG_REJECT_WELCOME);
 	}
 	spin_unlock_bh(&peer->lock);
 }
@@ -301,19 +322,31 @@ bool rdg_is_lower_end(const struct rdg_peer_key *key)
 	return order ? order < 0 : !key->mirror;
 }
 
+/* Does our own attempt win against a request on @theirs? */
+static bool rdg_attempt_wins(struct rdg_peer *peer, enum rdg_candidate theirs)
+{
+	enum rdg_candidate ours = peer->failover.in_use;
+
+	if (peer->attempts.yield)
+		return false;
+	/* The end that tries the worse candidate has seen the better one fail, so it wins. */
+	if (ours != theirs)
+		return ours > theirs;
+	peer->ls.contested = rdg_is_lower_end(&peer->key);
+	return peer->ls.contested;
+}
+
 /* End our own link or attempt for the sake of a requested one, or say why not. */
-static enum rdg_reject rdg_peer_make_way(struct rdg_peer *peer, enum rdg_path path)
+static enum rdg_reject rdg_peer_make_way(struct rdg_peer *peer, enum rdg_candidate candidate)
 {
 	switch (peer->state) {
 	case RDG_PEER_DOWN:
 		return RDG_REJECT_NONE;
 	case RDG_PEER_CONNECTING:
-		/* The end that tries the alternate has seen the preferred path fail, so it wins. */
-		if (path == RDG_PATH_PREFERRED && peer->paths.in_use == RDG_PATH_ALTERNATE)
+		if (rdg_attempt_wins(peer, candidate)) {
+			peer->ls.won = true;
 			return RDG_REJECT_RACE;
-		peer->ls.contested = path == peer->paths.in_use && rdg_is_lower_end(&peer->key);
-		if (peer->ls.contested)
-			return RDG_REJECT_RACE;
+		}
 		fallthrough;
 	case RDG_PEER_ACCEPTING:
 		rdg_peer_link_end(peer, RDG_REASON_RACE);
@@ -340,18 +373,28 @@ static enum rdg_reject rdg_reject_invalid(const struct rdg_peer_key *key,
 	return RDG_REJECT_INVALID;
 }
 
+static bool rdg_link_is_allowed(const struct rdg_link *link, struct rdg_net *rn,
+				const struct rdg_peer_key *key)
+{
+	return link->transport == RDG_TRANSPORT_LOOP ||
+	       rdg_transport_is_allowed(rn, link->transport, key);
+}
+
 static enum rdg_reject rdg_peer_accept(struct rdg_peer *peer, struct rdg_link *link, bool local,
 				       struct rdg_hello *hello, struct rdg_wire_hello *reply)
 {
 	enum rdg_path path = hello->ticket ? RDG_PATH_ALTERNATE : RDG_PATH_PREFERRED;
+	enum rdg_candidate candidate = rdg_candidate(link->transport, path);
 	enum rdg_reject reject;
 
 	/* We hold the peer's lock, so a new rule either stops us here or ends this link later. */
 	if (!local && !rdg_acl_allows(peer->rn, &peer->key.remote))
 		return RDG_REJECT_DENIED;
+	if (!rdg_link_is_allowed(link, peer->rn, &peer->key))
+		return RDG_REJECT_PATH;
 	if (READ_ONCE(peer->rn->peers->stopping))
 		return RDG_REJECT_BUSY;
-	reject = rdg_peer_make_way(peer, path);
+	reject = rdg_peer_make_way(peer, candidate);
 	if (reject)
 		return reject;
 	if (!rdg_hello_consistent(peer, hello))
@@ -361,12 +404,20 @@ static enum rdg_reject rdg_peer_accept(struct rdg_peer *peer, struct rdg_link *l
 		hello->epoch = rdg_random_id();
 	rdg_count(peer->rn, accepts);
 	peer->local = local;
-	peer->paths.in_use = path;
+	peer->failover.in_use = candidate;
 	peer->attempts.last_at = jiffies;
 	rdg_peer_attach(peer, link, RDG_PEER_ACCEPTING);
 	peer->ls.hello = *hello;
-	rdg_hello_fill(reply, peer, link, hello);
+	rdg_reply_fill(reply, peer);
 	return RDG_REJECT_NONE;
+}
+
+static enum rdg_reject rdg_probe_answer(const struct rdg_peer *peer, const struct rdg_link *link,
+					const struct rdg_hello *hello)
+{
+	if (!rdg_hello_resumes(peer, hello) || !rdg_link_is_allowed(link, peer->rn, &peer->key))
+		return RDG_REJECT_PATH;
+	return rdg_failover_may_return(peer) ? RDG_REJECT_WELCOME : RDG_REJECT_BUSY;
 }
 
 static enum rdg_reject rdg_rx_ticket_request(struct rdg_link *link, struct rdg_net *rn,
@@ -380,30 +431,31 @@ static enum rdg_reject rdg_rx_ticket_request(struct rdg_link *link, struct rdg_n
 	peer = rdg_peer_lock_next(rn, &id);
 	if (!peer)
 		return reject;
-	if (id == hello->ticket && hello->secret == peer->paths.our_secret &&
+	if (id == hello->ticket && hello->secret == peer->alternate.our_secret &&
 	    rdg_hello_resumes(peer, hello) && hello->tos == peer->key.tos &&
 	    rdg_path_joins(peer, &ends->local, &ends->remote)) {
 		hello->node = peer->node;
-		reject = rdg_peer_accept(peer, link, false, hello, reply);
+		reject = hello->path_probe ? rdg_probe_answer(peer, link, hello) :
+					     rdg_peer_accept(peer, link, false, hello, reply);
 	}
 	if (!reject) {
-		peer->paths.local = ends->local;
-		peer->paths.remote = ends->remote;
+		peer->alternate.local = ends->local;
+		peer->alternate.remote = ends->remote;
 	}
 	rdg_peer_unlock(peer);
 	return reject;
 }
 
-static enum rdg_reject rdg_rx_path_probe(struct rdg_net *rn, const struct rdg_peer_key *key,
+static enum rdg_reject rdg_rx_path_probe(const struct rdg_link *link, struct rdg_net *rn,
+					 const struct rdg_peer_key *key,
 					 const struct rdg_hello *hello)
 {
 	struct rdg_peer *peer = rdg_peer_lock_key(rn, key);
-	enum rdg_reject answer = RDG_REJECT_PATH;
+	enum rdg_reject answer;
 
 	if (!peer)
-		return answer;
-	if (rdg_hello_resumes(peer, hello))
-		answer = rdg_path_may_return(peer) ? RDG_REJECT_WELCOME : RDG_REJECT_BUSY;
+		return RDG_REJECT_PATH;
+	answer = rdg_probe_answer(peer, link, hello);
 	rdg_peer_unlock(peer);
 	return answer;
 }
@@ -427,11 +479,17 @@ static enum rdg_reject rdg_rx_request(struct rdg_link *link, struct rdg_net *rn,
 
 	if (hello.tos > rdg_cfg(rn, max_tos))
 		return RDG_REJECT_DENIED;
+	/* A node that knows of no such lanes would take one over RDMA for the ordinary lane. */
+	if (hello.transport != RDG_TRANSPORT_ANY && hello.transport != RDG_TRANSPORT_TCP)
+		return RDG_REJECT_PATH;
 	key.tos = hello.tos;
-	if (hello.path_probe)
-		return rdg_rx_path_probe(rn, &key, &hello);
+	key.transport = hello.transport;
 	if (hello.ticket)
 		return rdg_rx_ticket_request(link, rn, &key, &hello, reply);
+	if (hello.path_probe)
+		return rdg_rx_path_probe(link, rn, &key, &hello);
+	if (!rdg_link_is_allowed(link, rn, &key))
+		return RDG_REJECT_PATH;
 	peer = rdg_peer_lock_or_create(rn, &key, NULL);
 	if (IS_ERR(peer))
 		return PTR_ERR(peer) == -EPERM ? RDG_REJECT_DENIED : RDG_REJECT_LIMIT;

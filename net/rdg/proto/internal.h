@@ -14,6 +14,12 @@
  */
 #define RDG_TIMEOUTS_PER_STEP	12
 
+/*
+ * A peer with this many links that are not yet released begins no other. A transport may
+ * connect synchronously, and then each attempt into a black hole holds a worker for minutes.
+ */
+#define RDG_LINKS_MAX		16
+
 struct rdg_refusal {
 	struct rdg_numbered	num;	/* in peer->rx.refusals until framed */
 	u64			refused;	/* the number of the datagram */
@@ -67,6 +73,21 @@ static inline struct rdg_msg *rdg_msg_after(struct rdg_msg *msg)
 	return list_is_last(&msg->node, &msg->sendq->msgs) ? NULL : list_next_entry(msg, node);
 }
 
+/* failover.c */
+void rdg_failover_put_record(struct rdg_peer *peer, struct rdg_builder *b);
+void rdg_failover_rx_record(struct rdg_peer *peer, const struct rdg_record *rec);
+bool rdg_failover_has_fallback(const struct rdg_peer *peer);
+bool rdg_failover_delays_tcp(const struct rdg_peer *peer);
+bool rdg_failover_has_spare(const struct rdg_peer *peer);
+bool rdg_failover_may_return(const struct rdg_peer *peer);
+bool rdg_failover_choose(struct rdg_peer *peer);
+void rdg_failover_review(struct rdg_peer *peer);
+void rdg_failover_link_up(struct rdg_peer *peer);
+bool rdg_failover_link_end(struct rdg_peer *peer, enum rdg_reason reason);
+void rdg_failover_end_epoch(struct rdg_peer *peer);
+void rdg_failover_probe_done(struct rdg_peer *peer, bool welcome);
+void rdg_failover_heartbeat(struct rdg_peer *peer);
+
 /* frame.c */
 bool rdg_data_ready(const struct rdg_peer *peer);
 void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame);
@@ -103,16 +124,11 @@ void rdg_msg_unpin(struct rdg_msg *msg);
 bool rdg_path_joins(const struct rdg_peer *peer, const struct rdg_addr *local,
 		    const struct rdg_addr *remote);
 bool rdg_path_usable(const struct rdg_peer *peer);
-bool rdg_path_has_spare(const struct rdg_peer *peer);
-bool rdg_path_may_return(const struct rdg_peer *peer);
-void rdg_path_review(struct rdg_peer *peer);
+bool rdg_path_renumber(struct rdg_peer *peer);
 void rdg_path_put_offer(struct rdg_peer *peer, struct rdg_builder *b);
 void rdg_path_rx_offer(struct rdg_peer *peer, const struct rdg_record *rec);
 void rdg_path_link_up(struct rdg_peer *peer);
-bool rdg_path_link_end(struct rdg_peer *peer, enum rdg_reason reason);
 void rdg_path_end_epoch(struct rdg_peer *peer);
-void rdg_path_probe_done(struct rdg_peer *peer, bool welcome);
-void rdg_path_heartbeat(struct rdg_peer *peer);
 
 /* payload.c */
 void rdg_rx_frame_gather(const struct rdg_rx_frame *rx, void *to, u32 len);

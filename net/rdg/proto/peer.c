@@ -192,6 +192,7 @@ static struct rdg_peer *rdg_peer_alloc(struct rdg_net *rn, const struct rdg_peer
 	peer->last_used = jiffies;
 	peer->attempts.last_at = jiffies;
 	peer->attempts.next_at = jiffies;
+	rdg_failover_end_epoch(peer);
 	return peer;
 }
 
@@ -311,7 +312,7 @@ int rdg_peer_access(struct rdg_net *rn, const struct rdg_peer_key *key)
 }
 
 /**
- * rdg_peers_apply_rules() - make every peer obey rules that have changed
+ * rdg_peers_apply_rules() - make every peer obey rules or settings that have changed
  * @rn: the namespace
  *
  * When this returns, no link that the rules forbid carries datagrams.
@@ -325,7 +326,7 @@ void rdg_peers_apply_rules(struct rdg_net *rn)
 
 	for (; (peer = rdg_peer_lock_next(rn, &id)); id++) {
 		if (rdg_peer_enforce_rules(peer))
-			rdg_path_review(peer);
+			rdg_failover_review(peer);
 		rdg_peer_transmit(peer);
 		rdg_peer_unlock(peer);
 	}

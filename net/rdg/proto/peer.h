@@ -11,6 +11,7 @@
 #include <linux/timer.h>
 
 #include "flow.h"
+#include "path.h"
 #include "transport/transport.h"
 #include "wire/parse.h"
 
@@ -42,36 +43,14 @@ struct rdg_link_state {
 	bool			mixed;		/* small flows met bulk ones at @mixed_at */
 	unsigned long		mixed_at;
 
-	bool			contested;	/* our request won against one of theirs */
+	bool			contested;	/* our request won against an equal one of theirs */
+	bool			won;		/* it won against any */
 	bool			suspect;	/* their request came, and no frame since */
 	ktime_t			probe_sent;	/* 0 once it is answered */
 	unsigned long		started;
 	unsigned long		last_heard;
 	unsigned long		heartbeat_at;
 	unsigned long		needed_at;	/* a socket existed, or an orphan had datagrams */
-};
-
-/* The two networks that may carry a peer; see path.c. */
-struct rdg_paths {
-	enum rdg_path		in_use;		/* by the link, or by the next attempt */
-	enum rdg_path		last_up;
-	struct rdg_addr		local;		/* the alternate's addresses, or zero */
-	struct rdg_addr		remote;
-	u64			our_secret;	/* drawn for the epoch's first offer */
-	u64			their_secret;
-	u32			their_ticket;
-	bool			offer_due;
-	bool			held;		/* on the alternate, by the administrator */
-	unsigned int		faults;		/* since a link was last up */
-	enum rdg_reason		cause;		/* of the move that may be under way */
-	enum rdg_reason		reason;		/* of the last move */
-	u32			moves;
-	unsigned long		moved_at;
-	struct rdg_link		*probe;		/* tests the preferred path while a link is up */
-	unsigned long		probe_at;
-	bool			healthy;	/* the preferred path works, since @healthy_at */
-	unsigned long		healthy_at;
-	unsigned int		failbacks;	/* in a row that did not last */
 };
 
 /* What a peer sends. A cost is the sum of rdg_cost() over some datagrams. */
@@ -110,6 +89,7 @@ struct rdg_attempts {
 	unsigned int		timeouts;	/* a score; see RDG_TIMEOUTS_PER_STEP */
 	unsigned long		setup_time;	/* how long the last link took to come up */
 	bool			reconnect;	/* even with nothing to send */
+	bool			yield;		/* one won a race, and still failed */
 	struct rdg_user		*user;		/* pays for the peer until a remote node answers */
 	bool			charged;	/* the present attempt counts against @user */
 };
@@ -147,7 +127,8 @@ struct rdg_peer {
 	struct rdg_peer_tx	tx;
 	struct rdg_peer_rx	rx;
 	struct rdg_attempts	attempts;
-	struct rdg_paths	paths;
+	struct rdg_alternate	alternate;
+	struct rdg_failover	failover;
 	void			*handler_state[RDG_HANDLERS];
 	bool			has_handlers;	/* any of those is set, so sending must ask */
 
@@ -204,6 +185,18 @@ static inline const struct rdg_link *rdg_peer_device_link(const struct rdg_peer 
 	return rdg_peer_is_up(peer) && peer->link->device ? peer->link : NULL;
 }
 
+/* The transport of its link, or of its next attempt. */
+static inline enum rdg_transport_id rdg_peer_transport(const struct rdg_peer *peer)
+{
+	return peer->local ? RDG_TRANSPORT_LOOP : rdg_candidate_transport(peer->failover.in_use);
+}
+
+/* The same for the path. */
+static inline enum rdg_path rdg_peer_path(const struct rdg_peer *peer)
+{
+	return rdg_candidate_path(peer->failover.in_use);
+}
+
 static inline u32 rdg_peer_reconnects(const struct rdg_peer *peer)
 {
 	return peer->stats.links ? peer->stats.links - 1 : 0;
@@ -249,12 +242,14 @@ static inline struct rdg_peer *rdg_peer_lock_link(const struct rdg_link *link)
 	return NULL;
 }
 
+/* failover.c */
+int rdg_peer_move(struct rdg_peer *peer, enum rdg_path path);
+
 /* handler.c */
 void rdg_upper_register(const struct rdg_upper_ops *ops);
 
 /* path.c */
 bool rdg_path_permitted(const struct rdg_peer *peer);
-int rdg_path_move(struct rdg_peer *peer, enum rdg_path path);
 
 /* peer.c */
 void rdg_peer_put(struct rdg_peer *peer);

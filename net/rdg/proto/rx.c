@@ -164,6 +164,7 @@ void rdg_peer_end_epoch(struct rdg_peer *peer)
 		rdg_tx_flow_reset(flow);
 	rdg_rx_flows_end_epoch(peer);
 	rdg_path_end_epoch(peer);
+	rdg_failover_end_epoch(peer);
 
 	peer->epoch = 0;
 	peer->tx.next = 0;
@@ -191,6 +192,9 @@ static int rdg_rx_record(struct rdg_peer *peer, const struct rdg_record *rec,
 		return rdg_rx_refuse(peer, rec);
 	case RDG_REC_PATH:
 		rdg_path_rx_offer(peer, rec);
+		return 0;
+	case RDG_REC_CANDIDATES:
+		rdg_failover_rx_record(peer, rec);
 		return 0;
 	default:
 		return rdg_handlers_receive(peer, rec);

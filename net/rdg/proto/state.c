@@ -117,6 +117,7 @@ void rdg_peer_link_up(struct rdg_peer *peer)
 		peer->attempts.user = NULL;
 	}
 	peer->attempts.timeouts = 0;
+	peer->attempts.yield = false;
 	peer->attempts.setup_time = jiffies - peer->ls.started;
 	peer->attempts.reconnect = true;
 	peer->stats.links++;
@@ -125,6 +126,7 @@ void rdg_peer_link_up(struct rdg_peer *peer)
 	peer->ls.heartbeat_at = jiffies + rdg_cfg_jiffies(peer->rn, heartbeat);
 	rdg_handlers_link_up(peer);
 	rdg_path_link_up(peer);
+	rdg_failover_link_up(peer);
 	rdg_peer_set_reach(peer, RDG_REACH_UP);
 	rdg_peer_set_state(peer, RDG_PEER_UP);
 	rdg_peer_wake_at(peer, jiffies);
@@ -179,13 +181,14 @@ static bool rdg_attempt_was_heard(const struct rdg_peer *peer)
 /* End the link, or the attempt at one, or just record why there is none. */
 void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 {
+	bool behind_nat = peer->link && peer->link->nat;
 	bool may_fail_over;
 
 	lockdep_assert_held(&peer->lock);
 
 	if (peer->state == RDG_PEER_LEAVING)
 		reason = peer->reason;
-	may_fail_over = rdg_path_link_end(peer, reason);
+	may_fail_over = rdg_failover_link_end(peer, reason);
 	/* We asked to close, and the answer may be lost. Keep the epoch, but do not reconnect. */
 	if (peer->state == RDG_PEER_CLOSING)
 		peer->attempts.reconnect = false;
@@ -195,6 +198,9 @@ void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 		peer->attempts.failures = 0;
 	if (reason == RDG_REASON_TIMEOUT)
 		peer->attempts.timeouts += rdg_attempt_was_heard(peer) ? RDG_TIMEOUTS_PER_STEP : 1;
+	/* A firewall or a NAT may let only the other end connect. */
+	if (peer->state == RDG_PEER_CONNECTING)
+		peer->attempts.yield = peer->ls.won && reason != RDG_REASON_RACE;
 
 	if (peer->link) {
 		rdg_handlers_link_down(peer);
@@ -208,7 +214,10 @@ void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 	rdg_rx_flows_link_down(peer);
 	rdg_peer_apply_reason(peer, reason);
 
-	if (rdg_reason_is_outage(reason) && (!may_fail_over || !peer->epoch))
+	/* Our request might reach another node there, so the other end gets time to come back. */
+	if (behind_nat && peer->epoch)
+		peer->attempts.last_at = jiffies + 2 * rdg_cfg_jiffies(peer->rn, dead_timeout);
+	if (rdg_reason_is_outage(reason) && !may_fail_over)
 		rdg_peer_set_reach(peer, RDG_REACH_DOWN);
 	rdg_peer_set_state(peer, RDG_PEER_DOWN);
 	rdg_peer_back_off(peer);
@@ -222,8 +231,8 @@ void rdg_on_link_failed(struct rdg_link *link, enum rdg_reason reason)
 	spin_lock_bh(&peer->lock);
 	if (peer->link == link)
 		rdg_peer_link_end(peer, reason);
-	else if (peer->paths.probe == link)
-		rdg_path_probe_done(peer, false);
+	else if (peer->failover.probe == link)
+		rdg_failover_probe_done(peer, false);
 	spin_unlock_bh(&peer->lock);
 }
 
@@ -355,7 +364,7 @@ static bool rdg_peer_is_idle(const struct rdg_peer *peer)
 		return true;
 	/* An idle close would forget the alternate path, so a peer that has one stays up. */
 	return timeout && time_is_before_jiffies(peer->last_used + timeout) &&
-	       !rdg_path_has_spare(peer);
+	       !(rdg_path_usable(peer) && rdg_failover_has_spare(peer));
 }
 
 /* Has it no link, and no reason to want one? */
@@ -415,7 +424,7 @@ static void rdg_peer_tick_up(struct rdg_peer *peer)
 	unsigned long silence = dead;
 	enum rdg_reason reason;
 
-	if (rdg_path_usable(peer)) {
+	if (rdg_failover_has_fallback(peer)) {
 		silence = min(dead, rdg_cfg_jiffies(peer->rn, failover));
 		beat = min(beat, silence / 3);
 	}
@@ -437,7 +446,7 @@ static void rdg_peer_tick_up(struct rdg_peer *peer)
 	ls->heartbeat_at = jiffies + beat;
 	rdg_peer_wake_at(peer, ls->heartbeat_at);
 	rdg_tx_flows_sweep(peer);
-	rdg_path_heartbeat(peer);
+	rdg_failover_heartbeat(peer);
 	if (peer->state == RDG_PEER_UP && !ls->close_due && rdg_peer_is_empty(peer) &&
 	    rdg_peer_is_idle(peer)) {
 		ls->close_due = RDG_CLOSE_ASK;

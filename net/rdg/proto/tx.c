@@ -40,8 +40,9 @@ static bool rdg_ack_is_due(const struct rdg_peer *peer)
 
 static bool rdg_control_is_due(const struct rdg_peer *peer)
 {
-	return peer->ls.flags_due || peer->ls.close_due || peer->paths.offer_due ||
-	       !list_empty(&peer->rx.refusals) || !list_empty(&peer->rx.grants);
+	return peer->ls.flags_due || peer->ls.close_due || peer->alternate.offer_due ||
+	       peer->failover.record_due || !list_empty(&peer->rx.refusals) ||
+	       !list_empty(&peer->rx.grants);
 }
 
 static bool rdg_frame_is_due(const struct rdg_peer *peer)

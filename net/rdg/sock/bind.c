@@ -23,7 +23,7 @@ static int rdg_check_bind(struct sock *sk, const struct rdg_addr *addr, u16 port
 		return -EOPNOTSUPP;
 	if (privileged && !ns_capable(sock_net(sk)->user_ns, CAP_NET_BIND_SERVICE))
 		return -EACCES;
-	return rdg_check_bindable(ep->rn, addr, NULL);
+	return rdg_check_bindable(ep->rn, rdg_sk(sk)->transport, addr, NULL);
 }
 
 int rdg_bind(struct socket *sock, struct sockaddr_unsized *name, int len)
@@ -122,7 +122,7 @@ static int rdg_source_route(struct rdg_net *rn, struct rdg_peer_key *key)
 	err = rdg_addr_route(rn->net, &key->remote, &key->local);
 	if (err || rdg_peer_exists(rn, key))
 		return err;
-	return rdg_device_find(rn, &key->local, NULL);
+	return rdg_device_find(rn, RDG_TRANSPORT_ANY, &key->local, NULL);
 }
 
 static int rdg_source_bound(struct rdg_endpoint *ep, struct rdg_peer_key *key)

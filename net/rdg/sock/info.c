@@ -60,8 +60,34 @@ static void rdg_info_connection(struct rdg_info *info, struct rdg_peer *peer)
 		peer->tx.next, peer->rx.next, key->local.ip, key->remote.ip, "rdg", flags,
 	};
 
+	if (rdg_peer_transport(peer) == RDG_TRANSPORT_TCP) {
+		strscpy(v4.transport, "tcp", sizeof(v4.transport));
+		strscpy(v6.transport, "tcp", sizeof(v6.transport));
+	}
 	if (!key->mirror)
 		rdg_info_add(info, &key->local, &v4, &v6);
+}
+
+/* The positions count from the start of the stream, as TCP's own would help to forge a segment. */
+static void rdg_info_tcp(struct rdg_info *info, struct rdg_peer *peer)
+{
+	struct rds6_info_tcp_socket v6;
+	struct rds_info_tcp_socket v4;
+	struct rdg_tcp_info tcp;
+
+	if (!rdg_peer_is_up(peer) || !peer->link->ops->get_tcp_info)
+		return;
+	peer->link->ops->get_tcp_info(peer->link, &tcp);
+	v4 = (struct rds_info_tcp_socket) {
+		rdg_addr_v4(&tcp.addrs[0]), htons(tcp.ports[0]),
+		rdg_addr_v4(&tcp.addrs[1]), htons(tcp.ports[1]),
+		tcp.header_left, tcp.body_left, tcp.written, tcp.written, tcp.acked, peer->key.tos,
+	};
+	v6 = (struct rds6_info_tcp_socket) {
+		tcp.addrs[0].ip, htons(tcp.ports[0]), tcp.addrs[1].ip, htons(tcp.ports[1]),
+		tcp.header_left, tcp.body_left, tcp.written, tcp.written, tcp.acked,
+	};
+	rdg_info_add(info, &tcp.addrs[0], &v4, &v6);
 }
 
 static void rdg_info_link(struct rdg_info *info, struct rdg_peer *peer)
@@ -173,6 +199,7 @@ static const struct rdg_info_list {
 	{ { RDS_INFO_COUNTERS, RDS_INFO_COUNTERS }, { sizeof(struct rds_info_counter) } },
 	{ RDG_INFO_LIST(CONNECTIONS, connection),	  .peer = rdg_info_connection },
 	{ RDG_INFO_LIST(IB_CONNECTIONS, rdma_connection), .peer = rdg_info_link },
+	{ RDG_INFO_LIST(TCP_SOCKETS, tcp_socket),	  .peer = rdg_info_tcp },
 	{ RDG_INFO_LIST(SEND_MESSAGES, message),	  .peer = rdg_info_unsent },
 	{ RDG_INFO_LIST(RETRANS_MESSAGES, message),	  .peer = rdg_info_unacked },
 	{ RDG_INFO_LIST(RECV_MESSAGES, message),	  .sock = rdg_info_unread },
@@ -211,6 +238,9 @@ int rdg_rds_info(struct sock *sk, int name, char __user *value, int __user *len)
 	while (name != list->names[0] && name != list->names[1])
 		if (++list == rdg_info_lists + ARRAY_SIZE(rdg_info_lists))
 			return -ENOPROTOOPT;
+	/* Mainline RDS lacks this list while its TCP transport is not loaded. */
+	if (list->peer == rdg_info_tcp && !rdg_transport_is_on(info.rn, RDG_TRANSPORT_TCP))
+		return -ENOPROTOOPT;
 	info.v6 = name != list->names[0];
 	info.size = list->sizes[info.v6];
 	if (get_user(room, len))

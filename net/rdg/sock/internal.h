@@ -18,10 +18,10 @@ struct rdg_sock {
 	/* These are written under the socket's lock, and read without it. */
 	int			timeout_ms;
 	u8			tos;
+	u8			transport;	/* enum rdg_transport_id, from SO_RDS_TRANSPORT */
 	bool			pktinfo;
-	/* These only ever become true, and need no lock. */
+	/* This only ever becomes true, and needs no lock. */
 	bool			has_sent;	/* so @tos may no longer change */
-	bool			transport_set;	/* with SO_RDS_TRANSPORT */
 
 	/* Protects the sources that a wildcard socket has chosen, by remote address. */
 	spinlock_t		sources_lock;

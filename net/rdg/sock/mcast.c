@@ -58,7 +58,7 @@ static int rdg_sock_join(struct rdg_sock *rs, struct rdg_group_key *key)
 	else if (!rdg_addr_covers(&ep->addr, &key->local))
 		err = -EADDRNOTAVAIL;
 	else
-		err = rdg_check_bindable(ep->rn, &key->local, NULL);
+		err = rdg_check_bindable(ep->rn, RDG_TRANSPORT_ANY, &key->local, NULL);
 	if (err)
 		return err;
 

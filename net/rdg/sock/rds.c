@@ -67,33 +67,56 @@ static bool rdg_is_transport_option(int level, int name)
 	return level == SOL_RDS && (name == SO_RDS_TRANSPORT || name == RDG_ORACLE_TRANSPORT);
 }
 
+/* Unless the program chose one, the address of a bound socket decides. */
 static int rdg_rds_transport(const struct rdg_sock *rs)
 {
-	return READ_ONCE(rs->transport_set) || rdg_endpoint_is_bound(rs->ep) ? RDS_TRANS_IB :
-									     RDS_TRANS_NONE;
+	enum rdg_transport_id id = READ_ONCE(rs->transport);
+	struct rdg_endpoint *ep = rs->ep;
+
+	if (id != RDG_TRANSPORT_ANY)
+		return id == RDG_TRANSPORT_TCP ? RDS_TRANS_TCP : RDS_TRANS_IB;
+	if (!rdg_endpoint_is_bound(ep))
+		return RDS_TRANS_NONE;
+	if (rdg_transport_is_on(ep->rn, RDG_TRANSPORT_TCP) &&
+	    rdg_check_bindable(ep->rn, RDG_TRANSPORT_RDMA, &ep->addr, NULL) == -ENODEV)
+		return RDS_TRANS_TCP;
+	return RDS_TRANS_IB;
+}
+
+static int rdg_rds_set_transport(struct rdg_sock *rs, sockptr_t value, unsigned int len)
+{
+	enum rdg_transport_id id;
+	int transport;
+
+	if (rs->transport != RDG_TRANSPORT_ANY || rdg_endpoint_is_bound(rs->ep))
+		return -EOPNOTSUPP;
+	if (len != sizeof(transport))
+		return -EINVAL;
+	if (copy_from_sockptr(&transport, value, len))
+		return -EFAULT;
+	if (transport != RDS_TRANS_IB && transport != RDS_TRANS_TCP)
+		return -EINVAL;
+	id = transport == RDS_TRANS_TCP ? RDG_TRANSPORT_TCP : RDG_TRANSPORT_RDMA;
+	if (!rdg_transport_is_on(rs->ep->rn, id))
+		return -ENOPROTOOPT;
+	WRITE_ONCE(rs->transport, id);
+	return 0;
 }
 
 static int rdg_rds_setsockopt(struct socket *sock, int level, int name, sockptr_t value,
 			      unsigned int len)
 {
-	struct rdg_sock *rs = rdg_sk(sock->sk);
-	int transport;
+	int err;
 
 	if (level == SOL_RDS && (name == SO_TIMESTAMP_OLD || name == SO_TIMESTAMP_NEW))
 		return sock_setsockopt(sock, SOL_SOCKET, name, value, len);
 	if (!rdg_is_transport_option(level, name))
 		return rdg_setsockopt(sock, level, name, value, len);
 
-	if (rdg_rds_transport(rs) != RDS_TRANS_NONE)
-		return -EOPNOTSUPP;
-	if (len != sizeof(transport))
-		return -EINVAL;
-	if (copy_from_sockptr(&transport, value, len))
-		return -EFAULT;
-	if (transport != RDS_TRANS_IB)
-		return transport == RDS_TRANS_TCP ? -ENOPROTOOPT : -EINVAL;
-	WRITE_ONCE(rs->transport_set, true);
-	return 0;
+	lock_sock(sock->sk);
+	err = rdg_rds_set_transport(rdg_sk(sock->sk), value, len);
+	release_sock(sock->sk);
+	return err;
 }
 
 static int rdg_rds_getsockopt(struct socket *sock, int level, int name, char __user *value,

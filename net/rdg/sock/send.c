@@ -241,6 +241,9 @@ int rdg_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 	};
 	int err;
 
+	/* A socket that chose RDMA shares the ordinary lane, and so has its fallback too. */
+	if (unlikely(READ_ONCE(rs->transport) == RDG_TRANSPORT_TCP))
+		call.send.key.transport = RDG_TRANSPORT_TCP;
 	err = rdg_call_prepare(rs, &call, msg, len);
 	if (err)
 		return err;

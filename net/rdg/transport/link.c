@@ -1,7 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What all links share, whatever their transport. */
 
+#include <net/sock.h>
+
 #include "link.h"
+
+/* Ports below this one are often those of services, or are taken by a server's management board. */
+#define RDG_SOURCE_PORT_FIRST	665
 
 static void rdg_link_push_work(struct work_struct *work)
 {
@@ -13,16 +18,61 @@ static void rdg_link_push_work(struct work_struct *work)
 /**
  * rdg_link_init() - prepare a new link
  * @link: zeroed memory, inside the transport's own object
+ * @transport: that transport
  * @ops: its operations
  * @frame_size: the longest frame that it can receive, from RDG_FRAME_MIN to RDG_FRAME_MAX
  *
  * Context: Any context.
  */
-void rdg_link_init(struct rdg_link *link, const struct rdg_link_ops *ops, u32 frame_size)
+void rdg_link_init(struct rdg_link *link, enum rdg_transport_id transport,
+		   const struct rdg_link_ops *ops, u32 frame_size)
 {
+	link->transport = transport;
 	link->ops = ops;
 	link->frame_size = frame_size;
 	INIT_WORK(&link->push_work, rdg_link_push_work);
+}
+
+/**
+ * rdg_error_reason() - find the reason with which an error ends a link
+ * @err: a negative error, as from a connect
+ * @otherwise: the reason for an error that says nothing more exact
+ *
+ * Context: Any context.
+ * Return: The reason.
+ */
+enum rdg_reason rdg_error_reason(int err, enum rdg_reason otherwise)
+{
+	switch (err) {
+	case -ENOMEM:
+		return RDG_REASON_NO_MEMORY;
+	case -ENODEV:
+	case -EADDRNOTAVAIL:
+	case -EAFNOSUPPORT:
+		return RDG_REASON_NO_DEVICE;
+	case -ENETUNREACH:
+	case -EHOSTUNREACH:
+		return RDG_REASON_NO_ROUTE;
+	case -ECONNREFUSED:
+		return RDG_REASON_NO_LISTENER;
+	case -ETIMEDOUT:
+		return RDG_REASON_TIMEOUT;
+	default:
+		return otherwise;
+	}
+}
+
+/**
+ * rdg_random_source_port() - draw a privileged port from which to send a request
+ *
+ * Over TCP and iWARP an old connection may still have its port, so each attempt draws anew.
+ *
+ * Context: Any context.
+ * Return: The port, in host order.
+ */
+u16 rdg_random_source_port(void)
+{
+	return RDG_SOURCE_PORT_FIRST + get_random_u32_below(PROT_SOCK - RDG_SOURCE_PORT_FIRST);
 }
 
 /**
@@ -35,7 +85,7 @@ void rdg_link_init(struct rdg_link *link, const struct rdg_link_ops *ops, u32 fr
  */
 void rdg_link_push(struct rdg_link *link)
 {
-	queue_work(rdg_link_wq, &link->push_work);
+	queue_work(rdg_push_wq, &link->push_work);
 }
 
 /**
@@ -78,4 +128,27 @@ void rdg_tx_frame_done(struct rdg_tx_frame *frame)
 {
 	while (frame->nr_pins)
 		rdg_pin_put(frame->pins[--frame->nr_pins]);
+}
+
+/**
+ * rdg_atomic_run() - do an atomic operation with the CPU
+ * @span: eight aligned bytes
+ * @swap: whether to compare and swap, and not to add
+ * @compare_add: the value to compare with, or the addend
+ * @swap_with: the new value
+ *
+ * Context: Any context.
+ * Return: The old value.
+ */
+u64 rdg_atomic_run(const struct rdg_span *span, bool swap, u64 compare_add, u64 swap_with)
+{
+	atomic64_t *word = rdg_span_map(span, 0);
+	u64 old;
+
+	if (swap)
+		old = atomic64_cmpxchg(word, compare_add, swap_with);
+	else
+		old = atomic64_fetch_add(compare_add, word);
+	kunmap_local(word);
+	return old;
 }

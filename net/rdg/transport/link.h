@@ -104,6 +104,16 @@ struct rdg_job {
 	u64		swap_with;
 };
 
+/* The state of a TCP connection, for RDS_INFO. */
+struct rdg_tcp_info {
+	struct rdg_addr	addrs[2];	/* ours and theirs */
+	u16		ports[2];
+	u32		header_left;	/* bytes that the PDU now arriving still lacks */
+	u32		body_left;
+	u32		written;	/* bytes since it began, modulo 2^32 */
+	u32		acked;
+};
+
 struct rdg_link_ops {
 	/* Send a request with @hello. The event replied or failed follows. */
 	void (*connect)(struct rdg_link *link, const struct rdg_wire_hello *hello);
@@ -119,6 +129,8 @@ struct rdg_link_ops {
 	void (*push)(struct rdg_link *link);
 	/* Begin the teardown, which ends in the event release. */
 	void (*close)(struct rdg_link *link);
+	/* Only for a link over TCP that is up. */
+	void (*get_tcp_info)(struct rdg_link *link, struct rdg_tcp_info *info);
 
 	/* A link whose access is 0 needs none of these. Jobs of each kind keep their order. */
 	void (*reg)(struct rdg_link *link, struct rdg_job *job);
@@ -132,10 +144,12 @@ struct rdg_link {
 	struct work_struct push_work;
 	struct rdg_peer	*peer;		/* the protocol sets it once, if it takes the link */
 	u32		frame_size;	/* of the longest frame that it can receive */
+	u8		transport;	/* enum rdg_transport_id */
 
 	/* The transport sets the rest before it reports a reply or a frame. */
 	u32		max_vecs;	/* in a frame that it sends */
 	u8		access;		/* the enum rdg_access that it is able to do */
+	bool		nat;		/* the connector knows its ends by other addresses */
 	/* These are only shown to the administrator, and only if there is a @device. */
 	const char	*device;
 	u32		qpn;
@@ -174,8 +188,8 @@ struct rdg_link_events {
 	void (*sent)(struct rdg_link *link, u32 len, bool has_data);
 	/*
 	 * The link is broken, and the protocol answers by closing it. From @reason it decides
-	 * whether to try the other path, in rdg_path_at_fault(), and whether to tell sockets
-	 * that the node is down, in rdg_reason_is_outage().
+	 * whether to try another candidate, in rdg_candidate_at_fault(), and whether to tell
+	 * sockets that the node is down, in rdg_reason_is_outage().
 	 */
 	void (*failed)(struct rdg_link *link, enum rdg_reason reason);
 	/* Keep this for the administrator. Unlike the others, it counts even after the close. */
@@ -198,10 +212,14 @@ static inline void rdg_tx_frame_init(struct rdg_tx_frame *frame, void *stage)
 	frame->stage_page = virt_to_page(stage);
 }
 
-void rdg_link_init(struct rdg_link *link, const struct rdg_link_ops *ops, u32 frame_size);
+void rdg_link_init(struct rdg_link *link, enum rdg_transport_id transport,
+		   const struct rdg_link_ops *ops, u32 frame_size);
+enum rdg_reason rdg_error_reason(int err, enum rdg_reason otherwise);
+u16 rdg_random_source_port(void);
 void rdg_link_push(struct rdg_link *link);
 void rdg_link_cancel_push(struct rdg_link *link);
 enum rdg_reason rdg_link_send(struct rdg_link *link, struct rdg_tx_frame *frame);
 void rdg_tx_frame_done(struct rdg_tx_frame *frame);
+u64 rdg_atomic_run(const struct rdg_span *span, bool swap, u64 compare_add, u64 swap_with);
 
 #endif /* _RDG_TRANSPORT_LINK_H */

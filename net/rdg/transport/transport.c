@@ -1,51 +1,39 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The registry of transports: which of them serves an address, and a namespace's listeners. */
-
-#include <linux/slab.h>
+/* The registry of transports: which of them may be used, and which serves an address. */
 
 #include "core/rules.h"
-#include "transport.h"
-
-struct rdg_listeners {
-	/* Protects the rest. */
-	struct mutex	lock;
-	unsigned int	users;
-	void		*of[];		/* by transport; NULL if it does not listen */
-};
+#include "internal.h"
 
 const struct rdg_link_events *rdg_link_events __ro_after_init;
-static const struct rdg_transport * const *rdg_transports __ro_after_init;
-static unsigned int rdg_nr_transports __ro_after_init;
+const struct rdg_transport * const *rdg_transports __ro_after_init;
 
-static void rdg_transports_exit_first(unsigned int count)
+static void rdg_transports_exit_below(unsigned int id)
 {
-	while (count--)
-		if (rdg_transports[count]->exit)
-			rdg_transports[count]->exit();
+	while (id--)
+		if (rdg_transports[id] && rdg_transports[id]->exit)
+			rdg_transports[id]->exit();
 }
 
 /**
  * rdg_transports_register() - start the transports
- * @transports: their tables, in order of preference. The array must last
- * @count: how many there are
+ * @transports: their tables, or NULL, by enum rdg_transport_id. The array must last
  * @events: the protocol's table, through which links call up
  *
  * Context: As the module loads, before any namespace is set up.
  * Return: 0 or a negative error.
  */
 int __init rdg_transports_register(const struct rdg_transport * const *transports,
-				   unsigned int count, const struct rdg_link_events *events)
+				   const struct rdg_link_events *events)
 {
-	unsigned int i;
+	unsigned int id;
 	int err;
 
 	rdg_transports = transports;
-	rdg_nr_transports = count;
 	rdg_link_events = events;
-	for (i = 0; i < count; i++) {
-		err = transports[i]->init ? transports[i]->init() : 0;
+	for (id = 0; id < __RDG_TRANSPORT_MAX; id++) {
+		err = transports[id] && transports[id]->init ? transports[id]->init() : 0;
 		if (err) {
-			rdg_transports_exit_first(i);
+			rdg_transports_exit_below(id);
 			return err;
 		}
 	}
@@ -59,49 +47,68 @@ int __init rdg_transports_register(const struct rdg_transport * const *transport
  */
 void rdg_transports_unregister(void)
 {
-	rdg_transports_exit_first(rdg_nr_transports);
-}
-
-static const struct rdg_transport *rdg_transport_for(struct rdg_net *rn,
-						     const struct rdg_peer_key *ends, bool local)
-{
-	unsigned int i;
-
-	for (i = 0; i < rdg_nr_transports; i++)
-		if (rdg_transports[i]->serves(rn, ends, local))
-			return rdg_transports[i];
-	return NULL;
+	rdg_transports_exit_below(__RDG_TRANSPORT_MAX);
 }
 
 /**
- * rdg_link_create() - make a link with the first transport that serves its addresses
+ * rdg_transport_is_on() - ask whether a transport is built, and turned on in a namespace
  * @rn: the namespace
+ * @id: the transport
+ *
+ * Context: Any context.
+ * Return: Whether it is.
+ */
+bool rdg_transport_is_on(const struct rdg_net *rn, enum rdg_transport_id id)
+{
+	const struct rdg_transport *transport = rdg_transports[id];
+
+	return transport && (!transport->is_on || transport->is_on(rn));
+}
+
+/**
+ * rdg_transport_is_allowed() - ask whether a transport may carry a peer to another node
+ * @rn: the namespace
+ * @id: the transport
+ * @key: the peer's key
+ *
+ * Context: Any context but hardirq.
+ * Return: Whether it is on, and neither the key nor a rule asks for another.
+ */
+bool rdg_transport_is_allowed(struct rdg_net *rn, enum rdg_transport_id id,
+			      const struct rdg_peer_key *key)
+{
+	if (key->transport != RDG_TRANSPORT_ANY && key->transport != id)
+		return false;
+	return rdg_transport_is_on(rn, id) && rdg_rules_allow_transport(rn, &key->remote, id);
+}
+
+/**
+ * rdg_link_create() - make a link
+ * @rn: the namespace
+ * @id: a transport that is built
  * @ends: the addresses that it would join
- * @local: whether both are this node's
  *
  * The caller must connect the link, and in the end close it.
  *
  * Context: Any context but hardirq.
- * Return: The link; -ENODEV if no transport serves them; or -ENOMEM.
+ * Return: The link, or NULL if memory is short.
  */
-struct rdg_link *rdg_link_create(struct rdg_net *rn, const struct rdg_peer_key *ends, bool local)
+struct rdg_link *rdg_link_create(struct rdg_net *rn, enum rdg_transport_id id,
+				 const struct rdg_peer_key *ends)
 {
-	const struct rdg_transport *transport = rdg_transport_for(rn, ends, local);
-	struct rdg_link *link;
-
-	if (!transport)
-		return ERR_PTR(-ENODEV);
-	link = transport->create_link(rn, ends);
-	return link ? link : ERR_PTR(-ENOMEM);
+	return rdg_transports[id]->create_link(rn, ends);
 }
 
-/* An address whose device is gone has that of its alternate. */
-static int rdg_transport_device(const struct rdg_transport *transport, struct rdg_net *rn,
+static int rdg_transport_device(struct rdg_net *rn, enum rdg_transport_id id,
 				const struct rdg_addr *addr, struct rdg_device_info *info)
 {
-	int err = transport->get_device(rn->net, addr, info);
+	const struct rdg_transport *transport = rdg_transports[id];
 	struct rdg_addr alternate;
+	int err;
 
+	if (!rdg_transport_is_on(rn, id) || !transport->get_device)
+		return -ENODEV;
+	err = transport->get_device(rn->net, addr, info);
 	if (err == -ENODEV && rdg_rules_find_alternate(rn, addr, &alternate))
 		return transport->get_device(rn->net, &alternate, info);
 	return err;
@@ -110,6 +117,7 @@ static int rdg_transport_device(const struct rdg_transport *transport, struct rd
 /**
  * rdg_device_find() - find the device of a local address
  * @rn: the namespace
+ * @id: the transport to ask, or RDG_TRANSPORT_ANY for the best that has one
  * @addr: the address
  * @info: receives its description; or NULL
  *
@@ -118,38 +126,40 @@ static int rdg_transport_device(const struct rdg_transport *transport, struct rd
  * Context: Process context. May sleep.
  * Return: 0, -ENODEV or -ENOMEM.
  */
-int rdg_device_find(struct rdg_net *rn, const struct rdg_addr *addr, struct rdg_device_info *info)
+int rdg_device_find(struct rdg_net *rn, enum rdg_transport_id id, const struct rdg_addr *addr,
+		    struct rdg_device_info *info)
 {
 	int err = -ENODEV;
-	unsigned int i;
 
-	for (i = 0; err == -ENODEV && i < rdg_nr_transports; i++)
-		if (rdg_transports[i]->get_device)
-			err = rdg_transport_device(rdg_transports[i], rn, addr, info);
+	if (id != RDG_TRANSPORT_ANY)
+		return rdg_transport_device(rn, id, addr, info);
+	while (err == -ENODEV && ++id < __RDG_TRANSPORT_MAX)
+		err = rdg_transport_device(rn, id, addr, info);
 	return err;
 }
 
 /**
  * rdg_check_bindable() - ask whether a socket may bind to an address
  * @rn: the namespace
+ * @id: the transport that must serve it, or RDG_TRANSPORT_ANY
  * @addr: the address
  * @info: receives the description of its device, if it needs one; or NULL
  *
  * Context: Process context. May sleep.
  * Return: 0, -EADDRNOTAVAIL, -ENODEV or -ENOMEM.
  */
-int rdg_check_bindable(struct rdg_net *rn, const struct rdg_addr *addr,
+int rdg_check_bindable(struct rdg_net *rn, enum rdg_transport_id id, const struct rdg_addr *addr,
 		       struct rdg_device_info *info)
 {
 	if (rdg_addr_is_any(addr) || rdg_addr_is_loopback(addr))
 		return 0;
 	if (!rdg_addr_is_local(rn->net, addr))
 		return -EADDRNOTAVAIL;
-	return rdg_device_find(rn, addr, info);
+	return rdg_device_find(rn, id, addr, info);
 }
 
 /**
- * rdg_device_next() - walk over the devices of all transports
+ * rdg_device_next() - walk over the devices of all transports that are on
  * @net: the namespace
  * @pos: where to start. It is moved to the device, so add 1 to its index to go on
  * @info: receives the description
@@ -159,167 +169,54 @@ int rdg_check_bindable(struct rdg_net *rn, const struct rdg_addr *addr,
  */
 bool rdg_device_next(struct net *net, struct rdg_device_pos *pos, struct rdg_device_info *info)
 {
-	for (; pos->transport < rdg_nr_transports; pos->transport++, pos->index = 0) {
+	for (; pos->transport < __RDG_TRANSPORT_MAX; pos->transport++, pos->index = 0) {
 		const struct rdg_transport *transport = rdg_transports[pos->transport];
 
-		if (transport->next_device && transport->next_device(net, &pos->index, info))
+		if (rdg_transport_is_on(rdg_net(net), pos->transport) && transport->next_device &&
+		    transport->next_device(net, &pos->index, info))
 			return true;
 	}
 	return false;
 }
 
 /**
- * rdg_transport_access() - find which one-sided operations a link could do
+ * rdg_transport_access() - find which one-sided operations a peer's first link could do
  * @rn: the namespace
- * @ends: the addresses that it would join
+ * @key: the peer's key
  *
  * Context: Process context. May sleep.
  * Return: A mask of enum rdg_access, or -ENODEV or -ENOMEM.
  */
-int rdg_transport_access(struct rdg_net *rn, const struct rdg_peer_key *ends)
+int rdg_transport_access(struct rdg_net *rn, const struct rdg_peer_key *key)
 {
-	bool local = rdg_addr_is_local(rn->net, &ends->remote);
-	const struct rdg_transport *transport = rdg_transport_for(rn, ends, local);
 	struct rdg_device_info info = {};
-	int err;
+	int err = -ENODEV;
+	unsigned int id;
 
-	if (!transport)
-		return -ENODEV;
-	if (!transport->get_device)
-		return transport->access;
-	err = rdg_transport_device(transport, rn, &ends->local, &info);
+	if (rdg_addr_is_local(rn->net, &key->remote))
+		return RDG_ACCESS_ALL;
+	for (id = RDG_TRANSPORT_RDMA; err == -ENODEV && id < __RDG_TRANSPORT_MAX; id++)
+		if (rdg_transport_is_allowed(rn, id, key))
+			err = rdg_transport_device(rn, id, &key->local, &info);
 	return err ? err : info.access;
 }
 
 /**
- * rdg_ud_open() - begin to use unreliable multicast
+ * rdg_ud_open() - begin to use a transport's unreliable multicast
  * @rn: the namespace
+ * @id: a transport that is on
  * @key: the local address, and that of the group
  * @receive: false only to send
  * @client: is called until the close operation returns
  *
  * Context: Process context. May sleep.
- * Return: The handle, or NULL if no transport can multicast from that address now.
+ * Return: The handle, or NULL if it cannot multicast from that address now.
  */
-struct rdg_ud *rdg_ud_open(struct rdg_net *rn, const struct rdg_group_key *key, bool receive,
+struct rdg_ud *rdg_ud_open(struct rdg_net *rn, enum rdg_transport_id id,
+			   const struct rdg_group_key *key, bool receive,
 			   struct rdg_ud_client *client)
 {
-	struct rdg_ud *ud = NULL;
-	unsigned int i;
+	const struct rdg_transport *transport = rdg_transports[id];
 
-	for (i = 0; !ud && i < rdg_nr_transports; i++)
-		if (rdg_transports[i]->open_ud)
-			ud = rdg_transports[i]->open_ud(rn, key, receive, client);
-	return ud;
-}
-
-static void rdg_listeners_stop(struct rdg_listeners *listeners)
-{
-	unsigned int i;
-
-	lockdep_assert_held(&listeners->lock);
-
-	for (i = 0; i < rdg_nr_transports; i++) {
-		if (listeners->of[i])
-			rdg_transports[i]->unlisten(listeners->of[i]);
-		listeners->of[i] = NULL;
-	}
-}
-
-static int rdg_listeners_start(struct rdg_net *rn)
-{
-	unsigned int i;
-	void *listener;
-
-	for (i = 0; i < rdg_nr_transports; i++) {
-		if (!rdg_transports[i]->listen)
-			continue;
-		listener = rdg_transports[i]->listen(rn);
-		if (IS_ERR(listener)) {
-			rdg_listeners_stop(rn->listeners);
-			return PTR_ERR(listener);
-		}
-		rn->listeners->of[i] = listener;
-	}
-	return 0;
-}
-
-/**
- * rdg_listeners_get() - make every transport listen in a namespace
- * @rn: the namespace
- *
- * A listener keeps its namespace alive. So each socket calls this, and the listeners stop
- * with the last rdg_listeners_put().
- *
- * Context: Process context. May sleep.
- * Return: 0 or a negative error.
- */
-int rdg_listeners_get(struct rdg_net *rn)
-{
-	struct rdg_listeners *listeners = rn->listeners;
-	int err = 0;
-
-	mutex_lock(&listeners->lock);
-	if (!listeners->users)
-		err = rdg_listeners_start(rn);
-	if (!err)
-		WRITE_ONCE(listeners->users, listeners->users + 1);
-	mutex_unlock(&listeners->lock);
-	return err;
-}
-
-/**
- * rdg_listeners_put() - undo rdg_listeners_get()
- * @rn: the namespace
- *
- * Context: Process context. May sleep.
- */
-void rdg_listeners_put(struct rdg_net *rn)
-{
-	struct rdg_listeners *listeners = rn->listeners;
-
-	mutex_lock(&listeners->lock);
-	WRITE_ONCE(listeners->users, listeners->users - 1);
-	if (!listeners->users)
-		rdg_listeners_stop(listeners);
-	mutex_unlock(&listeners->lock);
-}
-
-/**
- * rdg_net_is_unused() - ask whether a namespace could end but for our links
- * @rn: the namespace
- *
- * Context: Any context.
- * Return: Whether it has no socket, and is not the initial one.
- */
-bool rdg_net_is_unused(const struct rdg_net *rn)
-{
-	return !READ_ONCE(rn->listeners->users);
-}
-
-/**
- * rdg_listeners_init() - prepare for rdg_listeners_get()
- * @rn: the namespace
- *
- * Context: As the namespace is set up. May sleep.
- * Return: 0 or -ENOMEM.
- */
-int rdg_listeners_init(struct rdg_net *rn)
-{
-	rn->listeners = kzalloc(struct_size(rn->listeners, of, rdg_nr_transports), GFP_KERNEL);
-	if (!rn->listeners)
-		return -ENOMEM;
-	mutex_init(&rn->listeners->lock);
-	return 0;
-}
-
-/**
- * rdg_listeners_exit() - undo rdg_listeners_init()
- * @rn: the namespace
- *
- * Context: As the namespace ends. May sleep.
- */
-void rdg_listeners_exit(struct rdg_net *rn)
-{
-	kfree(rn->listeners);
+	return transport->open_ud ? transport->open_ud(rn, key, receive, client) : NULL;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A transport is a way to make links. main.c has the list of them. */
+/* A transport is a way to make links. main.c has the table of them. */
 #ifndef _RDG_TRANSPORT_TRANSPORT_H
 #define _RDG_TRANSPORT_TRANSPORT_H
 
@@ -16,27 +16,29 @@ struct rdg_device_info {
 	u8	lack;		/* enum rdg_dev_lack: why it is not used */
 };
 
-/* Only @serves and @create_link are required, and only those two must not sleep. */
+/* Only @create_link is required. That, @is_on and @may_serve must not sleep. */
 struct rdg_transport {
 	/* As the module loads and unloads. No namespace is set up at either time. */
 	int (*init)(void);
 	void (*exit)(void);
 
-	/* Can it join @ends? With @local, both addresses are this node's. */
-	bool (*serves)(struct rdg_net *rn, const struct rdg_peer_key *ends, bool local);
+	/* Has the administrator turned it on? While it is off, it is only asked to listen. */
+	bool (*is_on)(const struct rdg_net *rn);
 	/* Returns a link that is ready for its connect operation, or NULL if memory is short. */
 	struct rdg_link *(*create_link)(struct rdg_net *rn, const struct rdg_peer_key *ends);
 
 	/*
-	 * Take requests for links in a namespace. Returns the argument
-	 * of @unlisten, or an error.
+	 * Take requests for links in a namespace. Returns the argument of the next three,
+	 * or an error.
 	 */
 	void *(*listen)(struct rdg_net *rn);
+	/* The settings have changed. Returns 0, or why it cannot listen as they say. */
+	int (*relisten)(void *listener);
 	/* When this returns, no request is being reported. */
 	void (*unlisten)(void *listener);
+	/* Might a local address have a device? This runs under RCU, and may overlap @unlisten. */
+	bool (*may_serve)(void *listener, const struct rdg_addr *addr);
 
-	/* The enum rdg_access that its links can do. It is read only if there is no @get_device. */
-	u8 access;
 	/* Find the device of a local address. @info may be NULL. Returns 0, -ENODEV or -ENOMEM. */
 	int (*get_device)(struct net *net, const struct rdg_addr *addr,
 			  struct rdg_device_info *info);
@@ -54,19 +56,31 @@ struct rdg_device_pos {
 	unsigned long	index;
 };
 
+/* transport.c */
 int rdg_transports_register(const struct rdg_transport * const *transports,
-			    unsigned int count, const struct rdg_link_events *events);
+			    const struct rdg_link_events *events);
 void rdg_transports_unregister(void);
-struct rdg_link *rdg_link_create(struct rdg_net *rn, const struct rdg_peer_key *ends, bool local);
-int rdg_device_find(struct rdg_net *rn, const struct rdg_addr *addr, struct rdg_device_info *info);
-int rdg_check_bindable(struct rdg_net *rn, const struct rdg_addr *addr,
+bool rdg_transport_is_on(const struct rdg_net *rn, enum rdg_transport_id id);
+bool rdg_transport_is_allowed(struct rdg_net *rn, enum rdg_transport_id id,
+			      const struct rdg_peer_key *key);
+struct rdg_link *rdg_link_create(struct rdg_net *rn, enum rdg_transport_id id,
+				 const struct rdg_peer_key *ends);
+int rdg_device_find(struct rdg_net *rn, enum rdg_transport_id id, const struct rdg_addr *addr,
+		    struct rdg_device_info *info);
+int rdg_check_bindable(struct rdg_net *rn, enum rdg_transport_id id, const struct rdg_addr *addr,
 		       struct rdg_device_info *info);
 bool rdg_device_next(struct net *net, struct rdg_device_pos *pos, struct rdg_device_info *info);
-int rdg_transport_access(struct rdg_net *rn, const struct rdg_peer_key *ends);
-struct rdg_ud *rdg_ud_open(struct rdg_net *rn, const struct rdg_group_key *key, bool receive,
+int rdg_transport_access(struct rdg_net *rn, const struct rdg_peer_key *key);
+struct rdg_ud *rdg_ud_open(struct rdg_net *rn, enum rdg_transport_id id,
+			   const struct rdg_group_key *key, bool receive,
 			   struct rdg_ud_client *client);
+
+/* listeners.c */
 int rdg_listeners_get(struct rdg_net *rn);
 void rdg_listeners_put(struct rdg_net *rn);
+int rdg_listeners_update(struct rdg_net *rn);
+bool rdg_transport_may_serve(struct rdg_net *rn, enum rdg_transport_id id,
+			     const struct rdg_addr *addr);
 bool rdg_net_is_unused(const struct rdg_net *rn);
 int rdg_listeners_init(struct rdg_net *rn);
 void rdg_listeners_exit(struct rdg_net *rn);

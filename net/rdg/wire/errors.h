@@ -46,7 +46,12 @@
 	X(PATH_HALF_OFFER, path_half_offer)				\
 	X(GROUP_MALFORMED, group_malformed)				\
 	X(GROUP_SOURCE, group_source)					\
-	X(READY_LENGTH, ready_length)
+	X(READY_LENGTH, ready_length)					\
+	X(PDU_TYPE, pdu_type)						\
+	X(PDU_LENGTH, pdu_length)					\
+	X(PDU_LEASE, pdu_lease)						\
+	X(PDU_ANSWER, pdu_answer)					\
+	X(RETURN_BEFORE_ANSWER, return_before_answer)
 
 #define RDG_PROTO_ERROR_ID(id, name)	RDG_ERR_##id,
 

@@ -18,6 +18,7 @@ static_assert(sizeof(struct rdg_wire_lease_req) == 33);
 static_assert(sizeof(struct rdg_wire_lease) == 13);
 static_assert(sizeof(struct rdg_wire_return) == 3);
 static_assert(sizeof(struct rdg_wire_path) == 28);
+static_assert(sizeof(struct rdg_wire_candidates) == 2);
 
 /**
  * rdg_hello_build() - write a hello
@@ -38,6 +39,7 @@ void rdg_hello_build(struct rdg_wire_hello *wire, const struct rdg_hello *hello)
 		.frame_size	= cpu_to_be32(hello->frame_size),
 		.tos		= hello->tos,
 		.flags		= hello->path_probe ? RDG_HELLO_PATH_PROBE : 0,
+		.transport	= hello->transport,
 		.ticket		= cpu_to_be32(hello->ticket),
 		.node		= cpu_to_be64(hello->node),
 		.epoch		= cpu_to_be64(hello->epoch),
@@ -80,6 +82,7 @@ int rdg_hello_parse(struct rdg_hello *hello, const void *data, size_t len)
 	hello->features = be32_to_cpu(wire->features) & RDG_FEATURES;
 	hello->frame_size = be32_to_cpu(wire->frame_size);
 	hello->tos = wire->tos;
+	hello->transport = wire->transport;
 	hello->path_probe = wire->flags & RDG_HELLO_PATH_PROBE;
 	hello->ticket = be32_to_cpu(wire->ticket);
 	hello->node = be64_to_cpu(wire->node);
@@ -263,6 +266,17 @@ static enum rdg_proto_error rdg_parse_ready(struct rdg_record *rec)
 	return rec->ready.length > RDG_SLICE_MAX ? RDG_ERR_READY_LENGTH : RDG_ERR_NONE;
 }
 
+static enum rdg_proto_error rdg_parse_candidates(struct rdg_record *rec)
+{
+	const struct rdg_wire_candidates *wire = rdg_record_pull(rec, sizeof(*wire));
+
+	if (!wire || rec->len)
+		return RDG_ERR_RECORD_LENGTH;
+	rec->candidates.set = wire->set;
+	rec->candidates.target = wire->target;
+	return RDG_ERR_NONE;
+}
+
 static enum rdg_proto_error rdg_parse_body(struct rdg_record *rec)
 {
 	switch (rec->type) {
@@ -292,6 +306,8 @@ static enum rdg_proto_error rdg_parse_body(struct rdg_record *rec)
 		return rdg_parse_path(rec);
 	case RDG_REC_READY:
 		return rdg_parse_ready(rec);
+	case RDG_REC_CANDIDATES:
+		return rdg_parse_candidates(rec);
 	default:
 		return RDG_ERR_RECORD_TYPE;
 	}

@@ -28,6 +28,7 @@ struct rdg_hello {
 	u8	version;		/* the highest that both ends speak */
 	u8	reject;			/* enum rdg_reject */
 	u8	tos;
+	u8	transport;
 	u8	error;			/* enum rdg_proto_error */
 };
 
@@ -88,6 +89,10 @@ struct rdg_record {
 			u32	ticket;
 			u8	addr[16];
 		} path;
+		struct {
+			u8	set;
+			u8	target;
+		} candidates;
 	};
 };
 

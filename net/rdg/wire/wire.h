@@ -14,7 +14,8 @@
 #define RDG_VERSION		1
 
 #define RDG_FEATURE_DEFER	0x1	/* RDG_DENY_DEFERRED, and RDG_REC_READY */
-#define RDG_FEATURES		RDG_FEATURE_DEFER
+#define RDG_FEATURE_CANDIDATES	0x2	/* RDG_REC_CANDIDATES */
+#define RDG_FEATURES		(RDG_FEATURE_DEFER | RDG_FEATURE_CANDIDATES)
 
 /* Bounds on the receive buffer size that a hello announces. */
 #define RDG_FRAME_MIN		4096U
@@ -55,7 +56,7 @@ enum rdg_reject {
 
 #define RDG_HELLO_PATH_PROBE		0x01	/* it only asks whether the path works */
 
-/* The private data of a CM request, reply or reject. It may grow to 56 bytes. */
+/* A request, reply or reject. As the private data of the RDMA CM it may grow to 56 bytes. */
 struct rdg_wire_hello {
 	__be32	magic;
 	u8	length;
@@ -66,7 +67,8 @@ struct rdg_wire_hello {
 	__be32	frame_size;	/* of this end's receive buffers */
 	u8	tos;
 	u8	flags;		/* RDG_HELLO_*; unknown ones are ignored */
-	u8	reserved[2];
+	u8	transport;	/* enum rdg_transport_id, if the lane is confined to one */
+	u8	reserved;
 	__be32	ticket;		/* on the alternate path; otherwise 0 */
 	__be64	node;		/* with a ticket, its secret instead */
 	__be64	epoch;
@@ -87,7 +89,7 @@ enum rdg_close {
 	RDG_CLOSE_AGREED,
 	RDG_CLOSE_GOODBYE,
 	RDG_CLOSE_DENIED,
-	/* ...and these resume it on the other path. */
+	/* ...and these resume it on another candidate. */
 	RDG_CLOSE_MOVE,
 	RDG_CLOSE_FAILBACK,
 };
@@ -114,6 +116,7 @@ enum rdg_record_type {
 	RDG_REC_RETURN,		/* struct rdg_wire_return */
 	RDG_REC_PATH,		/* struct rdg_wire_path */
 	RDG_REC_READY,		/* struct rdg_wire_ready */
+	RDG_REC_CANDIDATES,	/* struct rdg_wire_candidates */
 };
 
 /* On DATA and FIRST. With either of the first two the body begins with a cookie. */
@@ -198,6 +201,20 @@ struct rdg_wire_path {
 	__be64	secret;
 	__be32	ticket;
 	u8	addr[16];
+} __packed;
+
+/* The transports and paths that a link may take, best first. A set has a bit for each. */
+enum rdg_candidate {
+	RDG_RDMA_PREFERRED,
+	RDG_RDMA_ALTERNATE,
+	RDG_TCP_PREFERRED,
+	RDG_TCP_ALTERNATE,
+	RDG_CANDIDATES
+};
+
+struct rdg_wire_candidates {
+	u8	set;		/* those that the sender can use; unknown ones are ignored */
+	u8	target;		/* of the next MOVE or FAILBACK */
 } __packed;
 
 #endif /* _RDG_WIRE_H */

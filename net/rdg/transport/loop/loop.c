@@ -104,12 +104,6 @@ static enum rdg_reason rdg_loop_send(struct rdg_link *link, struct rdg_tx_frame 
 	return RDG_REASON_NONE;
 }
 
-static void *rdg_span_map(const struct rdg_span *span, u32 at)
-{
-	at += span->offset;
-	return kmap_local_page(span->pages[at / PAGE_SIZE]) + offset_in_page(at);
-}
-
 static void rdg_loop_operate(const struct rdg_job *job, const struct rdg_span *region)
 {
 	u32 at, len;
@@ -124,10 +118,9 @@ static void rdg_loop_operate(const struct rdg_job *job, const struct rdg_span *r
 			memmove(local, remote, len);
 		else if (job->access == RDG_ACCESS_WRITE)
 			memmove(remote, local, len);
-		else if (job->swap)
-			*(u64 *)local = atomic64_cmpxchg(remote, job->compare_add, job->swap_with);
 		else
-			*(u64 *)local = atomic64_fetch_add(job->compare_add, remote);
+			*(u64 *)local = rdg_atomic_run(region, job->swap, job->compare_add,
+						       job->swap_with);
 		kunmap_local(remote);
 		kunmap_local(local);
 	}
@@ -272,7 +265,8 @@ static struct rdg_link *rdg_loop_create(struct rdg_net *rn, const struct rdg_pee
 
 	for (i = 0; i < 2; i++) {
 		loop->ends[i].loop = loop;
-		rdg_link_init(&loop->ends[i].link, &rdg_loop_ops, RDG_STAGE_SIZE);
+		rdg_link_init(&loop->ends[i].link, RDG_TRANSPORT_LOOP, &rdg_loop_ops,
+			      RDG_STAGE_SIZE);
 		/*
 		 * With one vector a frame is all in its stage, ready to be read.
 		 * It then holds no pins, and needs no rdg_tx_frame_done().
@@ -293,13 +287,6 @@ static struct rdg_link *rdg_loop_create(struct rdg_net *rn, const struct rdg_pee
 	return &loop->ends[0].link;
 }
 
-static bool rdg_loop_serves(struct rdg_net *rn, const struct rdg_peer_key *ends, bool local)
-{
-	return local;
-}
-
 const struct rdg_transport rdg_loop_transport = {
-	.serves		= rdg_loop_serves,
 	.create_link	= rdg_loop_create,
-	.access		= RDG_ACCESS_ALL,
 };

@@ -8,7 +8,6 @@
  */
 
 #include <linux/iopoll.h>
-#include <linux/random.h>
 #include <rdma/ib_cache.h>
 #include <rdma/ib_cm.h>
 #include <trace/events/rdg.h>
@@ -18,8 +17,6 @@
 /* Seven would mean "for ever" to some devices. */
 #define RDG_RETRY_COUNT		6
 #define RDG_RD_ATOMIC		16
-/* On iWARP a source port is TCP's, and stays in use for a while. So each link draws one anew. */
-#define RDG_SOURCE_PORT_FIRST	665
 /*
  * The CM can miss a neighbour's answer that comes very quickly, and then looks again only
  * when its timeout ends. So it gets a short timeout, and is asked again while there is time.
@@ -63,7 +60,6 @@ bool rdg_cm_gid_is_lost(const struct rdma_cm_id *id)
 /* Begin a round of resolving. Each is longer than the last, for the sake of a slow resolver. */
 static int rdg_qp_resolve_addr(struct rdg_qp *qp)
 {
-	u16 port = RDG_SOURCE_PORT_FIRST + get_random_u32_below(PROT_SOCK - RDG_SOURCE_PORT_FIRST);
 	long timeout = clamp_t(long, qp->resolve_by - jiffies, 1,
 			       RDG_RESOLVE_FIRST << qp->resolve_rounds);
 	union rdg_sockaddr local, remote;
@@ -82,7 +78,7 @@ static int rdg_qp_resolve_addr(struct rdg_qp *qp)
 	qp->id = id;
 	qp->resolve_rounds++;
 
-	rdg_addr_to_sockaddr(&local, &qp->key.local, port);
+	rdg_addr_to_sockaddr(&local, &qp->key.local, rdg_random_source_port());
 	rdg_addr_to_sockaddr(&remote, &qp->key.remote, RDG_CM_PORT);
 	err = rdma_set_reuseaddr(id, 1);
 	if (err)
@@ -152,27 +148,6 @@ static int rdg_qp_open(struct rdg_qp *qp)
 	return err;
 }
 
-enum rdg_reason rdg_error_reason(int err)
-{
-	switch (err) {
-	case -ENOMEM:
-		return RDG_REASON_NO_MEMORY;
-	case -ENODEV:
-	case -EADDRNOTAVAIL:
-	case -EAFNOSUPPORT:
-		return RDG_REASON_NO_DEVICE;
-	case -ENETUNREACH:
-	case -EHOSTUNREACH:
-		return RDG_REASON_NO_ROUTE;
-	case -ECONNREFUSED:
-		return RDG_REASON_NO_LISTENER;
-	case -ETIMEDOUT:
-		return RDG_REASON_TIMEOUT;
-	default:
-		return RDG_REASON_QP_ERROR;
-	}
-}
-
 /* A failed completion's own opcode is undefined, so the caller says what it had posted. */
 void rdg_completion_log(const struct rdg_peer_key *key, const struct ib_device *ib,
 			const struct ib_wc *wc, enum rdg_opcode opcode)
@@ -235,7 +210,7 @@ static void rdg_qp_setup_work(struct work_struct *work)
 		break;
 	}
 	if (err)
-		rdg_link_failed(&qp->link, rdg_error_reason(err));
+		rdg_link_failed(&qp->link, rdg_error_reason(err, RDG_REASON_QP_ERROR));
 
 	spin_lock_bh(&qp->lock);
 	qp->in_setup = false;
@@ -406,7 +381,7 @@ struct rdg_qp *rdg_qp_alloc(struct rdg_net *rn, const struct rdg_peer_key *key, 
 
 	if (!qp)
 		return NULL;
-	rdg_link_init(&qp->link, &rdg_qp_ops, RDG_RX_SIZE);
+	rdg_link_init(&qp->link, RDG_TRANSPORT_RDMA, &rdg_qp_ops, RDG_RX_SIZE);
 	qp->rn = rn;
 	qp->user.is_qp = true;
 	qp->user.removed = rdg_qp_device_removed;

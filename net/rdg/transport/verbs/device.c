@@ -222,19 +222,13 @@ static void rdg_verbs_exit(void)
 	rdg_verbs_listen_exit();
 }
 
-/* A device that is missing now may come, so it is the attempt that fails without one. */
-static bool rdg_verbs_serves(struct rdg_net *rn, const struct rdg_peer_key *ends, bool local)
-{
-	return !local;
-}
-
 const struct rdg_transport rdg_verbs_transport = {
 	.init		= rdg_verbs_init,
 	.exit		= rdg_verbs_exit,
-	.serves		= rdg_verbs_serves,
 	.create_link	= rdg_qp_create_link,
 	.listen		= rdg_verbs_listen,
 	.unlisten	= rdg_verbs_unlisten,
+	.may_serve	= rdg_verbs_may_serve,
 	.get_device	= rdg_verbs_get_device,
 	.next_device	= rdg_verbs_next_device,
 	.open_ud	= rdg_verbs_open_ud,

@@ -151,7 +151,6 @@ int rdg_multicast_mtu(const struct rdma_cm_id *id, union ib_gid *mgid);
 struct rdma_cm_id *rdg_cm_create_id(struct rdg_net *rn, rdma_cm_event_handler handler,
 				    void *context, enum ib_qp_type type);
 bool rdg_cm_gid_is_lost(const struct rdma_cm_id *id);
-enum rdg_reason rdg_error_reason(int err);
 void rdg_completion_log(const struct rdg_peer_key *key, const struct ib_device *ib,
 			const struct ib_wc *wc, enum rdg_opcode opcode);
 void rdg_completion_failed(struct rdg_qp *qp, const struct ib_wc *wc, enum rdg_opcode opcode);
@@ -168,6 +167,7 @@ void rdg_device_detach(struct rdg_device_user *user);
 /* listen.c */
 void rdg_verbs_listen_again(const struct net *net);
 void rdg_verbs_listen_flush(void);
+bool rdg_verbs_may_serve(void *data, const struct rdg_addr *addr);
 void rdg_verbs_unlisten(void *data);
 void *rdg_verbs_listen(struct rdg_net *rn);
 int rdg_verbs_listen_init(void);

@@ -17,7 +17,7 @@
 #define RDG_LISTEN_RETRY_MIN	(HZ / 4)
 #define RDG_LISTEN_RETRY_MAX	(16 * HZ)
 
-/* Only the work item, or else the end of the listener, touches @addrs. */
+/* Only the work item, or else the end of the listener, changes @addrs. Lookups use RCU. */
 struct rdg_listener {
 	struct rdg_net		*rn;
 	struct list_head	node;		/* in rdg_verbs_listeners */
@@ -25,6 +25,7 @@ struct rdg_listener {
 	atomic_t		devices_changed;
 	unsigned long		retry;		/* each event cuts it short, with no lock */
 	bool			scan_failed;
+	struct rcu_head		rcu;
 	DECLARE_HASHTABLE(addrs, 7);
 };
 
@@ -38,6 +39,7 @@ struct rdg_listen_addr {
 	struct rdma_cm_id	*id;		/* NULL unless it listens */
 	struct rdg_device_user	user;
 	int			err;		/* of the last try */
+	struct rcu_head		rcu;
 };
 
 /* Protects rdg_verbs_listeners. Only a listener on that list may have its work queued. */
@@ -135,12 +137,24 @@ static void rdg_listen_try(struct rdg_listen_addr *la)
 	if (err && err != la->err && err != -ENODEV && err != -EADDRNOTAVAIL)
 		pr_warn_ratelimited("rdg: cannot listen on %pI6c, RDMA CM port %d: %pe\n",
 				    &la->addr.ip, RDG_CM_PORT, ERR_PTR(err));
-	la->err = err;
+	WRITE_ONCE(la->err, err);
+}
+
+/* A listener has tried each address, and so can tell without sleeping which have no device. */
+bool rdg_verbs_may_serve(void *data, const struct rdg_addr *addr)
+{
+	struct rdg_listener *listener = data;
+	const struct rdg_listen_addr *la;
+
+	hash_for_each_possible_rcu(listener->addrs, la, node, ipv6_addr_hash(&addr->ip))
+		if (!rdg_addr_cmp(&la->addr, addr) && !rdg_error_is_lasting(READ_ONCE(la->err)))
+			return true;
+	return false;
 }
 
 static bool rdg_listener_see(const struct rdg_addr *addr, int ifindex, void *arg)
 {
-	u32 hash = ipv6_addr_hash(&addr->ip) + ifindex;
+	u32 hash = ipv6_addr_hash(&addr->ip);
 	struct rdg_listener *listener = arg;
 	struct rdg_listen_addr *la;
 
@@ -157,7 +171,7 @@ static bool rdg_listener_see(const struct rdg_addr *addr, int ifindex, void *arg
 	la->user.removed = rdg_listen_expire;
 	la->addr = *addr;
 	la->ifindex = ifindex;
-	hash_add(listener->addrs, &la->node, hash);
+	hash_add_rcu(listener->addrs, &la->node, hash);
 found:
 	la->seen = true;
 	return false;
@@ -182,8 +196,8 @@ static void rdg_listener_prune(struct rdg_listener *listener)
 		if (la->seen) {
 			la->seen = false;
 		} else {
-			hash_del(&la->node);
-			kfree(la);
+			hash_del_rcu(&la->node);
+			kfree_rcu(la, rcu);
 		}
 	}
 }
@@ -227,7 +241,7 @@ void rdg_verbs_unlisten(void *data)
 	spin_unlock_bh(&rdg_verbs_listeners_lock);
 	cancel_delayed_work_sync(&listener->work);
 	rdg_listener_prune(listener);
-	kfree(listener);
+	kfree_rcu(listener, rcu);
 }
 
 void *rdg_verbs_listen(struct rdg_net *rn)

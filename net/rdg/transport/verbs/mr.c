@@ -251,7 +251,7 @@ static void rdg_mr_work(struct work_struct *work)
 	if (!err && chain)
 		err = ib_post_send(qp->id->qp, chain, NULL);
 	if (err) {
-		rdg_link_failed(&qp->link, rdg_error_reason(err));
+		rdg_link_failed(&qp->link, rdg_error_reason(err, RDG_REASON_QP_ERROR));
 		return;
 	}
 	list_for_each_entry_safe(done, next, &batch, node)

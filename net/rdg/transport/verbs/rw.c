@@ -326,7 +326,8 @@ static void rdg_rw_work(struct work_struct *work)
 		err = rdg_transfer_post(qp, job, slots);
 		if (err) {
 			if (err != -EAGAIN)
-				rdg_link_failed(&qp->link, rdg_error_reason(err));
+				rdg_link_failed(&qp->link,
+						rdg_error_reason(err, RDG_REASON_QP_ERROR));
 			break;
 		}
 		job->events->posted(&qp->link, job, false);
