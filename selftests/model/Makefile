@@ -11,7 +11,22 @@ bounds.failures		:= 2 2 2 0 0 0
 bounds.restarts		:= 1 2 1 1 0 0
 bounds.refusals		:= 2 1 1 0 2 0
 bounds.withdrawals	:= 2 1 1 0 0 2
-sound := mixed failures restarts refusals withdrawals
+
+# These go on with CANDIDATES MOVES DEAD0 DEAD1 STRAYS. The others have one candidate.
+bounds.moves		:= 1 1 1 0 0 0	 7 1  0 0 1
+bounds.crossing		:= 2 1 0 0 1 0	 5 2  0 0 0
+bounds.alternate	:= 1 1 1 1 0 0	 3 1  0 0 0
+bounds.outage		:= 1 1 0 1 0 0	 7 1  1 1 0
+bounds.fallback		:= 2 1 0 0 0 1	15 0  3 3 1
+bounds.one-way		:= 1 1 1 0 0 0	15 0 15 3 0
+sound := mixed failures restarts refusals withdrawals \
+	 moves crossing alternate outage fallback one-way
+
+# These look for livelock too, which takes more states.
+bounds.live-moves	:= 1 0 1 0 0 0	 7 1  1 1 0
+bounds.live-fallback	:= 1 1 0 0 0 0	15 0  3 3 1
+bounds.live-one-way	:= 1 1 0 0 0 0	15 0 15 3 0
+live := live-moves live-fallback live-one-way
 
 rule.REPLAY		:= what was sent is not sent again in a new epoch
 rule.RESUME_POINT	:= a resume starts at the number in the hello
@@ -23,24 +38,65 @@ rule.SEND_CLOSING	:= no datagram follows an ASK
 rule.NO_STAY		:= every ASK is answered
 broken := REPLAY RESUME_POINT HELLO_ACKS EARLY_COMMIT ACK_REFUSED AGREE_BUSY SEND_CLOSING NO_STAY
 
-names := SENDS0 SENDS1 FAILURES RESTARTS REFUSALS WITHDRAWALS
+rule.MOVE_FORGETS	:= a move keeps the epoch
+rule.ALTERNATE_BEGINS	:= no epoch begins on an alternate path
+broken_paths := MOVE_FORGETS ALTERNATE_BEGINS
 
-# $(call search,BOUNDS,SPIN OPTIONS,CC OPTIONS)
+rule.NO_FAILOVER	:= a fault leads to another candidate
+rule.YIELD_LAPSES	:= an end that won in vain yields to the next request, however late
+broken_live := NO_FAILOVER YIELD_LAPSES
+
+# The search, and the candidate on which it must deliver what the other transport had carried.
+reach.to-tcp		:= fallback 2
+reach.to-rdma		:= crossing 0
+reached := to-tcp to-rdma
+
+names := SENDS0 SENDS1 FAILURES RESTARTS REFUSALS WITHDRAWALS CANDIDATES MOVES DEAD0 DEAD1 STRAYS
+defines = $(join $(names:%=-D%=),$(wordlist 1,$(words $(names)),$(1) 1 0 0 0 ANY))
+
+# $(call search,BOUNDS,SPIN OPTIONS,CC OPTIONS,PAN OPTIONS)
 search = rm -rf $(O)/model/$@ && mkdir -p $(O)/model/$@ && cp *.pml $(O)/model/$@ && \
-	cd $(O)/model/$@ && spin $(join $(names:%=-D%=),$(1)) $(2) -a rdg.pml && \
-	$(CC) $(3) -w -DSAFETY -DNOREDUCE -DNOFAIR -o pan pan.c && ./pan -n -w23 >output
+	cd $(O)/model/$@ && spin $(call defines,$(1)) $(2) -a rdg.pml && \
+	$(CC) $(3) -w -DNOREDUCE -DNOFAIR -o pan pan.c && ./pan -n -w23 $(4) >output
 output = $(O)/model/$@/output
 
-.PHONY: all $(sound) $(broken)
-all: $(sound) $(broken)
+define holds
+grep -q 'errors: 0$$' $(output) && ! grep -qE 'too small|not completed' $(output) || \
+	{ cat $(output); false; }
+awk '/states, stored/ { print "Holds in " $$1 " states: $@" }' $(output)
+endef
+
+# $(call caught,ERROR)
+define caught
+grep -q '$(1)' $(output) || { echo "Not caught: BREAK_$@"; false; }
+echo "Caught when broken: $(rule.$@)"
+endef
+
+searches := $(sound) $(live) $(broken) $(broken_paths) $(broken_live) $(reached)
+.PHONY: all $(searches)
+all: $(searches)
 
 $(sound):
-	$(call search,$(bounds.$@),,-O1)
-	grep -q 'errors: 0$$' $(output) && ! grep -qE 'too small|not completed' $(output) || \
-		{ cat $(output); false; }
-	awk '/states, stored/ { print "Holds in " $$1 " states: $@" }' $(output)
+	$(call search,$(bounds.$@),,-O1 -DSAFETY)
+	$(holds)
+
+$(live):
+	$(call search,$(bounds.$@),-DLIVE,-O0,-a)
+	$(holds)
 
 $(broken):
-	$(call search,2 0 2 $(if $(filter REPLAY,$@),1,0) 1 0,-DBREAK_$@,-O0)
-	grep -q 'assertion violated' $(output) || { echo "Not caught: BREAK_$@"; false; }
-	echo "Caught when broken: $(rule.$@)"
+	$(call search,2 0 2 $(if $(filter REPLAY,$@),1,0) 1 0,-DBREAK_$@,-O0 -DSAFETY)
+	$(call caught,assertion violated)
+
+$(broken_paths):
+	$(call search,$(bounds.alternate),-DBREAK_$@,-O0 -DSAFETY)
+	$(call caught,assertion violated)
+
+$(broken_live):
+	$(call search,$(bounds.live-one-way),-DLIVE -DBREAK_$@,-O0,-a)
+	$(call caught,pan:1: acceptance cycle)
+
+$(reached):
+	$(call search,$(bounds.$(word 1,$(reach.$@))),-DREACH=$(word 2,$(reach.$@)),-O0 -DSAFETY)
+	grep -q 'assertion violated.*sent_over' $(output) || { echo "Not reached: $@"; false; }
+	echo "Reached a datagram that is resent and delivered on another transport: $@"

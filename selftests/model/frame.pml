@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* Sending and receiving frames: tx.c and rx.c. A frame here has at most one record. */
 
-hidden byte seq, ack, wish, kind, arg;
+hidden byte seq, ack, wish, goal, kind, arg;
 
 #ifdef BREAK_SEND_CLOSING
 #define may_send	is_up
@@ -41,6 +41,9 @@ inline transmit(with_end) {
 		kind = DATA;
 		arg = (mine(0).fate == QUEUED -> 0 : 1);
 		mine(arg).fate = NUMBERED;
+#ifdef REACH
+		mine(arg).sent_over = mine(arg).sent_over | 1 << over_tcp(me.in_use);
+#endif
 		me.opened = true
 	:: !me.refusals && with_end ->
 		kind = END;
@@ -63,9 +66,10 @@ inline transmit(with_end) {
 #else
 	first_refused(me.ack_sent);
 #endif
+	goal = (wish == MOVE -> me.target : 0);
 	me.probe_due = false;
 	if
-	:: joined -> inbox[other] ! seq, me.ack_sent, wish, kind, arg
+	:: joined -> inbox[other] ! seq, me.ack_sent, wish, goal, kind, arg
 	:: else
 	fi
 }
@@ -75,6 +79,10 @@ inline rx_record(bound) {
 	:: kind == DATA && bound ->
 		/* Once, even across restarts, and in order. */
 		assert(!theirs(arg).arrived && !theirs(1).arrived);
+#ifdef REACH
+		/* This fails on purpose, to show that a search gets here. */
+		assert(theirs(arg).sent_over != 3 || me.in_use != REACH);
+#endif
 		theirs(arg).arrived = true
 	:: kind == DATA && !bound -> me.refusals = me.refusals | 1 << me.rx_next
 	:: kind == REFUSE ->
@@ -88,7 +96,7 @@ inline rx_record(bound) {
 }
 
 inline receive(bound) {
-	inbox[n] ? seq, ack, wish, kind, arg;
+	inbox[n] ? seq, ack, wish, goal, kind, arg;
 	if
 	:: me.state == ACCEPTING -> commit(); me.probe_due = true
 	:: else -> assert(me.state != CONNECTING)
@@ -96,6 +104,8 @@ inline receive(bound) {
 	if
 	:: me.state == LEAVING
 	:: else ->
+		failover_link_up();
+		me.target = goal;
 		me.watch = me.watch || !is_up;
 		me.state = (is_up -> me.state : UP);
 		assert(seq == me.rx_next);

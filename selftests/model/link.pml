@@ -7,25 +7,51 @@
 #define names(k, e)		(peer[k].epoch == e || peer[k].hello.epoch == e || \
 				 stale[k].epoch == e)
 
-hidden Hello request;
+#ifdef BREAK_MOVE_FORGETS
+#define ends_epoch	(why == AGREED || why == GOODBYE || why == MOVE)
+#else
+#define ends_epoch	(why == AGREED || why == GOODBYE)
+#endif
 
-inline link_end(ends_epoch) {
+#ifdef BREAK_ALTERNATE_BEGINS
+#define path_allows	true
+#else
+#define path_allows	(!on_alternate(request_on) || resumes(request))
+#endif
+
+hidden Hello request;
+hidden byte request_on;
+
+/* No alternate path outlives the epoch, so an end with no link starts again from the best. */
+inline end_epoch() {
+	forget();
+	me.watch = false;
+	me.in_use = 0
+}
+
+inline link_end(cause) {
+	/* An end that has decided on its last frame keeps to that, whatever crosses it. */
+	why = (me.state == LEAVING -> me.reason : cause);
 	if
-	:: asking[n] -> set_hello(stale[n], node_id[n], me.epoch, me.rx_next)
+	:: asking[n] && strays ->
+		set_hello(stale[n], node_id[n], me.epoch, me.rx_next);
+		stale_on[n] = me.in_use
 	:: else
 	fi;
+	failover_link_end();
 	if
-	:: ends_epoch || me.state == LEAVING -> forget(); me.watch = false
+	:: ends_epoch -> end_epoch()
 	:: else -> me.watch = me.watch && me.state != CLOSING
 	fi;
 	do
-	:: inbox[n] ? _, _, _, _, _
+	:: inbox[n] ? _, _, _, _, _, _
 	:: empty(inbox[n]) -> break
 	od;
 	asking[n] = false;
 	joined = false;
 	set_hello(me.hello, 0, 0, 0);
 	me.close_due = 0;
+	me.reason = 0;
 	me.probe_due = false;
 	me.ack_sent = 0;
 	me.state = DOWN
@@ -54,7 +80,9 @@ inline commit() {
 
 inline take_reply() {
 	assert(consistent(me.hello));
+	assert(!on_alternate(me.in_use) || resumes(me.hello));
 	commit();
+	me.won = false;
 	me.state = CONFIRMING;
 	me.probe_due = true
 }
@@ -68,6 +96,7 @@ inline accept(live) {
 	od;
 	set_hello(me.hello, request.node, (resumes(request) -> me.epoch : fresh), request.next);
 	me.state = ACCEPTING;
+	me.in_use = request_on;
 	if
 	:: live ->
 		set_hello(peer[other].hello, node_id[n], me.hello.epoch,
@@ -82,26 +111,34 @@ inline accept(live) {
 }
 
 /*
- * Node 0 has the lower address. A reject needs no message: it leaves the
- * connector with a link that leads nowhere, and such links end by themselves.
+ * A reject needs no message: it leaves the connector with a link that leads nowhere,
+ * and such links end by themselves. That is a fault, unless this says otherwise.
  */
+inline reject(live, cause) {
+	peer[other].reason = (live && has_choice -> cause : peer[other].reason)
+}
+
 inline take_request(live) {
 	if
-	:: me.state == ACCEPTING || (me.state == CONNECTING && n == 1) -> link_end(false)
+	:: path_allows && (me.state == ACCEPTING ||
+			   (me.state == CONNECTING && !attempt_wins(request_on))) -> link_end(RACE)
 	:: else
 	fi;
 	if
-	:: me.state != DOWN || me.stopping
-	:: else ->
+	:: !path_allows
+	:: path_allows && me.state == CONNECTING -> me.won = has_choice; reject(live, RACE)
+	:: path_allows && me.state == DOWN && !me.stopping ->
 		if
 		:: consistent(request) -> accept(live)
 		:: else -> assert(!live)
 		fi
+	:: else -> reject(live, BUSY)
 	fi
 }
 
 inline leave(how) {
 	me.close_due = how;
+	me.reason = how;
 	me.state = LEAVING
 }
 
@@ -129,8 +166,8 @@ inline closing(how) {
 #endif
 		fi
 	:: how == STAY && me.state == CLOSING -> me.state = UP
-	:: how == AGREED -> assert(me.state != UP); link_end(true)
-	:: how == GOODBYE -> link_end(true)
+	:: how == AGREED -> assert(me.state != UP); link_end(AGREED)
+	:: how == GOODBYE || how == MOVE -> link_end(how)
 	:: else
 	fi
 }

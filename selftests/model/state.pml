@@ -2,10 +2,13 @@
 /* The model's state, and what happens to numbered records. Names follow net/rdg/proto. */
 
 mtype = { DOWN, CONNECTING, ACCEPTING, CONFIRMING, UP, CLOSING, LEAVING };
-mtype = { ASK, STAY, AGREED, GOODBYE };
+mtype = { ASK, STAY, AGREED, GOODBYE, MOVE };
+/* A link ends for one of the last three above, or for one of these. */
+mtype = { FAULT, DISCONNECT, RACE, BUSY };
 mtype = { DATA, END, REFUSE };
 mtype = { QUEUED, NUMBERED, DELIVERED, NOT_DELIVERED, UNKNOWN };
 
+#define ANY		255
 #define MAX_DATAGRAMS	2
 #define MAX_RECORDS	(3 * MAX_DATAGRAMS)
 
@@ -23,6 +26,7 @@ typedef Record {
 typedef Peer {
 	mtype state;
 	mtype close_due;
+	mtype reason;		/* why it is leaving, or the RACE or BUSY that its request met */
 	byte node;
 	byte epoch;
 	byte tx_next;
@@ -38,7 +42,12 @@ typedef Peer {
 	bool inflow;
 	bool probe_due;
 	bool watch;
-	bool stopping
+	bool stopping;
+	bool won;		/* this attempt has won a race */
+	bool yield;		/* one did and still failed, so the next request wins */
+	unsigned in_use : 2;	/* the candidate of the link, or of the next attempt */
+	unsigned target : 2;	/* where a MOVE goes */
+	unsigned failed : 4	/* a bit for each candidate that failed since a link was up */
 };
 
 Peer peer[2];
@@ -48,12 +57,18 @@ byte node_id[2] = 1;
 bool joined;			/* both ends hold the same link */
 bool asking[2];			/* the request for its present link is on its way */
 Hello stale[2];			/* so is one for an earlier link */
-/* seq, ack, close, and one record. The length stands for the link credits. */
-chan inbox[2] = [2] of { byte, byte, mtype, mtype, byte };
+byte stale_on[2];		/* the candidate of that one */
+byte strays = STRAYS;		/* how many more such requests may arrive */
+bool outage;			/* DEAD0 and DEAD1 have taken effect */
+/* seq, ack, close, its target, and one record. The length stands for the link credits. */
+chan inbox[2] = [2] of { byte, byte, mtype, byte, mtype, byte };
 
 /* What the checks know, by sender. */
 typedef Datagram {
 	mtype fate;
+#ifdef REACH
+	byte sent_over;		/* a bit for each transport */
+#endif
 	bool arrived
 };
 
@@ -75,7 +90,7 @@ bool epoch_lost;		/* a node has restarted, or forgotten a peer */
 #define has_dests	(any_mine(QUEUED) || any_mine(NUMBERED))
 #define is_up		(me.state == UP || me.state == CLOSING)
 
-hidden byte i, at, fresh;
+hidden byte i, at, fresh, why;
 
 #define set_hello(h, its_node, its_epoch, its_next) \
 	h.node = its_node; h.epoch = its_epoch; h.next = its_next
@@ -145,6 +160,7 @@ inline forget() {
 	flow_reset();
 	me.refusals = 0;
 	me.inflow = false;
+	me.failed = 0;
 	me.epoch = 0;
 	me.tx_next = 0;
 	me.tx_acked = 0;
