@@ -17,7 +17,7 @@ rdg-y += $(addprefix net/rdg/proto/, failover.o frame.o handler.o handshake.o ms
 	path.o payload.o peer.o rx.o rx_flow.o sendq.o state.o tx.o tx_flow.o)
 rdg-y += $(addprefix net/rdg/transport/, link.o listeners.o transport.o)
 rdg-y += $(addprefix net/rdg/transport/loop/, loop.o)
-rdg-y += $(addprefix net/rdg/mem/, fault.o pin.o range.o slow.o user.o)
+rdg-y += $(addprefix net/rdg/mem/, fault.o owner.o pin.o range.o slow.o user.o)
 rdg-y += $(addprefix net/rdg/core/, addr.o counters.o netns.o rules.o trace.o)
 rdg-y += $(addprefix net/rdg/wire/, group.o parse.o pdu.o)
 

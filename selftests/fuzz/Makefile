@@ -15,7 +15,7 @@ run: $(O)/fuzz/fuzz
 		-use_value_profile=1 -artifact_prefix=$(<D)/ 2>$<.log || { tail -n 60 $<.log; false; }
 	tail -n 1 $<.log
 
-$(O)/fuzz/fuzz: fuzz.c $(wildcard $(rdg)/wire/*.[ch] shim/*/*.h) Makefile
+$(O)/fuzz/fuzz: $(wildcard *.[ch] $(rdg)/wire/*.[ch] shim/*/*.h) Makefile
 	mkdir -p $(@D)
 	clang -std=gnu2x -O1 -g -Wall -Wextra -Werror \
 		-Ishim -I../../include/uapi -I$(rdg) \

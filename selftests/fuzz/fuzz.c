@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A libFuzzer target for the wire parsers. Each input is read as a hello, a frame
- * and a group's message. Whatever a parser accepts must keep the bounds that the
- * protocol code relies on, and encode to the same bytes again. The encoder here
- * uses the offsets in Documentation/protocol.md, and not the structures under test.
+ * A libFuzzer target for the wire parsers. Each input is read as a hello, a frame,
+ * a group's message and a TCP stream. Whatever a parser accepts must keep the bounds
+ * that the protocol code relies on, and encode to the same bytes again. The encoder
+ * here uses the offsets in Documentation/protocol.md, and not the structures under test.
  */
 
 #include <assert.h>
@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "stream.h"
 #include "wire/group.h"
 #include "wire/parse.h"
 
@@ -32,6 +33,7 @@ static void check_hello_round_trip(const struct rdg_hello *hello)
 	assert(again.next == hello->next && again.features == hello->features);
 	assert(again.frame_size == hello->frame_size && again.version == hello->version);
 	assert(again.reject == hello->reject && again.tos == hello->tos);
+	assert(again.transport == hello->transport);
 	assert(again.ticket == hello->ticket && again.path_probe == hello->path_probe);
 	assert(rdg_hello_parse(&again, &wire, sizeof(wire) - 1) == -EPROTO);
 }
@@ -59,6 +61,7 @@ static void check_hello(const u8 *data, size_t len)
 	assert(hello.frame_size >= RDG_FRAME_MIN && hello.frame_size <= RDG_FRAME_MAX);
 	put(put(bytes, hello.frame_size, 4), hello.tos, 1);
 	assert(!memcmp(bytes, data + 12, 5));
+	assert(hello.transport == data[18]);
 	put(bytes, hello.ticket, 4);
 	assert(!memcmp(bytes, data + 20, 4) && hello.path_probe == (data[17] & 1));
 	put(put(put(bytes, hello.node, 8), hello.epoch, 8), hello.next, 8);
@@ -92,6 +95,8 @@ static u8 *check_portless(u8 *at, const struct rdg_record *rec)
 	case RDG_REC_READY:
 		assert(rec->ready.length <= RDG_SLICE_MAX);
 		return put(put(at, rec->ready.op, 8), rec->ready.length, 4);
+	case RDG_REC_CANDIDATES:
+		return put(put(at, rec->candidates.set, 1), rec->candidates.target, 1);
 	}
 	assert(rec->type == RDG_REC_REFUSE);
 	return put(put(at, rec->refuse.seq, 8), rec->refuse.cause, 1);
@@ -217,5 +222,6 @@ int fuzz_one(const u8 *data, size_t len)
 	check_frame(data, len);
 	check_group(data, len, true);
 	check_group(data, len, false);
+	check_stream(data, len);
 	return 0;
 }

@@ -30,6 +30,7 @@ static const struct {
 	CALL(socket), CALL(bind), CALL(connect), CALL(getsockname), CALL(setsockopt),
 	CALL(getsockopt), CALL(sendmsg), CALL(recvmsg), CALL(ppoll), CALL(ioctl), CALL(close),
 	CALL(setuid), CALL(mprotect), CALL(mmap), CALL(munmap), CALL(openat), CALL(userfaultfd),
+	CALL(listen), CALL(accept4), CALL(shutdown),
 };
 
 static const char digits[] = "0123456789abcdef";

@@ -15,7 +15,7 @@ from netlink import Netlink
 from traffic import Traffic
 
 OBJECTS = ["peer", "socket", "dev", "acl", "stats", "monitor", "ping", "cat", "region", "perf",
-           "path", "group"]
+           "path", "group", "transport"]
 
 
 @scenario(load=False, only="stock")
@@ -84,15 +84,17 @@ def test_failures(a):
         "rdg acl deny 192.0.2.9/24": "The address has bits set beyond the prefix",
         "rdg dev show rxe7": "No such RDMA device",
         "rdg dev get 192.0.2.9": "not an address of this node",
-        f"rdg dev get {a.ips[1]}": "No RDMA device serves this address. For soft-RoCE, run",
-        f"rdg ping -I {a.ips[1]} ::1": "No RDMA device serves this address",
-        "rdg ping 198.51.100.9": "No RDMA device serves the route",
         "rdg ping 203.0.113.1": "There is no route",
         "rdg cat -l 4000": "The port is in use",
         "rdg cat ::1 4001": "No socket there takes the datagram",
         "rdg cat ::1 4000 </": "Cannot read the input: Is a directory",
         "rdg -batch /missing": "Cannot read /missing: No such file",
         "rdg dev >/dev/full": "Cannot write the output: No space left",
+    })
+    check_errors(a, 2, {} if context.tcp else {
+        f"rdg dev get {a.ips[1]}": 'serves this address. To use TCP, run "sysctl net.rdg.tcp=1"',
+        f"rdg ping -I {a.ips[1]} ::1": "For soft-RoCE, run",
+        "rdg ping 198.51.100.9": "No RDMA device serves the route",
     })
     assert holder.status is None
     assert a.run(f"{NOBODY} rdg -j -b -", input="acl\npeer show 192.0.2.9\n").stdout == "[]\n[]\n"
@@ -113,7 +115,7 @@ def test_malformed_netlink_requests(a):
     assert query(a, "acl") == [{"action": "deny", "prefix": "192.0.2.9/32"}]
 
 
-@scenario(only="stock")
+@scenario(only="stock", rdma_only=True)
 def test_abbreviations(a):
     a.run(f"rdg a den 192.0.2.9; {ping('::1')}")
     short, full = (a.run(command, input=batch).stdout for command, batch in (
@@ -126,7 +128,7 @@ def test_abbreviations(a):
     assert '\n  "dev": "rxe0",\n' in pretty and json.loads(pretty) == query(a, "dev")
 
 
-@scenario(only="stock")
+@scenario(only="stock", rdma_only=True)
 def test_completion(a):
     a.run(f"rdg acl deny 2001:db8::/32; {ping('::1')}")
     cases = {"rdg ": OBJECTS + ["help"], "rdg -j st": ["stats"], "rdg -j -p": ["-pretty"],
@@ -138,7 +140,7 @@ def test_completion(a):
     assert list(map(str.split, output.splitlines())) == list(cases.values()), output
 
 
-@scenario(roce_only=True)
+@scenario(roce_only=True, rdma_only=True)
 def test_devices(a, b):
     a.run(ping(b.ip))
     dev, = query(a, "dev")

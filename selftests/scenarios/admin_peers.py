@@ -13,12 +13,12 @@ from traffic import Traffic
 
 PATH_KEYS = "path held moves move_reason alt_remote alt_local"
 ERROR_KEYS = "wc_opcode wc_status wc_vendor_err"
-PEER_KEYS = f"""remote local state loopback dev qpn rtt_us queued_bytes unacked_bytes tx_credits
-    rx_credits reconnects reason {PATH_KEYS} tos node epoch state_ms flows {ERROR_KEYS}
-    tx_datagrams tx_bytes tx_resent rx_datagrams rx_bytes""".split()
+PEER_KEYS = f"""remote local state loopback transport confined nat dev qpn rtt_us queued_bytes
+    unacked_bytes tx_credits rx_credits reconnects reason {PATH_KEYS} tos node epoch state_ms flows
+    {ERROR_KEYS} tx_datagrams tx_bytes tx_resent rx_datagrams rx_bytes""".split()
 
 
-@scenario(also="6.1", roce_only=True)
+@scenario(also="6.1", roce_only=True, rdma_only=True)
 def test_show(a, b):
     a.run(f"{ping(b.ip, '-s 100')} && {ping(b.ip6)} && {ping('127.0.0.1')}")
     peer = wait_for_peer(a, b.ip, state="up", unacked_bytes=0)
@@ -38,7 +38,8 @@ def test_show(a, b):
     assert len(plain.splitlines()) == 3 and " state up loopback " in plain, plain
     remote, *words = full.split()
     shown = dict(zip(words[::2], words[1::2]), remote=remote)
-    assert {*shown, "loopback", *PATH_KEYS.split(), *ERROR_KEYS.split()} == {*PEER_KEYS}, full
+    absent = f"loopback confined nat {PATH_KEYS} {ERROR_KEYS}".split()
+    assert {*shown, *absent} == {*PEER_KEYS} and shown["transport"] == "rdma", full
     assert shown["node"] == peer["node"], full
 
     heading, row, *others = map(str.split, proc.splitlines())
@@ -157,7 +158,8 @@ def test_new_rule_ends_link(a, b):
         wait_until(lambda: not sock.unsettled, "every datagram has failed")
     with fails_with(errno.EPERM):
         ours.send(b"", (b.ip, 4000))
-    wait_until(lambda: not a.rc_qps() and not b.rc_qps(), "the queue pairs are gone")
+    wait_until(lambda: not any(node.rc_qps() + node.tcp_connections() for node in (a, b)),
+               "the links are gone")
     assert a.counters()["link_end_denied"] and b.counters()["link_end_denied_by_peer"]
 
     late = theirs.owner.open(b.ip, 0, RECVERR)

@@ -37,7 +37,7 @@ def check_settings(node, directory, settings):
         assert result.stdout == f"{value != after:d} {after}\n", f"{name}={value}: {result}"
 
 
-@scenario(only="stock", also="6.1")
+@scenario(only="stock", also="6.1", rdma_only=True)
 def test_defaults_and_ranges(a):
     check_settings(a, SYSCTL, documented(r"net\.rdg\."))
     check_settings(a, "/sys/module/rdg/parameters", documented(""))
@@ -57,7 +57,8 @@ def test_namespaces_are_apart(a):
     tune(a, **{name: abs(value - 1) for name, value in defaults.items() if name != "family"})
     changed = values(a, SYSCTL)
     a.run(f"rdg acl deny ::/0 && {ping('::1')} && ip netns add other")
-    assert values(a, SYSCTL, inside) == defaults
+    assert values(a, SYSCTL, inside) == defaults | {name: changed[name]
+                                                    for name in ("tcp", "tcp_port")}
     view = a.run(f"{inside} sh -c 'echo 77 >{SYSCTL}/rx_ring && rdg -b -'",
                  input="acl\npeer\nsocket\nstats\nacl deny 192.0.2.9\n")
     assert not view.stdout, view
@@ -72,7 +73,7 @@ def test_namespaces_are_apart(a):
     assert own_rule.status == 0 and "CAP_NET_ADMIN" in host_rule.stderr, (own_rule, host_rule)
 
 
-@scenario(only="stock")
+@scenario(only="stock", rdma_only=True)
 def test_rings_and_window(a, b):
     def most_credit():
         a.run(ping(b.ip, "-s 1000000"))
@@ -108,7 +109,7 @@ def test_ack_delay(a, b):
     assert time.monotonic() - sent > 0.45
 
 
-@scenario(only="stock", roce_only=True)
+@scenario(only="stock", roce_only=True, rdma_only=True)
 def test_ack_timeout(a, b):
     """With a long one the device is still retrying when the heartbeat gives up."""
     tune(a, b, heartbeat_ms=200, dead_timeout_ms=3000)

@@ -13,8 +13,9 @@ import wire
 from lib import TRACING, context, scenario, tune, wait_until
 from sockets import DELIVERED, NOT_DELIVERED, RECVERR, UNKNOWN, Sockets
 from traffic import Traffic
-from wire import (ABORT, AGREED, ASK, DATA, END, GRANT, LAST, MORE, REFUSE, STAY, Datagram, Peer,
-                  first, grant, record, refuse)
+from wire import (ABORT, AGREED, ASK, DATA, END, GRANT, LAST, MORE, REFUSE, STAY, Datagram, first,
+                  grant, record, refuse)
+from wire_tcp import peer_to
 
 PORT, OUR_PORT, UNBOUND = 4000, 77, 4001
 PIECE = bytes(1024)
@@ -62,9 +63,9 @@ def beside_traffic(node, bystander):
     assert not [name for name in changed if name.startswith("link_end_")], changed
 
 
-@scenario(roce_only=True)
+@scenario(roce_only=True, also="tcp")
 def test_keeping_the_protocol(a, b):
-    target, peer = Target(b), Peer(a, b.ip)
+    target, peer = Target(b), peer_to(a, b.ip)
     target.stop_reconnecting()
     sock, us = target.socket, (a.ip, OUR_PORT)
     hello = peer.connect()
@@ -147,7 +148,7 @@ def test_keeping_the_protocol(a, b):
 def test_requests(a, b, c):
     with beside_traffic(b, c) as target:
         target.stop_reconnecting()
-        peer = Peer(a, b.ip)
+        peer = peer_to(a, b.ip)
         with target.counts("rejected_untrusted"):
             assert peer.request(port=1024).magic == bytes(4)
         for versions in {"version": 0}, {"version": 3, "min_version": 2}:
@@ -171,19 +172,19 @@ def test_requests(a, b, c):
         # A request that no frame follows does not end the epoch.
         epoch = peer.epoch
         with target.counts("link_end_disconnected"):
-            stale = Peer(a, b.ip)
+            stale = peer_to(a, b.ip)
             assert stale.request(port=601).epoch != epoch
             stale.disconnect()
         assert peer.connect().epoch == epoch
 
         with target.counts("rejected_busy", "the address of a live peer"):
-            assert Peer(c, b.ip).request().reject == wire.BUSY
+            assert peer_to(c, b.ip).request().reject == wire.BUSY
 
 
 @scenario(roce_only=True)
 def test_replies(a, b, c):
     a.unload()
-    peer = Peer(a, b.ip)
+    peer = peer_to(a, b.ip)
     peer.listen()
     with beside_traffic(b, c) as target:
         target.set(backoff_max_ms=10)
@@ -235,6 +236,7 @@ BAD_RECORDS = {
     "a short GRANT": ("record_length", [record(GRANT, UNBOUND, bytes(7))]),
     "a long REFUSE": ("record_length", [record(REFUSE, 0, bytes(10))]),
     "a PATH with no secret": ("path_half_offer", [record(wire.PATH, 0, bytes(8) + b"\1" * 20)]),
+    "a short CANDIDATES": ("record_length", [record(wire.CANDIDATES, 0, b"\1")]),
     "REFUSE of what was never sent": ("refuse_of_no_datagram", [refuse(0)]),
 }
 BAD_HEADERS = {
@@ -251,7 +253,7 @@ BAD_HEADERS = {
 def test_frames(a, b, c):
     with beside_traffic(b, c) as target:
         target.stop_reconnecting()
-        peer = Peer(a, b.ip)
+        peer = peer_to(a, b.ip)
         b.write(f"{TRACING}/events/rdg/rdg_protocol_error/enable", 1)
         errors = []
 
@@ -275,7 +277,7 @@ def test_frames(a, b, c):
             with ends_link(f"a frame of {size} bytes", "frame_too_short"):
                 peer.send_bytes(bytes(size))
         # Soft-RoCE does not report this as a length error.
-        with ends_link("a frame longer than the buffer", None):
+        with ends_link("a frame longer than the buffer", context.tcp and "frame_too_long"):
             peer.send_bytes(bytes(32769))
 
         with ends_link("an ack that goes back", "ack_goes_back"):
@@ -290,7 +292,7 @@ def test_frames(a, b, c):
             peer.send_now(refuse(0))
         with ends_link("no link credit", "frame_without_credit"):
             # With no credits from us it soon cannot send us any.
-            for _ in range(32):
+            for _ in range(64 if context.tcp else 32):
                 peer.send_now(credits=0)
 
         # The first datagram fills the smallest buffer, so the first credit is all there is.

@@ -7,13 +7,20 @@ import time
 from collections import Counter
 
 from admin_lib import JOIN, join_networks, wait_for_peer
-from lib import (address_removed, black_hole, context, crashed, device_removed, netem, note,
-                 parallel, scenario, tune, until_counted, wait_for_one_qp_each, wait_for_zero,
-                 wait_until)
+from lib import (address_removed, black_hole, context, crashed, device_removed, interface_down,
+                 netem, note, parallel, scenario, tune, until_counted, wait_for_one_qp_each,
+                 wait_for_zero, wait_until)
 from traffic import Traffic
 
 OBJECTS = ("sockets", "peers", "links", "tx_flows", "rx_flows", "tx_queued", "tx_buffers",
            "rx_buffers", "dma_mappings", "regions", "pinned_pages", "mrs")
+
+
+@contextlib.contextmanager
+def tcp_off(node):
+    tune(node, tcp=0)
+    yield
+    tune(node, tcp=1)
 
 
 class Chaos:
@@ -62,6 +69,9 @@ class Chaos:
             wait_until(lambda: lost.dropped >= 5, "packets are lost", 30)
 
     def device(self, victim, other):
+        if context.tcp:
+            with interface_down(victim), until_counted("link_end_no_device", victim):
+                return
         wait_until(lambda: any(qp["state"] == "RTS" for qp in victim.rc_qps()), "a link is up")
         with until_counted("link_end_device_removed", victim), device_removed(victim):
             time.sleep(context.rng.uniform(0, 1))
@@ -82,7 +92,40 @@ class Chaos:
         self._fail_over(victim, other, black_hole)
 
     def network_device(self, victim, other):
-        self._fail_over(victim, other, device_removed)
+        self._fail_over(victim, other, interface_down if context.tcp else device_removed)
+
+    def _carried_by(self, victim, other, transport):
+        wait_for_peer(victim, other.ip, 60, state="up", transport=transport)
+        self.traffic.flows(60)
+
+    def rdma_silent(self, victim, other):
+        self._carried_by(victim, other, "rdma")
+        with until_counted("transport_moves", victim), black_hole(victim):
+            self._carried_by(victim, other, "tcp")
+            self._reset(victim, other)
+
+    def rdma_device(self, victim, other):
+        self._carried_by(victim, other, "rdma")
+        with until_counted("link_end_device_removed", victim), device_removed(victim):
+            self._carried_by(victim, other, "tcp")
+
+    def _leave_tcp(self, victim, other, fault):
+        """The hold ends as the fault begins, so that RDMA is there to move to."""
+        victim.run(f"rdg transport hold {other.ip} tcp")
+        self._carried_by(victim, other, "tcp")
+        with until_counted("transport_moves", victim), fault:
+            victim.run(f"rdg transport delete {other.ip}")
+            self._carried_by(victim, other, "rdma")
+
+    def tcp_silent(self, victim, other):
+        self._leave_tcp(victim, other, black_hole(victim, drivers=["tcp"]))
+
+    def tcp_off(self, victim, other):
+        self._leave_tcp(victim, other, tcp_off(victim))
+
+    def both_silent(self, victim, other):
+        with black_hole(victim, drivers=["rxe", "tcp"]), until_counted("link_end_timeout", other):
+            pass
 
     @contextlib.contextmanager
     def _restart(self, victim, other):
@@ -122,6 +165,9 @@ def run(nodes, schedule, pause_ms=100):
     kinds = ("reads", "writes", "atomics")[:2 + context.atomics]
     assert all(traffic.totals[kind] for kind in kinds)
     assert counters["resumes"] and not counters["link_end_protocol"]
+    if counters["transport_moves"]:
+        note(f"{counters['transport_moves'] // 2} moves between transports")
+        tune(*nodes, tcp=0)
     wait_for_one_qp_each(*nodes)
     if counters["path_moves"]:
         note(f"{counters['path_moves'] // 2} moves")
@@ -142,6 +188,28 @@ NETWORK = [Chaos.network_silent, Chaos.network_device]
 def test_either_network_fails(a, b):
     join_networks(a, b)
     run((a, b), lambda chaos: context.rng.sample(2 * NETWORK, 4))
+
+
+TRANSPORT = [Chaos.rdma_silent, Chaos.rdma_device, Chaos.tcp_silent, Chaos.tcp_off,
+             Chaos.both_silent]
+
+
+def mix_transports(*nodes):
+    tune(*nodes, failover_ms=2500 * context.slow, failback_ms=10,
+         connect_timeout_ms=1000 * context.slow)
+
+
+@scenario(tcp=True, roce_only=True)
+def test_either_transport_fails(a, b):
+    mix_transports(a, b)
+    run((a, b), lambda chaos: context.rng.sample(TRANSPORT, len(TRANSPORT)))
+
+
+@scenario(tcp=True, netem=True, soak=True)
+def test_soak_on_two_transports(a, b, c):
+    mix_transports(a, b, c)
+    faults = [*TRANSPORT, Chaos.reset_both_ends, Chaos.loss]
+    run((a, b, c), lambda chaos: context.rng.choices(faults, k=30), pause_ms=15)
 
 
 @scenario(rxe=2, soak=True)

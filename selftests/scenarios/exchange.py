@@ -14,14 +14,16 @@ from traffic import Traffic
 
 @scenario(only="stock")
 def test_all_to_all_through_qp_errors(a, b, c):
-    tune(a, b, c, dead_timeout_ms=60000)
+    # TCP goes on retrying, so there only the heartbeat ends a link.
+    ended = "link_end_silent" if context.tcp else "link_end_retry_exceeded"
+    tune(a, b, c, dead_timeout_ms=5000 if context.tcp else 60000)
     with Traffic(a, b, c, processes=32, largest=1 << 20, pause_ms=500) as traffic:
         traffic.flows(60)
         wait_for_one_qp_each(a, b, c)
         for victim in a, b:
-            errors = total("link_end_retry_exceeded", a, b, c)
+            errors = total(ended, a, b, c)
             with black_hole(victim):
-                wait_for_count("link_end_retry_exceeded", a, b, c, least=errors + 2)
+                wait_for_count(ended, a, b, c, least=errors + 2)
             traffic.flows(60)
         wait_until(lambda: traffic.pairs == 96 ** 2, "each socket has reached every other", 60)
     note(dict(traffic.totals))
@@ -29,7 +31,7 @@ def test_all_to_all_through_qp_errors(a, b, c):
     wait_for_one_qp_each(a, b, c)
 
 
-@scenario(mtu=1500, also="6.1 newest", uses="ipv6")
+@scenario(mtu=1500, also="tcp 6.1 newest", uses="ipv6")
 def test_ipv6_with_small_packets(a, b):
     with Traffic(a, b, hosts=[a.ip6, b.ip6], largest=1 << 20, count=50, pause_ms=20) as traffic:
         traffic.settle()
@@ -48,7 +50,7 @@ def test_iwarp_through_a_reset(a, b):
     assert "dev siw0" in a.run(f"rdg peer show {b.ip}").stdout
 
 
-@scenario(uses="ipv6")
+@scenario(uses="ipv6", also="tcp")
 def test_link_local_addresses(a, b):
     scope = int(a.read("/sys/class/net/eth0/ifindex"))
     server = Sockets(b).open("::", 4000)
@@ -111,9 +113,13 @@ def test_wildcards_follow_the_route(a, b):
         server.send(b"back", message.source)
         assert client.recvmsg()[:2] == (b"back", (theirs, 4000))
     assert len(nodes) == 1
-    assert sorted(qp["ifname"] for qp in a.rc_qps()) == [a.setup.driver + n for n in "001"]
+    if context.tcp:
+        assert len(a.tcp_connections()) == 3
+    else:
+        assert sorted(qp["ifname"] for qp in a.rc_qps()) == [a.setup.driver + n for n in "001"]
 
 
+@scenario(rdma_only=True)
 def test_each_bad_address_has_its_errno(a):
     process = Sockets(a)
     for host, error in (a.ips[1], errno.ENODEV), ("192.0.2.99", errno.EADDRNOTAVAIL):

@@ -5,10 +5,11 @@ import regions as r
 import wire
 from admin_lib import (JOIN, NOBODY, check_errors, join_networks, peer_of, ping, query,
                        start_monitor, wait_for_peer)
-from lib import (black_hole, context, device_removed, filter_command, scenario, total, tune,
-                 wait_for_count, wait_for_one_qp_each, wait_until)
+from lib import (PACKETS, black_hole, context, device_removed, filter_command, scenario, total,
+                 tune, wait_for_count, wait_for_one_qp_each, wait_until)
 from onesided_faults import stuck_halfway
 from sockets import CAME_UP, PEER_EVENTS, Sockets
+from wire_tcp import peer_to
 
 
 def connect(a, b):
@@ -31,7 +32,7 @@ def test_silence_and_return(a, b):
     with black_hole(a), black_hole(b) as hole:
         client.send(b"across", server.name)
         assert server.recvmsg()[:2] == (b"across", client.name)
-        assert on_path(a, b, "alternate")["dev"].endswith("1")
+        assert on_path(a, b, "alternate")["dev"] == (None if context.tcp else f"{a.setup.driver}1")
         monitor.expect("state up .* path alternate moves 1 move_reason "
                        "(silent|retry_exceeded|disconnected)")
         wait_for_count("scouts_sent", a, least=2)
@@ -43,7 +44,7 @@ def test_silence_and_return(a, b):
     assert total("epochs", a, b) == 2
 
 
-@scenario(rxe=2, leaks=True, also="6.1 debug")
+@scenario(rxe=2, leaks=True, also="6.1 debug", rdma_only=True)
 def test_regions_outlive_their_device(a, b):
     join_networks(a, b, connect_timeout_ms=1000 * context.slow, failback_ms=0)
     pair = r.Pair(a, b)
@@ -64,7 +65,7 @@ def test_regions_outlive_their_device(a, b):
     assert not watcher.poll(0, 0), "a move is no outage"
 
 
-@scenario(rxe=2)
+@scenario(rxe=2, also="tcp")
 def test_moves_by_hand(a, b):
     join_networks(a, b, failback_ms=100, idle_timeout_ms=1, heartbeat_ms=200)
     connect(a, b)
@@ -90,7 +91,7 @@ def test_flapping_causes_few_moves(a, b):
     with black_hole(b):
         on_path(a, b, "alternate")
     on_path(a, b, "preferred", move_reason="failback")
-    block = filter_command("flap", "udp dport 4791 drop")
+    block = filter_command("flap", f"{PACKETS[b.setup.driver][0]} drop")
     b.run(f"for i in $(seq 20); do {block} && sleep 0.6 && "
           "nft delete table netdev flap && sleep 0.5 || exit; done", 120)
     a.run(ping(b.ip))
@@ -114,7 +115,8 @@ def test_rules_hold_on_every_path(a, b):
     a.run(move)
     wait_for_count("link_end_path_refused", a)
     a.run(ping(b.ip))
-    assert on_path(a, b, "preferred") and b.counters()["rejected_path"]
+    assert on_path(a, b, "preferred")
+    assert b.counters()["rejected_denied" if context.tcp else "rejected_path"]
 
     b.run("rdg acl flush")
     a.run(move)
@@ -157,7 +159,7 @@ def test_the_alternate_needs_the_secret(a, b):
     tune(b, backoff_min_ms=60000, backoff_max_ms=60000, connect_timeout_ms=60000)
     b.run(JOIN)
     Sockets(b).open(b.ip, 4000)
-    peer = wire.Peer(a, b.ip)
+    peer = peer_to(a, b.ip)
     peer.connect()
     peer.until(lambda: peer.offer)
     secret, ticket, address = peer.offer

@@ -69,6 +69,8 @@ def run(senders, members, faults, **load):
     nodes = list(dict.fromkeys([*senders, *members]))
     victims = [node for node in members if node not in senders]
     lost = 0
+    # TCP has no device to lose, and no datagram of its goes by multicast.
+    faults = [fault for fault in faults if not (context.tcp and fault in (deafen, device))]
     with GroupTraffic(senders, members, **load) as traffic:
         for fault in context.rng.sample(faults, len(faults)):
             victim = context.rng.choice(victims)
@@ -87,8 +89,8 @@ def run(senders, members, faults, **load):
     counts = {name: total(f"group_{name}", *nodes)
               for name in ("tx_packets", "tx_repairs", "tx_direct", "rx_pulls", "rx_invalid")}
     note(f"{lost} packets lost\n{dict(traffic.totals)}\n{counts}")
-    assert counts["tx_repairs"] and not counts["rx_invalid"]
-    assert counts["rx_pulls"] or context.debug
+    assert counts["tx_direct" if context.tcp else "tx_repairs"] and not counts["rx_invalid"]
+    assert counts["rx_pulls"] or context.debug or context.tcp
     assert not total("link_end_protocol", *nodes)
     wait_for_zero("groups", "group_streams", "group_members", "group_feeds", "regions", "sockets",
                   on=nodes)

@@ -13,6 +13,7 @@ from lib import (TRACING, black_hole, context, crashed, scenario, total, tune, w
                  wait_for_zero, wait_until)
 from sockets import (ADMITTED, DELIVERED, DROPPED, GROUP_EVENTS, LEFT, LOST, PKTINFO, RECVERR,
                      SOL_RDG, UNKNOWN, Sockets, fails_with)
+from wire_tcp import peer_to
 
 TO = GROUP, PORT
 DATA_PACKETS = f"ip daddr {GROUP} meta length gt 200"
@@ -29,7 +30,8 @@ def sender_to(node, members, *options, direct=False):
     tune(node, group_timeout_ms=10000 * context.slow)
     sender = Sockets(node).open(node.ip, 7000, *options)
     sender.await_members(TO, len(members))
-    wanted = {member.ip: direct or context.iwarp or member is node for member in members}
+    direct = direct or context.iwarp or context.tcp
+    wanted = {member.ip: direct or member is node for member in members}
     wait_until(lambda: sender.members == wanted, f"the members are {wanted}")
     return sender
 
@@ -43,7 +45,7 @@ def exchange(sender, members, sizes):
             assert member.recv_into(got) == size and got[:size].holds(0), size
 
 
-@scenario(mtu=1500, roce_only=True, leaks=True, also="6.1 newest debug")
+@scenario(mtu=1500, roce_only=True, leaks=True, also="6.1 newest debug", rdma_only=True)
 def test_small_ones_leave_once_and_large_ones_are_pulled(a, b):
     """Nothing but the beacon introduces the nodes. At this MTU a packet holds 968 bytes."""
     tune(a, b, ack_delay_ms=500)
@@ -65,7 +67,7 @@ def test_small_ones_leave_once_and_large_ones_are_pulled(a, b):
     assert not total("group_tx_repairs", a) and not total("regions", a)
 
 
-@scenario(roce_only=True)
+@scenario(roce_only=True, rdma_only=True)
 def test_gaps_and_a_lost_last_datagram_are_repaired(a, b):
     member, sender = member_on(b), sender_to(a, [b])
     with black_hole(b, only=DATA_PACKETS) as hole:
@@ -94,7 +96,8 @@ def test_a_switch_that_drops_multicast(a, b):
         sender.await_members(TO, 1)
         exchange(sender, [member], (0, 5000, 140000 if context.debug else 1 << 20))
         assert a.counters()["group_tx_direct"] == 3 and not b.counters()["group_rx_packets"]
-    wait_until(lambda: sender.members == {b.ip: False}, "multicast is back")
+    wait_for_count("group_rx_packets", b)
+    wait_until(lambda: sender.members == {b.ip: context.tcp}, "multicast is back")
 
 
 @scenario(only="debug", driver="siw")
@@ -107,7 +110,7 @@ def test_iwarp(a, b):
     assert a.counters()["group_tx_direct"] and not a.counters()["group_tx_packets"]
 
 
-@scenario(only="stock")
+@scenario(only="stock", also="tcp")
 def test_a_slow_member_pushes_back(a, b, c):
     slow, quick, sender = member_on(b), member_on(c), sender_to(a, (b, c))
     accepted = 0
@@ -207,7 +210,7 @@ def test_brief_senders_leave_nothing_behind(a, b):
     wait_for_zero("group_feeds", on=[b], timeout=10)
 
 
-@scenario(roce_only=True)
+@scenario(roce_only=True, also="tcp-debug")
 def test_rules(a, b):
     b.run(f"rdg acl deny {a.ip}")
     member, sender = member_on(b), Sockets(a).open(a.ip, 7000, GROUP_EVENTS)
@@ -236,7 +239,7 @@ def test_tracepoints(a):
 def test_a_sender_that_breaks_the_rules(a, b):
     """It is the second implementation, so this also checks the layout of the messages."""
     tune(b, connect_timeout_ms=60000, dead_timeout_ms=600000, group_timeout_ms=600000)
-    member, peer = member_on(b, GROUP_EVENTS), wire.Peer(a, b.ip)
+    member, peer = member_on(b, GROUP_EVENTS), peer_to(a, b.ip)
     peer.connect()
     peer.send(wire.grant(0, 1 << 30))
     base = wire.Letter(port=PORT, group=socket.inet_aton(GROUP), source=socket.inet_aton(a.ip),

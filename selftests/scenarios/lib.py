@@ -10,12 +10,13 @@ from functools import partial
 from pathlib import Path
 
 from vm import GuestError, Setup, Timeout, parallel
-from vm.faults import address_removed, black_hole, crashed, device_removed, filter_command, netem
+from vm.faults import (PACKETS, address_removed, black_hole, crashed, device_removed,
+                       filter_command, interface_down, netem)
 
-__all__ = ["TRACING", "GuestError", "Skip", "Timeout", "address_removed", "black_hole", "context",
-           "crashed", "device_removed", "filter_command", "gave_up", "netem", "note", "parallel",
-           "scenario", "total", "tune", "until_counted", "wait_for_count", "wait_for_one_qp_each",
-           "wait_for_zero", "wait_until"]
+__all__ = ["PACKETS", "TRACING", "GuestError", "Skip", "Timeout", "address_removed", "black_hole",
+           "context", "crashed", "device_removed", "filter_command", "gave_up", "interface_down",
+           "netem", "note", "parallel", "scenario", "total", "tune", "until_counted",
+           "wait_for_count", "wait_for_one_qp_each", "wait_for_zero", "wait_until"]
 
 TRACING = "/sys/kernel/tracing"
 

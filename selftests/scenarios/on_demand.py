@@ -64,7 +64,7 @@ def scattered_transfers(pair, node):
     assert pair.run(transfer(cookie, word)) == REMOTE_ERROR
 
 
-@scenario(also="6.1 newest debug")
+@scenario(also="tcp 6.1 newest debug")
 def test_a_terabyte(a, b):
     scattered_transfers(Pair(a, b), b)
     assert_all_released(a, b)
@@ -274,7 +274,7 @@ def test_a_free_waits_for_no_fault(a, b):
     assert bytes(memory[:8]) == bytes(8) and not pins(b)
 
 
-@scenario(params="max_mrs=1")
+@scenario(params="max_mrs=1", rdma_only=True)
 def test_both_kinds_of_region_share_one_mr(a, b):
     pair = Pair(a, b)
     memory, local = pair.remote(8, pattern=1), pair.local(8)

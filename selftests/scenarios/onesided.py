@@ -59,7 +59,7 @@ def atomics(pair):
         assert (r.number(result), r.number(word)) == (old, new)
 
 
-@scenario(also="6.1 newest")
+@scenario(also="tcp tcp-debug 6.1 newest")
 def test_between_nodes(a, b):
     pair = Pair(a, b)
     for check in transfers, vectors, atomics:
@@ -185,7 +185,7 @@ def test_bad_calls_change_nothing(a):
     get_mr(sock, large[:15 * context.page])
 
 
-@scenario(params="max_mrs=1 max_sge=2")
+@scenario(params="max_mrs=1 max_sge=2", rdma_only=True)
 def test_one_mr_is_enough_both_ways(a, b):
     pairs = Pair(a, b), Pair(b, a)
     work = []
@@ -212,7 +212,7 @@ def test_large_transfer_lets_others_pass(a, b):
     assert [pair.owner.recv(60) for _ in range(2)] == [b"small", b"done"]
 
 
-@scenario(also="6.1")
+@scenario(also="tcp 6.1")
 def test_zerocopy(a, b):
     for node in b, a:
         pair = Pair(a, node)

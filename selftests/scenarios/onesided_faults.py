@@ -12,6 +12,8 @@ from sockets import SOL_RDS
 
 OPCODE = "@th,64,8"
 READ_OR_WRITE_DATA, ACK, ATOMIC_ANSWER = f"{OPCODE} 6-16", f"{OPCODE} 17", f"{OPCODE} 18"
+# A segment that begins with the header of an ANSWER of 8 bytes, behind TCP's timestamps.
+TCP_ATOMIC_ANSWER = "@th,256,64 0x0800000000000008"
 
 
 def pins(node):
@@ -34,7 +36,7 @@ def start_long(pair, owner, make=write, times=50):
 
 def stuck_halfway(receiver):
     """Lets a part of a 2 MiB transfer through. TCP's packets may be merged up to 64 KiB."""
-    packets = 20 if context.iwarp else 300
+    packets = 20 if context.iwarp or context.tcp else 300
     return black_hole(receiver, only=f"meta length > 1000 numgen inc mod 1000000 > {packets}")
 
 
@@ -43,6 +45,7 @@ def assert_all_released(*nodes):
     assert not any(map(pins, nodes))
 
 
+@scenario(also="tcp-debug")
 def test_free_close_and_kill_race_with_transfers(a, b):
     pair = Pair(a, b)
     cookie, region = start_long(pair, b)
@@ -69,7 +72,7 @@ def test_free_close_and_kill_race_with_transfers(a, b):
     assert total("connects", a, b) == 1
 
 
-@scenario(leaks=True)
+@scenario(leaks=True, also="tcp")
 def test_transfers_survive_resets_and_device_removal(a, b):
     pair = Pair(a, b)
     size = 2 << 20
@@ -83,7 +86,8 @@ def test_transfers_survive_resets_and_device_removal(a, b):
         with device_removed(b):
             assert not b.counters()["mrs"]
 
-    for number, (make, fault) in enumerate([(transfer, reset), (write, reset), (write, remove)]):
+    cases = [(transfer, reset), (write, reset)] + [(write, remove)] * (not context.tcp)
+    for number, (make, fault) in enumerate(cases):
         (region if make is transfer else local).fill(number)
         replays = a.counters()["rdma_replayed"]
         with stuck_halfway(a if make is transfer else b) as hole:
@@ -105,7 +109,7 @@ def test_atomics_run_at_most_once(a, b):
     add = atomic(r.FADD, cookie, result, 1)
     assert pair.run(add) == SUCCESS
 
-    with black_hole(a, only=ATOMIC_ANSWER):
+    with black_hole(a, only=TCP_ATOMIC_ANSWER if context.tcp else ATOMIC_ANSWER):
         assert pair.run(add) == r.DROPPED
     assert r.number(word) == 2 and a.counters()["failed_atomic"] == 1
 
@@ -116,7 +120,7 @@ def test_atomics_run_at_most_once(a, b):
     assert (r.number(result), r.number(word)) == (2, 3) and pair.owner.drain() == 1
 
 
-@scenario(roce_only=True, uses="atomics")
+@scenario(roce_only=True, uses="atomics", rdma_only=True)
 def test_an_atomic_that_completes_without_its_result(a, b):
     """The ack of a repeated frame names the atomic behind it, which soft-RoCE then completes."""
     # The link must be quiet, so that the acks lost are those of the request for the lease.
@@ -134,7 +138,7 @@ def test_an_atomic_that_completes_without_its_result(a, b):
     assert pair.run(add) == SUCCESS and r.number(result) == 2
 
 
-@scenario(roce_only=True)
+@scenario(roce_only=True, rdma_only=True)
 def test_peer_that_keeps_a_lease_loses_its_link(a, b):
     tune(b, heartbeat_ms=200, dead_timeout_ms=1000)
     pair = Pair(a, b)
@@ -159,7 +163,7 @@ def test_free_and_close_outlast_no_dead_peer(a, b):
     assert gave_up(a, b)
 
 
-@scenario(only="stock", netem=True)
+@scenario(only="stock", netem=True, rdma_only=True)
 def test_a_read_that_fails_as_a_success(a, b):
     """A repeated ack amid a read's answer ends the queue pair, but the read completes, short."""
     b.start("exec rdg perf server").expect("Listening")

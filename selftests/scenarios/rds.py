@@ -55,6 +55,7 @@ def test_differences_from_our_own_family(a):
     user = process(a, uid=1000)
     with fails_with(errno.ESOCKTNOSUPPORT):
         user.call("socket", AF_RDS, socket.SOCK_DGRAM, 0)
+    tune(a, tcp=0)
     with fails_with(errno.EADDRNOTAVAIL):
         user.open(a.ips[1])
     sock = user.open()
@@ -84,7 +85,7 @@ def test_differences_from_our_own_family(a):
         sock.recvmsg(timeout=0.01)
 
 
-@scenario(params="af_rds=1", roce_only=True)
+@scenario(params="af_rds=1", roce_only=True, also="tcp")
 def test_rds_ping_and_lanes(a, b):
     pinger = process(a)
     for tos in 0, 32, 32, 0:
@@ -96,7 +97,7 @@ def test_rds_ping_and_lanes(a, b):
         assert sock.ioctl(GET_TOS) == tos
         with fails_with(errno.EINVAL):
             sock.ioctl(SET_TOS, 64)
-    assert len(a.rc_qps()) == 2
+    assert len(a.rc_qps() + a.tcp_connections()) == 2
 
     b.run(filter_command("marked", "ip dscp 8 counter name hits"))
     wait_until(lambda: "packets 0" not in b.run("nft list counter netdev marked hits").stdout,
@@ -111,7 +112,7 @@ def test_rds_ping_and_lanes(a, b):
         process(b).open().ioctl(SET_TOS, 64)
 
 
-@scenario(params="af_rds=1", also="6.1")
+@scenario(params="af_rds=1", also="tcp 6.1")
 def test_rds_stress(a, b):
     socks = client, server = [process(node).open() for node in (a, b)]
     for sock, node in zip(socks, (a, b)):
@@ -152,7 +153,7 @@ def info(sock, number, layout):
     return list(struct.iter_unpack(layout, data))
 
 
-@scenario(params="af_rds=1", also="6.1", roce_only=True)
+@scenario(params="af_rds=1", also="6.1", roce_only=True, rdma_only=True)
 def test_rds_info(a, b):
     ours, theirs = (socket.inet_aton(node.ip) for node in (a, b))
     mapped = bytes(10) + b"\xff\xff"

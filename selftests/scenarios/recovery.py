@@ -11,7 +11,7 @@ from traffic import Traffic
 
 
 def out_of_order(node):
-    if not context.iwarp:
+    if not context.iwarp and not context.tcp:
         return int(node.read("/sys/class/infiniband/rxe0/ports/1/hw_counters/out_of_seq_request"))
     names, values, *_ = map(str.split, node.read("/proc/net/netstat").splitlines())
     return int(values[names.index("TCPOFOQueue")])
@@ -58,7 +58,7 @@ def test_both_ends_reset_with_handshakes_lost(a, b):
     wait_for_one_qp_each(a, b)
 
 
-@scenario(also="6.1 newest")
+@scenario(also="6.1 newest", rdma_only=True)
 def test_device_removed_and_added(a, b):
     with Traffic(a, b) as traffic:
         for node in a, b:
@@ -79,7 +79,7 @@ def test_address_removed_and_restored(a, b):
         traffic.flows()
 
 
-@scenario(only="stock", also="6.1")
+@scenario(only="stock", also="6.1", rdma_only=True)
 def test_address_goes_before_its_gid(a, b):
     # A backlog of changes keeps the GID table behind.
     backlog = "".join(f"address {verb} 203.0.113.{n}/32 dev eth0\n"
@@ -94,7 +94,7 @@ def test_address_goes_before_its_gid(a, b):
         traffic.flows()
 
 
-@scenario(roce_only=True)
+@scenario(roce_only=True, rdma_only=True)
 def test_address_resolves_without_an_event(a, b):
     """The CM sleeps until a neighbour changes, and can miss that. Here only a route changes."""
     def resolving():
@@ -143,7 +143,7 @@ def test_nothing_waits_for_a_black_holed_peer(a, b):
         assert a.counters()["orphans"] == 2
         a.run(f"rdg peer reset {b.ip}")
         a.unload()
-        assert hole.dropped and not a.rc_qps()
+        assert hole.dropped and not a.rc_qps() and not a.tcp_connections()
     a.sysctl("net.ipv4.tcp_syn_retries", syn_retries)
 
 

@@ -132,7 +132,7 @@ def test_reload_while_idle(a, b):
 
 
 # Only a busy sender is certain to have datagrams in doubt.
-@scenario(only="stock")
+@scenario(only="stock", also="tcp")
 def test_reload_while_busy(a, b):
     with Traffic(a, b, lossy=True) as traffic:
         traffic.flows()

@@ -2,11 +2,12 @@
 """A second implementation of Documentation/protocol.md, which shares no code with the module.
 
 It runs on the host and uses a guest's link through progs/testpeer.c. It checks
-what it receives, and sends what it is told to, right or wrong. It makes no
-one-sided operations.
+what it receives, and sends what it is told to, right or wrong. It only keeps
+the records of one-sided operations, for a test to act on.
 """
 
 import struct
+import time
 from collections import Counter, defaultdict, namedtuple
 
 from lib import context
@@ -15,8 +16,9 @@ RACE, BUSY, DENIED, LIMIT, VERSION, INVALID, NO_PATH = range(1, 8)
 ACK_NOW, PROBE, PROBE_REPLY, STARVED = 1, 2, 4, 8
 ASK, STAY, AGREED, GOODBYE = range(1, 5)
 DATA, FIRST, MORE, LAST, ABORT, END, GRANT, REFUSE = range(1, 9)
-PATH = 12
-FEATURES = 0x1
+LEASE_REQ, LEASE, RETURN, PATH, READY, CANDIDATES = range(9, 15)
+USED = 2
+FEATURES = 0x3
 BEACON, PART, PULL, POLL, FINISH, SEEK, JOIN, ACK, LEAVE = range(1, 10)
 NUMBERED = DATA, LAST, END, REFUSE
 LINK_CREDITS, FLOW_CREDIT, OVERHEAD = 4, 8192, 256
@@ -71,7 +73,7 @@ class Peer:
         self.epoch = epoch
         self.tx_next = self.tx_acked = self.rx_next = 0
         self.used, self.limit = Counter(), defaultdict(lambda: FLOW_CREDIT)
-        self.inbox, self.refused, self.ended = [], [], []
+        self.inbox, self.refused, self.ended, self.leasing = [], [], [], []
         self.offer = None
 
     def _tell(self, *words):
@@ -166,7 +168,9 @@ class Peer:
         self.until(lambda: self.flags & PROBE_REPLY)
 
     def until(self, condition):
+        deadline = time.monotonic() + 30 * context.slow
         while not condition():
+            assert time.monotonic() < deadline, "only heartbeats come"
             self.receive()
             if self.flags & PROBE and self.credits:
                 self.flags &= ~PROBE
@@ -201,7 +205,7 @@ class Peer:
         while rest:
             kind, flags, length, sport, dport = RECORD.unpack_from(rest)
             body, rest = rest[RECORD.size:][:length], rest[RECORD.size + length:]
-            assert not flags and len(body) == length and (kind <= FIRST or not sport)
+            assert flags in (0, USED) and len(body) == length and (kind <= FIRST or not sport)
             self._take_record(kind, sport, dport, body)
             self.rx_next += kind in NUMBERED
         assert ack >= self.tx_acked
@@ -226,6 +230,10 @@ class Peer:
             self.limit[dport] = max(self.limit[dport], *struct.unpack(">Q", body))
         elif kind == PATH:
             self.offer = Offer(*struct.unpack(">QI16s", body))
+        elif kind in (LEASE_REQ, LEASE, RETURN):
+            self.leasing.append((kind, body))
+        elif kind == CANDIDATES:
+            assert len(body) == 2
         else:
             assert kind == REFUSE and not dport
             self.refused.append(struct.unpack(">QB", body))

@@ -14,10 +14,11 @@ from .rig import Rig
 from .scale import peers, sockets
 from .speed import speed
 from .stress import failover, flood, outage, overload
+from .tcp import fallback, tcp
 
 PARTS = {part.__name__: part for part in (
-    speed, costs, instructions, regions, sockets, overload, flood, outage, failover, peers,
-    groups)}
+    speed, costs, instructions, regions, sockets, overload, flood, outage, failover, fallback,
+    peers, groups, tcp)}
 
 
 def main() -> None:

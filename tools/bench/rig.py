@@ -37,8 +37,8 @@ class Rig:
         self.on_both("until modprobe -r rds_rdma; do sleep 1; done; modprobe rds_rdma", 180)
         parallel(lambda node: node.load(), (self.a, self.b))
 
-    def perf(self, arguments: str) -> dict[str, Any]:
-        command = f"rdg -j perf {arguments} -t {self.seconds} {self.b.ip}"
+    def perf(self, arguments: str, net: int = 0) -> dict[str, Any]:
+        command = f"rdg -j perf {arguments} -t {self.seconds} {self.b.ips[net]}"
         result: dict[str, Any] = json.loads(self.a.run(command, 180).stdout)
         return result
 

@@ -48,13 +48,13 @@ def raw(rig: Rig, work: Work) -> float:
     return found["msg_rate" if work.key == "per_second" else "bw"]
 
 
-def measure(rig: Rig, work: Work, transport: str) -> float:
+def measure(rig: Rig, work: Work, transport: str, net: int = 0) -> float:
     if transport == "raw":
         return raw(rig, work)
     # The other work outlasts the measured one, so its own figure would be too good.
     other = rig.a.start(f"rdg perf {work.beside} -f {transport} -t {rig.seconds + 1} "
-                        f"{rig.b.ip}") if work.beside else None
-    value: float = rig.perf(f"{work.arguments} -f {transport}")[work.key]
+                        f"{rig.b.ips[net]}") if work.beside else None
+    value: float = rig.perf(f"{work.arguments} -f {transport}", net)[work.key]
     if other:
         other.wait(180)
     return value

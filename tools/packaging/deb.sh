@@ -47,7 +47,7 @@ package rdg-dkms all <<END
 Section: kernel
 Depends: dkms (>= 2.8)
 Recommends: rdg-tools
-Description: reliable datagram sockets over RDMA (kernel module)
+Description: reliable datagram sockets over RDMA and TCP (kernel module)
  The source of the rdg module, which DKMS builds for each kernel from 6.1 on.
 END
 
@@ -60,6 +60,6 @@ package rdg-tools "$(dpkg --print-architecture)" <<END
 Section: net
 Depends: ${libraries#*=}, kmod
 Recommends: rdg-dkms, iproute2
-Description: reliable datagram sockets over RDMA (command and headers)
+Description: reliable datagram sockets over RDMA and TCP (command and headers)
  The rdg command, the headers for programs that use AF_RDG, and the manual.
 END

@@ -80,7 +80,7 @@ static const char * const tcp_diagnoses[__RDG_REASON_MAX] = {
 	[RDG_REASON_NO_DEVICE] =
 		"No transport serves the local address. See \"rdg dev\" and \"rdg transport\"",
 	[RDG_REASON_NO_LISTENER] =
-		"The node does not listen. It needs rdg loaded, net.rdg.tcp=1 with the same net.rdg.tcp_port, and in a container an open socket",
+		"The node does not listen. Run \"modprobe rdg\" there, and set net.rdg.tcp=1 and the same net.rdg.tcp_port. A container also needs an open socket",
 	[RDG_REASON_DISCONNECTED] =
 		"The node ends each connection. If rejected_untrusted rises there, a proxy or NAT has changed our privileged port",
 };
@@ -90,6 +90,9 @@ const struct field peer_fields[] = {
 	{ "local",		MAIN,	 ADDRESS, RDG_A_LOCAL_ADDR },
 	{ "state",		MAIN,	 NAME,	  RDG_A_PEER_STATE, states },
 	{ "loopback",		MAIN,	 FLAG,	  RDG_A_PEER_LOCAL },
+	{ "transport",		MAIN,	 NAME,	  RDG_A_TRANSPORT, transports },
+	{ "confined",		MAIN,	 FLAG,	  RDG_A_PEER_CONFINED },
+	{ "nat",		MAIN,	 FLAG,	  RDG_A_PEER_NAT },
 	{ "dev",		MAIN,	 STRING,  RDG_A_DEV_NAME },
 	{ "qpn",		MAIN,	 NUMBER,  RDG_A_PEER_QPN },
 	{ "rtt_us",		MAIN,	 NUMBER,  RDG_A_PEER_RTT_US },
@@ -99,9 +102,6 @@ const struct field peer_fields[] = {
 	{ "rx_credits",		MAIN,	 NUMBER,  RDG_A_PEER_RX_CREDITS },
 	{ "reconnects",		MAIN,	 NUMBER,  RDG_A_PEER_RECONNECTS },
 	{ "reason",		MAIN,	 NAME,	  RDG_A_PEER_REASON, reasons },
-	{ "transport",		MAIN,	 NAME,	  RDG_A_TRANSPORT, transports },
-	{ "confined",		MAIN,	 FLAG,	  RDG_A_PEER_CONFINED },
-	{ "nat",		MAIN,	 FLAG,	  RDG_A_PEER_NAT },
 	{ "path",		MAIN,	 NAME,	  RDG_A_PEER_PATH, paths },
 	{ "held",		MAIN,	 FLAG,	  RDG_A_PEER_HELD },
 	{ "moves",		MAIN,	 NUMBER,  RDG_A_PEER_MOVES },

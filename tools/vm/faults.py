@@ -104,6 +104,14 @@ def device_removed(node: Node, net: int = 0) -> AbstractContextManager[None]:
                   f"rdma link add {driver}{net} type {driver} netdev eth{net}")
 
 
+def interface_down(node: Node, net: int = 0) -> AbstractContextManager[None]:
+    """Its addresses go too. On Linux 6.12, soft-RoCE there may then make no more connections."""
+    dev = f"dev eth{net}"
+    return _fault(node, f"ip link set {dev} down && ip address flush {dev}",
+                  f"ip address add {node.ips[net]}/24 {dev} && ip link set {dev} up && "
+                  f"ip address add {node.ip6s[net]}/64 {dev}")
+
+
 def address_removed(node: Node, net: int = 0, ipv6: bool = False) -> AbstractContextManager[None]:
     address = f"{node.ip6s[net]}/64" if ipv6 else f"{node.ips[net]}/24"
     return _fault(node, f"ip address delete {address} dev eth{net}",

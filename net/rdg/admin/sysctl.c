@@ -50,6 +50,7 @@ static struct rdg_setting rdg_settings[] = {
 	RDG_SETTING(iwarp_any_port,	0,	    0,	  1),
 	RDG_SETTING(tcp,		0,	    0,	  1, true),
 	RDG_SETTING(tcp_port,		RDG_TCP_PORT, 1,  U16_MAX, true),
+	RDG_SETTING(max_user_tcp,	1024,	    0,	  SZ_1M),
 };
 
 /* A value with which the namespace cannot listen is taken back, and the write fails. */
@@ -61,6 +62,9 @@ static int rdg_listener_sysctl(RDG_SYSCTL_CONST struct ctl_table *table, int wri
 	int *value = table->data;
 	int old, err;
 
+	/* The host's root decides whether a container may reach TCP's code. */
+	if (write && rn->net->user_ns != &init_user_ns && !capable(CAP_NET_ADMIN))
+		return -EACCES;
 	mutex_lock(&rn->settings_lock);
 	old = *value;
 	err = proc_dointvec_minmax(table, write, buffer, len, pos);
@@ -107,7 +111,7 @@ int rdg_sysctl_init(struct rdg_net *rn)
 			.procname	= setting->name,
 			.data		= value,
 			.maxlen		= sizeof(int),
-			.mode		= mode,
+			.mode		= setting->of_listener ? 0644 : mode,
 			.proc_handler	= setting->of_listener ? rdg_listener_sysctl :
 								 proc_dointvec_minmax,
 			.extra1		= &setting->min,

@@ -105,6 +105,7 @@
 	X(tcp_handshakes_expired)					\
 	X(tcp_handshakes_evicted)					\
 	X(tcp_handshakes_aborted)					\
+	X(tcp_user_limit)						\
 	X(scouts_sent)		/* path probes */		\
 	X(scouts_answered)						\
 	X(rejected_race)	/* requests that we rejected... */	\

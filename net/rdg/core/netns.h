@@ -41,6 +41,7 @@ struct rdg_config {
 	int iwarp_any_port;
 	int tcp;
 	int tcp_port;
+	int max_user_tcp;
 };
 
 #define rdg_cfg(rn, name)		READ_ONCE((rn)->cfg.name)

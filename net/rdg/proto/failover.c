@@ -41,7 +41,7 @@ static enum rdg_candidate rdg_candidate_after(u8 set, enum rdg_candidate candida
 	return __ffs(later ? later : set);
 }
 
-/* Where a move goes if no record names its target, as with a node that lacks the feature. */
+/* Unless a record names its target, a move goes to the other path of the same transport. */
 static enum rdg_candidate rdg_default_target(const struct rdg_peer *peer)
 {
 	return peer->failover.in_use ^ 1;
@@ -107,22 +107,18 @@ bool rdg_failover_has_fallback(const struct rdg_peer *peer)
 	return rdg_peer_transport(peer) == RDG_TRANSPORT_TCP ? others & RDG_OVER_TCP : others;
 }
 
-/* Is the peer trying RDMA, while the other end is known to have TCP as well? */
-bool rdg_failover_delays_tcp(const struct rdg_peer *peer)
-{
-	return peer->epoch && rdg_peer_transport(peer) == RDG_TRANSPORT_RDMA &&
-	       rdg_candidates_shared(peer) & RDG_OVER_TCP;
-}
-
 /* Is there a candidate that has not failed since a link was up? */
 bool rdg_failover_has_spare(const struct rdg_peer *peer)
 {
 	return rdg_candidates_shared(peer) & ~peer->failover.failed;
 }
 
-bool rdg_failover_may_return(const struct rdg_peer *peer)
+/* May probes bring the peer to a better candidate on @path? */
+bool rdg_failover_may_return(const struct rdg_peer *peer, enum rdg_path path)
 {
-	return !peer->failover.held && rdg_cfg(peer->rn, failback_ms);
+	if (peer->failover.held && path == RDG_PATH_PREFERRED)
+		return false;
+	return rdg_cfg(peer->rn, failback_ms);
 }
 
 /* What the other end told us may be out of date, so in the end all of @set take turns. */
@@ -189,6 +185,13 @@ void rdg_failover_review(struct rdg_peer *peer)
 				   RDG_CLOSE_MOVE);
 }
 
+static void rdg_probe_cancel(struct rdg_failover *fo)
+{
+	if (fo->probe)
+		fo->probe->ops->close(fo->probe);
+	fo->probe = NULL;
+}
+
 /* How long a better candidate must work before the peer returns to it. */
 static unsigned long rdg_probation(const struct rdg_peer *peer, unsigned int failbacks)
 {
@@ -216,6 +219,7 @@ void rdg_failover_link_up(struct rdg_peer *peer)
 {
 	struct rdg_failover *fo = &peer->failover;
 
+	rdg_probe_cancel(fo);
 	fo->failed = 0;
 	fo->probe_at = jiffies;
 	fo->target = rdg_default_target(peer);
@@ -258,24 +262,18 @@ static bool rdg_candidate_at_fault(const struct rdg_peer *peer, enum rdg_reason 
 	}
 }
 
-static void rdg_probe_cancel(struct rdg_failover *fo)
-{
-	if (fo->probe)
-		fo->probe->ops->close(fo->probe);
-	fo->probe = NULL;
-}
-
 /* The candidates that both ends have, and that are better than the one in use. */
 static u8 rdg_candidates_better(const struct rdg_peer *peer)
 {
 	return rdg_candidates_shared(peer) & (BIT(peer->failover.in_use) - 1);
 }
 
-/* Choose the candidate for the next attempt. Returns whether that is one that may work. */
+/* Choose the candidate for the next attempt. Returns false if the node may well be down. */
 bool rdg_failover_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 {
 	struct rdg_failover *fo = &peer->failover;
-	bool fault;
+	bool fault, long_shot;
+	u8 set;
 
 	rdg_probe_cancel(fo);
 	if (reason == RDG_REASON_MOVED || reason == RDG_REASON_FAILBACK) {
@@ -296,9 +294,15 @@ bool rdg_failover_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 		peer->attempts.last_at = jiffies + rdg_cfg_jiffies(peer->rn, connect_timeout) / 2;
 	if (!fault)
 		return false;
+
+	/* What the other end lacks is worth a try only after an attempt has failed. */
+	set = rdg_candidates_shared(peer);
+	if (!set || !rdg_peer_link_came_up(peer))
+		set = rdg_candidates_usable(peer);
+	long_shot = !(fo->theirs & BIT(fo->in_use)) && rdg_candidates_shared(peer);
 	fo->failed |= BIT(fo->in_use);
-	rdg_failover_advance(peer, rdg_candidates_usable(peer));
-	return rdg_failover_has_spare(peer);
+	rdg_failover_advance(peer, set);
+	return long_shot || rdg_failover_has_spare(peer);
 }
 
 /* Forget what we knew of the other end. A new peer begins in this way too. */
@@ -313,16 +317,48 @@ void rdg_failover_end_epoch(struct rdg_peer *peer)
 		fo->in_use = RDG_RDMA_PREFERRED;
 }
 
-void rdg_failover_probe_done(struct rdg_peer *peer, bool welcome)
+/*
+ * An attempt is given more time while others have timed out, in case the node is only slow. That
+ * must not keep the peer from another transport, so each connect_timeout that is probed too.
+ */
+void rdg_failover_look_aside(struct rdg_peer *peer)
+{
+	bool over_rdma = rdg_peer_transport(peer) == RDG_TRANSPORT_RDMA;
+	enum rdg_candidate other = over_rdma ? RDG_TCP_PREFERRED : RDG_RDMA_PREFERRED;
+	unsigned long period = rdg_cfg_jiffies(peer->rn, connect_timeout);
+	unsigned long elapsed = jiffies - peer->ls.started;
+
+	/* A device can lose every frame of a link that its CM has made. TCP cannot. */
+	if (peer->state != RDG_PEER_CONNECTING && (peer->state != RDG_PEER_CONFIRMING || !over_rdma))
+		return;
+	if (!(rdg_candidates_shared(peer) & BIT(other)))
+		return;
+	rdg_peer_wake_at(peer, jiffies + period - elapsed % period);
+	if (elapsed < period)
+		return;
+	rdg_probe_cancel(&peer->failover);
+	peer->failover.probed = other;
+	rdg_path_probe_send(peer);
+}
+
+/* @answer is the reject of a path probe, or RDG_REJECT_NONE if it got none. */
+void rdg_failover_probe_done(struct rdg_peer *peer, enum rdg_reject answer)
 {
 	struct rdg_failover *fo = &peer->failover;
 
 	lockdep_assert_held(&peer->lock);
 
 	rdg_probe_cancel(fo);
+	if (!rdg_peer_link_came_up(peer)) {
+		if (answer)
+			rdg_peer_link_end(peer, RDG_REASON_TIMEOUT);
+		return;
+	}
+
 	if (!fo->healthy)
 		fo->healthy_at = jiffies;
-	fo->healthy = welcome && rdg_failover_may_return(peer);
+	fo->healthy = answer == RDG_REJECT_WELCOME &&
+		      rdg_failover_may_return(peer, rdg_candidate_path(fo->probed));
 	if (fo->healthy && jiffies - fo->healthy_at >= rdg_probation(peer, fo->failbacks)) {
 		fo->failbacks++;
 		fo->healthy = false;
@@ -341,9 +377,13 @@ void rdg_failover_heartbeat(struct rdg_peer *peer)
 	    time_is_after_jiffies(fo->probe_at))
 		return;
 
-	better = rdg_failover_may_return(peer) ? rdg_candidates_better(peer) : 0;
+	better = rdg_candidates_better(peer);
+	if (!rdg_failover_may_return(peer, RDG_PATH_PREFERRED))
+		better &= RDG_ON_ALTERNATE;
+	if (!rdg_failover_may_return(peer, RDG_PATH_ALTERNATE))
+		better &= RDG_ON_PREFERRED;
 	if (fo->probe || !(better & BIT(fo->probed)))
-		rdg_failover_probe_done(peer, false);
+		rdg_failover_probe_done(peer, RDG_REJECT_NONE);
 	if (!better)
 		return;
 	fo->probe_at = jiffies + max(rdg_probation(peer, 0) / RDG_PATH_PROBES,

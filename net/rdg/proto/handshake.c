@@ -106,9 +106,9 @@ static unsigned long rdg_attempt_timeout(const struct rdg_peer *peer, enum rdg_p
 	unsigned long scale = max(1UL + peer->attempts.timeouts / RDG_TIMEOUTS_PER_STEP,
 				  1 + 2 * peer->attempts.setup_time / timeout);
 
-	/* Patience with RDMA would keep a peer waiting that could be up over TCP. */
-	if (rdg_failover_delays_tcp(peer))
-		scale = 1;
+	/* A candidate that the other end did not have must not keep the others waiting. */
+	if (!(peer->failover.theirs & BIT(peer->failover.in_use)) && peer->failover.failed)
+		scale = min(scale, 2UL);
 	/* The connector should give up first, since its next request replaces our link anyway. */
 	if (state == RDG_PEER_ACCEPTING)
 		scale++;
@@ -130,15 +130,20 @@ static void rdg_peer_attach(struct rdg_peer *peer, struct rdg_link *link,
 	rdg_peer_wake_at(peer, peer->deadline);
 }
 
+void rdg_on_link_drained(struct rdg_link *link)
+{
+	rdg_peer_lock(link->peer);
+	rdg_handlers_link_released(link->peer, link);
+	rdg_peer_unlock(link->peer);
+}
+
 void rdg_on_link_release(struct rdg_link *link)
 {
 	struct rdg_peer *peer = link->peer;
 
 	if (!peer)
 		return;
-	rdg_peer_lock(peer);
-	rdg_handlers_link_released(peer, link);
-	rdg_peer_unlock(peer);
+	rdg_on_link_drained(link);
 	atomic_dec(&peer->links);
 	rdg_peer_put(peer);
 }
@@ -187,9 +192,10 @@ void rdg_peer_connect(struct rdg_peer *peer)
 	}
 	rdg_peer_attach(peer, link, RDG_PEER_CONNECTING);
 	rdg_request_send(peer, link, peer->failover.in_use);
+	rdg_failover_look_aside(peer);
 }
 
-/* Test a better candidate with a request that is always rejected, and so disturbs no link. */
+/* Test another candidate with a request that is always rejected, and so disturbs no link. */
 void rdg_path_probe_send(struct rdg_peer *peer)
 {
 	struct rdg_link *link;
@@ -308,8 +314,8 @@ void rdg_on_link_replied(struct rdg_link *link, const void *data, size_t len)
 		if (reason)
 			rdg_peer_link_end(peer, reason);
 	} else if (peer->failover.probe == link) {
-		rdg_failover_probe_done(peer, !rdg_hello_parse(&hello, data, len) &&
-					hello.reject == RDG_REJECT_WELCOME);
+		rdg_failover_probe_done(peer, rdg_hello_parse(&hello, data, len) ? RDG_REJECT_NONE :
+										   hello.reject);
 	}
 	spin_unlock_bh(&peer->lock);
 }
@@ -415,9 +421,11 @@ static enum rdg_reject rdg_peer_accept(struct rdg_peer *peer, struct rdg_link *l
 static enum rdg_reject rdg_probe_answer(const struct rdg_peer *peer, const struct rdg_link *link,
 					const struct rdg_hello *hello)
 {
+	enum rdg_path path = hello->ticket ? RDG_PATH_ALTERNATE : RDG_PATH_PREFERRED;
+
 	if (!rdg_hello_resumes(peer, hello) || !rdg_link_is_allowed(link, peer->rn, &peer->key))
 		return RDG_REJECT_PATH;
-	return rdg_failover_may_return(peer) ? RDG_REJECT_WELCOME : RDG_REJECT_BUSY;
+	return rdg_failover_may_return(peer, path) ? RDG_REJECT_WELCOME : RDG_REJECT_BUSY;
 }
 
 static enum rdg_reject rdg_rx_ticket_request(struct rdg_link *link, struct rdg_net *rn,
@@ -479,7 +487,7 @@ static enum rdg_reject rdg_rx_request(struct rdg_link *link, struct rdg_net *rn,
 
 	if (hello.tos > rdg_cfg(rn, max_tos))
 		return RDG_REJECT_DENIED;
-	/* A node that knows of no such lanes would take one over RDMA for the ordinary lane. */
+	/* Only TCP has confined lanes. Each other value would give a node 256 more peers. */
 	if (hello.transport != RDG_TRANSPORT_ANY && hello.transport != RDG_TRANSPORT_TCP)
 		return RDG_REJECT_PATH;
 	key.tos = hello.tos;

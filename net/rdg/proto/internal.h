@@ -77,15 +77,15 @@ static inline struct rdg_msg *rdg_msg_after(struct rdg_msg *msg)
 void rdg_failover_put_record(struct rdg_peer *peer, struct rdg_builder *b);
 void rdg_failover_rx_record(struct rdg_peer *peer, const struct rdg_record *rec);
 bool rdg_failover_has_fallback(const struct rdg_peer *peer);
-bool rdg_failover_delays_tcp(const struct rdg_peer *peer);
 bool rdg_failover_has_spare(const struct rdg_peer *peer);
-bool rdg_failover_may_return(const struct rdg_peer *peer);
+bool rdg_failover_may_return(const struct rdg_peer *peer, enum rdg_path path);
 bool rdg_failover_choose(struct rdg_peer *peer);
 void rdg_failover_review(struct rdg_peer *peer);
 void rdg_failover_link_up(struct rdg_peer *peer);
 bool rdg_failover_link_end(struct rdg_peer *peer, enum rdg_reason reason);
 void rdg_failover_end_epoch(struct rdg_peer *peer);
-void rdg_failover_probe_done(struct rdg_peer *peer, bool welcome);
+void rdg_failover_look_aside(struct rdg_peer *peer);
+void rdg_failover_probe_done(struct rdg_peer *peer, enum rdg_reject answer);
 void rdg_failover_heartbeat(struct rdg_peer *peer);
 
 /* frame.c */
@@ -106,6 +106,7 @@ void rdg_handlers_link_down(struct rdg_peer *peer);
 void rdg_handlers_link_released(struct rdg_peer *peer, const struct rdg_link *link);
 
 /* handshake.c */
+void rdg_on_link_drained(struct rdg_link *link);
 void rdg_on_link_release(struct rdg_link *link);
 void rdg_peer_connect(struct rdg_peer *peer);
 void rdg_path_probe_send(struct rdg_peer *peer);

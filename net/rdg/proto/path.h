@@ -32,7 +32,7 @@ struct rdg_failover {
 	u32			moves;
 	unsigned long		moved_at;
 
-	struct rdg_link		*probe;		/* tests @probed while a link is up */
+	struct rdg_link		*probe;		/* tests @probed beside a link or an attempt */
 	enum rdg_candidate	probed;
 	unsigned long		probe_at;
 	bool			healthy;	/* @probed works, since @healthy_at */

@@ -406,6 +406,7 @@ const struct rdg_link_events rdg_peer_link_events = {
 	.sent		= rdg_on_link_sent,
 	.failed		= rdg_on_link_failed,
 	.error		= rdg_on_link_error,
+	.drained	= rdg_on_link_drained,
 	.release	= rdg_on_link_release,
 };
 

@@ -49,6 +49,7 @@ struct rdg_link_state {
 	ktime_t			probe_sent;	/* 0 once it is answered */
 	unsigned long		started;
 	unsigned long		last_heard;
+	unsigned long		last_sent;	/* a frame completed, or none was in flight */
 	unsigned long		heartbeat_at;
 	unsigned long		needed_at;	/* a socket existed, or an orphan had datagrams */
 };
@@ -89,7 +90,7 @@ struct rdg_attempts {
 	unsigned int		timeouts;	/* a score; see RDG_TIMEOUTS_PER_STEP */
 	unsigned long		setup_time;	/* how long the last link took to come up */
 	bool			reconnect;	/* even with nothing to send */
-	bool			yield;		/* one won a race, and still failed */
+	bool			yield;		/* lose the next race: winning led nowhere */
 	struct rdg_user		*user;		/* pays for the peer until a remote node answers */
 	bool			charged;	/* the present attempt counts against @user */
 };

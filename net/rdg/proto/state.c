@@ -123,6 +123,7 @@ void rdg_peer_link_up(struct rdg_peer *peer)
 	peer->stats.links++;
 	peer->up_stamp = atomic64_inc_return(&peer->rn->peers->link_ups);
 	peer->ls.needed_at = jiffies;
+	peer->ls.last_sent = jiffies;
 	peer->ls.heartbeat_at = jiffies + rdg_cfg_jiffies(peer->rn, heartbeat);
 	rdg_handlers_link_up(peer);
 	rdg_path_link_up(peer);
@@ -198,9 +199,10 @@ void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 		peer->attempts.failures = 0;
 	if (reason == RDG_REASON_TIMEOUT)
 		peer->attempts.timeouts += rdg_attempt_was_heard(peer) ? RDG_TIMEOUTS_PER_STEP : 1;
-	/* A firewall or a NAT may let only the other end connect. */
+	/* A firewall or a NAT may let only the other end connect, so let it win the next race. */
 	if (peer->state == RDG_PEER_CONNECTING)
-		peer->attempts.yield = peer->ls.won && reason != RDG_REASON_RACE;
+		peer->attempts.yield = (peer->attempts.yield || peer->ls.won) &&
+				       reason != RDG_REASON_RACE;
 
 	if (peer->link) {
 		rdg_handlers_link_down(peer);
@@ -214,7 +216,7 @@ void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 	rdg_rx_flows_link_down(peer);
 	rdg_peer_apply_reason(peer, reason);
 
-	/* Our request might reach another node there, so the other end gets time to come back. */
+	/* A request of ours might reach another node at that address, so put it off for a while. */
 	if (behind_nat && peer->epoch)
 		peer->attempts.last_at = jiffies + 2 * rdg_cfg_jiffies(peer->rn, dead_timeout);
 	if (rdg_reason_is_outage(reason) && !may_fail_over)
@@ -232,7 +234,7 @@ void rdg_on_link_failed(struct rdg_link *link, enum rdg_reason reason)
 	if (peer->link == link)
 		rdg_peer_link_end(peer, reason);
 	else if (peer->failover.probe == link)
-		rdg_failover_probe_done(peer, false);
+		rdg_failover_probe_done(peer, RDG_REJECT_NONE);
 	spin_unlock_bh(&peer->lock);
 }
 
@@ -402,6 +404,11 @@ static enum rdg_reason rdg_link_outlived(struct rdg_peer *peer, unsigned long ti
 
 	if (reason)
 		return reason;
+	/* Over TCP the other end could talk and never read, while our frames keep their pins. */
+	if (!peer->ls.inflight_bytes)
+		peer->ls.last_sent = jiffies;
+	else if (time_is_before_jiffies(peer->ls.last_sent + 2 * timeout))
+		return RDG_REASON_SILENT;
 	/* The address may have moved to or from this node. */
 	if (peer->local != rdg_addr_is_local(peer->rn->net, &peer->key.remote))
 		return RDG_REASON_DISCONNECTED;
@@ -428,6 +435,8 @@ static void rdg_peer_tick_up(struct rdg_peer *peer)
 		silence = min(dead, rdg_cfg_jiffies(peer->rn, failover));
 		beat = min(beat, silence / 3);
 	}
+	if (atomic_xchg(&peer->link->heard, 0))
+		ls->last_heard = jiffies;
 	if (rdg_peer_due(peer, ls->last_heard + silence) ||
 	    (ls->suspect && rdg_peer_due(peer, peer->deadline))) {
 		rdg_peer_link_end(peer, RDG_REASON_SILENT);
@@ -471,4 +480,6 @@ void rdg_peer_tick(struct rdg_peer *peer)
 		rdg_peer_tick_up(peer);
 	else if (rdg_peer_due(peer, peer->deadline))
 		rdg_peer_link_end(peer, RDG_REASON_TIMEOUT);
+	else
+		rdg_failover_look_aside(peer);
 }

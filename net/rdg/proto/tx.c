@@ -135,6 +135,7 @@ void rdg_on_link_sent(struct rdg_link *link, u32 len, bool has_data)
 	if (!peer)
 		return;
 	peer->ls.inflight_bytes -= len;
+	peer->ls.last_sent = jiffies;
 	if (has_data)
 		peer->ls.inflight_data--;
 	rdg_peer_transmit(peer);

@@ -78,8 +78,10 @@ static void rdg_rma_put_records(struct rdg_peer *peer, struct rdg_builder *b)
 
 static enum rdg_reason rdg_rma_heartbeat(struct rdg_peer *peer, unsigned long timeout)
 {
+	enum rdg_reason reason = rdg_leases_check(peer, timeout);
+
 	rdg_ops_undefer(peer);
-	return rdg_leases_check(peer, timeout);
+	return reason ? reason : rdg_slices_check(peer, timeout);
 }
 
 static void rdg_rma_link_down(struct rdg_peer *peer)

@@ -88,6 +88,7 @@ struct rdg_rma_link {
 	u32		retired;	/* the link has let go, so the slot is free */
 	u32		requested_bytes; /* of slices that are not yet spent */
 	u32		running_bytes;	/* of transfers that the link has */
+	unsigned long	moved_at;	/* when one of those last ended, or the first began */
 
 	/* As the owner. No counter passes the one before it. */
 	struct rdg_lease leases[RDG_LEASES];
@@ -173,6 +174,7 @@ bool rdg_slices_due(const struct rdg_peer *peer);
 void rdg_slices_put_records(struct rdg_peer *peer, struct rdg_builder *b);
 int rdg_slice_rx_lease(struct rdg_peer *peer, const struct rdg_record *rec);
 void rdg_slices_forget(struct rdg_peer *peer, const struct rdg_op *op);
+enum rdg_reason rdg_slices_check(struct rdg_peer *peer, unsigned long timeout);
 void rdg_slices_link_down(struct rdg_peer *peer);
 
 #endif /* _RDG_RMA_INTERNAL_H */

@@ -66,6 +66,8 @@ static void rdg_slices_advance(struct rdg_peer *peer)
 		/* Frames queue behind transfers, so transfers have the same limit as frames. */
 		if (rl->running_bytes >= rdg_cfg(peer->rn, inflight_bytes))
 			break;
+		if (!rl->running_bytes)
+			rl->moved_at = jiffies;
 		rl->running_bytes += slice->job.span.len;
 		slice->op->begun = true;
 		slice->job.used = true;
@@ -89,6 +91,7 @@ static void rdg_slices_advance(struct rdg_peer *peer)
 static void rdg_slice_end(struct rdg_peer *peer, struct rdg_slice *slice)
 {
 	rdg_rma_link(peer)->running_bytes -= slice->job.span.len;
+	rdg_rma_link(peer)->moved_at = jiffies;
 	rdg_pin_put(slice->pin);
 	slice->pin = NULL;
 	slice->spent = true;
@@ -248,6 +251,19 @@ void rdg_slices_forget(struct rdg_peer *peer, const struct rdg_op *op)
 	for (i = 0; rl && i < RDG_SLICES; i++)
 		if (rl->slices[i].op == op)
 			rl->slices[i].op = NULL;
+}
+
+/*
+ * A close waits for its transfers. Over TCP the other end could withhold an answer for ever, and
+ * so must lose its link. An honest owner ends that sooner, when its lease does not come back.
+ */
+enum rdg_reason rdg_slices_check(struct rdg_peer *peer, unsigned long timeout)
+{
+	const struct rdg_rma_link *rl = rdg_rma_link(peer);
+
+	if (rl && rl->running_bytes && time_is_before_jiffies(rl->moved_at + 2 * timeout))
+		return RDG_REASON_LEASE_TIMEOUT;
+	return RDG_REASON_NONE;
 }
 
 /* An atomic that the device was given may have run, so it must not run again. */

@@ -1,12 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What all links share, whatever their transport. */
 
-#include <net/sock.h>
-
 #include "link.h"
-
-/* Ports below this one are often those of services, or are taken by a server's management board. */
-#define RDG_SOURCE_PORT_FIRST	665
 
 static void rdg_link_push_work(struct work_struct *work)
 {
@@ -60,19 +55,6 @@ enum rdg_reason rdg_error_reason(int err, enum rdg_reason otherwise)
 	default:
 		return otherwise;
 	}
-}
-
-/**
- * rdg_random_source_port() - draw a privileged port from which to send a request
- *
- * Over TCP and iWARP an old connection may still have its port, so each attempt draws anew.
- *
- * Context: Any context.
- * Return: The port, in host order.
- */
-u16 rdg_random_source_port(void)
-{
-	return RDG_SOURCE_PORT_FIRST + get_random_u32_below(PROT_SOCK - RDG_SOURCE_PORT_FIRST);
 }
 
 /**

@@ -10,7 +10,7 @@
  * The transport calls up through struct rdg_link_events, from softirq or process
  * context, holding no lock that one of its operations takes. Any operation may be
  * called from inside an event, even the close. Once the protocol has closed a link it
- * ignores every event but error and release, so the others may race with the close.
+ * ignores every event but error, drained and release, so the others may race with the close.
  */
 #ifndef _RDG_TRANSPORT_LINK_H
 #define _RDG_TRANSPORT_LINK_H
@@ -145,6 +145,7 @@ struct rdg_link {
 	struct rdg_peer	*peer;		/* the protocol sets it once, if it takes the link */
 	u32		frame_size;	/* of the longest frame that it can receive */
 	u8		transport;	/* enum rdg_transport_id */
+	atomic_t	heard;		/* set by a transport that got bytes other than frames */
 
 	/* The transport sets the rest before it reports a reply or a frame. */
 	u32		max_vecs;	/* in a frame that it sends */
@@ -194,6 +195,8 @@ struct rdg_link_events {
 	void (*failed)(struct rdg_link *link, enum rdg_reason reason);
 	/* Keep this for the administrator. Unlike the others, it counts even after the close. */
 	void (*error)(struct rdg_link *link, const struct rdg_link_error *error);
+	/* Optional, for a closed link whose release may be slow: it has let go of every job. */
+	void (*drained)(struct rdg_link *link);
 	/* The last call: the link has let go of every frame and job. */
 	void (*release)(struct rdg_link *link);
 };
@@ -215,7 +218,6 @@ static inline void rdg_tx_frame_init(struct rdg_tx_frame *frame, void *stage)
 void rdg_link_init(struct rdg_link *link, enum rdg_transport_id transport,
 		   const struct rdg_link_ops *ops, u32 frame_size);
 enum rdg_reason rdg_error_reason(int err, enum rdg_reason otherwise);
-u16 rdg_random_source_port(void);
 void rdg_link_push(struct rdg_link *link);
 void rdg_link_cancel_push(struct rdg_link *link);
 enum rdg_reason rdg_link_send(struct rdg_link *link, struct rdg_tx_frame *frame);

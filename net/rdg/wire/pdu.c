@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The parser of a TCP stream. It takes the bytes as they come, cut anywhere. */
 
-#include <asm/byteorder.h>
 #include <linux/build_bug.h>
 #include <linux/errno.h>
 #include <linux/minmax.h>

@@ -6,6 +6,8 @@
 #ifndef _RDG_WIRE_PDU_H
 #define _RDG_WIRE_PDU_H
 
+#include <asm/byteorder.h>
+
 #include "errors.h"
 #include "wire.h"
 
@@ -64,7 +66,9 @@ struct rdg_pdu_part {
 
 static inline struct rdg_wire_pdu rdg_pdu_header(u8 type, u8 lease, u32 length)
 {
-	return (struct rdg_wire_pdu) { type, lease, .length = cpu_to_be32(length) };
+	return (struct rdg_wire_pdu) {
+		.type = type, .lease = lease, .length = cpu_to_be32(length),
+	};
 }
 
 int rdg_pdu_read(struct rdg_pdu_reader *reader, struct rdg_pdu_part *part, const u8 *data, u32 len);

@@ -2,8 +2,8 @@
 /*
  * A link over one TCP connection.
  *
- * Bytes are read as they arrive, in the socket's callback and so under its lock. Nothing is ever
- * left unread: the protocol's credits bound what comes, and so two ends cannot block each other.
+ * Bytes are read as they arrive, in the socket's callback and so under its lock. Reading never
+ * waits for room: the protocol's credits bound what comes, so two ends cannot block each other.
  * Everything else that touches the socket may sleep, and runs in the link's push operation.
  *
  * The socket copies what is written to it. So no page of a program stays in TCP's queues, from
@@ -48,7 +48,9 @@ struct rdg_tcp_link {
 	void			(*old_data_ready)(struct sock *sk);
 	struct work_struct	close_work;
 	atomic_t		users;		/* the protocol, and a listener that sets it up */
+	struct kref		ref;		/* it keeps only the memory */
 	bool			stopped;	/* it has failed, or is closed */
+	bool			confirmed;	/* a frame has come */
 	struct {
 		struct rdg_wire_ends	ends;	/* a reply leaves this out */
 		struct rdg_wire_hello	hello;
@@ -76,9 +78,7 @@ struct rdg_tcp_link {
 	/* As the initiator of one-sided operations. */
 	struct rdg_tcp_pdu	transfers[RDG_SLICES];	/* used in turn */
 	unsigned int		next_transfer;
-	struct list_head	fenced;		/* transfers that are not yet in @queue */
 	struct list_head	awaited;	/* jobs whose answer has yet to come */
-	unsigned int		nr_reads;	/* among those */
 
 	/* As the owner. A lease's PDU has its job, and carries its answer. */
 	struct rdg_tcp_pdu	leases[RDG_LEASES];
@@ -98,8 +98,10 @@ struct rdg_ud *rdg_tcp_open_ud(struct rdg_net *rn, const struct rdg_group_key *k
 /* link.c */
 void rdg_tcp_fail(struct rdg_tcp_link *tl, enum rdg_reason reason);
 void rdg_tcp_protocol_error(struct rdg_tcp_link *tl, enum rdg_proto_error error);
-void rdg_tcp_accept(struct rdg_net *rn, struct socket *sock, const struct rdg_peer_key *ends,
-		    const u8 *request, u32 len);
+void rdg_tcp_link_put(struct rdg_tcp_link *tl);
+void rdg_tcp_evict(struct rdg_tcp_link *tl);
+struct rdg_tcp_link *rdg_tcp_accept(struct rdg_net *rn, struct socket *sock,
+				    const struct rdg_peer_key *ends, const u8 *request, u32 len);
 
 /* listen.c */
 void *rdg_tcp_listen(struct rdg_net *rn);
@@ -111,7 +113,7 @@ void rdg_tcp_reg(struct rdg_link *link, struct rdg_job *job);
 void rdg_tcp_transfer(struct rdg_link *link, struct rdg_job *job);
 enum rdg_reason rdg_tcp_invalidate(struct rdg_link *link, struct rdg_job *job);
 void rdg_tcp_jobs_init(struct rdg_tcp_link *tl);
-void rdg_tcp_jobs_run(struct rdg_tcp_link *tl);
+void rdg_tcp_report_leases(struct rdg_tcp_link *tl);
 void rdg_tcp_transfer_written(struct rdg_tcp_link *tl, struct rdg_job *job);
 enum rdg_proto_error rdg_tcp_rx_job(struct rdg_tcp_link *tl, const struct rdg_pdu_part *part);
 

@@ -5,10 +5,18 @@
 
 #include "core/compat.h"
 #include "internal.h"
+#include "mem/owner.h"
 #include "tcp.h"
 
-/* Even with a connection for each of 256 lanes, so many draws all but surely find a free port. */
-#define RDG_TCP_PORT_DRAWS	64
+/*
+ * The source ports. A connection keeps its port from NFS and other users of privileged ones, so
+ * links to all nodes crowd onto few, and the highest are never taken. The ordinary lane has its
+ * own, which no number of other lanes can use up.
+ */
+#define RDG_PLAIN_PORT_FIRST	665
+#define RDG_PLAIN_PORTS		16
+#define RDG_LANE_PORT_FIRST	(RDG_PLAIN_PORT_FIRST + RDG_PLAIN_PORTS)
+#define RDG_LANE_PORTS		280
 /* A small datagram cannot overtake what the socket has, so that holds little beyond its window. */
 #define RDG_TCP_UNSENT_MAX	(4 * RDG_TCP_FRAME_SIZE)
 
@@ -71,12 +79,17 @@ static struct socket *rdg_tcp_dial(struct rdg_tcp_link *tl, u16 port)
 
 static int rdg_tcp_open(struct rdg_tcp_link *tl)
 {
-	int draws = RDG_TCP_PORT_DRAWS;
+	bool plain = !tl->ends.tos && !tl->ends.transport;
+	u32 first = plain ? RDG_PLAIN_PORT_FIRST : RDG_LANE_PORT_FIRST;
+	u32 count = plain ? RDG_PLAIN_PORTS : RDG_LANE_PORTS;
+	/* The other end may still know the last connection's port, so we seldom begin with that. */
+	u32 start = tl->ends.tos + get_random_u32_below(RDG_PLAIN_PORTS), i = 0;
 	struct socket *sock;
 
 	do {
-		sock = rdg_tcp_dial(tl, rdg_random_source_port());
-	} while (sock == ERR_PTR(-EADDRINUSE) && --draws);
+		sock = rdg_tcp_dial(tl, first + (start + i) % count);
+		cond_resched();
+	} while (sock == ERR_PTR(-EADDRINUSE) && ++i < count);
 	return IS_ERR(sock) ? PTR_ERR(sock) : rdg_tcp_start(tl, sock);
 }
 
@@ -102,7 +115,7 @@ static void rdg_tcp_push(struct rdg_link *link)
 	if (!READ_ONCE(tl->stopped) && !tl->ts.sock)
 		err = rdg_tcp_open(tl);
 	while (!err && !READ_ONCE(tl->stopped)) {
-		rdg_tcp_jobs_run(tl);
+		rdg_tcp_report_leases(tl);
 		err = rdg_tcp_write(tl);
 		cond_resched();
 	}
@@ -112,12 +125,23 @@ static void rdg_tcp_push(struct rdg_link *link)
 		rdg_tcp_socket_error(tl, err);
 }
 
-static void rdg_tcp_free(struct rdg_tcp_link *tl)
+static void rdg_tcp_link_free(struct kref *ref)
 {
+	kfree(container_of(ref, struct rdg_tcp_link, ref));
+}
+
+void rdg_tcp_link_put(struct rdg_tcp_link *tl)
+{
+	kref_put(&tl->ref, rdg_tcp_link_free);
+}
+
+static void rdg_tcp_release(struct rdg_tcp_link *tl)
+{
+	rdg_owner_del_connection(tl->rn);
 	rdg_uncount(tl->rn, tcp_links);
 	rdg_uncount(tl->rn, links);
 	rdg_link_events->release(&tl->link);
-	kfree(tl);
+	rdg_tcp_link_put(tl);
 }
 
 static void rdg_tcp_close_work(struct work_struct *work)
@@ -128,16 +152,25 @@ static void rdg_tcp_close_work(struct work_struct *work)
 	rdg_link_cancel_push(&tl->link);
 	rdg_tcp_rx_stop(tl);
 	rdg_tcp_abort(rdg_tcp_unwatch(&tl->ts));
-	/* Until now the socket could ask for another. */
+	/* Until now, an event of the socket could queue the push again. */
 	rdg_link_cancel_push(&tl->link);
 	rdg_tcp_tx_stop(tl);
-	rdg_tcp_free(tl);
+	rdg_tcp_release(tl);
 }
 
-static void rdg_tcp_put(struct rdg_tcp_link *tl)
+static void rdg_tcp_unuse(struct rdg_tcp_link *tl)
 {
 	if (atomic_dec_and_test(&tl->users))
 		queue_work(rdg_push_wq, &tl->close_work);
+}
+
+/* End a link to which the caller has only a reference, unless its teardown has begun. */
+void rdg_tcp_evict(struct rdg_tcp_link *tl)
+{
+	if (!atomic_inc_not_zero(&tl->users))
+		return;
+	rdg_tcp_fail(tl, RDG_REASON_DISCONNECTED);
+	rdg_tcp_unuse(tl);
 }
 
 static void rdg_tcp_close(struct rdg_link *link)
@@ -145,7 +178,7 @@ static void rdg_tcp_close(struct rdg_link *link)
 	struct rdg_tcp_link *tl = rdg_tcp_link(link);
 
 	WRITE_ONCE(tl->stopped, true);
-	rdg_tcp_put(tl);
+	rdg_tcp_unuse(tl);
 }
 
 static void rdg_tcp_connect(struct rdg_link *link, const struct rdg_wire_hello *hello)
@@ -160,7 +193,7 @@ static void rdg_tcp_connect(struct rdg_link *link, const struct rdg_wire_hello *
 	rdg_link_push(link);
 }
 
-/* The socket's lock would nest the wrong way round, so the figures may not fit together. */
+/* The socket's lock cannot be taken inside the peer's, so this snapshot may be inconsistent. */
 static void rdg_tcp_get_info(struct rdg_link *link, struct rdg_tcp_info *info)
 {
 	struct rdg_tcp_link *tl = rdg_tcp_link(link);
@@ -197,8 +230,10 @@ static struct rdg_tcp_link *rdg_tcp_alloc(struct rdg_net *rn, const struct rdg_p
 {
 	struct rdg_tcp_link *tl = kzalloc(sizeof(*tl), gfp | __GFP_NOWARN);
 
-	if (!tl)
+	if (!tl || !rdg_owner_add_connection(rn)) {
+		kfree(tl);
 		return NULL;
+	}
 	rdg_link_init(&tl->link, RDG_TRANSPORT_TCP, &rdg_tcp_ops, RDG_TCP_FRAME_SIZE);
 	tl->link.max_vecs = RDG_FRAME_VECS;
 	tl->link.access = RDG_ACCESS_ALL;
@@ -206,6 +241,7 @@ static struct rdg_tcp_link *rdg_tcp_alloc(struct rdg_net *rn, const struct rdg_p
 	tl->ends = *ends;
 	tl->reader.frame_size = RDG_TCP_FRAME_SIZE;
 	atomic_set(&tl->users, 1);
+	kref_init(&tl->ref);
 	INIT_WORK(&tl->close_work, rdg_tcp_close_work);
 	spin_lock_init(&tl->lock);
 	INIT_LIST_HEAD(&tl->queue);
@@ -217,9 +253,12 @@ static struct rdg_tcp_link *rdg_tcp_alloc(struct rdg_net *rn, const struct rdg_p
 	return tl;
 }
 
-/* Handle the body of a REQUEST, from a connection that has passed the checks. This takes @sock. */
-void rdg_tcp_accept(struct rdg_net *rn, struct socket *sock, const struct rdg_peer_key *ends,
-		    const u8 *request, u32 len)
+/*
+ * Handle the body of a REQUEST, from a connection that has passed the checks. This takes @sock
+ * over. Returns a reference to the link if a peer took that, and otherwise NULL.
+ */
+struct rdg_tcp_link *rdg_tcp_accept(struct rdg_net *rn, struct socket *sock,
+				    const struct rdg_peer_key *ends, const u8 *request, u32 len)
 {
 	const struct rdg_wire_ends *theirs = (const struct rdg_wire_ends *)request;
 	struct rdg_tcp_link *tl = rdg_tcp_alloc(rn, ends, GFP_KERNEL);
@@ -227,7 +266,7 @@ void rdg_tcp_accept(struct rdg_net *rn, struct socket *sock, const struct rdg_pe
 
 	if (!tl) {
 		rdg_tcp_abort(sock);
-		return;
+		return NULL;
 	}
 	tl->link.nat = memcmp(theirs->source, &ends->remote.ip, sizeof(theirs->source)) ||
 		       memcmp(theirs->destination, &ends->local.ip, sizeof(theirs->destination));
@@ -236,8 +275,8 @@ void rdg_tcp_accept(struct rdg_net *rn, struct socket *sock, const struct rdg_pe
 	if (!rdg_link_events->request(&tl->link, rn, ends, theirs + 1, len - sizeof(*theirs),
 				      &tl->greeting.hello)) {
 		rdg_tcp_reject(sock, &tl->greeting.hello);
-		rdg_tcp_free(tl);
-		return;
+		rdg_tcp_release(tl);
+		return NULL;
 	}
 
 	tl->greeting_pdu.header = rdg_pdu_header(RDG_PDU_REPLY, 0, sizeof(tl->greeting.hello));
@@ -247,7 +286,9 @@ void rdg_tcp_accept(struct rdg_net *rn, struct socket *sock, const struct rdg_pe
 		rdg_tcp_socket_error(tl, err);
 	else
 		rdg_link_push(&tl->link);
-	rdg_tcp_put(tl);
+	kref_get(&tl->ref);
+	rdg_tcp_unuse(tl);
+	return tl;
 }
 
 static struct rdg_link *rdg_tcp_create_link(struct rdg_net *rn, const struct rdg_peer_key *ends)

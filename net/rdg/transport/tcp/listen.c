@@ -2,13 +2,14 @@
 /*
  * A namespace's listener, which faces whoever can reach its port.
  *
- * A connection that passes the checks on its addresses becomes a handshake, until its request is
- * whole. An honest node sends that at once. So at a limit the oldest handshake makes way for the
- * newest, and no number of idle connections can keep such a node out.
+ * A connection that passes the checks on its addresses is a handshake until its first frame has
+ * come. An honest node gets that far in one round trip. So at a limit the oldest handshake makes
+ * way for the newest, and no number of idle connections can keep such a node out.
  */
 
 #include "core/rules.h"
 #include "internal.h"
+#include "mem/owner.h"
 
 #define RDG_TCP_BACKLOG		1024
 #define RDG_HANDSHAKES_MAX	512
@@ -16,6 +17,8 @@
 /* Connections that one run of the work takes from each port, so that it serves the rest too. */
 #define RDG_ACCEPT_BATCH	32
 #define RDG_LISTEN_RETRY	HZ
+/* From a lower port, a service such as FTP may send whatever bytes a user gives it. */
+#define RDG_TRUSTED_PORT_MIN	512
 
 #define RDG_REQUEST_MAX		(sizeof(struct rdg_wire_ends) + RDG_HELLO_MAX)
 
@@ -26,10 +29,13 @@ struct rdg_tcp_watched {
 	atomic_t		woken;
 };
 
-/* Only the work item, or else the end of the listener, changes it. */
 struct rdg_tcp_listener {
 	struct rdg_net		*rn;
 	struct delayed_work	work;
+	struct work_struct	settings_work;
+
+	/* Protects the rest, and the handshakes. */
+	struct mutex		lock;
 	bool			stopping;
 	struct rdg_tcp_watched	ports[2];	/* for IPv4 and IPv6 */
 	int			port;		/* their number; 0 while they are closed */
@@ -38,7 +44,8 @@ struct rdg_tcp_listener {
 };
 
 struct rdg_handshake {
-	struct rdg_tcp_watched	watched;
+	struct rdg_tcp_watched	watched;	/* until the request is whole */
+	struct rdg_tcp_link	*link;		/* from then on; referenced */
 	struct list_head	node;
 	struct rdg_peer_key	ends;
 	unsigned long		started;
@@ -65,12 +72,35 @@ static void rdg_listener_watch(struct rdg_tcp_listener *listener, struct rdg_tcp
 	rdg_tcp_watch(&watched->ts, sock, rdg_listener_wake);
 }
 
-static void rdg_handshake_end(struct rdg_handshake *hs)
+/* Returns the socket, which no longer counts as waiting for its request; or NULL. */
+static struct socket *rdg_handshake_take_sock(struct rdg_handshake *hs)
 {
-	rdg_uncount(hs->watched.listener->rn, tcp_handshakes);
-	rdg_tcp_abort(rdg_tcp_unwatch(&hs->watched.ts));
+	struct rdg_net *rn = hs->watched.listener->rn;
+
+	if (hs->watched.ts.sock) {
+		rdg_uncount(rn, tcp_handshakes);
+		rdg_owner_del_connection(rn);
+	}
+	return rdg_tcp_unwatch(&hs->watched.ts);
+}
+
+/* If it has a link, that goes on by itself. */
+static void rdg_handshake_free(struct rdg_handshake *hs)
+{
+	lockdep_assert_held(&hs->watched.listener->lock);
+
+	rdg_tcp_abort(rdg_handshake_take_sock(hs));
+	if (hs->link)
+		rdg_tcp_link_put(hs->link);
 	list_del(&hs->node);
 	kfree(hs);
+}
+
+static void rdg_handshake_abort(struct rdg_handshake *hs)
+{
+	if (hs->link)
+		rdg_tcp_evict(hs->link);
+	rdg_handshake_free(hs);
 }
 
 /* Returns the length of the request once it is whole; -EAGAIN until then; or an error. */
@@ -97,31 +127,39 @@ static int rdg_handshake_read(struct rdg_handshake *hs)
 	return len ? len : -ECONNRESET;
 }
 
-/* Returns whether the handshake still waits for its request. If not, it is freed. */
+/* Take in whatever has happened. Returns whether the handshake goes on; if not, it is freed. */
 static bool rdg_handshake_run(struct rdg_handshake *hs)
 {
 	struct rdg_net *rn = hs->watched.listener->rn;
-	int len = rdg_handshake_read(hs);
+	int len;
 
-	if (len == -EAGAIN)
+	if (!hs->link) {
+		len = atomic_xchg(&hs->watched.woken, 0) ? rdg_handshake_read(hs) : -EAGAIN;
+		if (len == -EAGAIN)
+			return true;
+		if (len == -EPROTO)
+			rdg_count(rn, rejected_invalid);
+		else if (len < 0)
+			rdg_count(rn, tcp_handshakes_aborted);
+		else
+			hs->link = rdg_tcp_accept(rn, rdg_handshake_take_sock(hs), &hs->ends,
+						  hs->request, len);
+	}
+	if (hs->link && !READ_ONCE(hs->link->confirmed) && !READ_ONCE(hs->link->stopped))
 		return true;
-	if (len == -EPROTO)
-		rdg_count(rn, rejected_invalid);
-	else if (len < 0)
-		rdg_count(rn, tcp_handshakes_aborted);
-	else
-		rdg_tcp_accept(rn, rdg_tcp_unwatch(&hs->watched.ts), &hs->ends, hs->request, len);
-	rdg_handshake_end(hs);
+	rdg_handshake_free(hs);
 	return false;
 }
 
-/* The newest handshake may have passed a limit. */
+/* The newest handshake, which is from @source, may have passed a limit. */
 static void rdg_handshakes_trim(struct rdg_tcp_listener *listener, const struct rdg_addr *source)
 {
-	struct rdg_handshake *hs, *victim = NULL;
+	struct rdg_handshake *hs, *next, *victim = NULL;
 	unsigned int all = 0, same = 0;
 
-	list_for_each_entry(hs, &listener->handshakes, node) {
+	list_for_each_entry_safe(hs, next, &listener->handshakes, node) {
+		if (!rdg_handshake_run(hs))
+			continue;
 		all++;
 		if (!rdg_addr_cmp(&hs->ends.remote, source) && !same++)
 			victim = hs;
@@ -131,11 +169,8 @@ static void rdg_handshakes_trim(struct rdg_tcp_listener *listener, const struct 
 			return;
 		victim = list_first_entry(&listener->handshakes, struct rdg_handshake, node);
 	}
-	/* Its request may have come since we last looked. */
-	if (rdg_handshake_run(victim)) {
-		rdg_count(listener->rn, tcp_handshakes_evicted);
-		rdg_handshake_end(victim);
-	}
+	rdg_count(listener->rn, tcp_handshakes_evicted);
+	rdg_handshake_abort(victim);
 }
 
 /*
@@ -156,8 +191,8 @@ static bool rdg_listener_check(struct rdg_net *rn, struct socket *sock, struct r
 		return false;
 	}
 	/* Two of this node's own addresses never talk over TCP. */
-	if (port >= PROT_SOCK || !rdg_addr_is_local(rn->net, &ends->local) ||
-	    rdg_addr_is_local(rn->net, &ends->remote)) {
+	if (port >= PROT_SOCK || port < RDG_TRUSTED_PORT_MIN ||
+	    !rdg_addr_is_local(rn->net, &ends->local) || rdg_addr_is_local(rn->net, &ends->remote)) {
 		rdg_count(rn, rejected_untrusted);
 		rdg_tcp_abort(sock);
 		return false;
@@ -180,7 +215,8 @@ static void rdg_handshake_begin(struct rdg_tcp_listener *listener, struct socket
 	if (!rdg_listener_check(listener->rn, sock, &ends))
 		return;
 	hs = kzalloc(sizeof(*hs), GFP_KERNEL);
-	if (!hs) {
+	if (!hs || !rdg_owner_add_connection(listener->rn)) {
+		kfree(hs);
 		rdg_tcp_abort(sock);
 		return;
 	}
@@ -190,8 +226,8 @@ static void rdg_handshake_begin(struct rdg_tcp_listener *listener, struct socket
 	list_add_tail(&hs->node, &listener->handshakes);
 	rdg_count(listener->rn, tcp_handshakes);
 	rdg_listener_watch(listener, &hs->watched, sock);
-	if (rdg_handshake_run(hs))
-		rdg_handshakes_trim(listener, &ends.remote);
+	atomic_set(&hs->watched.woken, 1);
+	rdg_handshakes_trim(listener, &ends.remote);
 }
 
 static void rdg_port_accept(struct rdg_tcp_watched *port)
@@ -222,12 +258,10 @@ static void rdg_handshakes_run(struct rdg_tcp_listener *listener)
 	struct rdg_handshake *hs, *next;
 
 	list_for_each_entry_safe(hs, next, &listener->handshakes, node) {
-		if (atomic_xchg(&hs->watched.woken, 0) && !rdg_handshake_run(hs))
-			continue;
-		if (time_is_after_jiffies(hs->started + timeout))
+		if (!rdg_handshake_run(hs) || time_is_after_jiffies(hs->started + timeout))
 			continue;
 		rdg_count(listener->rn, tcp_handshakes_expired);
-		rdg_handshake_end(hs);
+		rdg_handshake_abort(hs);
 	}
 	hs = list_first_entry_or_null(&listener->handshakes, struct rdg_handshake, node);
 	if (hs)
@@ -244,7 +278,7 @@ static void rdg_listener_close(struct rdg_tcp_listener *listener)
 	for (i = 0; i < ARRAY_SIZE(listener->ports); i++)
 		rdg_tcp_abort(rdg_tcp_unwatch(&listener->ports[i].ts));
 	list_for_each_entry_safe(hs, next, &listener->handshakes, node)
-		rdg_handshake_end(hs);
+		rdg_handshake_free(hs);
 	listener->port = 0;
 }
 
@@ -284,32 +318,48 @@ static void rdg_listener_configure(struct rdg_tcp_listener *listener)
 		rdg_listener_close(listener);
 		queue_delayed_work(rdg_push_wq, &listener->work, RDG_LISTEN_RETRY);
 	}
-	WRITE_ONCE(listener->err, err);
+	listener->err = err;
 }
 
-/* The port is privileged. Whoever opens a namespace's first socket may not be, but a worker is. */
-static void rdg_listener_work(struct work_struct *work)
+static void rdg_listener_run(struct rdg_tcp_listener *listener)
 {
-	struct rdg_tcp_listener *listener = container_of(work, struct rdg_tcp_listener, work.work);
 	int i;
 
-	if (READ_ONCE(listener->stopping))
-		return;
-	rdg_listener_configure(listener);
+	mutex_lock(&listener->lock);
+	if (!listener->stopping)
+		rdg_listener_configure(listener);
 	for (i = 0; i < ARRAY_SIZE(listener->ports); i++)
 		if (listener->ports[i].ts.sock && atomic_xchg(&listener->ports[i].woken, 0))
 			rdg_port_accept(&listener->ports[i]);
 	rdg_handshakes_run(listener);
+	mutex_unlock(&listener->lock);
 }
 
-/* Returns when the work has run once more. */
+static void rdg_listener_work(struct work_struct *work)
+{
+	rdg_listener_run(container_of(work, struct rdg_tcp_listener, work.work));
+}
+
+static void rdg_listener_settings_work(struct work_struct *work)
+{
+	rdg_listener_run(container_of(work, struct rdg_tcp_listener, settings_work));
+}
+
+/*
+ * The port is privileged. Whoever opens a namespace's first socket may not be, but a worker is.
+ * This has a work item of its own, since a flush can miss one that the sockets keep rescheduling.
+ */
 int rdg_tcp_relisten(void *data)
 {
 	struct rdg_tcp_listener *listener = data;
+	int err;
 
-	mod_delayed_work(rdg_push_wq, &listener->work, 0);
-	flush_delayed_work(&listener->work);
-	return READ_ONCE(listener->err);
+	queue_work(rdg_push_wq, &listener->settings_work);
+	flush_work(&listener->settings_work);
+	mutex_lock(&listener->lock);
+	err = listener->err;
+	mutex_unlock(&listener->lock);
+	return err;
 }
 
 /* A port that is taken costs the namespace only its TCP, so that is no error here. */
@@ -321,6 +371,8 @@ void *rdg_tcp_listen(struct rdg_net *rn)
 		return ERR_PTR(-ENOMEM);
 	listener->rn = rn;
 	INIT_DELAYED_WORK(&listener->work, rdg_listener_work);
+	INIT_WORK(&listener->settings_work, rdg_listener_settings_work);
+	mutex_init(&listener->lock);
 	INIT_LIST_HEAD(&listener->handshakes);
 	if (rdg_cfg(rn, tcp))
 		rdg_tcp_relisten(listener);
@@ -331,10 +383,10 @@ void rdg_tcp_unlisten(void *data)
 {
 	struct rdg_tcp_listener *listener = data;
 
-	/* The sockets can queue the work until they are closed, but it then touches nothing. */
-	WRITE_ONCE(listener->stopping, true);
-	cancel_delayed_work_sync(&listener->work);
+	mutex_lock(&listener->lock);
+	listener->stopping = true;
 	rdg_listener_close(listener);
+	mutex_unlock(&listener->lock);
 	cancel_delayed_work_sync(&listener->work);
 	kfree(listener);
 }

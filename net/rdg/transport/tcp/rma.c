@@ -3,8 +3,8 @@
  * One-sided operations over a stream. The protocol has checked each lease as for a device, and
  * here the owner's CPU does the device's part. A lease's rkey is its slot, and serves once.
  *
- * The owner does a write or an atomic as it arrives, but copies a read's bytes only as its answer
- * leaves. So the initiator holds the first two kinds back until its earlier reads are answered.
+ * A write or an atomic is done as it arrives, and a read's bytes are copied as its answer leaves.
+ * That breaks no order, as a socket's operations overlap only if they are of the same kind.
  */
 
 #include <linux/highmem.h>
@@ -15,14 +15,13 @@ void rdg_tcp_jobs_init(struct rdg_tcp_link *tl)
 {
 	unsigned int i;
 
-	INIT_LIST_HEAD(&tl->fenced);
 	INIT_LIST_HEAD(&tl->awaited);
 	INIT_LIST_HEAD(&tl->lease_events);
 	for (i = 0; i < RDG_LEASES; i++)
 		INIT_LIST_HEAD(&tl->leases[i].node);
 }
 
-/* An operation may not call up, so the push reports the job. job->priv marks an invalidation. */
+/* The peer's lock is held, so the push must report the job. job->priv marks an invalidation. */
 static void rdg_tcp_lease_set(struct rdg_tcp_link *tl, struct rdg_job *job, bool valid)
 {
 	spin_lock(&tl->lock);
@@ -71,30 +70,15 @@ void rdg_tcp_transfer(struct rdg_link *link, struct rdg_job *job)
 		.header	= rdg_tcp_transfer_header(job),
 		.values	= { cpu_to_be64(job->compare_add), cpu_to_be64(job->swap_with) },
 	};
-	list_add_tail(&pdu->node, &tl->fenced);
+	list_add_tail(&pdu->node, &tl->queue);
+	if (job->access != RDG_ACCESS_WRITE)
+		list_add_tail(&job->node, &tl->awaited);
 	spin_unlock(&tl->lock);
 	rdg_link_push(link);
 }
 
-static void rdg_tcp_queue_transfers(struct rdg_tcp_link *tl)
-{
-	struct rdg_tcp_pdu *pdu, *next;
-
-	lockdep_assert_held(&tl->lock);
-
-	list_for_each_entry_safe(pdu, next, &tl->fenced, node) {
-		if (pdu->job->access == RDG_ACCESS_READ)
-			tl->nr_reads++;
-		else if (tl->nr_reads)
-			return;
-		if (pdu->job->access != RDG_ACCESS_WRITE)
-			list_add_tail(&pdu->job->node, &tl->awaited);
-		list_move_tail(&pdu->node, &tl->queue);
-	}
-}
-
-/* Report what has happened to leases, and queue the transfers that may leave. */
-void rdg_tcp_jobs_run(struct rdg_tcp_link *tl)
+/* Tell the protocol which leases are registered, and which invalidated. */
+void rdg_tcp_report_leases(struct rdg_tcp_link *tl)
 {
 	bool more, unanswered;
 	struct rdg_job *job;
@@ -106,15 +90,16 @@ void rdg_tcp_jobs_run(struct rdg_tcp_link *tl)
 		unanswered = !list_empty(&tl->leases[job->slot].node);
 		spin_unlock_bh(&tl->lock);
 
-		if (!job->priv)
-			job->events->posted(&tl->link, job, more);
-		else if (unanswered)
+		if (job->priv && unanswered) {
 			rdg_tcp_protocol_error(tl, RDG_ERR_RETURN_BEFORE_ANSWER);
-		else
+			return;
+		}
+		if (job->priv)
 			job->events->done(&tl->link, job);
+		else
+			job->events->posted(&tl->link, job, more);
 		spin_lock_bh(&tl->lock);
 	}
-	rdg_tcp_queue_transfers(tl);
 	spin_unlock_bh(&tl->lock);
 }
 
@@ -223,8 +208,6 @@ static void rdg_tcp_rx_answer(struct rdg_tcp_link *tl, const struct rdg_pdu_part
 
 	spin_lock_bh(&tl->lock);
 	list_del(&job->node);
-	if (job->access == RDG_ACCESS_READ && !--tl->nr_reads && !list_empty(&tl->fenced))
-		rdg_link_push(&tl->link);
 	spin_unlock_bh(&tl->lock);
 	job->events->done(&tl->link, job);
 }
@@ -239,6 +222,8 @@ enum rdg_proto_error rdg_tcp_rx_job(struct rdg_tcp_link *tl, const struct rdg_pd
 	if (!tl->rx_job)
 		return answer ? RDG_ERR_PDU_ANSWER : RDG_ERR_PDU_LEASE;
 
+	/* On a slow network, transfers can keep the next frame waiting for seconds. */
+	atomic_set(&tl->link.heard, 1);
 	if (answer)
 		rdg_tcp_rx_answer(tl, part);
 	else if (part->type == RDG_PDU_WRITE)

@@ -31,6 +31,7 @@ static void rdg_tcp_rx_frame(struct rdg_tcp_link *tl, const void *data, u32 len)
 	if (data == page_address(tl->rx_page) && len > page_size(tl->rx_page) / 2)
 		spare = rdg_tcp_rx_alloc(GFP_ATOMIC);
 	rx.keep_size = spare ? page_size(spare) : 0;
+	WRITE_ONCE(tl->confirmed, true);
 	rdg_link_events->receive(&tl->link, &rx);
 	if (rx.kept) {
 		swap(tl->rx_page, spare);
@@ -39,7 +40,7 @@ static void rdg_tcp_rx_frame(struct rdg_tcp_link *tl, const void *data, u32 len)
 	if (spare)
 		put_page(spare);
 
-	/* A link credit stands for no buffer here, so all of them are given with the first. */
+	/* A link credit stands for no buffer here, so the first frame earns all the rest. */
 	rdg_link_events->posted(&tl->link, 1 + tl->rx_credits);
 	tl->rx_credits = 0;
 }
@@ -139,6 +140,8 @@ int rdg_tcp_rx_start(struct rdg_tcp_link *tl)
 	if (!err)
 		rdg_tcp_data_ready(sk);
 	release_sock(sk);
+	if (err)
+		net_warn_ratelimited("rdg: a BPF socket map has taken a TCP connection of ours\n");
 	return err;
 }
 

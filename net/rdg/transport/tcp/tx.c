@@ -37,7 +37,7 @@ static void rdg_tcp_frame_free(struct rdg_tcp_link *tl, struct rdg_tcp_frame *tf
 	rdg_uncount(tl->rn, tx_buffers);
 }
 
-/* The frame stays first among the free ones until the send, which follows under the same lock. */
+/* The frame stays on the free list until the send, which follows under the peer's lock. */
 struct rdg_tx_frame *rdg_tcp_get_frame(struct rdg_link *link)
 {
 	struct rdg_tcp_link *tl = rdg_tcp_link(link);
@@ -191,7 +191,7 @@ int rdg_tcp_write(struct rdg_tcp_link *tl)
 	return 0;
 }
 
-/* The protocol asks for no frame before it has had one, so this and the next need no lock. */
+/* The protocol asks for no frame before the socket is being read, so this needs no lock. */
 int rdg_tcp_tx_start(struct rdg_tcp_link *tl)
 {
 	while (tl->nr_frames < RDG_TCP_FRAMES_MIN)

@@ -8,6 +8,7 @@
  */
 
 #include <linux/iopoll.h>
+#include <linux/random.h>
 #include <rdma/ib_cache.h>
 #include <rdma/ib_cm.h>
 #include <trace/events/rdg.h>
@@ -17,6 +18,8 @@
 /* Seven would mean "for ever" to some devices. */
 #define RDG_RETRY_COUNT		6
 #define RDG_RD_ATOMIC		16
+/* On iWARP a source port is TCP's, and stays in use for a while. So each link draws one anew. */
+#define RDG_SOURCE_PORT_FIRST	665
 /*
  * The CM can miss a neighbour's answer that comes very quickly, and then looks again only
  * when its timeout ends. So it gets a short timeout, and is asked again while there is time.
@@ -60,6 +63,7 @@ bool rdg_cm_gid_is_lost(const struct rdma_cm_id *id)
 /* Begin a round of resolving. Each is longer than the last, for the sake of a slow resolver. */
 static int rdg_qp_resolve_addr(struct rdg_qp *qp)
 {
+	u16 port = RDG_SOURCE_PORT_FIRST + get_random_u32_below(PROT_SOCK - RDG_SOURCE_PORT_FIRST);
 	long timeout = clamp_t(long, qp->resolve_by - jiffies, 1,
 			       RDG_RESOLVE_FIRST << qp->resolve_rounds);
 	union rdg_sockaddr local, remote;
@@ -78,7 +82,7 @@ static int rdg_qp_resolve_addr(struct rdg_qp *qp)
 	qp->id = id;
 	qp->resolve_rounds++;
 
-	rdg_addr_to_sockaddr(&local, &qp->key.local, rdg_random_source_port());
+	rdg_addr_to_sockaddr(&local, &qp->key.local, port);
 	rdg_addr_to_sockaddr(&remote, &qp->key.remote, RDG_CM_PORT);
 	err = rdma_set_reuseaddr(id, 1);
 	if (err)
@@ -327,6 +331,8 @@ static void rdg_qp_close_work(struct work_struct *work)
 		read_poll_timeout(rdg_qp_gid_is_stale, stale, !stale, 10 * USEC_PER_MSEC,
 				  USEC_PER_SEC, false, qp);
 		rdg_rings_destroy(qp);
+		/* A wedged CM may never let the id go, and operations must go on over TCP. */
+		rdg_link_events->drained(&qp->link);
 		rdma_destroy_id(qp->id);
 	}
 	rdg_device_detach(&qp->user);
