@@ -27,7 +27,7 @@ CFLAGS_net/rdg/main.o += -DRDG_RELEASE='"$(file <$(src)/VERSION)"'
 # net/rdg/Kconfig describes the options.
 ccflags-$(CONFIG_RDG_DEBUG) += -DCONFIG_RDG_DEBUG=1
 CONFIG_RDG_RDMA ?= $(CONFIG_INFINIBAND_ADDR_TRANS)
-ccflags-$(CONFIG_RDG_RDMA) += -DCONFIG_RDG_RDMA=1
+CFLAGS_net/rdg/main.o += $(if $(filter y,$(CONFIG_RDG_RDMA)),-DCONFIG_RDG_RDMA=1)
 
 ifndef CONFIG_RDG_KUNIT_TEST
 rdg-y += $(addprefix net/rdg/transport/tcp/, beacon.o link.o listen.o rma.o rx.o socket.o tx.o)

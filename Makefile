@@ -230,9 +230,12 @@ lint-kconfig: $(O)/6.12/kernel
 	cd $(O)/lint/kconfig && $</build/scripts/kconfig/conf -s --allnoconfig $(CURDIR)/net/rdg/Kconfig
 
 # Kbuild checks only what it compiles, and an object that fails is not kept.
+# The second build is that for a kernel without RDMA, and must need none of its modules.
+strict := W=1 C=1 KCFLAGS=-Werror CHECK=$(CURDIR)/tools/sparse.sh CONFIG_RDG_DEBUG=y
 lint-sparse: $(O)/6.12/kernel
-	$(call kbuild,$(O)/lint,$</build,W=1 C=1 KCFLAGS=-Werror CHECK=$(CURDIR)/tools/sparse.sh \
-		CONFIG_RDG_DEBUG=y)
+	$(call kbuild,$(O)/lint,$</build,$(strict))
+	$(call kbuild,$(O)/lint,$</build,$(strict) CONFIG_RDG_RDMA=n)
+	! nm -u $(O)/lint/rdg.ko | grep -E ' _*(ib|rdma)_'
 
 lint-shell:
 	shellcheck -x $(shell git grep -lE '^#!/bin/(ba|busybox )?sh')

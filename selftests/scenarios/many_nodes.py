@@ -23,8 +23,8 @@ def make_pods(host, count):
 
 def total(host, name):
     """Sums a counter over the pods, through a process that is in each."""
-    text = host.run(f"for pid in $(pgrep -P 1 -x checker); do echo \"$(</proc/$pid/net/rdg/counters)\""
-                    f"; done | grep -w {name}", 120).stdout
+    text = host.run("for pid in $(pgrep -P 1 -x checker); do "
+                    f"echo \"$(</proc/$pid/net/rdg/counters)\"; done | grep -w {name}", 120).stdout
     return sum(map(int, text.split()[1::2]))
 
 

@@ -71,7 +71,8 @@ static void transport_hold(char **args)
 	nl_change(request, prefix);
 	/* At boot the rules come before the sysctls, so a rules file must not warn or fail. */
 	if (id == RDG_TRANSPORT_TCP && !opt.batch && !read_setting("tcp", 0))
-		fputs("rdg: These nodes cannot be reached while TCP is off. " TCP_HINT ".\n", stderr);
+		fputs("rdg: These nodes cannot be reached while TCP is off. " TCP_HINT ".\n",
+		      stderr);
 }
 
 /* As with ip(8), the words that added a rule also delete it. */

@@ -282,8 +282,9 @@ static int rdg_fill_device(struct sk_buff *skb, const struct rdg_device_info *de
 	       (nla_put_string(skb, RDG_A_DEV_NAME, dev->name) ||
 		nla_put_u8(skb, RDG_A_DEV_PROTOCOL, dev->protocol) ||
 		nla_put_u32(skb, RDG_A_DEV_LINKS, dev->links) ||
-		(dev->protocol != RDG_DEV_TCP && (nla_put_u32(skb, RDG_A_DEV_MAX_SGE, dev->max_sge) ||
-						  nla_put_u32(skb, RDG_A_DEV_MAX_QP, dev->max_qp))) ||
+		(dev->protocol != RDG_DEV_TCP &&
+		 (nla_put_u32(skb, RDG_A_DEV_MAX_SGE, dev->max_sge) ||
+		  nla_put_u32(skb, RDG_A_DEV_MAX_QP, dev->max_qp))) ||
 		nla_put_u32(skb, RDG_A_DEV_ACCESS, dev->access) ||
 		(dev->lack && nla_put_u8(skb, RDG_A_DEV_LACKS, dev->lack)));
 }

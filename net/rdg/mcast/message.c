@@ -195,7 +195,7 @@ void rdg_group_ud_receive(struct rdg_ud_client *client, __be32 source, const voi
 	skb = alloc_skb(len, GFP_ATOMIC | __GFP_NOWARN);
 	if (skb)
 		skb_put_data(skb, data, len);
-	/* A beacon over UDP does not show that the stream's datagrams would reach us by multicast. */
+	/* A beacon over UDP does not show that datagrams would reach us by multicast. */
 	rdg_backlog_add(group, skb, 0, !beacons_only);
 }
 

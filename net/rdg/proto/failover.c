@@ -24,7 +24,9 @@
 /* The candidates that we could try now. */
 static u8 rdg_candidates_usable(const struct rdg_peer *peer)
 {
-	return peer->failover.ours & (rdg_path_usable(peer) ? RDG_ALL_CANDIDATES : RDG_ON_PREFERRED);
+	u8 ours = peer->failover.ours;
+
+	return rdg_path_usable(peer) ? ours : ours & RDG_ON_PREFERRED;
 }
 
 /* Those of them that the other end had too, when it last told us. */
@@ -249,7 +251,7 @@ static bool rdg_candidate_at_fault(const struct rdg_peer *peer, enum rdg_reason 
 	case RDG_REASON_QP_ERROR:
 		/* One error says little about a link that has lasted, and much about a new one. */
 		return !rdg_peer_link_came_up(peer) ||
-		       time_is_after_jiffies(peer->state_since + rdg_cfg_jiffies(peer->rn, failover));
+		       jiffies - peer->state_since < rdg_cfg_jiffies(peer->rn, failover);
 	case RDG_REASON_RESET:
 	case RDG_REASON_RACE:
 	case RDG_REASON_BUSY:
@@ -329,7 +331,8 @@ void rdg_failover_look_aside(struct rdg_peer *peer)
 	unsigned long elapsed = jiffies - peer->ls.started;
 
 	/* A device can lose every frame of a link that its CM has made. TCP cannot. */
-	if (peer->state != RDG_PEER_CONNECTING && (peer->state != RDG_PEER_CONFIRMING || !over_rdma))
+	if (peer->state != RDG_PEER_CONNECTING &&
+	    (peer->state != RDG_PEER_CONFIRMING || !over_rdma))
 		return;
 	if (!(rdg_candidates_shared(peer) & BIT(other)))
 		return;

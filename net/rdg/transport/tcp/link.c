@@ -193,17 +193,19 @@ static void rdg_tcp_connect(struct rdg_link *link, const struct rdg_wire_hello *
 	rdg_link_push(link);
 }
 
-/* The socket's lock cannot be taken inside the peer's, so this snapshot may be inconsistent. */
 static void rdg_tcp_get_info(struct rdg_link *link, struct rdg_tcp_info *info)
 {
 	struct rdg_tcp_link *tl = rdg_tcp_link(link);
-	struct rdg_pdu_reader reader = data_race(tl->reader);
 	struct sock *sk = tl->ts.sock->sk;
-	u32 header_left = sizeof(reader.header) - reader.header_bytes;
+	struct rdg_pdu_reader reader;
+	u32 header_left;
 
+	/* The socket's lock cannot be taken inside the peer's, so this may be inconsistent. */
+	reader = data_race(tl->reader);
+	header_left = sizeof(reader.header) - reader.header_bytes;
 	*info = (struct rdg_tcp_info) {
 		.addrs		= { tl->ends.local, tl->ends.remote },
-		.ports		= { ntohs(inet_sk(sk)->inet_sport), ntohs(inet_sk(sk)->inet_dport) },
+		.ports		= { ntohs(inet_sk(sk)->inet_sport), ntohs(sk->sk_dport) },
 		.header_left	= header_left,
 		.written	= READ_ONCE(tl->written),
 	};

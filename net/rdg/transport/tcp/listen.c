@@ -192,7 +192,8 @@ static bool rdg_listener_check(struct rdg_net *rn, struct socket *sock, struct r
 	}
 	/* Two of this node's own addresses never talk over TCP. */
 	if (port >= PROT_SOCK || port < RDG_TRUSTED_PORT_MIN ||
-	    !rdg_addr_is_local(rn->net, &ends->local) || rdg_addr_is_local(rn->net, &ends->remote)) {
+	    !rdg_addr_is_local(rn->net, &ends->local) ||
+	    rdg_addr_is_local(rn->net, &ends->remote)) {
 		rdg_count(rn, rejected_untrusted);
 		rdg_tcp_abort(sock);
 		return false;
