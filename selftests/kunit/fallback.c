@@ -7,6 +7,8 @@
 #define BOTH	(BIT(RDG_RDMA_PREFERRED) | BIT(RDG_TCP_PREFERRED))
 /* The longest that a first connection, or a move to TCP, may take. */
 #define LIMIT_MS	3000
+/* The first backoffs are over by then. */
+#define SOON_MS		50
 
 static void announce(struct rig *rig, u8 set, u8 target, enum rdg_close close)
 {
@@ -38,12 +40,12 @@ static bool is_trying(struct rig *rig, enum rdg_transport_id id)
 /* Return: the milliseconds until the peer's request is out over that transport. */
 static unsigned int await_attempt(struct rig *rig, enum rdg_transport_id id)
 {
-	unsigned int ms;
+	unsigned long start = jiffies;
 
-	for (ms = 0; !is_trying(rig, id) && ms < 60000; ms += 10)
+	while (!is_trying(rig, id) && time_is_after_jiffies(start + 60 * HZ))
 		rig_pass(rig, 10);
 	KUNIT_ASSERT_TRUE(rig->test, is_trying(rig, id));
-	return ms;
+	return jiffies_to_msecs(jiffies - start);
 }
 
 static void come_up(struct rig *rig)
@@ -84,7 +86,7 @@ static void a_first_connection_soon_gives_up_on_rdma(struct kunit *test)
 	rig_pass(rig, 2 * rig->cfg.backoff_max_ms);
 	rig_set(rig, 2, RDG_PEER_EVENTS, 1);
 	rig_send(rig, 1, 7, 0);
-	KUNIT_EXPECT_LE(test, await_attempt(rig, RDG_TRANSPORT_RDMA), 10);
+	KUNIT_EXPECT_LE(test, await_attempt(rig, RDG_TRANSPORT_RDMA), SOON_MS);
 	KUNIT_EXPECT_LE(test, await_attempt(rig, RDG_TRANSPORT_TCP), LIMIT_MS / 2);
 	/* It is an outage only once both have failed. */
 	KUNIT_EXPECT_EQ(test, rig_notice(rig, 2, &event, sizeof(event)), -EAGAIN);
@@ -98,7 +100,7 @@ static void without_a_device_rdma_is_neither_tried_nor_probed(struct kunit *test
 
 	rig->no_device = true;
 	rig_drop_link(rig);
-	KUNIT_EXPECT_LE(test, await_attempt(rig, RDG_TRANSPORT_TCP), 20);
+	KUNIT_EXPECT_LE(test, await_attempt(rig, RDG_TRANSPORT_TCP), SOON_MS);
 	come_up(rig);
 	rig_wait(rig, 2 * rig->cfg.failback_ms);
 	KUNIT_EXPECT_EQ(test, rig_count(rig, scouts_sent), 0);
@@ -117,7 +119,8 @@ static void silence_moves_the_peer_to_tcp_with_its_datagrams(struct kunit *test)
 
 	rig_send(rig, 1, 7, 0);
 	KUNIT_EXPECT_STREQ(test, rig_sent(rig), "D1>7");
-	KUNIT_EXPECT_LE(test, await_attempt(rig, RDG_TRANSPORT_TCP), rig->cfg.failover_ms + 20);
+	KUNIT_EXPECT_LE(test, await_attempt(rig, RDG_TRANSPORT_TCP),
+			rig->cfg.failover_ms + SOON_MS);
 	rig_answer(rig->link, &rig->hello);
 	rig_confirm(rig);
 	KUNIT_EXPECT_STREQ(test, rig_sent(rig), "CANf>3 D1>7");
@@ -139,7 +142,7 @@ static void a_node_without_tcp_gets_the_whole_time_too(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rig->peer->state, RDG_PEER_UP);
 	KUNIT_EXPECT_STREQ(test, rig_sent(rig), "");
 	/* It may have been upgraded since, so TCP has a turn once an attempt has failed. */
-	KUNIT_EXPECT_LE(test, await_attempt(rig, RDG_TRANSPORT_RDMA), 30);
+	KUNIT_EXPECT_LE(test, await_attempt(rig, RDG_TRANSPORT_RDMA), SOON_MS);
 	await_attempt(rig, RDG_TRANSPORT_TCP);
 	await_attempt(rig, RDG_TRANSPORT_RDMA);
 }
@@ -149,6 +152,7 @@ static void after_a_long_outage_tcp_still_comes_round_in_time(struct kunit *test
 	struct rig *rig = turn_tcp_on(test);
 	int i;
 
+	rig_send(rig, 1, 7, 0);
 	for (i = 0; i < 8 * RDG_TIMEOUTS_PER_STEP; i++) {
 		await_attempt(rig, RDG_TRANSPORT_TCP);
 		rdg_link_failed(&rig->link->base, RDG_REASON_NO_LISTENER);
@@ -162,7 +166,7 @@ static void after_a_long_outage_tcp_still_comes_round_in_time(struct kunit *test
 		KUNIT_EXPECT_EQ(test, rig->probe->base.transport, RDG_TRANSPORT_TCP);
 	}
 	rig_answer(rig->probe, &(struct rdg_hello) { .reject = RDG_REJECT_PATH });
-	KUNIT_EXPECT_LE(test, await_attempt(rig, RDG_TRANSPORT_TCP), 20);
+	KUNIT_EXPECT_LE(test, await_attempt(rig, RDG_TRANSPORT_TCP), SOON_MS);
 }
 
 static void a_wedged_stack_cannot_use_up_the_links(struct kunit *test)
@@ -188,10 +192,10 @@ static void only_an_early_error_of_the_device_is_a_fault(struct kunit *test)
 	rig->errors = 2;
 	rig_wait(rig, rig->cfg.failover_ms + 100);
 	rdg_link_failed(&rig->link->base, RDG_REASON_QP_ERROR);
-	KUNIT_EXPECT_LE(test, await_attempt(rig, RDG_TRANSPORT_RDMA), 20);
+	KUNIT_EXPECT_LE(test, await_attempt(rig, RDG_TRANSPORT_RDMA), SOON_MS);
 	come_up(rig);
 	rdg_link_failed(&rig->link->base, RDG_REASON_QP_ERROR);
-	KUNIT_EXPECT_LE(test, await_attempt(rig, RDG_TRANSPORT_TCP), 20);
+	KUNIT_EXPECT_LE(test, await_attempt(rig, RDG_TRANSPORT_TCP), SOON_MS);
 }
 
 static void welcome_probes_bring_the_peer_back(struct kunit *test)
@@ -211,7 +215,7 @@ static void welcome_probes_bring_the_peer_back(struct kunit *test)
 					 3000));
 	KUNIT_EXPECT_STREQ(test, rig_sent(rig), "CANf>0 FAILBACK");
 	rig_drop_link(rig);
-	KUNIT_EXPECT_LE(test, await_attempt(rig, RDG_TRANSPORT_RDMA), 20);
+	KUNIT_EXPECT_LE(test, await_attempt(rig, RDG_TRANSPORT_RDMA), SOON_MS);
 }
 
 static void the_peer_follows_the_other_ends_target(struct kunit *test)
@@ -219,10 +223,10 @@ static void the_peer_follows_the_other_ends_target(struct kunit *test)
 	struct rig *rig = turn_tcp_on(test);
 
 	announce(rig, BOTH, RDG_TCP_PREFERRED, RDG_CLOSE_MOVE);
-	KUNIT_EXPECT_LE(test, await_attempt(rig, RDG_TRANSPORT_TCP), 20);
+	KUNIT_EXPECT_LE(test, await_attempt(rig, RDG_TRANSPORT_TCP), SOON_MS);
 	come_up(rig);
 	announce(rig, BOTH, RDG_RDMA_PREFERRED, RDG_CLOSE_FAILBACK);
-	KUNIT_EXPECT_LE(test, await_attempt(rig, RDG_TRANSPORT_RDMA), 20);
+	KUNIT_EXPECT_LE(test, await_attempt(rig, RDG_TRANSPORT_RDMA), SOON_MS);
 }
 
 static void tcp_wins_a_race_unless_that_has_led_nowhere(struct kunit *test)

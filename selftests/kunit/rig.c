@@ -44,6 +44,8 @@ void rig_wait(struct rig *rig, unsigned int ms)
 void rig_idle(struct rig *rig)
 {
 	sim_skip(2 * rdg_cfg_jiffies(rig->rn, idle_timeout));
+	/* The link has been taking frames all that time. */
+	rdg_link_events->sent(&rig->link->base, 0, false);
 	rig_deliver(rig, RDG_CLOSE_NONE);
 	rig_run(rig);
 }
