@@ -107,7 +107,7 @@ def kunit_soak(report, node):
 def kunit_tests(cases):
     if {*cases} - {"soak"}:
         raise LookupError("KUnit's cases run together, as SUITE=kunit")
-    needs = Needs(Setup(load=False), only="debug")
+    needs = Needs(Setup(load=False), only="debug", rdma_only=True)
     if cases:
         return [Test("kunit.soak", 1, needs, kunit_soak, named=True)]
     return [Test("kunit", 1, needs, kunit_cases, has_cases=True),

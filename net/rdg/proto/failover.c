@@ -328,7 +328,7 @@ void rdg_failover_look_aside(struct rdg_peer *peer)
 	bool over_rdma = rdg_peer_transport(peer) == RDG_TRANSPORT_RDMA;
 	enum rdg_candidate other = over_rdma ? RDG_TCP_PREFERRED : RDG_RDMA_PREFERRED;
 	unsigned long period = rdg_cfg_jiffies(peer->rn, connect_timeout);
-	unsigned long elapsed = jiffies - peer->ls.started;
+	struct rdg_failover *fo = &peer->failover;
 
 	/* A device can lose every frame of a link that its CM has made. TCP cannot. */
 	if (peer->state != RDG_PEER_CONNECTING &&
@@ -336,12 +336,15 @@ void rdg_failover_look_aside(struct rdg_peer *peer)
 		return;
 	if (!(rdg_candidates_shared(peer) & BIT(other)))
 		return;
-	rdg_peer_wake_at(peer, jiffies + period - elapsed % period);
-	if (elapsed < period)
-		return;
-	rdg_probe_cancel(&peer->failover);
-	peer->failover.probed = other;
-	rdg_path_probe_send(peer);
+	if (time_is_after_jiffies(peer->ls.started + period))
+		fo->probe_at = peer->ls.started + period;
+	if (time_is_before_eq_jiffies(fo->probe_at)) {
+		rdg_probe_cancel(fo);
+		fo->probed = other;
+		fo->probe_at = jiffies + period;
+		rdg_path_probe_send(peer);
+	}
+	rdg_peer_wake_at(peer, fo->probe_at);
 }
 
 /* @answer is the reject of a path probe, or RDG_REJECT_NONE if it got none. */
