@@ -64,7 +64,7 @@ def test_requests_that_never_come(a, b):
     assert wire.Hello(*wire.HELLO.unpack(reply)).reject == wire.DENIED
     assert not b.counters()["peers"] and not b.counters()["links"]
     b.run("rdg acl flush")
-    tune(b, dead_timeout_ms=60000)
+    tune(b, dead_timeout_ms=60000, connect_timeout_ms=60000)
     sock = dial(client, a.ip, next(ports), b.ip)
     for piece in request[:3], request[3:8], request[8:9], request[9:]:
         sock.send(piece)
@@ -72,7 +72,6 @@ def test_requests_that_never_come(a, b):
 
     # A request is no way past the limit. It takes a frame to end a handshake.
     if not context.debug:
-        tune(b, connect_timeout_ms=60000)
         for tos in range(1, 70):
             hello = wire.HELLO.pack(*wire.Hello(node=1, tos=tos))
             dial(client, a.ip, 900 + tos, b.ip).send(pdu(REQUEST, ends(a.ip, b.ip) + hello))
