@@ -50,7 +50,7 @@ def test_mainline_rds_is_in_the_way(a):
     a.run("rmmod rds")
 
 
-@rds
+@scenario(params="af_rds=1", rdma_only=True)
 def test_differences_from_our_own_family(a):
     user = process(a, uid=1000)
     with fails_with(errno.ESOCKTNOSUPPORT):
