@@ -8,8 +8,8 @@ from collections import Counter
 
 from admin_lib import JOIN, join_networks, wait_for_peer
 from lib import (address_removed, black_hole, context, crashed, device_removed, interface_down,
-                 netem, note, parallel, scenario, tune, until_counted, wait_for_one_qp_each,
-                 wait_for_zero, wait_until)
+                 link_down, netem, note, parallel, scenario, tune, until_counted,
+                 wait_for_one_qp_each, wait_for_zero, wait_until)
 from traffic import Traffic
 
 OBJECTS = ("sockets", "peers", "links", "tx_flows", "rx_flows", "tx_queued", "tx_buffers",
@@ -92,7 +92,7 @@ class Chaos:
         self._fail_over(victim, other, black_hole)
 
     def network_device(self, victim, other):
-        self._fail_over(victim, other, interface_down if context.tcp else device_removed)
+        self._fail_over(victim, other, link_down if context.tcp else device_removed)
 
     def _carried_by(self, victim, other, transport):
         wait_for_peer(victim, other.ip, 60, state="up", transport=transport)

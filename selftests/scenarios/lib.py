@@ -11,11 +11,11 @@ from pathlib import Path
 
 from vm import GuestError, Setup, Timeout, parallel
 from vm.faults import (PACKETS, address_removed, black_hole, crashed, device_removed,
-                       filter_command, interface_down, netem)
+                       filter_command, interface_down, link_down, netem)
 
 __all__ = ["PACKETS", "TRACING", "GuestError", "Skip", "Timeout", "address_removed", "black_hole",
            "context", "crashed", "device_removed", "filter_command", "gave_up", "interface_down",
-           "netem", "note", "parallel", "scenario", "total", "tune", "until_counted",
+           "link_down", "netem", "note", "parallel", "scenario", "total", "tune", "until_counted",
            "wait_for_count", "wait_for_one_qp_each", "wait_for_zero", "wait_until"]
 
 TRACING = "/sys/kernel/tracing"

@@ -112,6 +112,13 @@ def interface_down(node: Node, net: int = 0) -> AbstractContextManager[None]:
                   f"ip address add {node.ip6s[net]}/64 {dev}")
 
 
+def link_down(node: Node, net: int = 0) -> AbstractContextManager[None]:
+    """Its IPv4 address stays, and so does the node's traffic with itself."""
+    dev = f"dev eth{net}"
+    return _fault(node, f"ip link set {dev} down",
+                  f"ip link set {dev} up && ip address replace {node.ip6s[net]}/64 {dev}")
+
+
 def address_removed(node: Node, net: int = 0, ipv6: bool = False) -> AbstractContextManager[None]:
     address = f"{node.ip6s[net]}/64" if ipv6 else f"{node.ips[net]}/24"
     return _fault(node, f"ip address delete {address} dev eth{net}",
