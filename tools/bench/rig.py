@@ -39,7 +39,7 @@ class Rig:
 
     def perf(self, arguments: str, net: int = 0) -> dict[str, Any]:
         command = f"rdg -j perf {arguments} -t {self.seconds} {self.b.ips[net]}"
-        result: dict[str, Any] = json.loads(self.a.run(command, 180).stdout)
+        result: dict[str, Any] = json.loads(self.a.run(command, 40 + self.seconds).stdout)
         return result
 
     def save(self, figure: Figure, name: str) -> None:

@@ -6,10 +6,12 @@ import json
 import signal
 import sys
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import cast
 
-from vm import parallel
+from vm import Timeout, parallel
 from vm.faults import black_hole, device_removed, interface_down
 
 from .rig import Rig, figure_text, running, summary, table
@@ -18,6 +20,7 @@ from .speed import BULK, UNITS, WORKS, Work, gain, measure
 FAMILIES = ("rdg", "rds", "tcp")
 # This network has no RDMA device, so both kinds of socket choose TCP there.
 NET = 1
+BUFFER = 1 << 20
 
 
 @contextlib.contextmanager
@@ -27,17 +30,40 @@ def tcp_on(rig: Rig) -> Iterator[None]:
     rig.on_both("sysctl net.rdg.tcp=0")
 
 
+def roomy(work: Work) -> Work:
+    """Mainline's sender can wait for ever for a congested port, and less often with these."""
+    return replace(work, arguments=f"{work.arguments} -b {BUFFER}")
+
+
+def measure_or_stall(rig: Rig, work: Work, family: str) -> float | None:
+    """Returns None if mainline hung, and then gives it a fresh start."""
+    try:
+        return measure(rig, roomy(work), family, NET)
+    except Timeout:
+        if family != "rds":
+            raise
+    rig.a.run("pkill -KILL -x rdg")
+    rig.b.run("pkill -KILL -P $(pgrep -ox rdg)", check=False)
+    rig.on_both("until modprobe -r rds_tcp; do sleep 1; done; modprobe rds_tcp", 180)
+    return None
+
+
 def tcp(rig: Rig) -> None:
     samples: dict[Work, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    stalls: Counter[Work] = Counter()
     rig.on_both("modprobe rds_tcp")
     with tcp_on(rig), running(rig.b, "exec rdg perf server", "Listening"):
         for number in range(rig.rounds):
             for work in WORKS:
                 print(f"Round {number + 1}: {work.name}", file=sys.stderr)
                 # Of the three, only rdg has one-sided operations over TCP.
-                for family in FAMILIES if work.tcp else FAMILIES[:1]:
-                    value = measure(rig, work, family, NET)
-                    samples[work][family].append(value * UNITS[work.key][1])
+                values = {family: measure_or_stall(rig, work, family)
+                          for family in (FAMILIES if work.tcp else FAMILIES[:1])}
+                if None in values.values():
+                    stalls[work] += 1
+                    continue
+                for family, value in values.items():
+                    samples[work][family].append(cast(float, value) * UNITS[work.key][1])
         assert rig.a.counters()["tcp_links"]
 
     table("Over TCP: medians, and half the range",
@@ -45,7 +71,9 @@ def tcp(rig: Rig) -> None:
           [[f"{work.name}, {UNITS[work.key][0]}",
             *(summary(results[family]) if family in results else "" for family in FAMILIES),
             figure_text(gain(work, results["rdg"], results["rds"])) if work.tcp else ""]
-           for work, results in samples.items()])
+           for work in WORKS if (results := samples[work])])
+    for work, count in stalls.items():
+        print(f"{work.name}: rds_tcp hung in {count} of {rig.rounds} rounds, which are left out")
 
 
 def restart(rig: Rig) -> None:
