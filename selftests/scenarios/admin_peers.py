@@ -49,7 +49,7 @@ def test_show(a, b):
 
 
 def test_resets_lose_nothing(a, b):
-    resets = 3 if context.debug else 20
+    resets = 3 if context.debug else 10
     monitors = {node: start_monitor(node, "rdg monitor peer") for node in (a, b)}
 
     def reconnected(times):

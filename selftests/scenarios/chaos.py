@@ -184,7 +184,7 @@ def test_each_fault_once(a, b, c):
 NETWORK = [Chaos.network_silent, Chaos.network_device]
 
 
-@scenario(rxe=2)
+@scenario(rxe=2, long=True)
 def test_either_network_fails(a, b):
     join_networks(a, b)
     run((a, b), lambda chaos: context.rng.sample(2 * NETWORK, 4))

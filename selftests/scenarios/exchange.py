@@ -12,7 +12,7 @@ from sockets import Sockets, fails_with
 from traffic import Traffic
 
 
-@scenario(only="stock")
+@scenario(only="stock", long=True)
 def test_all_to_all_through_qp_errors(a, b, c):
     # TCP goes on retrying, so there only the heartbeat ends a link.
     ended = "link_end_silent" if context.tcp else "link_end_retry_exceeded"

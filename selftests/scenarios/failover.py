@@ -84,7 +84,7 @@ def test_moves_by_hand(a, b):
     assert total("epochs", a, b) == 2 and not total("link_end_failback", a, b)
 
 
-@scenario(rxe=2, only="stock")
+@scenario(rxe=2, only="stock", long=True)
 def test_flapping_causes_few_moves(a, b):
     join_networks(a, b, failover_ms=600, failback_ms=100, connect_timeout_ms=200)
     connect(a, b)

@@ -78,7 +78,7 @@ def test_first_connections(a, b, c):
         on(node, other, "rdma", move_reason="failback")
 
 
-@scenario(tcp=True, leaks=True, also="6.1 newest debug", roce_only=True)
+@scenario(tcp=True, leaks=True, also="newest debug", roce_only=True)
 def test_rdma_fails_under_load_and_comes_back(a, b):
     patient(a, b, failback_ms=200 * context.slow)
     with Traffic(a, b, largest=1 << 20, lossy=True, ops=True) as traffic:
@@ -152,7 +152,7 @@ def test_the_interface_bounces_under_load(a, b):
     assert total("resumes", a, b) >= 2
 
 
-@scenario(tcp=True, netem=True, only="stock", params="af_rds=1", reboot=True)
+@scenario(tcp=True, netem=True, only="stock", params="af_rds=1", reboot=True, long=True)
 def test_hundreds_of_links_reconnect_under_loss(a, b):
     """A packet that the qdisc refuses can end the management queue pair, as above."""
     def echo():

@@ -99,7 +99,7 @@ def run(senders, members, faults, **load):
 FAULTS = [reset, rejoin, kill, deafen, device, cut_off, crash]
 
 
-@scenario(only="stock")
+@scenario(only="stock", long=True)
 def test_each_fault_once(a, b, c, d):
     run((a, b), (a, c, d), FAULTS)
 

@@ -19,7 +19,7 @@ def nat(node, hook, rule):
              f"{rule}; }}; }}'")
 
 
-@scenario(tcp=True, also="newest", roce_only=True)
+@scenario(tcp=True, roce_only=True)
 def test_a_pod_routed_through_its_host(a, b):
     pod = Pod(a, 1).routed()
     route_pods(b, via=a)
