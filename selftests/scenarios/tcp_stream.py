@@ -10,8 +10,8 @@ import regions as r
 import wire
 from admin_lib import ping
 from badpeer import OUR_PORT, PORT, Target, beside_traffic
-from lib import (TRACING, context, parallel, scenario, tune, until_counted, wait_for_count,
-                 wait_for_zero, wait_until)
+from lib import (TRACING, context, scenario, tune, until_counted, wait_for_count, wait_for_zero,
+                 wait_until)
 from pod_lib import Pod, batch
 from sockets import Sockets
 from wire_tcp import (ADD, ANSWER, FRAME, READ, REPLY, REQUEST, SWAP, WRITE, TcpPeer, dial, ends,
@@ -253,28 +253,37 @@ def test_bad_pdus(a, b, c):
 def test_an_answer_that_never_comes_holds_up_no_close(a, b):
     target, peer = Target(b), TcpPeer(a, b.ip)
     target.stop_reconnecting()
-    peer.connect()
+    # On a link that is up, the new timeout could pass before the old heartbeat has asked.
+    target.set(heartbeat_ms=200, dead_timeout_ms=2000)
     owner = target.socket.owner
-    target.socket.send(b"", (a.ip, OUR_PORT), control=[r.transfer(7, owner.buffer(100))])
-    Leases(peer).grant()
-    target.set(heartbeat_ms=200, dead_timeout_ms=1000)
-    owner.process.close_stdin()
-    with target.counts("link_end_lease_timeout"), contextlib.suppress(wire.LinkDown):
-        peer.until(lambda: False)
+    read = r.transfer(7, owner.buffer(100))
+    with target.counts("link_end_lease_timeout"):
+        peer.connect()
+        target.socket.send(b"", (a.ip, OUR_PORT), control=[read])
+        Leases(peer).grant()
+        owner.process.close_stdin()
+        with contextlib.suppress(wire.LinkDown):
+            peer.until(lambda: False)
     owner.process.wait()
 
 
 @scenario(driver="tcp", only="stock")
 def test_a_link_that_is_half_closed(a, b):
+    def connections():
+        return {tuple(line.split()[3:]) for node in (a, b)
+                for line in node.run("ss -Htn state connected").stdout.splitlines()}
+
+    # Those of an earlier test's programs may still be in TIME-WAIT.
+    earlier = connections()
     target, peer = Target(b), TcpPeer(a, b.ip)
     target.stop_reconnecting()
     peer.connect()
     peer.send_datagram(OUR_PORT, PORT, b"before the end")
+    assert len(connections() - earlier) == 2
     with target.counts("link_end_disconnected"):
         peer.write(pdu(FRAME, bytes(10), length=1000))
         peer.process.call("shutdown", peer.sock.fd, socket.SHUT_WR)
         peer.wait_for_end()
     assert target.socket.recv() == b"before the end"
-    wait_until(lambda: not any(parallel(lambda node: node.run("ss -Htan").stdout.count("WAIT"),
-                                        (a, b))), "no connection lingers")
+    wait_until(lambda: connections() <= earlier, "no connection lingers")
     wait_for_zero("links", "rx_buffers", "tx_buffers", on=[b])
