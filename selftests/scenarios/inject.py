@@ -114,7 +114,7 @@ def test_random_faults_under_traffic(a, b):
     note(traffic.totals)
 
 
-@scenario(only="debug", roce_only=True)
+@scenario(only="debug", roce_only=True, rdma_only=True)
 def test_a_queue_pair_that_cannot_be_brought_up(a, b):
     """Soft-RoCE then never flushes its receives, on the acceptor or on the connector."""
     client = Sockets(a).open(a.ip)

@@ -74,8 +74,12 @@ RDG_TEST(credit_holds_after_others_fill_the_buffer)
 		ASSERT_EQ(0, send_seq(early.fd, rx.addr, 0, seq, 0));
 		ASSERT_EQ(len, send_seq(late.fd, rx.addr, len, seq, 0));
 	}
-	sent = congest_with(early.fd, rx.addr, len);
-	EXPECT_LE(to_fill, sent);
+	/* Echoes overtake datagrams of this size, so settle() could not tell that they move. */
+	for (int seq = 0; seq < to_fill; seq++) {
+		ASSERT_EQ(len, send_seq(early.fd, rx.addr, len, seq, 0));
+		ASSERT_SOON(!queued(early.fd, SIOCOUTQ));
+	}
+	sent = to_fill + congest_with(early.fd, rx.addr, len);
 	EXPECT_EQ(0, counter("rx_refused_overrun"));
 
 	for (int i = 0; i < 2 * to_fill + sent; i++)
