@@ -5,16 +5,17 @@ obj-m += rdg.o
 rdg-y := net/rdg/main.o
 rdg-y += $(addprefix net/rdg/admin/, netlink.o netlink_fill.o netlink_groups.o \
 	netlink_rules.o proc.o sysctl.o)
-rdg-y += $(addprefix net/rdg/sock/, bind.o cmsg.o family.o info.o mcast.o notice.o \
-	option.o rds.o recv.o rma.o send.o)
+rdg-y += $(addprefix net/rdg/sock/, bind.o cmsg.o family.o info.o ip.o mcast.o notice.o \
+	option.o rds.o recv.o rma.o send.o source.o)
 rdg-y += $(addprefix net/rdg/mcast/, discover.o group.o member.o message.o reorder.o \
 	rx_stream.o tx_stream.o ud.o)
 rdg-y += $(addprefix net/rdg/rma/, demand.o handler.o kernel.o lease.o op.o region.o \
 	slice.o)
-rdg-y += $(addprefix net/rdg/endpoint/, credit.o endpoint.o kernel.o notice.o recv.o \
-	send.o sndbuf.o)
-rdg-y += $(addprefix net/rdg/proto/, failover.o frame.o handler.o handshake.o msg.o \
-	path.o payload.o peer.o rx.o rx_flow.o sendq.o state.o tx.o tx_flow.o)
+rdg-y += $(addprefix net/rdg/endpoint/, credit.o endpoint.o kernel.o notice.o order.o \
+	pause.o port.o recv.o reuseport.o send.o sndbuf.o tag.o watch.o watcher.o)
+rdg-y += $(addprefix net/rdg/proto/, address.o call.o failover.o frame.o handler.o \
+	handshake.o lane.o msg.o path.o payload.o peer.o rx.o rx_flow.o sendq.o state.o tx.o \
+	tx_flow.o)
 rdg-y += $(addprefix net/rdg/transport/, link.o listeners.o transport.o)
 rdg-y += $(addprefix net/rdg/transport/loop/, loop.o)
 rdg-y += $(addprefix net/rdg/mem/, fault.o owner.o pin.o range.o slow.o user.o)
@@ -30,7 +31,8 @@ CONFIG_RDG_RDMA ?= $(CONFIG_INFINIBAND_ADDR_TRANS)
 CFLAGS_net/rdg/main.o += $(if $(filter y,$(CONFIG_RDG_RDMA)),-DCONFIG_RDG_RDMA=1)
 
 ifndef CONFIG_RDG_KUNIT_TEST
-rdg-y += $(addprefix net/rdg/transport/tcp/, beacon.o link.o listen.o rma.o rx.o socket.o tx.o)
+rdg-y += $(addprefix net/rdg/transport/tcp/, beacon.o handshake.o link.o listen.o rma.o rx.o \
+	socket.o tx.o)
 rdg-$(CONFIG_RDG_RDMA) += $(addprefix net/rdg/transport/verbs/, accept.o caps.o cm.o \
 	device.o dma.o listen.o mr.o ring.o rw.o ud.o)
 else

@@ -112,6 +112,8 @@ static int __init rdg_init(void)
 
 	rdg_upper_register(&rdg_endpoint_upper_ops);
 	rdg_handler_register(&rdg_rma_handler);
+	rdg_handler_register(&rdg_watch_handler);
+	rdg_handler_register(&rdg_pause_handler);
 	rdg_port0_register(rdg_mcast_receive);
 
 	err = rdg_workqueues_create();

@@ -277,7 +277,7 @@ bool __wrap_rdg_addr_is_local(struct net *net, const struct rdg_addr *addr)
 	return ip == RIG_LOCAL || (ip == RIG_ALT_LOCAL && plugged->has_alternate);
 }
 
-bool __wrap_rdg_addr_find_local(struct net *net, const struct rdg_prefix *prefix,
+bool __wrap_rdg_addr_find_local(struct net *net, const struct rdg_prefix *prefix, int vrf,
 				struct rdg_addr *addr)
 {
 	*addr = rig_addr(RIG_ALT_LOCAL);

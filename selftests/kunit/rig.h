@@ -14,6 +14,8 @@
  *   RETURN2, RETURN2/1	RETURN of two, and the same with bit 0 of unused set
  *   PATH, NOPATH	an offer of an alternate address, or its withdrawal
  *   CANf>1		CANDIDATES: the set in hex, and the target
+ *   WATCH0, UNWATCH0, CLOSED0	the three operations of WATCH, with the id
+ *   PAUSE1>7, GO1>7	a PAUSE of port 1's datagrams to port 7, and its end
  *   ASK, STAY, ...	the close field
  */
 #ifndef _RDG_RIG_H
@@ -122,7 +124,7 @@ struct rig {
 
 static inline struct rdg_addr rig_addr(u32 ip)
 {
-	return rdg_addr_from_v4(htonl(ip));
+	return rdg_addr_from_v4(htonl(ip), 0);
 }
 
 static inline struct rdg_peer_key rig_ends(u32 local, u32 remote)

@@ -30,6 +30,8 @@
 /* The members that a sender admits to one group, and the senders to it on one address. */
 #define RDG_MAX_MEMBERS		1024U
 #define RDG_MAX_SENDERS		1024U
+/* The sockets that may share a port. */
+#define RDG_MAX_WORKERS		1024U
 /* Datagrams to this port are sent back by the remote kernel. */
 #define RDG_ECHO_PORT		0
 
@@ -44,6 +46,12 @@
 #define RDG_GROUP_OPEN		8	/* set only: struct rdg_group_open */
 #define RDG_GROUP_MEMBERS	9	/* get only: struct rdg_group_members */
 #define RDG_GROUP_EVENTS	10	/* send RDG_GROUP_EVENT notices */
+#define RDG_REUSEPORT		11	/* SO_REUSEPORT, on every kernel */
+#define RDG_WATCH		12	/* set only: struct rdg_watch */
+#define RDG_CANCEL		13	/* set only: a __u64, the id from RDG_MSG_ID */
+#define RDG_FREE_MR		14	/* set only: struct rdg_free_mr */
+#define RDG_GROUP_POSITION	15	/* also the control message's type */
+#define RDG_DRAIN		16	/* take no more datagrams; it cannot be undone */
 
 /* Control messages at SOL_RDG. */
 #define RDG_MSG_ID		64	/* sendmsg: struct rdg_msg_id */
@@ -51,6 +59,9 @@
 #define RDG_DEST_EVENT		66	/* MSG_ERRQUEUE: struct rdg_dest_event */
 #define RDG_PEER_EVENT		67	/* MSG_ERRQUEUE: struct rdg_peer_event */
 #define RDG_GROUP_EVENT		68	/* MSG_ERRQUEUE: struct rdg_group_event */
+#define RDG_MSG_TIMEOUT		69	/* sendmsg: a __u32 of milliseconds; 0 retries for ever */
+#define RDG_WATCH_EVENT		70	/* MSG_ERRQUEUE: struct rdg_watch_event */
+#define RDG_MR_EVENT		71	/* MSG_ERRQUEUE: struct rdg_mr_event */
 
 /* Report this datagram's fate whatever it is, delivery included. */
 #define RDG_MSG_CONFIRM		0x1
@@ -93,6 +104,20 @@ struct rdg_peer_event {
 	__u32		up;		/* 1 if it is reachable now */
 };
 
+#define RDG_WATCH_END		0x1
+
+struct rdg_watch {
+	struct __kernel_sockaddr_storage addr;	/* the socket's address and port */
+	__u32		flags;		/* RDG_WATCH_*; 0 begins a watch */
+	__u32		reserved;
+};
+
+/* msg_name holds the address and port that were watched. */
+struct rdg_watch_event {
+	__u32		error;		/* the cause, as an errno */
+	__u32		unread;		/* datagrams that were waiting to be read by then */
+};
+
 struct rdg_pktinfo {
 	__aligned_u64	node;		/* the sender's node id */
 	__u8		addr[16];	/* the local address or the group; IPv4 is v4-mapped */
@@ -111,6 +136,17 @@ struct rdg_get_mr {
 	__u32		flags;		/* RDG_MR_* */
 	__u32		scope_id;	/* of a link-local peer */
 	__u8		peer[16];	/* zero for any; IPv4 is v4-mapped */
+};
+
+struct rdg_free_mr {
+	__aligned_u64	cookie;
+	__u32		flags;		/* none yet */
+	__u32		reserved;
+};
+
+/* No peer can reach the memory of this region any more. msg_name is left empty. */
+struct rdg_mr_event {
+	__aligned_u64	cookie;
 };
 
 struct rdg_group_open {
@@ -151,6 +187,19 @@ struct rdg_group_event {
 	__u16		port;
 	__u16		change;		/* enum rdg_group_change */
 	__u32		error;		/* why it was dropped or lost, as an errno */
+};
+
+/* It is the first datagram since the sender admitted this member, so a gap may lie before it. */
+#define RDG_POSITION_FIRST	0x1
+
+/*
+ * Where a group's datagram lies among those of its sender. With the option on, RDG_GROUP_LOST
+ * is followed by one too, which has the number of the first datagram that may be missing.
+ */
+struct rdg_group_position {
+	__aligned_u64	number;		/* a sending socket counts from 0 for each group */
+	__u32		flags;		/* RDG_POSITION_* */
+	__u32		stream;		/* random; it tells sockets that had one port apart */
 };
 
 #endif /* _UAPI_LINUX_RDG_H */

@@ -132,6 +132,9 @@ enum rdg_attr {
 	RDG_A_PEER_CONFINED,	/* flag: its sockets chose that transport, so it takes no other */
 	RDG_A_PEER_NAT,		/* flag: the other end connected through a NAT */
 
+	RDG_A_VRF,		/* u32: the ifindex of the addresses' VRF, if they have one */
+	RDG_A_SOCK_WORKER,	/* flag: it takes a part of what comes to a shared port */
+
 	__RDG_A_MAX
 };
 

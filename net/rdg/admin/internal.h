@@ -31,6 +31,7 @@ void rdg_event(struct net *net, u8 cmd, gfp_t gfp,
 
 /* netlink_fill.c */
 int rdg_put_addr(struct sk_buff *skb, int type, const struct in6_addr *ip);
+int rdg_put_vrf(struct sk_buff *skb, int vrf);
 int rdg_put_u64(struct sk_buff *skb, int type, u64 value);
 int rdg_fill_peer(struct sk_buff *skb, const struct rdg_peer *peer);
 int rdg_fill_endpoint(struct sk_buff *skb, struct rdg_endpoint *ep, struct user_namespace *ns);

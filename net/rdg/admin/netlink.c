@@ -18,6 +18,7 @@ static const struct nla_policy rdg_policy[RDG_A_MAX + 1] = {
 	[RDG_A_LOCAL_ADDR]	= { .type = NLA_BINARY, .len = sizeof(struct in6_addr) },
 	[RDG_A_REMOTE_ADDR]	= { .type = NLA_BINARY, .len = sizeof(struct in6_addr) },
 	[RDG_A_IFINDEX]		= { .type = NLA_U32 },
+	[RDG_A_VRF]		= { .type = NLA_U32 },
 	[RDG_A_PREFIX_LEN]	= NLA_POLICY_MAX(NLA_U8, 128),
 	[RDG_A_ACL_ACTION]	= NLA_POLICY_MAX(NLA_U8, RDG_ACL_DENY),
 	[RDG_A_VIA_ADDR]	= { .type = NLA_BINARY, .len = sizeof(struct in6_addr) },
@@ -318,12 +319,16 @@ static int rdg_dev_get(struct sk_buff *skb, struct genl_info *info)
 		return err;
 	if (info->attrs[RDG_A_IFINDEX] && ipv6_addr_type(&addr.ip) & IPV6_ADDR_LINKLOCAL)
 		addr.scope = nla_get_u32(info->attrs[RDG_A_IFINDEX]);
+	if (info->attrs[RDG_A_VRF])
+		rdg_addr_set_vrf(&addr, nla_get_u32(info->attrs[RDG_A_VRF]));
 
 	err = rdg_check_bindable(rdg_net(genl_info_net(info)), RDG_TRANSPORT_ANY, &addr, &dev);
 	if (err == -EADDRNOTAVAIL)
 		GENL_SET_ERR_MSG(info, "That is not an address of this node");
 	else if (err == -ENODEV)
 		GENL_SET_ERR_MSG(info, "No RDMA device serves that address, and net.rdg.tcp is 0");
+	else if (err == -EXDEV)
+		GENL_SET_ERR_MSG(info, "RDMA cannot follow that VRF, and net.rdg.tcp is 0");
 	if (err)
 		return err;
 

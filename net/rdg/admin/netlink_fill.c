@@ -21,9 +21,14 @@ int rdg_put_u64(struct sk_buff *skb, int type, u64 value)
 	return nla_put_u64_64bit(skb, type, value, RDG_A_PAD);
 }
 
-static int rdg_put_scope(struct sk_buff *skb, u32 scope)
+static int rdg_put_scope(struct sk_buff *skb, const struct rdg_addr *addr)
 {
-	return scope && nla_put_u32(skb, RDG_A_IFINDEX, scope);
+	return rdg_addr_scope_id(addr) && nla_put_u32(skb, RDG_A_IFINDEX, addr->scope);
+}
+
+int rdg_put_vrf(struct sk_buff *skb, int vrf)
+{
+	return vrf > 0 && nla_put_u32(skb, RDG_A_VRF, vrf);
 }
 
 static int rdg_fill_link(struct sk_buff *skb, const struct rdg_peer *peer)
@@ -70,7 +75,8 @@ int rdg_fill_peer(struct sk_buff *skb, const struct rdg_peer *peer)
 
 	return rdg_put_addr(skb, RDG_A_LOCAL_ADDR, &peer->key.local.ip) ||
 	       rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &peer->key.remote.ip) ||
-	       rdg_put_scope(skb, peer->key.remote.scope) ||
+	       rdg_put_scope(skb, &peer->key.remote) ||
+	       rdg_put_vrf(skb, rdg_addr_vrf(peer->rn->net, &peer->key.local)) ||
 	       nla_put_u8(skb, RDG_A_TOS, peer->key.tos) ||
 	       nla_put_u8(skb, RDG_A_PEER_STATE, peer->state) ||
 	       nla_put_u8(skb, RDG_A_PEER_REASON, peer->reason) ||
@@ -97,9 +103,13 @@ int rdg_fill_peer(struct sk_buff *skb, const struct rdg_peer *peer)
 /* The flow and the peer outlast the send queue. We lack their lock, so the answer may be stale. */
 static enum rdg_dest_wait rdg_dest_wait(const struct rdg_sendq *sendq)
 {
-	if (READ_ONCE(sendq->flow->peer->state) != RDG_PEER_UP)
+	const struct rdg_tx_flow *flow = sendq->flow;
+
+	if (READ_ONCE(flow->peer->state) != RDG_PEER_UP)
 		return RDG_WAIT_LINK;
-	return READ_ONCE(sendq->flow->stalled) ? RDG_WAIT_RECEIVER : RDG_WAIT_NONE;
+	if (READ_ONCE(flow->stalled) || READ_ONCE(sendq->paused))
+		return RDG_WAIT_RECEIVER;
+	return RDG_WAIT_NONE;
 }
 
 /* Add the send queues that wait, or those that do not, while @room lasts. */
@@ -116,11 +126,12 @@ static int rdg_fill_dests(struct sk_buff *skb, struct rdg_endpoint *ep, bool wai
 		bool waits = wait != RDG_WAIT_NONE;
 		struct nlattr *nest;
 
-		if (waits != waiting)
+		/* Of the queues for one destination, only one has its account. */
+		if (waits != waiting || !q->account.cost)
 			continue;
 		nest = nla_nest_start(skb, RDG_A_SOCK_DEST);
 		if (!nest || rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &remote->ip) ||
-		    rdg_put_scope(skb, remote->scope) ||
+		    rdg_put_scope(skb, remote) ||
 		    nla_put_u16(skb, RDG_A_REMOTE_PORT, sendq->flow->port) ||
 		    rdg_put_u64(skb, RDG_A_SEND_BYTES, q->account.cost) ||
 		    nla_put_u8(skb, RDG_A_DEST_WAIT, wait))
@@ -142,7 +153,7 @@ static int rdg_fill_stalls(struct sk_buff *skb, struct rdg_endpoint *ep)
 			continue;
 		nest = nla_nest_start(skb, RDG_A_SOCK_STALL);
 		if (!nest || rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &ef->flow.peer->key.remote.ip) ||
-		    rdg_put_scope(skb, ef->flow.peer->key.remote.scope))
+		    rdg_put_scope(skb, &ef->flow.peer->key.remote))
 			return -EMSGSIZE;
 		nla_nest_end(skb, nest);
 	}
@@ -166,10 +177,12 @@ int rdg_fill_endpoint(struct sk_buff *skb, struct rdg_endpoint *ep, struct user_
 	lockdep_assert_held(&ep->lock);
 
 	return (rdg_endpoint_is_bound(ep) && (rdg_put_addr(skb, RDG_A_LOCAL_ADDR, &ep->addr.ip) ||
-					      rdg_put_scope(skb, ep->addr.scope) ||
+					      rdg_put_scope(skb, &ep->addr) ||
 					      nla_put_u16(skb, RDG_A_LOCAL_PORT, ep->port))) ||
 	       (ep->sk ? rdg_fill_sock(skb, rdg_sk(ep->sk)) :
 			   nla_put_flag(skb, RDG_A_SOCK_ORPHAN)) ||
+	       rdg_put_vrf(skb, READ_ONCE(ep->vrf)) ||
+	       (rcu_access_pointer(ep->reuseport) && nla_put_flag(skb, RDG_A_SOCK_WORKER)) ||
 	       nla_put_u32(skb, RDG_A_SOCK_UID, from_kuid_munged(ns, rdg_user_uid(ep->user))) ||
 	       rdg_put_u64(skb, RDG_A_SOCK_RECV_BYTES, ep->rcvbuf.cost) ||
 	       rdg_put_u64(skb, RDG_A_SEND_BYTES, ep->sndbuf.cost) ||
@@ -188,7 +201,7 @@ int rdg_fill_region(struct sk_buff *skb, const struct rdg_endpoint *ep,
 	       (rdg_endpoint_is_bound(ep) && nla_put_u16(skb, RDG_A_LOCAL_PORT, ep->port)) ||
 	       (!ipv6_addr_any(&region->peer.ip) &&
 		(rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &region->peer.ip) ||
-		 rdg_put_scope(skb, region->peer.scope))) ||
+		 rdg_put_scope(skb, &region->peer))) ||
 	       rdg_put_u64(skb, RDG_A_REGION_BYTES, region->len) ||
 	       nla_put_u32(skb, RDG_A_REGION_FLAGS, region->flags) ||
 	       nla_put_u32(skb, RDG_A_REGION_LEASES, region->leases);

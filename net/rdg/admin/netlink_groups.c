@@ -10,6 +10,7 @@ static int rdg_fill_group(struct sk_buff *skb, const struct rdg_group *group,
 	return rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &group->key.addr.ip) ||
 	       nla_put_u16(skb, RDG_A_REMOTE_PORT, group->key.port) ||
 	       rdg_put_addr(skb, RDG_A_LOCAL_ADDR, &group->key.local.ip) ||
+	       rdg_put_vrf(skb, group->key.local.scope) ||
 	       nla_put_u16(skb, RDG_A_LOCAL_PORT, ep->port) ||
 	       nla_put_u8(skb, RDG_A_GROUP_ROLE, role) ||
 	       nla_put_u32(skb, RDG_A_GROUP_OTHERS, others) ||

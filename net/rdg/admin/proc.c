@@ -26,7 +26,7 @@ static void rdg_seq_addr(struct seq_file *seq, const struct rdg_addr *addr)
 		seq_putc(seq, '-');
 	else if (rdg_addr_is_v4(addr))
 		seq_printf(seq, "%pI4", &addr->ip.s6_addr32[3]);
-	else if (addr->scope)
+	else if (rdg_addr_scope_id(addr))
 		seq_printf(seq, "%pI6c%%%u", &addr->ip, addr->scope);
 	else
 		seq_printf(seq, "%pI6c", &addr->ip);

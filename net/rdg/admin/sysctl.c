@@ -51,6 +51,8 @@ static struct rdg_setting rdg_settings[] = {
 	RDG_SETTING(tcp,		0,	    0,	  1, true),
 	RDG_SETTING(tcp_port,		RDG_TCP_PORT, 1,  U16_MAX, true),
 	RDG_SETTING(max_user_tcp,	1024,	    0,	  SZ_1M),
+	RDG_SETTING(max_user_watches,	SZ_16K,	    0,	  SZ_16M),
+	RDG_SETTING(max_watchers,	SZ_256K,    0,	  SZ_16M),
 };
 
 /* A value with which the namespace cannot listen is taken back, and the write fails. */

@@ -11,7 +11,7 @@
 
 /**
  * rdg_addr_from_sockaddr() - read a sockaddr_in or a sockaddr_in6
- * @addr: receives the address
+ * @addr: receives the address, without a VRF
  * @port: receives the port, in host order
  * @name: the socket address
  * @len: its length
@@ -39,8 +39,7 @@ int rdg_addr_from_sockaddr(struct rdg_addr *addr, u16 *port, const void *name, i
 			return -EINVAL;
 		addr->ip = u->in6.sin6_addr;
 		*port = ntohs(u->in6.sin6_port);
-		if (!(ipv6_addr_type(&addr->ip) & IPV6_ADDR_LINKLOCAL) ||
-		    rdg_addr_is_multicast(addr))
+		if (!rdg_addr_is_link_local(addr))
 			return 0;
 		addr->scope = u->in6.sin6_scope_id;
 		return addr->scope ? 0 : -EINVAL;
@@ -74,9 +73,23 @@ int rdg_addr_to_sockaddr(void *name, const struct rdg_addr *addr, u16 port)
 		.sin6_family	= AF_INET6,
 		.sin6_port	= htons(port),
 		.sin6_addr	= addr->ip,
-		.sin6_scope_id	= addr->scope,
+		.sin6_scope_id	= rdg_addr_scope_id(addr),
 	};
 	return sizeof(u->in6);
+}
+
+static bool rdg_addr_is_local_v4(struct net *net, const struct rdg_addr *addr)
+{
+	struct net_device *vrf;
+	bool local;
+
+	if (!addr->scope)
+		return inet_addr_type(net, rdg_addr_v4(addr)) == RTN_LOCAL;
+	rcu_read_lock();
+	vrf = dev_get_by_index_rcu(net, addr->scope);
+	local = vrf && inet_addr_type_dev_table(net, vrf, rdg_addr_v4(addr)) == RTN_LOCAL;
+	rcu_read_unlock();
+	return local;
 }
 
 /**
@@ -97,7 +110,7 @@ bool rdg_addr_is_local(struct net *net, const struct rdg_addr *addr)
 	if (rdg_addr_is_loopback(addr))
 		return true;
 	if (rdg_addr_is_v4(addr))
-		return inet_addr_type(net, rdg_addr_v4(addr)) == RTN_LOCAL;
+		return rdg_addr_is_local_v4(net, addr);
 	if (!IS_ENABLED(CONFIG_IPV6) || !ipv6_mod_enabled())
 		return false;
 
@@ -115,7 +128,8 @@ static bool rdg_addr_walk_on(struct net_device *dev, rdg_addr_visit_t *visit, vo
 	struct in_device *in = __in_dev_get_rcu(dev);
 	const struct inet6_ifaddr *ifa6;
 	const struct in_ifaddr *ifa;
-	struct rdg_addr addr = {};
+	int vrf = l3mdev_master_ifindex_rcu(dev);
+	struct rdg_addr addr = { .scope = vrf };
 
 	if (in) {
 		in_dev_for_each_ifa_rcu(ifa, in) {
@@ -127,7 +141,7 @@ static bool rdg_addr_walk_on(struct net_device *dev, rdg_addr_visit_t *visit, vo
 	if (in6) {
 		list_for_each_entry_rcu(ifa6, &in6->addr_list, if_list) {
 			addr.ip = ifa6->addr;
-			addr.scope = ifa6->scope == IFA_LINK ? dev->ifindex : 0;
+			addr.scope = rdg_addr_is_link_local(&addr) ? dev->ifindex : vrf;
 			if (visit(&addr, dev->ifindex, arg))
 				return true;
 		}
@@ -160,32 +174,105 @@ bool rdg_addr_walk(struct net *net, rdg_addr_visit_t *visit, void *arg)
 }
 
 struct rdg_addr_search {
-	const struct rdg_prefix	*prefix;
-	struct rdg_addr		*found;
+	struct rdg_prefix	prefix;
+	int			vrf;
+	struct rdg_addr		found;
+	int			ifindex;
 };
 
 static bool rdg_addr_match(const struct rdg_addr *addr, int ifindex, void *arg)
 {
 	struct rdg_addr_search *search = arg;
 
-	*search->found = *addr;
-	return !addr->scope && rdg_prefix_holds(search->prefix, addr);
+	search->found = *addr;
+	search->ifindex = ifindex;
+	return !rdg_addr_is_link_local(addr) && addr->scope == search->vrf &&
+	       rdg_prefix_holds(&search->prefix, addr);
 }
 
 /**
  * rdg_addr_find_local() - find an address of this node, other than a link-local one
  * @net: the namespace
  * @prefix: where to look
+ * @vrf: the VRF to look in, or 0
  * @addr: receives the address
  *
  * Context: Any context but hardirq.
  * Return: Whether there is one.
  */
-bool rdg_addr_find_local(struct net *net, const struct rdg_prefix *prefix, struct rdg_addr *addr)
+bool rdg_addr_find_local(struct net *net, const struct rdg_prefix *prefix, int vrf,
+			 struct rdg_addr *addr)
 {
-	struct rdg_addr_search search = { prefix, addr };
+	struct rdg_addr_search search = { *prefix, vrf };
+	bool found = rdg_addr_walk(net, rdg_addr_match, &search);
 
-	return rdg_addr_walk(net, rdg_addr_match, &search);
+	*addr = search.found;
+	return found;
+}
+
+/**
+ * rdg_interface_exists() - check what a socket is bound to
+ * @net: the namespace
+ * @ifindex: an interface, or 0 for none
+ *
+ * Context: Any context.
+ * Return: false if @ifindex names an interface that is not there.
+ */
+bool rdg_interface_exists(struct net *net, int ifindex)
+{
+	bool exists;
+
+	rcu_read_lock();
+	exists = !ifindex || dev_get_by_index_rcu(net, ifindex);
+	rcu_read_unlock();
+	return exists;
+}
+
+/**
+ * rdg_addr_ifindex() - find the interface that has a local address
+ * @net: the namespace
+ * @addr: the address, which may lack its scope if it is link-local
+ *
+ * Context: Any context but hardirq.
+ * Return: Its index, or 0 if there is none.
+ */
+int rdg_addr_ifindex(struct net *net, const struct rdg_addr *addr)
+{
+	struct rdg_addr_search search = { { addr->ip, 128 }, addr->scope };
+	struct net_device *dev = NULL;
+	int ifindex = 0;
+
+	if (rdg_addr_scope_id(addr))
+		return addr->scope;
+	if (rdg_addr_is_loopback(addr))
+		return addr->scope ? addr->scope : LOOPBACK_IFINDEX;
+
+	rcu_read_lock();
+	if (rdg_addr_is_v4(addr))
+		dev = __ip_dev_find(net, rdg_addr_v4(addr), false);
+	else if (IS_ENABLED(CONFIG_IPV6) && ipv6_mod_enabled())
+		dev = ipv6_dev_find(net, &addr->ip, NULL);
+	if (dev && l3mdev_master_ifindex_rcu(dev) == addr->scope)
+		ifindex = dev->ifindex;
+	rcu_read_unlock();
+
+	/* The stack's hash tables give one interface, but several VRFs may have the address. */
+	if (!ifindex && rdg_addr_walk(net, rdg_addr_match, &search))
+		return search.ifindex;
+	return ifindex;
+}
+
+/* Returns the RTN_* of the route for @fl, or RTN_UNSPEC if there is none. */
+static unsigned int rdg_route_type(struct net *net, struct flowi4 fl)
+{
+	struct fib_result result;
+	int err;
+
+	fl.flowi4_iif = LOOPBACK_IFINDEX;
+	rcu_read_lock();
+	err = fib_lookup(net, &fl, &result, 0);
+	rcu_read_unlock();
+	return err ? RTN_UNSPEC : result.type;
 }
 
 /**
@@ -198,31 +285,49 @@ bool rdg_addr_find_local(struct net *net, const struct rdg_prefix *prefix, struc
  */
 bool rdg_addr_is_broadcast(struct net *net, const struct rdg_addr *addr)
 {
-	return rdg_addr_is_v4(addr) &&
-	       inet_addr_type(net, rdg_addr_v4(addr)) == RTN_BROADCAST;
+	struct flowi4 fl = { .daddr = rdg_addr_v4(addr), .flowi4_oif = addr->scope };
+
+	if (!rdg_addr_is_v4(addr))
+		return false;
+	/* inet_addr_type() would call every address one in a namespace that has none yet. */
+	return ipv4_is_lbcast(fl.daddr) || rdg_route_type(net, fl) == RTN_BROADCAST;
 }
 
 /**
  * rdg_addr_route() - choose the source address for a remote destination
  * @net: the namespace
  * @dst: the destination
- * @src: receives the source
+ * @hint: what else selects the route
+ * @src: the source to route from; or the wildcard, and then it receives the source
  *
- * Context: Process context. May sleep.
- * Return: 0, -ENETUNREACH or -ENOMEM.
+ * Context: Any context but hardirq.
+ * Return: The index of the interface that the route leaves by; -ENETUNREACH or -ENOMEM.
  */
-int rdg_addr_route(struct net *net, const struct rdg_addr *dst, struct rdg_addr *src)
+int rdg_addr_route(struct net *net, const struct rdg_addr *dst, struct rdg_route_hint hint,
+		   struct rdg_addr *src)
 {
+	int oif = hint.ifindex && !rdg_addr_is_link_local(dst) ? hint.ifindex : dst->scope;
 	struct dst_entry *route;
 
 	if (rdg_addr_is_v4(dst)) {
-		struct flowi4 fl = { .daddr = rdg_addr_v4(dst) };
-		struct rtable *rt = ip_route_output_key(net, &fl);
+		struct flowi4 fl = {
+			.daddr = rdg_addr_v4(dst), .saddr = rdg_addr_v4(src),
+			.flowi4_oif = oif, .flowi4_mark = hint.mark,
+		};
+		struct rtable *rt;
 
+		/* Given an interface, IPv4 would take any destination to be on its link. */
+		if (hint.ifindex && !rdg_addr_is_multicast(dst) &&
+		    rdg_route_type(net, fl) == RTN_UNSPEC)
+			return -ENETUNREACH;
+		rt = ip_route_output_key(net, &fl);
 		route = IS_ERR(rt) ? ERR_CAST(rt) : &rt->dst;
 		ipv6_addr_set_v4mapped(fl.saddr, &src->ip);
 	} else if (IS_ENABLED(CONFIG_IPV6) && ipv6_mod_enabled()) {
-		struct flowi6 fl = { .daddr = dst->ip, .flowi6_oif = dst->scope };
+		struct flowi6 fl = {
+			.daddr = dst->ip, .saddr = src->ip,
+			.flowi6_oif = oif, .flowi6_mark = hint.mark,
+		};
 
 		route = ip6_dst_lookup_flow(net, NULL, &fl, NULL);
 		src->ip = fl.saddr;
@@ -233,7 +338,13 @@ int rdg_addr_route(struct net *net, const struct rdg_addr *dst, struct rdg_addr 
 		return -ENOMEM;
 	if (IS_ERR(route))
 		return -ENETUNREACH;
+
+	rcu_read_lock();
+	oif = READ_ONCE(route->dev)->ifindex;
+	rcu_read_unlock();
 	dst_release(route);
 	src->scope = dst->scope;
-	return rdg_addr_is_any(src) ? -ENETUNREACH : 0;
+	if (rdg_addr_is_any(src) || rdg_addr_is_link_local(src) != rdg_addr_is_link_local(dst))
+		return -ENETUNREACH;
+	return oif;
 }

@@ -4,6 +4,7 @@
 #define _RDG_COMPAT_H
 
 #include <linux/mm.h>
+#include <linux/net.h>
 #include <linux/sysctl.h>
 #include <linux/uio.h>
 #include <net/ipv6.h>
@@ -47,5 +48,13 @@ static inline void __user *iter_iov_addr(const struct iov_iter *iter)
 #define pin_user_pages_remote(mm, start, count, flags, pages, locked) \
 	pin_user_pages_remote(mm, start, count, flags, pages, NULL, locked)
 #endif
+
+/* Have the options of SOL_SOCKET passed to the family, if the kernel can do that. */
+static inline void rdg_claim_socket_options(struct socket *sock)
+{
+#ifdef RDG_HAVE_CUSTOM_SOCKOPT
+	set_bit(SOCK_CUSTOM_SOCKOPT, &sock->flags);
+#endif
+}
 
 #endif /* _RDG_COMPAT_H */

@@ -27,7 +27,9 @@
 	X(groups)							\
 	X(group_streams)	/* a socket sending to a group */	\
 	X(group_members)	/* admitted by those */			\
-	X(group_feeds)		/* rx streams, of members here */
+	X(group_feeds)		/* rx streams, of members here */	\
+	X(watches)		/* that sockets here keep */		\
+	X(watchers)		/* of sockets here */
 
 #define RDG_TOTALS(X)							\
 	X(tx_datagrams)		/* accepted from sockets */		\
@@ -40,6 +42,9 @@
 	X(tx_aborted)		/* withdrawn between fragments */	\
 	X(tx_link_stalls)	/* the link credits ran out */		\
 	X(tx_flow_stalls)	/* a flow's credit ran out */		\
+	X(tx_fenced)		/* a send queue waited for an earlier one */ \
+	X(tx_pauses)		/* a full worker held a socket here back */ \
+	X(tx_lane_fallbacks)	/* a send queue left a refused lane */	\
 	X(tx_zerocopy)		/* sent from the caller's pages */	\
 	X(rdma_reads)		/* accepted from sockets... */		\
 	X(rdma_writes)							\
@@ -56,6 +61,7 @@
 	X(rx_frames_kept)	/* a socket took the buffer, uncopied */ \
 	X(rx_echoes)							\
 	X(rx_flow_stalls)	/* a full socket held a peer back */	\
+	X(rx_pauses)		/* a full worker held one sender back */ \
 	X(rx_refused_no_port)						\
 	X(rx_refused_echo_busy)						\
 	X(rx_refused_overrun)						\
@@ -64,6 +70,7 @@
 	X(send_reports_full)						\
 	X(send_denied)							\
 	X(send_peer_limit)						\
+	X(send_no_source)	/* the host lacked the address */	\
 	X(failed_refused)	/* accepted datagrams, by cause... */	\
 	X(failed_denied)						\
 	X(failed_restarted)						\
@@ -73,6 +80,7 @@
 	X(failed_orphan_limit)						\
 	X(failed_remote)	/* the owner denied the operation */	\
 	X(failed_atomic)	/* its link broke while it ran */	\
+	X(failed_no_source)	/* their address left the host */	\
 	X(failed_fate_unknown)	/* of the above, those in doubt */	\
 	X(charge_failed)	/* a cgroup refused memory */		\
 	X(group_tx_datagrams)	/* accepted from sockets... */		\
@@ -92,6 +100,8 @@
 	X(group_dropped)	/* members, by senders here */		\
 	X(group_lost)		/* senders, by members here */		\
 	X(group_limit)							\
+	X(watch_events)							\
+	X(watch_limit)							\
 	X(peer_events_overflow)						\
 	X(peer_restarts)						\
 	X(peers_evicted)						\

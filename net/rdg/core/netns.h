@@ -42,6 +42,8 @@ struct rdg_config {
 	int tcp;
 	int tcp_port;
 	int max_user_tcp;
+	int max_user_watches;
+	int max_watchers;
 };
 
 #define rdg_cfg(rn, name)		READ_ONCE((rn)->cfg.name)

@@ -35,3 +35,8 @@ typeof(pin_user_pages_remote(NULL, 0, 0, 0, NULL, NULL, NULL)) probe;
 static_assert(__same_type(proc_handler,
 			  int (const struct ctl_table *, int, void *, size_t *, loff_t *)));
 #endif
+
+#ifdef PROBE_CUSTOM_SOCKOPT
+#include <linux/net.h>
+int probe = SOCK_CUSTOM_SOCKOPT;
+#endif

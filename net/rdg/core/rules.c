@@ -89,7 +89,8 @@ bool rdg_rules_find_alternate(struct rdg_net *rn, const struct rdg_addr *addr,
 {
 	struct rdg_prefix via;
 
-	return rdg_rules_via(rn, addr, &via) && rdg_addr_find_local(rn->net, &via, alternate);
+	return rdg_rules_via(rn, addr, &via) &&
+	       rdg_addr_find_local(rn->net, &via, rdg_addr_vrf(rn->net, addr), alternate);
 }
 
 static int rdg_rule_cmp(const struct rdg_rule *a, const struct rdg_rule *b)

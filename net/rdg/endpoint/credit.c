@@ -5,6 +5,9 @@
  * An endpoint that has room always grants the base window, so a peer never waits for
  * credit that another one holds. Larger windows come out of the room that is not yet
  * promised. An endpoint without room grants nothing, until half its buffer is read.
+ *
+ * On a shared port one flow feeds many workers. So it keeps its credit when a worker is full,
+ * and only that worker's senders are paused; see pause.c.
  */
 
 #include "internal.h"
@@ -16,12 +19,11 @@
 #define RDG_BASE_WINDOW		(2 * RDG_FLOW_CREDIT)
 /* What one source can add to a full buffer: its window, and a datagram at either end of that. */
 #define RDG_SOURCE_OVERRUN	((u64)RDG_BASE_WINDOW + 2 * rdg_cost(RDG_MAX_DATAGRAM))
-
-static struct rdg_ep_rx_flow *rdg_ep_rx_flow(struct rdg_rx_flow *flow)
-{
-	BUILD_BUG_ON(offsetof(struct rdg_ep_rx_flow, flow));
-	return container_of(flow, struct rdg_ep_rx_flow, flow);
-}
+/* The largest window on a shared port, and what one flow can add to a full worker. */
+#define RDG_SHARED_WINDOW	SZ_1M
+#define RDG_SHARED_OVERRUN	((u64)RDG_SHARED_WINDOW + 2 * rdg_cost(RDG_MAX_DATAGRAM))
+/* A full worker takes this much from senders that it has yet to pause. Then it stalls flows. */
+#define RDG_WORKER_SLACK	SZ_16M
 
 static u32 rdg_rcvbuf_size(const struct rdg_endpoint *ep)
 {
@@ -51,7 +53,7 @@ static u64 rdg_rcvbuf_raise_ceiling(struct rdg_endpoint *ep)
 	if (sources > 1)
 		size *= 2;
 	ep->rcvbuf.ceiling = max(ep->rcvbuf.ceiling, size + sources * RDG_SOURCE_OVERRUN);
-	return ep->rcvbuf.ceiling;
+	return ep->rcvbuf.ceiling + ep->rcvbuf.inherited;
 }
 
 static void rdg_rx_flow_detach(struct rdg_ep_rx_flow *ef)
@@ -67,26 +69,44 @@ static void rdg_rx_flow_detach(struct rdg_ep_rx_flow *ef)
 	rdg_endpoint_put(ep);
 }
 
+static void rdg_rx_flow_unshare(struct rdg_ep_rx_flow *ef)
+{
+	atomic_dec(&ef->reuseport->nr_flows);
+	rdg_reuseport_put(ef->reuseport);
+	ef->reuseport = NULL;
+}
+
+/* Find who has the flow's port. Returns true if that is one endpoint. */
 static bool rdg_rx_flow_attach(struct rdg_ep_rx_flow *ef)
 {
 	struct rdg_peer *peer = ef->flow.peer;
+	u64 credit = rdg_rx_flow_credit(&ef->flow);
 
-	ef->ep = rdg_endpoint_lookup(peer->rn, &peer->key.local, ef->flow.port);
+	/* An earlier socket on the port may have had a larger buffer, and granted from that. */
+	ef->inherited = credit > RDG_BASE_WINDOW ? credit : 0;
+	ef->window = RDG_BASE_WINDOW;
+	ef->ep = rdg_endpoint_lookup(peer->rn, &peer->key, ef->flow.port, &ef->reuseport);
+	if (ef->reuseport)
+		atomic_inc(&ef->reuseport->nr_flows);
 	if (!ef->ep)
 		return false;
 	INIT_LIST_HEAD(&ef->stall_node);
 	ef->promised = 0;
 	spin_lock(&ef->ep->lock);
 	ef->ep->rcvbuf.nr_flows++;
+	ef->moves = ef->ep->moves;
 	spin_unlock(&ef->ep->lock);
+	/* If it has moved since the lookup, make that show. */
+	if (!rdg_endpoint_fits(ef->ep, &peer->key))
+		ef->moves--;
 	return true;
 }
 
-/* Lock the flow's endpoint, or leave it if it is closing. The lock is hidden from sparse. */
+/* Lock the flow's endpoint, or leave it if it wants no more. The lock is hidden from sparse. */
 static bool rdg_rx_flow_lock_open(struct rdg_ep_rx_flow *ef)
 {
 	spin_lock(&ef->ep->lock);
-	if (!ef->ep->closing) {
+	if (!ef->ep->draining && ef->moves == ef->ep->moves) {
 		__release(&ef->ep->lock);
 		return true;
 	}
@@ -95,14 +115,24 @@ static bool rdg_rx_flow_lock_open(struct rdg_ep_rx_flow *ef)
 	return false;
 }
 
-/* Lock the open endpoint at the flow's port, which may be a new one. Returns false if none is. */
+/*
+ * Lock the open endpoint at the flow's port, which may be a new one. Returns false if there is
+ * none, or if the port is shared. Then the flow has its workers.
+ */
 static bool rdg_rx_flow_lock_endpoint(struct rdg_ep_rx_flow *ef)
 {
 	lockdep_assert_held(&ef->flow.peer->lock);
 
 	if (ef->ep && rdg_rx_flow_lock_open(ef))
 		return true;
-	return rdg_rx_flow_attach(ef) && rdg_rx_flow_lock_open(ef);
+	if (ef->reuseport && READ_ONCE(ef->reuseport->nr_workers))
+		return false;
+	if (ef->reuseport)
+		rdg_rx_flow_unshare(ef);
+	while (rdg_rx_flow_attach(ef))
+		if (rdg_rx_flow_lock_open(ef))
+			return true;
+	return false;
 }
 
 static u32 rdg_rx_flow_window(struct rdg_ep_rx_flow *ef)
@@ -149,17 +179,27 @@ bool rdg_endpoint_grant(struct rdg_rx_flow *flow)
 		rdg_rx_flow_grant_unlock(ef);
 		return true;
 	}
+	if (ef->reuseport) {
+		/* A new flow gets no more until its first datagram has shown that there is room. */
+		if (!ef->nr_stalls && !(flow->partial && flow->missing && !ef->served))
+			rdg_rx_flow_grant(flow, ef->window);
+		return true;
+	}
 	/* Datagrams for a port without a socket must still come, so that they can be refused. */
 	rdg_rx_flow_grant(flow, RDG_BASE_WINDOW);
 	return flow->port == RDG_ECHO_PORT;
 }
 
 /* Returns 0 if the endpoint, which is locked, took @skb; or an enum rdg_refusal_cause. */
-static int rdg_rx_flow_enqueue(struct rdg_ep_rx_flow *ef, struct sk_buff *skb)
+static int rdg_rx_flow_enqueue(struct rdg_ep_rx_flow *ef, struct rdg_endpoint *ep,
+			       struct sk_buff *skb)
 {
 	const struct rdg_peer *peer = ef->flow.peer;
-	struct rdg_endpoint *ep = ef->ep;
 
+	if (unlikely(ef->inherited > 0)) {
+		ef->inherited -= rdg_cost(skb->len);
+		ep->rcvbuf.inherited += rdg_cost(skb->len);
+	}
 	if (ep->rcvbuf.cost + rdg_cost(skb->len) > rdg_rcvbuf_raise_ceiling(ep))
 		return RDG_REFUSE_OVERRUN;
 	*rdg_skb_cb(skb) = (struct rdg_skb_cb) {
@@ -172,14 +212,50 @@ static int rdg_rx_flow_enqueue(struct rdg_ep_rx_flow *ef, struct sk_buff *skb)
 	return rdg_endpoint_enqueue(ep, skb) ? 0 : RDG_REFUSE_NO_PORT;
 }
 
+/* The same for a shared port. This also grants. */
+static int rdg_rx_flow_enqueue_shared(struct rdg_ep_rx_flow *ef, struct sk_buff *skb)
+{
+	u32 size, flows = atomic_read(&ef->reuseport->nr_flows);
+	struct rdg_peer *peer = ef->flow.peer;
+	int cause = RDG_REFUSE_NO_PORT;
+	struct rdg_endpoint *ep;
+	bool full, overfull;
+
+	ep = rdg_reuseport_lock_worker(ef->reuseport, &peer->key.remote, ef->flow.sport);
+	if (ep) {
+		size = rdg_rcvbuf_size(ep);
+		ep->rcvbuf.ceiling = max(ep->rcvbuf.ceiling,
+					 (u64)size + RDG_WORKER_SLACK + flows * RDG_SHARED_OVERRUN);
+		cause = rdg_rx_flow_enqueue(ef, ep, skb);
+		full = rdg_rcvbuf_is_above(ep, size);
+		overfull = rdg_rcvbuf_is_above(ep, size + RDG_WORKER_SLACK);
+		ef->window = clamp_t(u32, size / flows, RDG_BASE_WINDOW, RDG_SHARED_WINDOW);
+		if (full)
+			rdg_endpoint_get(ep);
+		__acquire(&ep->lock);
+		spin_unlock(&ep->lock);
+		if (full) {
+			rdg_pause_sender(ef, ep, overfull);
+			rdg_endpoint_put(ep);
+		}
+	}
+	ef->served = true;
+	rdg_rx_flow_grant(&ef->flow, ef->nr_stalls ? 0 : ef->window);
+	return cause;
+}
+
 int rdg_endpoint_deliver(struct rdg_rx_flow *flow, struct sk_buff *skb)
 {
 	struct rdg_ep_rx_flow *ef = rdg_ep_rx_flow(flow);
 	int cause = RDG_REFUSE_NO_PORT;
 
 	if (rdg_rx_flow_lock_endpoint(ef)) {
-		cause = rdg_rx_flow_enqueue(ef, skb);
+		cause = rdg_rx_flow_enqueue(ef, ef->ep, skb);
 		rdg_rx_flow_grant_unlock(ef);
+		if (!cause)
+			return 0;
+	} else if (ef->reuseport) {
+		cause = rdg_rx_flow_enqueue_shared(ef, skb);
 		if (!cause)
 			return 0;
 	} else {
@@ -195,8 +271,11 @@ void rdg_endpoint_rx_flow_end(struct rdg_rx_flow *flow)
 {
 	struct rdg_ep_rx_flow *ef = rdg_ep_rx_flow(flow);
 
+	rdg_pauses_free(ef);
 	if (ef->ep)
 		rdg_rx_flow_detach(ef);
+	if (ef->reuseport)
+		rdg_rx_flow_unshare(ef);
 }
 
 /* Wake the waiters and take one stalled flow, if there is room. Returns its peer, referenced. */
@@ -207,7 +286,7 @@ static struct rdg_peer *rdg_rcvbuf_take_stalled(struct rdg_endpoint *ep)
 
 	lockdep_assert_held(&ep->lock);
 
-	if (!ep->closing && rdg_rcvbuf_is_above(ep, rdg_rcvbuf_size(ep) / 2))
+	if (!ep->draining && rdg_rcvbuf_is_above(ep, rdg_rcvbuf_size(ep) / 2))
 		return NULL;
 	list_for_each_entry_safe(waiter, next, &ep->rcvbuf.waiters, node) {
 		list_del_init(&waiter->node);
@@ -221,7 +300,7 @@ static struct rdg_peer *rdg_rcvbuf_take_stalled(struct rdg_endpoint *ep)
 	return ef->flow.peer;
 }
 
-/* The socket has read a datagram, or is closing. Let its senders go on. */
+/* The socket has read a datagram, or is draining. Let its senders go on. */
 void rdg_rcvbuf_unstall(struct rdg_endpoint *ep)
 {
 	struct rdg_rx_flow *flow;
@@ -277,11 +356,24 @@ bool rdg_rcvbuf_has_room(struct rdg_endpoint *ep, struct rdg_room_waiter *waiter
 	bool full;
 
 	spin_lock_bh(&ep->lock);
-	full = ep->closing || rdg_rcvbuf_is_above(ep, rdg_rcvbuf_size(ep));
+	full = ep->draining || rdg_rcvbuf_is_above(ep, rdg_rcvbuf_size(ep));
 	if (full)
 		list_move_tail(&waiter->node, &ep->rcvbuf.waiters);
 	spin_unlock_bh(&ep->lock);
 	return !full;
+}
+
+/* Have @waiter woken when there is room. Returns false if there is, or if there never will be. */
+bool rdg_rcvbuf_wait(struct rdg_endpoint *ep, struct rdg_room_waiter *waiter)
+{
+	bool waits;
+
+	spin_lock(&ep->lock);
+	waits = !ep->draining && rdg_rcvbuf_is_above(ep, rdg_rcvbuf_size(ep) / 2);
+	if (waits)
+		list_move_tail(&waiter->node, &ep->rcvbuf.waiters);
+	spin_unlock(&ep->lock);
+	return waits;
 }
 
 /**
@@ -311,7 +403,8 @@ bool rdg_rcvbuf_add(struct rdg_endpoint *ep, struct sk_buff *skb)
 	bool taken;
 
 	spin_lock_bh(&ep->lock);
-	taken = !ep->closing && rdg_endpoint_enqueue(ep, skb);
+	taken = !ep->draining && rdg_endpoint_is_in_vrf_of(ep, &rdg_skb_cb(skb)->from) &&
+		rdg_endpoint_enqueue(ep, skb);
 	if (taken)
 		rdg_rcvbuf_raise_ceiling(ep);
 	spin_unlock_bh(&ep->lock);

@@ -1,29 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The table of ports, and an endpoint's life, from socket() to the end of its orphan. */
+/* An endpoint's life, from socket() to the end of its orphan. */
 
 #include <linux/rhashtable.h>
 
 #include "internal.h"
 
-#define RDG_EPHEMERAL_FIRST	32768U
-#define RDG_EPHEMERAL_COUNT	32768U
-
-static const struct rhashtable_params rdg_endpoint_params = {
-	.head_offset		= offsetof(struct rdg_endpoint, hash),
-	.key_offset		= offsetof(struct rdg_endpoint, port),
-	.key_len		= sizeof_field(struct rdg_endpoint, port),
-	.automatic_shrinking	= true,
-};
-
 const struct rdg_upper_ops rdg_endpoint_upper_ops = {
 	.settled	= rdg_endpoint_settled,
 	.deadline	= rdg_msg_deadline,
+	.move		= rdg_order_move,
 	.rx_flow_size	= sizeof(struct rdg_ep_rx_flow),
 	.grant		= rdg_endpoint_grant,
 	.deliver	= rdg_endpoint_deliver,
 	.rx_flow_end	= rdg_endpoint_rx_flow_end,
-	.has_watchers	= rdg_watchers_exist,
-	.peer_event	= rdg_watchers_notify,
+	.has_subscribers = rdg_subscribers_exist,
+	.peer_event	= rdg_subscribers_notify,
 };
 
 struct rdg_endpoint *rdg_endpoint_alloc(struct rdg_net *rn, enum rdg_endpoint_kind kind,
@@ -38,6 +29,8 @@ struct rdg_endpoint *rdg_endpoint_alloc(struct rdg_net *rn, enum rdg_endpoint_ki
 	ep->timeout = timeout;
 	refcount_set(&ep->ref, 1);
 	spin_lock_init(&ep->lock);
+	INIT_LIST_HEAD(&ep->worker_node);
+	INIT_LIST_HEAD(&ep->sndbuf.busy_groups);
 	INIT_LIST_HEAD(&ep->sndbuf.congested_dests);
 	INIT_LIST_HEAD(&ep->rcvbuf.stalled);
 	INIT_LIST_HEAD(&ep->rcvbuf.waiters);
@@ -96,34 +89,6 @@ free:
 	return -ENOMEM;
 }
 
-/* Returns the endpoint at @port whose address overlaps @addr. The caller holds the RCU lock. */
-static struct rdg_endpoint *rdg_endpoint_find(struct rdg_net *rn, const struct rdg_addr *addr,
-					      u16 port)
-{
-	struct rhlist_head *list = rhltable_lookup(&rn->endpoints->ports, &port,
-						   rdg_endpoint_params);
-	struct rhlist_head *pos;
-	struct rdg_endpoint *ep;
-
-	rhl_for_each_entry_rcu(ep, pos, list, hash)
-		if (rdg_addr_covers(&ep->addr, addr) || rdg_addr_covers(addr, &ep->addr))
-			return ep;
-	return NULL;
-}
-
-/* Returns a reference to the endpoint that receives what is sent to @addr and @port, or NULL. */
-struct rdg_endpoint *rdg_endpoint_lookup(struct rdg_net *rn, const struct rdg_addr *addr, u16 port)
-{
-	struct rdg_endpoint *ep;
-
-	rcu_read_lock();
-	ep = rdg_endpoint_find(rn, addr, port);
-	if (ep && !refcount_inc_not_zero(&ep->ref))
-		ep = NULL;
-	rcu_read_unlock();
-	return ep;
-}
-
 /**
  * rdg_endpoint_lock_next() - lock the next endpoint that belongs to a socket or is an
  * orphan
@@ -152,55 +117,11 @@ struct rdg_endpoint *rdg_endpoint_lock_next(struct rdg_net *rn, unsigned long *i
 	return ep;
 }
 
-static int rdg_endpoint_claim(struct rdg_endpoint *ep, u16 port)
+static void __rdg_endpoint_set_remote(struct rdg_endpoint *ep, const struct rdg_remote *remote)
 {
-	struct rdg_net *rn = ep->rn;
-	int err = -EADDRINUSE;
-
-	rcu_read_lock();
-	spin_lock_bh(&rn->endpoints->lock);
-	if (!rdg_endpoint_find(rn, &ep->addr, port)) {
-		ep->port = port;
-		err = 0;
-		if (rhltable_insert(&rn->endpoints->ports, &ep->hash, rdg_endpoint_params))
-			err = -ENOMEM;
-	}
-	spin_unlock_bh(&rn->endpoints->lock);
-	rcu_read_unlock();
-	return err;
-}
-
-static int rdg_endpoint_claim_any(struct rdg_endpoint *ep)
-{
-	u32 i, start = get_random_u32_below(RDG_EPHEMERAL_COUNT);
-	int err = -EADDRINUSE;
-
-	for (i = 0; err == -EADDRINUSE && i < RDG_EPHEMERAL_COUNT; i++) {
-		err = rdg_endpoint_claim(ep,
-					 RDG_EPHEMERAL_FIRST + (start + i) % RDG_EPHEMERAL_COUNT);
-		cond_resched();
-	}
-	return err;
-}
-
-/**
- * rdg_endpoint_bind() - give an unbound endpoint its address and port
- * @ep: the endpoint
- * @addr: the address
- * @port: the port, or 0 for any that is free
- *
- * Context: The caller holds the socket's lock. May sleep.
- * Return: 0, -EADDRINUSE or -ENOMEM.
- */
-int rdg_endpoint_bind(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 port)
-{
-	int err;
-
-	ep->addr = *addr;
-	err = port ? rdg_endpoint_claim(ep, port) : rdg_endpoint_claim_any(ep);
-	/* Pairs with rdg_endpoint_is_bound(). */
-	smp_store_release(&ep->bound, !err);
-	return err;
+	spin_lock_bh(&ep->lock);
+	ep->remote = *remote;
+	spin_unlock_bh(&ep->lock);
 }
 
 /**
@@ -212,9 +133,18 @@ int rdg_endpoint_bind(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 
  */
 void rdg_endpoint_set_remote(struct rdg_endpoint *ep, const struct rdg_remote *remote)
 {
-	spin_lock_bh(&ep->lock);
-	ep->remote = *remote;
-	spin_unlock_bh(&ep->lock);
+	struct rdg_reuseport *rp = rdg_reuseport_get(ep);
+
+	if (!rp) {
+		__rdg_endpoint_set_remote(ep, remote);
+		return;
+	}
+	/* A worker that was chosen for a datagram must not then refuse it. */
+	spin_lock_bh(&rp->lock);
+	__rdg_endpoint_set_remote(ep, remote);
+	rdg_reuseport_recount(rp);
+	spin_unlock_bh(&rp->lock);
+	rdg_reuseport_put(rp);
 }
 
 /**
@@ -254,23 +184,48 @@ void rdg_endpoint_set_timeout(struct rdg_endpoint *ep, unsigned long timeout)
 }
 
 /**
+ * rdg_endpoint_drain() - take no more datagrams
+ * @ep: the endpoint
+ *
+ * They go to the other workers of its port from now on, or are refused.
+ *
+ * Context: The caller holds the socket's lock, or is closing it. May sleep.
+ */
+void rdg_endpoint_drain(struct rdg_endpoint *ep)
+{
+	rdg_reuseport_leave(ep);
+	spin_lock_bh(&ep->lock);
+	WRITE_ONCE(ep->draining, true);
+	spin_unlock_bh(&ep->lock);
+	rdg_rcvbuf_unstall(ep);
+}
+
+/**
  * rdg_endpoint_shut() - begin to close a socket
  * @ep: the endpoint
  *
  * The endpoint refuses datagrams from now on, and frees the unread ones. It asks for the
- * acks that it is owed, so that a lingering close need not wait for a timer.
+ * acks that it is owed, so that a lingering close need not wait for a timer. Its owner
+ * may bind the port again.
  *
  * Context: Process context. May sleep, and takes the locks of peers.
  */
 void rdg_endpoint_shut(struct rdg_endpoint *ep)
 {
+	struct rb_node *node;
 	struct sk_buff *skb;
 
 	rdg_notice_want(ep, RDG_WANT_PEER_EVENTS, false);
+	rdg_watches_end(ep);
+	rdg_endpoint_drain(ep);
+
 	spin_lock_bh(&ep->lock);
-	ep->closing = true;
+	for (node = rb_first(&ep->sndbuf.sendqs); node; node = rb_next(node))
+		rdg_order_seal(rdg_ep_sendq_of(node));
+	/* Pairs with rdg_port_check(): the next socket on the port sees the seals. */
+	smp_store_release(&ep->closing, true);
 	spin_unlock_bh(&ep->lock);
-	rdg_rcvbuf_unstall(ep);
+	rdg_watchers_review_all(ep);
 	rdg_endpoint_request_acks(ep);
 
 	/* Nothing joins the queue of an endpoint that is closing. */
@@ -285,11 +240,8 @@ void rdg_endpoint_retire(struct rdg_endpoint *ep)
 
 	lockdep_assert_held(&ep->lock);
 
-	if (ep->bound) {
-		spin_lock(&rn->endpoints->lock);
-		rhltable_remove(&rn->endpoints->ports, &ep->hash, rdg_endpoint_params);
-		spin_unlock(&rn->endpoints->lock);
-	}
+	if (ep->bound)
+		rdg_port_release(ep);
 	xa_erase(&rn->endpoints->ids, ep->id);
 	rdg_user_put(rn, ep->user);
 	ep->user = NULL;
@@ -351,12 +303,12 @@ int rdg_endpoints_init(struct rdg_net *rn)
 	table->echo = rdg_echo_endpoint_create(rn);
 	if (!table->echo)
 		goto free;
-	if (rhltable_init(&table->ports, &rdg_endpoint_params))
+	if (rdg_ports_init(table))
 		goto put_echo;
 	xa_init_flags(&table->ids, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
-	spin_lock_init(&table->lock);
-	mutex_init(&table->watch_lock);
-	INIT_LIST_HEAD(&table->watchers);
+	spin_lock_init(&table->order_lock);
+	mutex_init(&table->subscribers_lock);
+	INIT_LIST_HEAD(&table->subscribers);
 	rn->endpoints = table;
 	return 0;
 

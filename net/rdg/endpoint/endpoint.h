@@ -14,7 +14,10 @@
 
 #include "mem/user.h"
 #include "notice.h"
-#include "proto/peer.h"
+#include "proto/handler.h"
+
+/* The VRF of a socket that could not enter its own. It reaches nobody. */
+#define RDG_VRF_NONE	(-1)
 
 enum rdg_endpoint_kind {
 	RDG_ENDPOINT_SOCKET,
@@ -29,8 +32,18 @@ struct rdg_dest_account {
 	struct rdg_notice	*cleared;	/* to deliver when it is no longer congested */
 };
 
+/* The same for a group. */
+struct rdg_group_account {
+	struct rdg_dest_account	dest;
+	struct list_head	node;		/* in busy_groups, while it holds anything */
+	u16			port;		/* the group's, and so that of its members */
+};
+
 struct rdg_sndbuf {
-	struct rb_root		sendqs;		/* by peer and port */
+	struct rb_root		sendqs;		/* by destination */
+	u64			last_seal;
+	struct rb_root		ids;		/* the tags of msgs that have an id */
+	struct list_head	busy_groups;
 	u64			cost;		/* of the datagrams that are not settled */
 	unsigned int		nr_dests;	/* accounts that hold any of that */
 	struct list_head	congested_dests; /* accounts that turned a send away */
@@ -48,6 +61,7 @@ struct rdg_rcvbuf {
 	u64			cost;		/* of the unread datagrams */
 	u64			promised;	/* credit that rx flows have yet to use */
 	u64			ceiling;	/* the most that its grants could ever bring in */
+	u64			inherited;	/* what came on the credit of earlier sockets */
 	unsigned int		nr_flows;
 	unsigned int		nr_others;	/* sources that are not rx flows */
 	struct list_head	stalled;	/* rx flows that wait for room */
@@ -63,6 +77,15 @@ struct rdg_remote {
 	bool			exclusive;
 };
 
+/* What a socket asks of bind(). */
+struct rdg_binding {
+	struct rdg_addr		addr;		/* without a VRF */
+	u16			port;		/* 0 for any that is free */
+	kuid_t			owner;
+	int			device;		/* from SO_BINDTODEVICE, or 0 */
+	bool			shared;		/* by SO_REUSEPORT */
+};
+
 struct rdg_endpoint {
 	/* These are set before the endpoint can be found, or need no lock. */
 	struct rdg_net		*rn;
@@ -71,23 +94,40 @@ struct rdg_endpoint {
 	refcount_t		ref;
 	struct rcu_head		rcu;
 	unsigned long		wants;		/* atomic bits, by enum rdg_want */
-	struct list_head	watch_node;	/* under the table's watch_lock */
+	struct list_head	subscriber_node; /* under the table's subscribers_lock */
 
 	/* These are set once, before @bound. */
 	struct rdg_addr		addr;
 	u16			port;
 	bool			bound;
+	bool			shared;
+	bool			ephemeral;	/* the kernel chose its port */
+	kuid_t			owner;
+	ktime_t			bound_at;
 	struct rhlist_head	hash;
+
+	/* These are written under the socket's lock or as it closes, and read without it. */
+	int			vrf;		/* its ifindex, 0, or RDG_VRF_NONE */
+	int			device;		/* the only interface that it listens on, or 0 */
+	struct rdg_reuseport __rcu *reuseport;	/* referenced, while it is a worker */
+
+	/* These are under the lock of @reuseport. */
+	struct list_head	worker_node;
+	unsigned int		nr_senders;	/* that it serves, and that have sent lately */
 
 	/* Protects the rest, and the receive queue and memory accounts of @sk. */
 	spinlock_t		lock;
 	struct sock		*sk;		/* NULL in an orphan, or if it is the kernel's */
 	struct rdg_user		*user;		/* NULL once retired, or if it is the kernel's */
-	bool			closing;	/* it takes no more datagrams */
+	bool			draining;	/* it takes no more datagrams */
+	bool			closing;	/* nor is it given more to send */
+	u32			moves;		/* how often @vrf or @device has changed */
 	bool			orphan;
 	unsigned long		orphan_until;
 	unsigned long		timeout;	/* for delivery, in jiffies; 0 for none */
-	struct rdg_remote	remote;
+	struct rdg_remote	remote;		/* a worker's changes under both locks */
+	struct rb_root		watches;	/* of other sockets */
+	struct rb_root		watchers;	/* of this one */
 	struct rdg_sndbuf	sndbuf;
 	struct rdg_rcvbuf	rcvbuf;
 	struct rdg_notices	notices;
@@ -101,18 +141,32 @@ struct rdg_send {
 	struct rdg_msg		*msg;		/* a socket may ask for room with none */
 	bool			notify;		/* if turned away, owe a RDG_DEST_EVENT */
 	bool			more;		/* another send follows at once */
+	bool			any_lane;	/* key.tos is only a wish */
+	bool			any_source;	/* the socket is not bound to key.local */
+	bool			strict;		/* the host must have key.local at this moment */
 };
 
-/* The control block of a received datagram. */
+/* The control block of a received datagram. It is full, so skb->mark has a group's stream. */
 struct rdg_skb_cb {
 	struct rdg_addr	from;
 	u16		port;
 	bool		has_cookie;	/* see rdg_skb_cookie() */
-	struct in6_addr	to;
+	u8		to_group:1;
+	u8		first:1;	/* in a group: see RDG_POSITION_FIRST */
+	union {
+		struct in6_addr	to;
+		struct {
+			__be32	addr;
+			__be32	local;
+			u64	number;
+		} group;
+	};
 	u64		node;
 };
 
 extern const struct rdg_upper_ops rdg_endpoint_upper_ops;
+extern const struct rdg_handler rdg_pause_handler;
+extern const struct rdg_handler rdg_watch_handler;
 
 static inline struct rdg_skb_cb *rdg_skb_cb(struct sk_buff *skb)
 {
@@ -120,10 +174,22 @@ static inline struct rdg_skb_cb *rdg_skb_cb(struct sk_buff *skb)
 	return (struct rdg_skb_cb *)skb->cb;
 }
 
+/* Returns the local address or the group that a datagram was sent to. */
+static inline struct in6_addr rdg_skb_destination(const struct rdg_skb_cb *cb)
+{
+	return cb->to_group ? rdg_addr_from_v4(cb->group.addr, 0).ip : cb->to;
+}
+
 static inline bool rdg_endpoint_is_bound(const struct rdg_endpoint *ep)
 {
 	/* Pairs with rdg_endpoint_bind(), which sets the address first. */
 	return smp_load_acquire(&ep->bound);
+}
+
+static inline bool rdg_endpoint_is_in_vrf_of(const struct rdg_endpoint *ep,
+					     const struct rdg_addr *addr)
+{
+	return READ_ONCE(ep->vrf) == rdg_addr_vrf(ep->rn->net, addr);
 }
 
 static inline bool rdg_endpoint_wants(const struct rdg_endpoint *ep, enum rdg_want want)
@@ -155,6 +221,13 @@ static inline void rdg_dest_account_init(struct rdg_dest_account *account)
 	*account = (struct rdg_dest_account) { .node = LIST_HEAD_INIT(account->node) };
 }
 
+static inline void rdg_group_account_init(struct rdg_group_account *account, u16 port)
+{
+	rdg_dest_account_init(&account->dest);
+	INIT_LIST_HEAD(&account->node);
+	account->port = port;
+}
+
 /* credit.c */
 void rdg_rcvbuf_count_sources(struct rdg_endpoint *ep, int change);
 bool rdg_rcvbuf_has_room(struct rdg_endpoint *ep, struct rdg_room_waiter *waiter);
@@ -166,10 +239,10 @@ void rdg_endpoint_put(struct rdg_endpoint *ep);
 int rdg_endpoint_create(struct rdg_net *rn, struct sock *sk, kuid_t uid,
 			struct rdg_endpoint **result);
 struct rdg_endpoint *rdg_endpoint_lock_next(struct rdg_net *rn, unsigned long *id);
-int rdg_endpoint_bind(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 port);
 void rdg_endpoint_set_remote(struct rdg_endpoint *ep, const struct rdg_remote *remote);
 bool rdg_endpoint_get_remote(struct rdg_endpoint *ep, struct rdg_addr *addr, u16 *port);
 void rdg_endpoint_set_timeout(struct rdg_endpoint *ep, unsigned long timeout);
+void rdg_endpoint_drain(struct rdg_endpoint *ep);
 void rdg_endpoint_shut(struct rdg_endpoint *ep);
 bool rdg_endpoint_release(struct rdg_endpoint *ep);
 int rdg_endpoints_init(struct rdg_net *rn);
@@ -177,6 +250,11 @@ void rdg_endpoints_exit(struct rdg_net *rn);
 
 /* kernel.c */
 struct rdg_endpoint *rdg_kernel_endpoint_create(struct rdg_net *rn);
+
+/* port.c */
+int rdg_endpoint_bind(struct rdg_endpoint *ep, const struct rdg_binding *binding);
+void rdg_endpoint_set_device(struct rdg_endpoint *ep, int device);
+bool rdg_endpoint_may_claim(const struct rdg_endpoint *ep, const struct rdg_addr *addr);
 
 /* recv.c */
 bool rdg_endpoint_accepts(struct rdg_endpoint *ep, const struct rdg_addr *from, u16 port);
@@ -195,10 +273,18 @@ void rdg_endpoint_cancel_pinned(struct rdg_endpoint *ep);
 /* sndbuf.c */
 int rdg_sndbuf_admit(struct rdg_endpoint *ep, struct rdg_dest_account *account,
 		     const struct rdg_send *send);
-void rdg_sndbuf_charge(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost);
-void rdg_sndbuf_settle(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost,
+void rdg_sndbuf_charge(struct rdg_endpoint *ep, struct rdg_group_account *account, u32 cost);
+void rdg_sndbuf_settle(struct rdg_endpoint *ep, struct rdg_group_account *account, u32 cost,
 		       struct rdg_msg *msg, const struct rdg_group_key *to,
 		       enum rdg_failure failure, enum rdg_fate fate);
 u64 rdg_sndbuf_cost(struct rdg_endpoint *ep);
+void rdg_sndbuf_review(struct rdg_endpoint *ep);
+
+/* tag.c */
+void rdg_endpoint_cancel_id(struct rdg_endpoint *ep, u64 id);
+
+/* watch.c */
+int rdg_watch_begin(struct rdg_endpoint *ep, const struct rdg_send *send);
+bool rdg_watch_end(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 port);
 
 #endif /* _RDG_ENDPOINT_ENDPOINT_H */

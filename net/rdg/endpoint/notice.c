@@ -155,22 +155,24 @@ bool rdg_notice_has_group_room(struct rdg_endpoint *ep)
  * @addr: the member or sender that it concerns
  * @port: the port of that
  * @event: the change, which is copied
+ * @position: for RDG_GROUP_LOST, that of the first datagram that may be missing
  *
  * Context: Process context. May sleep.
  */
 void rdg_notice_group_event(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 port,
-			    const struct rdg_group_event *event)
+			    const struct rdg_group_event *event,
+			    struct rdg_group_position position)
 {
 	struct rdg_notice *notice = kmalloc(sizeof(*notice), GFP_KERNEL | __GFP_NOFAIL);
 
 	*notice = (struct rdg_notice) {
 		.type = RDG_GROUP_EVENT, .addr = *addr, .port = port, .group = *event,
+		.position = position,
 	};
 	spin_lock_bh(&ep->lock);
 	__rdg_notice_queue(ep, notice);
 	/* RDG_GROUP_OPEN may be waiting for a member. */
-	if (ep->sk)
-		ep->sk->sk_write_space(ep->sk);
+	rdg_sndbuf_wake(ep);
 	spin_unlock_bh(&ep->lock);
 }
 
@@ -229,24 +231,25 @@ static void rdg_notice_peer_event(struct rdg_endpoint *ep, const struct rdg_addr
 	sk_error_report(ep->sk);
 }
 
-void rdg_watchers_notify(struct rdg_net *rn, const struct rdg_peer_key *key,
-			 const struct rdg_peer_event *event)
+void rdg_subscribers_notify(struct rdg_net *rn, const struct rdg_peer_key *key,
+			    const struct rdg_peer_event *event)
 {
 	struct rdg_endpoint_table *table = rn->endpoints;
 	struct rdg_endpoint *ep;
 
-	mutex_lock(&table->watch_lock);
-	list_for_each_entry(ep, &table->watchers, watch_node) {
-		if (!rdg_endpoint_is_bound(ep) || rdg_addr_covers(&ep->addr, &key->local))
+	mutex_lock(&table->subscribers_lock);
+	list_for_each_entry(ep, &table->subscribers, subscriber_node) {
+		if (rdg_endpoint_is_in_vrf_of(ep, &key->local) &&
+		    (!rdg_endpoint_is_bound(ep) || rdg_addr_covers(&ep->addr, &key->local)))
 			rdg_notice_peer_event(ep, &key->remote, event);
 		cond_resched();
 	}
-	mutex_unlock(&table->watch_lock);
+	mutex_unlock(&table->subscribers_lock);
 }
 
-bool rdg_watchers_exist(const struct rdg_net *rn)
+bool rdg_subscribers_exist(const struct rdg_net *rn)
 {
-	return !list_empty(&rn->endpoints->watchers);
+	return !list_empty(&rn->endpoints->subscribers);
 }
 
 /**
@@ -267,12 +270,12 @@ void rdg_notice_want(struct rdg_endpoint *ep, enum rdg_want want, bool on)
 	if (want != RDG_WANT_PEER_EVENTS)
 		return;
 
-	mutex_lock(&table->watch_lock);
+	mutex_lock(&table->subscribers_lock);
 	if (on)
-		list_add_tail(&ep->watch_node, &table->watchers);
+		list_add_tail(&ep->subscriber_node, &table->subscribers);
 	else
-		list_del(&ep->watch_node);
-	mutex_unlock(&table->watch_lock);
+		list_del(&ep->subscriber_node);
+	mutex_unlock(&table->subscribers_lock);
 }
 
 static struct rdg_notice *rdg_notice_take_first(struct list_head *queue, unsigned int *count)

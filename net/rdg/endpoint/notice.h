@@ -35,12 +35,17 @@ struct rdg_notice {
 	u16			port;
 	u16			type;		/* that of its control message */
 	bool			confirm;	/* it is wanted on success too */
-	struct rb_node		by_addr;	/* of a peer event: in the endpoint's index */
+	union {
+		struct rb_node	by_addr;	/* of a peer event: in the endpoint's index */
+		struct rdg_group_position position;	/* of RDG_GROUP_LOST */
+	};
 	union {
 		struct rdg_report	report;
 		struct rdg_dest_event	dest;
 		struct rdg_peer_event	peer;
 		struct rdg_group_event	group;
+		struct rdg_watch_event	watch;
+		struct rdg_mr_event	mr;
 		struct rds_rdma_notify	status;
 		u32			zcopy_cookie;
 	};
@@ -52,7 +57,7 @@ struct rdg_notices {
 	struct list_head	peer_events;	/* at most one for each address */
 	struct rb_root		peer_index;
 	unsigned int		nr_peer_events;
-	struct list_head	errors;		/* reports, and events of destinations and groups */
+	struct list_head	errors;		/* reports, and all other events */
 	unsigned int		nr_errors;
 
 	/* These are RDS's, and come with plain recvmsg. */
@@ -65,7 +70,8 @@ struct rdg_notices {
 void rdg_notice_queue(struct rdg_endpoint *ep, struct rdg_notice *notice);
 bool rdg_notice_has_group_room(struct rdg_endpoint *ep);
 void rdg_notice_group_event(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 port,
-			    const struct rdg_group_event *event);
+			    const struct rdg_group_event *event,
+			    struct rdg_group_position position);
 void rdg_notice_want(struct rdg_endpoint *ep, enum rdg_want want, bool on);
 struct rdg_notice *rdg_notice_take_error(struct rdg_endpoint *ep);
 void rdg_notice_return_error(struct rdg_endpoint *ep, struct rdg_notice *notice);

@@ -17,14 +17,14 @@ static bool __rdg_endpoint_accepts(const struct rdg_endpoint *ep, const struct r
  * @port: its port
  *
  * Context: Any context but hardirq. Takes the endpoint's lock.
- * Return: false if the socket is connected to another.
+ * Return: false if the socket is connected to another, or is in another VRF.
  */
 bool rdg_endpoint_accepts(struct rdg_endpoint *ep, const struct rdg_addr *from, u16 port)
 {
 	bool accepts;
 
 	spin_lock_bh(&ep->lock);
-	accepts = __rdg_endpoint_accepts(ep, from, port);
+	accepts = rdg_endpoint_is_in_vrf_of(ep, from) && __rdg_endpoint_accepts(ep, from, port);
 	spin_unlock_bh(&ep->lock);
 	return accepts;
 }

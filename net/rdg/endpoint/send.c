@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* An endpoint's send queues: one for each destination, for as long as it has msgs. */
+/*
+ * An endpoint's send queues: one for each destination, for as long as it has msgs.
+ *
+ * A socket that changes its lane seals the queue that it has, and begins another; see order.c.
+ */
 
 #include "internal.h"
 
@@ -14,23 +18,32 @@
 #define RDG_KERNEL_SHORT	128
 
 struct rdg_sendq_key {
-	struct rdg_peer	*peer;
-	u16		port;
+	const struct rdg_peer_key	*ends;
+	u16				port;
+	u64				seal;	/* 0 for the queue that takes new msgs */
 };
 
 static struct rdg_sendq_key rdg_sendq_key(const struct rdg_ep_sendq *q)
 {
-	return (struct rdg_sendq_key) { q->sendq.flow->peer, q->sendq.flow->port };
+	return (struct rdg_sendq_key) {
+		&q->sendq.flow->peer->key, q->sendq.flow->port, q->seal,
+	};
 }
 
+/* For a socket, all lanes between two addresses count as one. The kernel keeps them apart. */
 static int rdg_sendq_cmp(const void *data, const struct rb_node *node)
 {
-	struct rdg_sendq_key other = rdg_sendq_key(rdg_ep_sendq_of(node));
-	const struct rdg_sendq_key *key = data;
+	const struct rdg_ep_sendq *q = rdg_ep_sendq_of(node);
+	const struct rdg_sendq_key *a = data, b = rdg_sendq_key(q);
+	int order = a->port - b.port;
 
-	if (key->peer != other.peer)
-		return key->peer < other.peer ? -1 : 1;
-	return key->port - other.port;
+	if (q->ep->kind != RDG_ENDPOINT_SOCKET)
+		return memcmp(a->ends, b.ends, sizeof(*a->ends)) ?: order;
+	if (!order && a->ends != b.ends)
+		order = rdg_addr_cmp(&a->ends->remote, &b.ends->remote) ?:
+			rdg_addr_cmp(&a->ends->local, &b.ends->local);
+	/* The open queue comes first, and then the sealed ones from the newest on. */
+	return order ?: rdg_cmp_u64(-a->seal, -b.seal);
 }
 
 static bool rdg_sendq_less(struct rb_node *a, const struct rb_node *b)
@@ -46,54 +59,124 @@ static struct rdg_ep_sendq *rdg_sendq_find(struct rdg_endpoint *ep, const struct
 	return rdg_ep_sendq_of(rb_find(key, &ep->sndbuf.sendqs, rdg_sendq_cmp));
 }
 
-/* Returns the first send queue after @key, and moves @key to it. */
-static struct rdg_ep_sendq *rdg_sendq_next(struct rdg_endpoint *ep, struct rdg_sendq_key *key)
+static struct rdg_ep_sendq *rdg_sendq_after(struct rdg_endpoint *ep,
+					    const struct rdg_sendq_key *key)
 {
-	struct rb_node *node = ep->sndbuf.sendqs.rb_node, *best = NULL;
-
 	lockdep_assert_held(&ep->lock);
+	return rdg_ep_sendq_of(rdg_rb_after(key, &ep->sndbuf.sendqs, rdg_sendq_cmp));
+}
 
-	while (node) {
-		if (rdg_sendq_cmp(key, node) < 0) {
-			best = node;
-			node = node->rb_left;
-		} else {
-			node = node->rb_right;
-		}
-	}
-	if (best)
-		*key = rdg_sendq_key(rdg_ep_sendq_of(best));
-	return rdg_ep_sendq_of(best);
+/* Returns the newest queue for a destination, which has the account of them all; or NULL. */
+static struct rdg_ep_sendq *rdg_sendq_newest(struct rdg_endpoint *ep, struct rdg_peer *peer,
+					     u16 port)
+{
+	struct rdg_sendq_key key = { &peer->key, port };
+	struct rdg_ep_sendq *q = rdg_sendq_find(ep, &key);
+
+	if (q || likely(!ep->sndbuf.last_seal))
+		return q;
+	q = rdg_sendq_after(ep, &key);
+	if (!q)
+		return NULL;
+	key.seal = q->seal;
+	return rdg_sendq_cmp(&key, &q->node) ? NULL : q;
+}
+
+static void rdg_sendq_pass_account(struct rdg_ep_sendq *from, struct rdg_ep_sendq *to)
+{
+	swap(from->account.cost, to->account.cost);
+	swap(from->account.cleared, to->account.cleared);
+	if (!list_empty(&from->account.node))
+		list_replace_init(&from->account.node, &to->account.node);
+}
+
+/* Returns the first of a socket's queues for @port at any address, or NULL. */
+static struct rdg_ep_sendq *rdg_sendq_first_to(struct rdg_endpoint *ep, u16 port)
+{
+	struct rdg_sendq_key key = { &(struct rdg_peer_key) {}, port };
+	struct rdg_ep_sendq *q = rdg_sendq_after(ep, &key);
+
+	return q && q->sendq.flow->port == port ? q : NULL;
+}
+
+/*
+ * Has the endpoint a datagram that is not settled, and that may be meant for the socket at @port
+ * of the node behind @peer? That socket may have other addresses than the peer's.
+ */
+bool rdg_endpoint_owes(struct rdg_endpoint *ep, const struct rdg_peer *peer, u16 port)
+{
+	struct rdg_ep_sendq *q = rdg_sendq_first_to(ep, port);
+	struct rdg_group_account *group;
+
+	list_for_each_entry(group, &ep->sndbuf.busy_groups, node)
+		if (group->port == port)
+			return true;
+	for (; q && q->sendq.flow->port == port; q = rdg_ep_sendq_of(rb_next(&q->node)))
+		if (rdg_peers_share_node(q->sendq.flow->peer, peer))
+			return true;
+	return false;
+}
+
+/* Make way for a queue on another lane. */
+static void rdg_sendq_seal(struct rdg_ep_sendq *q)
+{
+	struct rdg_sndbuf *sndbuf = &q->ep->sndbuf;
+
+	rb_erase(&q->node, &sndbuf->sendqs);
+	q->seal = ++sndbuf->last_seal;
+	rb_add(&q->node, &sndbuf->sendqs, rdg_sendq_less);
+	rdg_order_seal(q);
 }
 
 static struct rdg_ep_sendq *rdg_sendq_create(struct rdg_endpoint *ep, struct rdg_peer *peer,
-					     u16 dport)
+					     const struct rdg_send *send)
 {
 	struct rdg_ep_sendq *q = kzalloc(sizeof(*q), GFP_ATOMIC | __GFP_ACCOUNT);
 
 	if (!q)
 		return NULL;
-	if (rdg_sendq_init(&q->sendq, peer, ep->port, dport)) {
+	if (rdg_sendq_init(&q->sendq, peer, ep->port, send->dport)) {
 		kfree(q);
 		return NULL;
 	}
 	rdg_endpoint_get(ep);
 	q->ep = ep;
+	q->sendq.any_lane = send->any_lane && peer->key.tos;
+	q->sendq.any_source = send->any_source;
 	rdg_dest_account_init(&q->account);
 	rb_add(&q->node, &ep->sndbuf.sendqs, rdg_sendq_less);
+	rdg_order_join(q);
+	return q;
+}
+
+/* Returns the queue that takes a msg for @peer, which follows @newest if need be; or NULL. */
+static struct rdg_ep_sendq *rdg_sendq_open(struct rdg_endpoint *ep, struct rdg_peer *peer,
+					   struct rdg_ep_sendq *newest, const struct rdg_send *send)
+{
+	struct rdg_ep_sendq *q;
+
+	if (newest && !newest->sealed) {
+		if (likely(newest->sendq.flow->peer == peer))
+			return newest;
+		rdg_sendq_seal(newest);
+	}
+	q = rdg_sendq_create(ep, peer, send);
+	if (q && newest)
+		rdg_sendq_pass_account(newest, q);
 	return q;
 }
 
 /* Requesters that never read their replies must not silence the pings of other peers. */
 static bool rdg_echo_is_in_reserve(struct rdg_endpoint *ep, struct rdg_peer *peer, u64 cost)
 {
-	struct rdg_sendq_key key = { peer, RDG_ECHO_PORT };
+	struct rdg_sendq_key key = { &peer->key, RDG_ECHO_PORT };
 	struct rdg_ep_sendq *q;
 
 	while (cost <= RDG_ECHO_RESERVE) {
-		q = rdg_sendq_next(ep, &key);
-		if (!q || key.peer != peer)
+		q = rdg_sendq_after(ep, &key);
+		if (!q || q->sendq.flow->peer != peer)
 			return true;
+		key.port = q->sendq.flow->port;
 		cost += q->account.cost;
 	}
 	return false;
@@ -119,14 +202,16 @@ static int rdg_sendq_admit(struct rdg_endpoint *ep, struct rdg_peer *peer, struc
 static enum rdg_failure __rdg_msg_deadline(const struct rdg_endpoint *ep, const struct rdg_msg *msg,
 					   unsigned long *when)
 {
+	unsigned long timeout = rdg_msg_has_timeout(msg) ? msg->tag->timeout : ep->timeout;
+
 	lockdep_assert_held(&ep->lock);
 
-	*when = msg->stamp + ep->timeout;
-	if (ep->orphan && (!ep->timeout || time_before(ep->orphan_until, *when))) {
+	*when = msg->stamp + timeout;
+	if (ep->orphan && (!timeout || time_before(ep->orphan_until, *when))) {
 		*when = ep->orphan_until;
 		return RDG_FAIL_ORPHAN_TIMEOUT;
 	}
-	return ep->timeout ? RDG_FAIL_TIMEOUT : RDG_FAIL_NONE;
+	return timeout ? RDG_FAIL_TIMEOUT : RDG_FAIL_NONE;
 }
 
 enum rdg_failure rdg_msg_deadline(const struct rdg_msg *msg, unsigned long *when)
@@ -154,7 +239,6 @@ enum rdg_failure rdg_msg_deadline(const struct rdg_msg *msg, unsigned long *when
  */
 int rdg_endpoint_queue(struct rdg_endpoint *ep, struct rdg_peer *peer, const struct rdg_send *send)
 {
-	struct rdg_sendq_key key = { peer, send->dport };
 	struct rdg_msg *msg = send->msg;
 	struct rdg_ep_sendq *q;
 	unsigned long deadline;
@@ -164,12 +248,11 @@ int rdg_endpoint_queue(struct rdg_endpoint *ep, struct rdg_peer *peer, const str
 	lockdep_assert_held(&peer->lock);
 
 	spin_lock(&ep->lock);
-	q = rdg_sendq_find(ep, &key);
+	q = rdg_sendq_newest(ep, peer, send->dport);
 	err = rdg_sendq_admit(ep, peer, q, send);
 	if (err || !msg)
 		goto unlock;
-	if (!q)
-		q = rdg_sendq_create(ep, peer, send->dport);
+	q = rdg_sendq_open(ep, peer, q, send);
 	if (!q) {
 		err = -ENOMEM;
 		goto unlock;
@@ -180,6 +263,8 @@ int rdg_endpoint_queue(struct rdg_endpoint *ep, struct rdg_peer *peer, const str
 	ack_every = rdg_sndbuf_dest_limit(ep) / 2;
 	msg->ack_now = msg->report && msg->report->confirm;
 	msg->stamp = jiffies;
+	if (msg->tag)
+		rdg_tag_add(q, msg->tag);
 	if (__rdg_msg_deadline(ep, msg, &deadline))
 		rdg_peer_expire_at(peer, deadline);
 	spin_unlock(&ep->lock);
@@ -190,6 +275,39 @@ int rdg_endpoint_queue(struct rdg_endpoint *ep, struct rdg_peer *peer, const str
 unlock:
 	spin_unlock(&ep->lock);
 	return err;
+}
+
+static struct rdg_peer *rdg_send_lock_lane(struct rdg_endpoint *ep, const struct rdg_send *send)
+{
+	struct rdg_peer *peer = rdg_peer_lock_or_create(ep->rn, &send->key, send->user);
+	struct rdg_peer_key plain;
+
+	if (likely(!send->any_lane))
+		return peer;
+	if (!IS_ERR(peer)) {
+		if (!rdg_lane_is_refused(peer))
+			return peer;
+		rdg_peer_unlock(peer);
+	}
+	plain = send->key;
+	plain.tos = 0;
+	return rdg_peer_lock_or_create(ep->rn, &plain, send->user);
+}
+
+/* Returns the peer that may carry @send, locked; or an error of rdg_endpoint_send(). */
+struct rdg_peer *rdg_send_lock_peer(struct rdg_endpoint *ep, const struct rdg_send *send)
+{
+	struct rdg_peer *peer = rdg_send_lock_lane(ep, send);
+	int err = -EADDRNOTAVAIL;
+
+	if (IS_ERR(peer))
+		return peer;
+	if (rdg_peer_has_source(peer, !send->strict))
+		err = rdg_peer_admit(peer, send->msg);
+	if (!err)
+		return peer;
+	rdg_peer_unlock(peer);
+	return ERR_PTR(err);
 }
 
 /**
@@ -205,33 +323,55 @@ unlock:
  */
 int rdg_endpoint_send(struct rdg_endpoint *ep, const struct rdg_send *send)
 {
-	struct rdg_peer *peer = rdg_peer_lock_or_create(ep->rn, &send->key, send->user);
+	struct rdg_peer *peer = rdg_send_lock_peer(ep, send);
 	int err;
 
 	if (IS_ERR(peer))
 		return PTR_ERR(peer);
-	err = rdg_peer_admit(peer, send->msg);
-	if (!err)
-		err = rdg_endpoint_queue(ep, peer, send);
+	err = rdg_endpoint_queue(ep, peer, send);
 	if (!err && send->msg)
 		rdg_peer_send_or_connect(peer, send->more);
 	rdg_peer_unlock(peer);
 	return err;
 }
 
+/* Take an empty queue out of the endpoint. Returns the one that now has the account, or @q. */
+static struct rdg_ep_sendq *rdg_sendq_remove(struct rdg_ep_sendq *q)
+{
+	struct rdg_tx_flow *flow = q->sendq.flow;
+	struct rdg_ep_sendq *newest = NULL;
+	struct rdg_endpoint *ep = q->ep;
+
+	rb_erase(&q->node, &ep->sndbuf.sendqs);
+	rdg_order_leave(q);
+	/* A peer may have come to lead to another node, so the port's last queue reviews all. */
+	if (unlikely(ep->closing))
+		rdg_watchers_review(ep, rdg_sendq_first_to(ep, flow->port) ? flow->peer : NULL,
+				    flow->port);
+	if (unlikely(ep->sndbuf.last_seal))
+		newest = rdg_sendq_newest(ep, flow->peer, flow->port);
+	if (newest && q->account.cost)
+		rdg_sendq_pass_account(q, newest);
+	return newest ? newest : q;
+}
+
 void rdg_endpoint_settled(struct rdg_sendq *sendq, struct rdg_msg *msg, enum rdg_failure failure,
 			  enum rdg_fate fate)
 {
-	struct rdg_ep_sendq *q = rdg_ep_sendq(sendq);
+	struct rdg_ep_sendq *q = rdg_ep_sendq(sendq), *payer = q;
 	bool empty = list_empty(&sendq->msgs);
+	struct rdg_tx_flow *flow = sendq->flow;
 	struct rdg_endpoint *ep = q->ep;
 
 	spin_lock(&ep->lock);
+	if (msg->tag)
+		rdg_tag_del(ep, msg->tag);
 	if (empty)
-		rb_erase(&q->node, &ep->sndbuf.sendqs);
-	rdg_notice_report(ep, msg, &sendq->flow->peer->key.remote, sendq->flow->port, failure,
-			  fate);
-	__rdg_sndbuf_uncharge(ep, &q->account, rdg_cost(msg->len));
+		payer = rdg_sendq_remove(q);
+	else if (unlikely(q->seal))
+		payer = rdg_sendq_newest(ep, flow->peer, flow->port);
+	rdg_notice_report(ep, msg, &flow->peer->key.remote, flow->port, failure, fate);
+	__rdg_sndbuf_uncharge(ep, &payer->account, rdg_cost(msg->len));
 	spin_unlock(&ep->lock);
 
 	if (empty) {
@@ -240,36 +380,58 @@ void rdg_endpoint_settled(struct rdg_sendq *sendq, struct rdg_msg *msg, enum rdg
 	}
 }
 
+typedef void rdg_sendq_visit_t(struct rdg_sendq *sendq, const void *arg);
+
+/* This drops the reference to @peer. Returns false if the queue at @key belongs to another. */
+static bool rdg_sendq_visit(struct rdg_endpoint *ep, struct rdg_peer *peer,
+			    const struct rdg_sendq_key *key, rdg_sendq_visit_t *visit,
+			    const void *arg)
+{
+	struct rdg_ep_sendq *q;
+	bool ours;
+
+	rdg_peer_lock(peer);
+	spin_lock(&ep->lock);
+	q = rdg_sendq_find(ep, key);
+	ours = q && q->sendq.flow->peer == peer;
+	spin_unlock(&ep->lock);
+	if (ours) {
+		visit(&q->sendq, arg);
+		rdg_peer_transmit(peer);
+	}
+	rdg_peer_unlock(peer);
+	rdg_peer_put(peer);
+	return ours || !q;
+}
+
 /*
  * Call @visit on each send queue, with its peer locked. The endpoint's lock nests inside
  * the peer's and must be dropped to take that, so each queue is looked up a second time.
  */
-static void rdg_endpoint_visit(struct rdg_endpoint *ep,
-			       void (*visit)(struct rdg_sendq *sendq, const void *arg),
-			       const void *arg)
+static void rdg_endpoint_visit(struct rdg_endpoint *ep, rdg_sendq_visit_t *visit, const void *arg)
 {
-	struct rdg_sendq_key key = {};
+	struct rdg_peer_key ends = {};
+	struct rdg_sendq_key key = { &ends };
 	struct rdg_ep_sendq *q;
+	struct rdg_peer *peer;
+	bool done = true;
 
 	for (;;) {
 		spin_lock_bh(&ep->lock);
-		q = rdg_sendq_next(ep, &key);
-		if (q)
-			rdg_peer_get(key.peer);
+		q = done ? NULL : rdg_sendq_find(ep, &key);
+		if (!q)
+			q = rdg_sendq_after(ep, &key);
+		if (q) {
+			peer = q->sendq.flow->peer;
+			rdg_peer_get(peer);
+			ends = peer->key;
+			key.port = q->sendq.flow->port;
+			key.seal = q->seal;
+		}
 		spin_unlock_bh(&ep->lock);
 		if (!q)
 			return;
-
-		rdg_peer_lock(key.peer);
-		spin_lock(&ep->lock);
-		q = rdg_sendq_find(ep, &key);
-		spin_unlock(&ep->lock);
-		if (q) {
-			visit(&q->sendq, arg);
-			rdg_peer_transmit(key.peer);
-		}
-		rdg_peer_unlock(key.peer);
-		rdg_peer_put(key.peer);
+		done = rdg_sendq_visit(ep, peer, &key, visit, arg);
 		cond_resched();
 	}
 }
@@ -285,7 +447,7 @@ static void rdg_visit_withdraw(struct rdg_sendq *sendq, const void *arg)
 	const struct rdg_tx_flow *flow = sendq->flow;
 	const struct rdg_withdrawal *w = arg;
 
-	if (w->addr && (flow->port != w->port || rdg_addr_cmp(&flow->peer->key.remote, w->addr)))
+	if (w->addr && (flow->port != w->port || !rdg_addr_same(&flow->peer->key.remote, w->addr)))
 		return;
 	rdg_sendq_fail(sendq, w->failure);
 }

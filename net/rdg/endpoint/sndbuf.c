@@ -79,10 +79,21 @@ int rdg_sndbuf_admit(struct rdg_endpoint *ep, struct rdg_dest_account *account,
 	return err;
 }
 
-static void rdg_sndbuf_wake(struct rdg_endpoint *ep)
+/* Wake whoever waits for room to send, or polls for it. */
+void rdg_sndbuf_wake(struct rdg_endpoint *ep)
 {
-	if (ep->sk)
-		ep->sk->sk_write_space(ep->sk);
+	struct socket_wq *wq;
+
+	lockdep_assert_held(&ep->lock);
+
+	if (!ep->sk)
+		return;
+	rcu_read_lock();
+	wq = rcu_dereference(ep->sk->sk_wq);
+	if (skwq_has_sleeper(wq))
+		wake_up_interruptible_poll(&wq->wait, EPOLLOUT | EPOLLWRNORM | EPOLLWRBAND);
+	sk_wake_async(ep->sk, SOCK_WAKE_IO, POLL_OUT);
+	rcu_read_unlock();
 }
 
 void __rdg_sndbuf_charge(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost)
@@ -101,7 +112,7 @@ void __rdg_sndbuf_charge(struct rdg_endpoint *ep, struct rdg_dest_account *accou
 }
 
 /**
- * rdg_sndbuf_charge() - count an admitted datagram against the send buffer
+ * rdg_sndbuf_charge() - count a group's admitted datagram against the send buffer
  * @ep: the endpoint
  * @account: what the destination holds
  * @cost: its rdg_cost()
@@ -110,10 +121,11 @@ void __rdg_sndbuf_charge(struct rdg_endpoint *ep, struct rdg_dest_account *accou
  *
  * Context: Any context but hardirq. Takes the endpoint's lock.
  */
-void rdg_sndbuf_charge(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost)
+void rdg_sndbuf_charge(struct rdg_endpoint *ep, struct rdg_group_account *account, u32 cost)
 {
 	spin_lock_bh(&ep->lock);
-	__rdg_sndbuf_charge(ep, account, cost);
+	list_move_tail(&account->node, &ep->sndbuf.busy_groups);
+	__rdg_sndbuf_charge(ep, &account->dest, cost);
 	spin_unlock_bh(&ep->lock);
 }
 
@@ -131,21 +143,44 @@ static bool rdg_dest_clear(struct rdg_endpoint *ep, struct rdg_dest_account *acc
 	return true;
 }
 
-/* @settled has just given @cost back. Returns whether that has cleared any destination. */
-static bool rdg_sndbuf_clear_dests(struct rdg_endpoint *ep, struct rdg_dest_account *settled,
-				   u32 cost)
+/* The limit has risen. Returns whether that has cleared any destination. */
+static bool rdg_sndbuf_clear_all(struct rdg_endpoint *ep)
 {
-	u32 size = rdg_sndbuf_size(ep), limit = rdg_sndbuf_dest_limit(ep);
-	bool any = rdg_dest_clear(ep, settled, limit / 2);
+	u32 limit = rdg_sndbuf_dest_limit(ep);
 	struct rdg_dest_account *account, *next;
+	bool any = false;
 
-	if (ep->sndbuf.cost >= size || ep->sndbuf.cost + cost < size)
-		return any;
-	/* The total has just dropped below the size, which raises every destination's limit. */
 	list_for_each_entry_safe(account, next, &ep->sndbuf.congested_dests, node)
 		if (rdg_dest_clear(ep, account, limit - 1))
 			any = true;
 	return any;
+}
+
+/* @settled has just given @cost back. Returns whether that has cleared any destination. */
+static bool rdg_sndbuf_clear_dests(struct rdg_endpoint *ep, struct rdg_dest_account *settled,
+				   u32 cost)
+{
+	bool any = rdg_dest_clear(ep, settled, rdg_sndbuf_dest_limit(ep) / 2);
+	u32 size = rdg_sndbuf_size(ep);
+
+	if (ep->sndbuf.cost >= size || ep->sndbuf.cost + cost < size)
+		return any;
+	/* The total has just dropped below the size, which raises every destination's limit. */
+	return rdg_sndbuf_clear_all(ep) || any;
+}
+
+/**
+ * rdg_sndbuf_review() - wake the senders, after an option has changed what they wait for
+ * @ep: the endpoint
+ *
+ * Context: Any context but hardirq. Takes the endpoint's lock.
+ */
+void rdg_sndbuf_review(struct rdg_endpoint *ep)
+{
+	spin_lock_bh(&ep->lock);
+	rdg_sndbuf_clear_all(ep);
+	rdg_sndbuf_wake(ep);
+	spin_unlock_bh(&ep->lock);
 }
 
 /* An orphan retires with its last datagram. */
@@ -185,13 +220,17 @@ void __rdg_sndbuf_uncharge(struct rdg_endpoint *ep, struct rdg_dest_account *acc
  *
  * Context: Any context but hardirq. Takes the endpoint's lock.
  */
-void rdg_sndbuf_settle(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost,
+void rdg_sndbuf_settle(struct rdg_endpoint *ep, struct rdg_group_account *account, u32 cost,
 		       struct rdg_msg *msg, const struct rdg_group_key *to,
 		       enum rdg_failure failure, enum rdg_fate fate)
 {
 	spin_lock_bh(&ep->lock);
 	rdg_notice_report(ep, msg, &to->addr, to->port, failure, fate);
-	__rdg_sndbuf_uncharge(ep, account, cost);
+	__rdg_sndbuf_uncharge(ep, &account->dest, cost);
+	if (!account->dest.cost) {
+		list_del_init(&account->node);
+		rdg_watchers_review(ep, NULL, account->port);
+	}
 	spin_unlock_bh(&ep->lock);
 }
 

@@ -92,7 +92,8 @@ bool rdg_group_due(struct rdg_group *group, unsigned long when)
 }
 
 void rdg_group_notify(struct rdg_group *group, struct rdg_endpoint *ep, const struct rdg_addr *addr,
-		      u16 port, enum rdg_group_change change, enum rdg_failure failure)
+		      u16 port, enum rdg_group_change change, enum rdg_failure failure,
+		      struct rdg_group_position position)
 {
 	struct rdg_group_event event = {
 		.port	= group->key.port,
@@ -102,7 +103,7 @@ void rdg_group_notify(struct rdg_group *group, struct rdg_endpoint *ep, const st
 
 	memcpy(event.group, &group->key.addr.ip, sizeof(event.group));
 	trace_rdg_group_change(&group->key, addr, change, event.error);
-	rdg_notice_group_event(ep, addr, port, &event);
+	rdg_notice_group_event(ep, addr, port, &event, position);
 }
 
 static bool rdg_group_in_use(const struct rdg_group *group)

@@ -77,9 +77,11 @@ struct rdg_stream {
 	struct rdg_group	*group;
 	struct rdg_endpoint	*ep;		/* referenced */
 	struct list_head	sock_node;
-	struct rdg_dest_account	account;	/* under the endpoint's lock */
+	struct rdg_group_account account;	/* under the endpoint's lock */
 	struct list_head	ready_node;	/* in group->ready */
 	bool			closing;	/* its socket has gone */
+	bool			fenced;		/* an earlier socket on its port is not done */
+	u64			serial;		/* later streams of the group have higher ones */
 
 	struct xarray		datagrams;	/* by number: settled <= sent <= next */
 	u64			settled;
@@ -108,6 +110,7 @@ struct rdg_rx_stream {
 	u64			node;
 	u32			join_id;
 	bool			admitted;
+	bool			delivered;	/* any datagram, since it was admitted */
 
 	u64			next;
 	u64			known;		/* all below it have been sent */
@@ -161,6 +164,7 @@ struct rdg_group {
 	struct rdg_group_ud	udp;		/* only beacons, for nodes that talk over TCP */
 	struct rb_root		streams;
 	u32			nr_streams;
+	u64			next_serial;
 	struct list_head	ready;		/* streams with a message to answer */
 
 	struct rdg_endpoint	*joined_ep;	/* of its member, if it has one */
@@ -226,7 +230,8 @@ void rdg_group_kick(struct rdg_group *group);
 void rdg_group_wake_at(struct rdg_group *group, unsigned long when);
 bool rdg_group_due(struct rdg_group *group, unsigned long when);
 void rdg_group_notify(struct rdg_group *group, struct rdg_endpoint *ep, const struct rdg_addr *addr,
-		      u16 port, enum rdg_group_change change, enum rdg_failure failure);
+		      u16 port, enum rdg_group_change change, enum rdg_failure failure,
+		      struct rdg_group_position position);
 struct rdg_group *rdg_group_find(struct rdg_net *rn, const struct rdg_group_key *key);
 struct rdg_group *rdg_group_next(struct rdg_net *rn, unsigned long *id);
 void rdg_group_unlock(struct rdg_group *group);

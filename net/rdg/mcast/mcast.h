@@ -38,7 +38,7 @@ bool rdg_groups_leave(struct rdg_mcast_sock *ms, const struct rdg_addr *addr,
 int rdg_stream_send(struct rdg_stream *stream, const struct rdg_send *send);
 u32 rdg_stream_members(const struct rdg_stream *stream);
 struct rdg_stream *rdg_stream_find(struct rdg_mcast_sock *ms, const struct rdg_addr *addr,
-				   u16 dport);
+				   u16 dport, bool present);
 struct rdg_stream *rdg_stream_open(struct rdg_mcast_sock *ms, const struct rdg_group_key *key);
 u32 rdg_streams_list(struct rdg_mcast_sock *ms, struct rdg_group_member *entries, u32 room);
 void rdg_streams_cancel(struct rdg_mcast_sock *ms, const struct rdg_addr *addr, u16 dport);

@@ -27,7 +27,8 @@ static void rdg_member_notify(struct rdg_stream *stream, const struct rdg_member
 {
 	struct rdg_group *group = stream->group;
 
-	rdg_group_notify(group, stream->ep, &member->addr, group->key.port, change, failure);
+	rdg_group_notify(group, stream->ep, &member->addr, group->key.port, change, failure,
+			 (struct rdg_group_position) {});
 }
 
 /* With a @failure the member is dropped, and each datagram that it lacks fails. */

@@ -60,12 +60,12 @@ int rdg_group_send(struct rdg_group *group, const struct rdg_addr *to, struct rd
 }
 
 static int rdg_group_msg_parse(struct rdg_group_msg *gmsg, const void *data, u32 len,
-			       bool multicast)
+			       bool multicast, int vrf)
 {
 	if (len < RDG_GROUP_HDR ||
 	    rdg_group_parse(&gmsg->hdr, data, len - RDG_GROUP_HDR, multicast))
 		return -EPROTO;
-	gmsg->from = rdg_addr_from_v4(gmsg->hdr.source);
+	gmsg->from = rdg_addr_from_v4(gmsg->hdr.source, vrf);
 	gmsg->multicast = multicast;
 	return 0;
 }
@@ -134,7 +134,7 @@ int rdg_mcast_receive(struct rdg_peer *peer, struct sk_buff *skb)
 		kfree_skb(skb);
 		return RDG_REFUSE_OVERRUN;
 	}
-	if (rdg_group_msg_parse(&gmsg, skb->data, skb->len, false))
+	if (rdg_group_msg_parse(&gmsg, skb->data, skb->len, false, key->local.scope))
 		error = RDG_ERR_GROUP_MALFORMED;
 	else if (rdg_addr_cmp(&gmsg.from, &key->remote))
 		error = RDG_ERR_GROUP_SOURCE;
@@ -145,7 +145,7 @@ int rdg_mcast_receive(struct rdg_peer *peer, struct sk_buff *skb)
 		return RDG_REFUSE_NO_PORT;
 	}
 
-	which.addr = rdg_addr_from_v4(gmsg.hdr.group);
+	which.addr = rdg_addr_from_v4(gmsg.hdr.group, key->local.scope);
 	which.port = gmsg.hdr.port;
 	rcu_read_lock();
 	group = rdg_group_find(rn, &which);
@@ -175,7 +175,8 @@ void rdg_group_ud_receive(struct rdg_ud_client *client, __be32 source, const voi
 	struct rdg_group_msg gmsg;
 	struct sk_buff *skb;
 
-	if (rdg_group_msg_parse(&gmsg, data, len, true) || (source && source != gmsg.hdr.source) ||
+	if (rdg_group_msg_parse(&gmsg, data, len, true, group->key.local.scope) ||
+	    (source && source != gmsg.hdr.source) ||
 	    (beacons_only && gmsg.hdr.type != RDG_GROUP_BEACON)) {
 		rdg_count(rn, group_rx_invalid);
 		return;
@@ -225,7 +226,7 @@ void rdg_group_run_backlog(struct rdg_group *group)
 
 	while ((gmsg.skb = __skb_dequeue(&batch))) {
 		rdg_group_msg_parse(&gmsg, gmsg.skb->data, gmsg.skb->len,
-				    rdg_backlog_cb(gmsg.skb)->multicast);
+				    rdg_backlog_cb(gmsg.skb)->multicast, group->key.local.scope);
 		gmsg.node = rdg_backlog_cb(gmsg.skb)->node;
 		__skb_pull(gmsg.skb, RDG_GROUP_HDR);
 		rdg_group_dispatch(group, &gmsg);

@@ -200,15 +200,21 @@ bool rdg_rx_stream_deliver(struct rdg_rx_stream *rxs)
 	while (rxs->credit && (skb = xa_load(&rxs->held, rxs->next)) && !xa_is_value(skb)) {
 		cost = rdg_held_cost(rdg_rx_stream_take(rxs, rxs->next));
 		*rdg_skb_cb(skb) = (struct rdg_skb_cb) {
-			.from	= rxs->source,
-			.port	= rxs->sport,
-			.to	= group->key.addr.ip,
-			.node	= rxs->node,
+			.from		= rxs->source,
+			.port		= rxs->sport,
+			.to_group	= true,
+			.first		= !rxs->delivered,
+			.group.addr	= rdg_addr_v4(&group->key.addr),
+			.group.local	= rdg_addr_v4(&group->key.local),
+			.group.number	= rxs->next,
+			.node		= rxs->node,
 		};
+		skb->mark = lower_32_bits(rxs->key.id);
 		if (!rdg_rcvbuf_add(group->joined_ep, skb)) {
 			kfree_skb(skb);
 			return false;
 		}
+		rxs->delivered = true;
 		rxs->next++;
 		rxs->credit -= min(cost, rxs->credit);
 		rxs->unacked += cost;

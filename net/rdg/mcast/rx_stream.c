@@ -36,6 +36,7 @@ static void rdg_rx_stream_begin(struct rdg_rx_stream *rxs)
 	rdg_rx_stream_forget(rxs);
 	rxs->join_id = get_random_u32();
 	rxs->admitted = false;
+	rxs->delivered = false;
 	rxs->next = 0;
 	rxs->heard_at = jiffies;
 	rxs->timeout = rdg_cfg_jiffies(rxs->group->rn, group_timeout);
@@ -113,11 +114,12 @@ static void rdg_rx_stream_leave(struct rdg_rx_stream *rxs, u8 flags)
 /* Tell the socket that datagrams may be missing, and ask for a new admission. */
 static void rdg_rx_stream_break(struct rdg_rx_stream *rxs, enum rdg_failure failure)
 {
+	struct rdg_group_position position = { rxs->next, .stream = lower_32_bits(rxs->key.id) };
 	struct rdg_group *group = rxs->group;
 
 	rdg_count(group->rn, group_lost);
 	rdg_group_notify(group, group->joined_ep, &rxs->source, rxs->sport, RDG_GROUP_LOST,
-			 failure);
+			 failure, position);
 	rdg_rx_stream_begin(rxs);
 }
 
@@ -286,10 +288,14 @@ int rdg_group_join(struct rdg_mcast_sock *ms, const struct rdg_group_key *key)
 		return -ENOBUFS;
 	}
 
-	/* No other socket can have this address and port, so the group has no member. */
 	group = rdg_group_lock(ep, key);
 	if (IS_ERR(group))
 		return PTR_ERR(group);
+	/* Senders know a member by its address, so only one of a port's workers can be that. */
+	if (group->joined_ep) {
+		rdg_group_unlock(group);
+		return -EADDRINUSE;
+	}
 	WRITE_ONCE(group->joined_ep, ep);
 	group->announced = 0;
 	group->siblings_due = true;
@@ -329,8 +335,8 @@ bool rdg_groups_leave(struct rdg_mcast_sock *ms, const struct rdg_addr *addr,
 	bool found = false;
 
 	list_for_each_entry_safe(group, next, &ms->memberships, sock_node) {
-		if ((addr && rdg_addr_cmp(addr, &group->key.addr)) ||
-		    (local && rdg_addr_cmp(local, &group->key.local)))
+		if ((addr && !rdg_addr_same(addr, &group->key.addr)) ||
+		    (local && !rdg_addr_same(local, &group->key.local)))
 			continue;
 		rdg_group_leave(group);
 		found = true;

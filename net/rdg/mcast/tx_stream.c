@@ -36,7 +36,8 @@ static bool rdg_stream_multicast(struct rdg_stream *stream, struct rdg_datagram 
 
 	/* If this fails, members get no cookie and ask for the datagram as for a lost one. */
 	if (!small && !dgram->cookie)
-		dgram->cookie = rdg_rma_export(group->rn, dgram->msg, RDG_GROUP_HDR);
+		dgram->cookie = rdg_rma_export(group->rn, dgram->msg, RDG_GROUP_HDR,
+					       group->key.local.scope);
 	hdr.seq = stream->sent;
 	hdr.length = dgram->len;
 	hdr.cookie = dgram->cookie;
@@ -60,11 +61,27 @@ static bool rdg_stream_multicast(struct rdg_stream *stream, struct rdg_datagram 
 	return true;
 }
 
+/* Has a socket that closed before this one opened, on the same port, datagrams left? */
+static bool rdg_stream_has_elder(const struct rdg_stream *stream)
+{
+	const struct rdg_stream *other;
+	struct rb_node *next;
+
+	for (next = rb_first(&stream->group->streams); (other = rdg_stream_of(rdg_step(&next)));)
+		if (other->serial < stream->serial && other->ep->port == stream->ep->port &&
+		    READ_ONCE(other->ep->closing) && other->settled != other->next)
+			return true;
+	return false;
+}
+
 static void rdg_stream_transmit(struct rdg_stream *stream)
 {
 	u32 mtu = stream->nr_hearing ? rdg_group_mtu(stream->group) : 0;
 	struct rdg_datagram *dgram;
 
+	if (stream->fenced && rdg_stream_has_elder(stream))
+		return;
+	stream->fenced = false;
 	for (; (dgram = xa_load(&stream->datagrams, stream->sent)); stream->sent++) {
 		if (dgram->offset >= stream->limit ||
 		    (mtu && !rdg_stream_multicast(stream, dgram, mtu)))
@@ -132,6 +149,9 @@ static void rdg_stream_free(struct rdg_stream *stream)
 		rdg_member_remove(stream, member, RDG_FAIL_NONE);
 	rb_erase(&stream->key.node, &group->streams);
 	group->nr_streams--;
+	/* A stream may have been waiting for this one. */
+	if (stream->next)
+		rdg_group_kick(group);
 	rdg_uncount(group->rn, group_streams);
 	rdg_endpoint_put(stream->ep);
 	kfree(stream);
@@ -174,7 +194,7 @@ void rdg_stream_run(struct rdg_stream *stream)
 		before = stream->nr_members;
 		acked = rdg_stream_scan_members(stream);
 		rdg_stream_transmit(stream);
-		while (stream->settled != acked)
+		while (stream->settled < min(acked, stream->sent))
 			rdg_stream_settle(stream);
 		xa_for_each(&stream->members, addr, member)
 			rdg_member_serve(stream, member);
@@ -224,7 +244,7 @@ int rdg_stream_send(struct rdg_stream *stream, const struct rdg_send *send)
 	int err;
 
 	mutex_lock(&group->lock);
-	err = rdg_sndbuf_admit(ep, &stream->account, send);
+	err = rdg_sndbuf_admit(ep, &stream->account.dest, send);
 	if (err || !send->msg)
 		goto unlock;
 	err = rdg_stream_enqueue(stream, send->msg, send->msg->len - RDG_GROUP_HDR);
@@ -262,7 +282,7 @@ u32 rdg_stream_members(const struct rdg_stream *stream)
 
 static bool rdg_stream_is_to(const struct rdg_stream *stream, const struct rdg_addr *addr, u16 port)
 {
-	return stream->group->key.port == port && !rdg_addr_cmp(&stream->group->key.addr, addr);
+	return stream->group->key.port == port && rdg_addr_same(&stream->group->key.addr, addr);
 }
 
 /**
@@ -270,18 +290,26 @@ static bool rdg_stream_is_to(const struct rdg_stream *stream, const struct rdg_a
  * @ms: the socket's part in groups
  * @addr: the group's address
  * @dport: its port
+ * @present: whether the host must have the stream's source
  *
- * Context: Any context.
+ * A socket has several once it has had to choose its source again.
+ *
+ * Context: Any context but hardirq.
  * Return: The stream, which lasts as long as the socket; or NULL.
  */
 struct rdg_stream *rdg_stream_find(struct rdg_mcast_sock *ms, const struct rdg_addr *addr,
-				   u16 dport)
+				   u16 dport, bool present)
 {
 	struct rdg_stream *stream;
 
-	rdg_for_each_stream(stream, ms)
-		if (rdg_stream_is_to(stream, addr, dport))
+	rdg_for_each_stream(stream, ms) {
+		const struct rdg_addr *source = &stream->group->key.local;
+
+		if (rdg_stream_is_to(stream, addr, dport) &&
+		    rdg_endpoint_is_in_vrf_of(ms->ep, source) &&
+		    (!present || rdg_addr_is_local(ms->ep->rn->net, source)))
 			return stream;
+	}
 	return NULL;
 }
 
@@ -302,7 +330,9 @@ static struct rdg_stream *rdg_stream_create(struct rdg_group *group, struct rdg_
 	stream->ep = ep;
 	stream->group = group;
 	stream->beacon_at = jiffies;
-	rdg_dest_account_init(&stream->account);
+	stream->serial = group->next_serial++;
+	stream->fenced = rdg_stream_has_elder(stream);
+	rdg_group_account_init(&stream->account, group->key.port);
 	INIT_LIST_HEAD(&stream->ready_node);
 	xa_init(&stream->datagrams);
 	xa_init(&stream->members);
@@ -332,7 +362,7 @@ struct rdg_stream *rdg_stream_open(struct rdg_mcast_sock *ms, const struct rdg_g
 	unsigned int count = 0;
 
 	rdg_for_each_stream(stream, ms) {
-		if (rdg_stream_is_to(stream, &key->addr, key->port))
+		if (!memcmp(&stream->group->key, key, sizeof(*key)))
 			return stream;
 		count++;
 	}

@@ -20,6 +20,7 @@ struct rdg_user {
 	unsigned int		peers;
 	unsigned int		connects;
 	unsigned int		groups;
+	unsigned int		watches;
 	u64			orphan_bytes;
 };
 
@@ -149,6 +150,31 @@ bool rdg_user_add_group(struct rdg_net *rn, struct rdg_user *user)
 void rdg_user_del_group(struct rdg_net *rn, struct rdg_user *user)
 {
 	rdg_user_drop(rn, user, &user->groups);
+}
+
+/**
+ * rdg_user_add_watch() - charge a watch to a user, who must last until rdg_user_del_watch()
+ * @rn: the namespace
+ * @user: the user
+ *
+ * Context: Any context but hardirq.
+ * Return: false if the user has too many.
+ */
+bool rdg_user_add_watch(struct rdg_net *rn, struct rdg_user *user)
+{
+	return rdg_user_take(rn, &user->watches, rdg_cfg(rn, max_user_watches));
+}
+
+/**
+ * rdg_user_del_watch() - undo rdg_user_add_watch()
+ * @rn: the namespace
+ * @user: the user
+ *
+ * Context: Any context but hardirq.
+ */
+void rdg_user_del_watch(struct rdg_net *rn, struct rdg_user *user)
+{
+	rdg_user_drop(rn, user, &user->watches);
 }
 
 /**

@@ -16,6 +16,8 @@ bool rdg_user_add_peer(struct rdg_net *rn, struct rdg_user *user);
 void rdg_user_del_peer(struct rdg_net *rn, struct rdg_user *user);
 bool rdg_user_add_group(struct rdg_net *rn, struct rdg_user *user);
 void rdg_user_del_group(struct rdg_net *rn, struct rdg_user *user);
+bool rdg_user_add_watch(struct rdg_net *rn, struct rdg_user *user);
+void rdg_user_del_watch(struct rdg_net *rn, struct rdg_user *user);
 bool rdg_user_add_connect(struct rdg_net *rn, struct rdg_user *user, bool retry);
 bool rdg_user_del_connect(struct rdg_net *rn, struct rdg_user *user);
 bool rdg_user_add_orphan(struct rdg_net *rn, struct rdg_user *user, u64 cost);

@@ -17,25 +17,36 @@
 /* The features that plug into the protocol; see handler.h. */
 enum rdg_handler_id {
 	RDG_HANDLER_RMA,
+	RDG_MSG_HANDLERS,	/* a msg may name only those above */
+	RDG_HANDLER_WATCH = RDG_MSG_HANDLERS,
+	RDG_HANDLER_PAUSE,
 	RDG_HANDLERS
 };
 
 /* What one sender has for one tx flow. The sender allocates it, and frees it when it is empty. */
 struct rdg_sendq {
-	struct rdg_tx_flow	*flow;
+	struct rdg_tx_flow	*flow;		/* it changes only under the sender's locks too */
 	struct list_head	peer_node;	/* in peer->tx.sendqs */
-	struct list_head	turn;		/* in flow->turns, if @next may be sent */
+	struct list_head	turn;		/* in flow->turns or a pause, if @next is ready */
 	struct list_head	msgs;		/* all that are not settled, oldest first */
 	struct rdg_msg		*next;		/* the first of those without a number */
+	struct rb_root		timed;		/* those with a timeout of their own, by deadline */
+	struct rdg_msg		*untimed;	/* the oldest of the others */
 	u32			cost_since_ack_now;
 	u16			sport;
-	u64			cb[RDG_HANDLERS][6];	/* zeroed, for each handler's use */
+	/* The sender may set these before it adds a msg. */
+	u8			fenced:1;	/* nothing may start until rdg_sendq_unfence() */
+	u8			any_lane:1;	/* if its lane is refused, it takes lane 0 */
+	u8			any_source:1;	/* if its source has left, it fails at once */
+	bool			paused;		/* @turn is in a pause; this is only shown */
+	u64			cb[RDG_MSG_HANDLERS][6]; /* zeroed, for each handler's use */
 };
 
 struct rdg_tx_flow {
 	struct rdg_peer		*peer;
 	u16			port;
 	struct list_head	turns;		/* send queues that have something to send */
+	struct xarray		pauses;		/* by sport: a list of the send queues that wait */
 	struct list_head	*queue;		/* peer->tx.small or .bulk, or NULL if it waits */
 	struct list_head	turn;		/* in @queue */
 	unsigned int		nr_msgs;	/* with the withdrawn ones that have a number */
@@ -97,8 +108,10 @@ bool rdg_msg_withdraw(struct rdg_msg *msg, enum rdg_failure failure);
 void rdg_sendq_fail(struct rdg_sendq *sendq, enum rdg_failure failure);
 void rdg_sendq_cancel_pinned(struct rdg_sendq *sendq);
 void rdg_sendq_request_ack(struct rdg_sendq *sendq);
+void rdg_sendq_unfence(struct rdg_sendq *sendq);
 
 /* tx_flow.c */
 void rdg_msg_set_held(struct rdg_msg *msg, bool held);
+void rdg_tx_flow_pause(struct rdg_peer *peer, u16 dport, u16 sport, bool paused);
 
 #endif /* _RDG_PROTO_FLOW_H */

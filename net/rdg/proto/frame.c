@@ -116,6 +116,44 @@ static void rdg_number(struct rdg_builder *b, struct rdg_numbered *num)
 		b->flags |= RDG_FRAME_ACK_NOW;
 }
 
+static bool rdg_window_open(const struct rdg_peer *peer)
+{
+	return peer->tx.next - peer->tx.acked < RDG_WINDOW;
+}
+
+/**
+ * rdg_peer_may_number() - ask whether a handler could send a numbered record now
+ * @peer: the peer
+ *
+ * Context: The caller holds the peer's lock.
+ * Return: Whether rdg_frame_put_numbered() would take one for a new frame.
+ */
+bool rdg_peer_may_number(const struct rdg_peer *peer)
+{
+	return peer->state == RDG_PEER_UP && rdg_window_open(peer);
+}
+
+/**
+ * rdg_frame_put_numbered() - add a handler's record that arrives exactly once in its epoch
+ * @b: the frame
+ * @num: has the record's type. The protocol keeps it until the handler's released operation
+ * @len: the length of its body
+ *
+ * Context: The caller holds the peer's lock.
+ * Return: The body, for the caller to fill in; or NULL if the record must wait.
+ */
+void *rdg_frame_put_numbered(struct rdg_builder *b, struct rdg_numbered *num, u32 len)
+{
+	void *body;
+
+	if (!rdg_peer_may_number(b->peer))
+		return NULL;
+	body = rdg_frame_put_control(b, num->type, len);
+	if (body)
+		rdg_number(b, num);
+	return body;
+}
+
 static void rdg_put_refusals(struct rdg_builder *b)
 {
 	struct rdg_refusal *refusal, *next;
@@ -297,11 +335,6 @@ static bool rdg_put_turn(struct rdg_builder *b, struct rdg_tx_flow *flow)
 	}
 	rdg_tx_flow_schedule(flow);
 	return true;
-}
-
-static bool rdg_window_open(const struct rdg_peer *peer)
-{
-	return peer->tx.next - peer->tx.acked < RDG_WINDOW;
 }
 
 /* Let the flows of @queue take turns. Returns whether any had one. */

@@ -83,19 +83,35 @@ void rdg_handlers_free(struct rdg_peer *peer)
 		kfree(peer->handler_state[id]);
 }
 
+static const struct rdg_handler *rdg_handler_of(u8 type)
+{
+	int id;
+
+	for (id = 0; id < RDG_HANDLERS; id++)
+		if (rdg_handlers[id]->records & BIT(type))
+			return rdg_handlers[id];
+	return NULL;
+}
+
 int rdg_handlers_receive(struct rdg_peer *peer, const struct rdg_record *rec)
 {
-	int id, err;
+	const struct rdg_handler *handler = rdg_handler_of(rec->type);
+	int err;
 
-	for (id = 0; id < RDG_HANDLERS; id++) {
-		if (!(rdg_handlers[id]->records & BIT(rec->type)))
-			continue;
-		err = rdg_handler_attach(peer, rdg_handlers[id]);
-		if (err)
-			return err;
-		return rdg_handlers[id]->receive(peer, rec);
-	}
-	return rdg_protocol_error(&peer->key, RDG_ERR_RECORD_TYPE);
+	if (!handler)
+		return rdg_protocol_error(&peer->key, RDG_ERR_RECORD_TYPE);
+	err = rdg_handler_attach(peer, handler);
+	if (!err)
+		err = handler->receive(peer, rec);
+	if (!err && handler->numbered & BIT(rec->type))
+		peer->rx.next++;
+	return err;
+}
+
+void rdg_handlers_release(struct rdg_peer *peer, struct rdg_numbered *num, enum rdg_failure failure)
+{
+	list_del_init(&num->node);
+	rdg_handler_of(num->type)->released(peer, num, failure);
 }
 
 void rdg_handlers_cookie_used(struct rdg_peer *peer, u64 cookie)
@@ -174,4 +190,51 @@ void rdg_handlers_link_released(struct rdg_peer *peer, const struct rdg_link *li
 	for (id = 0; id < RDG_HANDLERS; id++)
 		if (peer->handler_state[id] && rdg_handlers[id]->link_released)
 			rdg_handlers[id]->link_released(peer, link);
+}
+
+void rdg_handlers_unfenced(struct rdg_sendq *sendq)
+{
+	int id;
+
+	for (id = 0; id < RDG_HANDLERS; id++)
+		if (sendq->flow->peer->handler_state[id] && rdg_handlers[id]->unfenced)
+			rdg_handlers[id]->unfenced(sendq);
+}
+
+void rdg_handlers_no_answer(struct rdg_peer *peer)
+{
+	int id;
+
+	for (id = 0; id < RDG_HANDLERS; id++)
+		if (peer->handler_state[id] && rdg_handlers[id]->no_answer)
+			rdg_handlers[id]->no_answer(peer);
+}
+
+void rdg_handlers_fail(struct rdg_peer *peer, enum rdg_failure failure)
+{
+	int id;
+
+	for (id = 0; id < RDG_HANDLERS; id++)
+		if (peer->handler_state[id] && rdg_handlers[id]->fail)
+			rdg_handlers[id]->fail(peer, failure);
+}
+
+void rdg_handlers_end_epoch(struct rdg_peer *peer)
+{
+	int id;
+
+	for (id = 0; id < RDG_HANDLERS; id++)
+		if (peer->handler_state[id] && rdg_handlers[id]->end_epoch)
+			rdg_handlers[id]->end_epoch(peer);
+}
+
+bool rdg_handlers_are_busy(const struct rdg_peer *peer)
+{
+	bool busy = false;
+	int id;
+
+	for (id = 0; !busy && id < RDG_HANDLERS; id++)
+		if (peer->handler_state[id] && rdg_handlers[id]->is_busy)
+			busy = rdg_handlers[id]->is_busy(peer);
+	return busy;
 }

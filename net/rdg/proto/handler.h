@@ -14,10 +14,11 @@
 /* A frame that is being filled. */
 struct rdg_builder;
 
-/* It needs @receive, and the two msg operations if any msg names it. The rest are optional. */
+/* It needs @receive, and the operations for its msgs and numbered records, but no others. */
 struct rdg_handler {
 	enum rdg_handler_id id;
 	u32 records;		/* BIT() of each enum rdg_record_type that it receives */
+	u32 numbered;		/* those of them that have a number */
 
 	/*
 	 * The size of the zeroed state that a peer gets from rdg_handler_attach(). Until then
@@ -45,6 +46,24 @@ struct rdg_handler {
 	void (*msg_queued)(struct rdg_msg *msg);
 	void (*msg_settled)(struct rdg_msg *msg, enum rdg_failure failure);
 
+	/* A send queue that may have such msgs is no longer fenced. */
+	void (*unfenced)(struct rdg_sendq *sendq);
+
+	/*
+	 * A record from rdg_frame_put_numbered() has lost its number. With no @failure it has
+	 * arrived. With RDG_FAIL_RESTARTED it did not, or its epoch has ended. Otherwise the other
+	 * end has refused it.
+	 */
+	void (*released)(struct rdg_peer *peer, struct rdg_numbered *num, enum rdg_failure failure);
+	/* Does it need a link and the epoch, although no datagram does? */
+	bool (*is_busy)(const struct rdg_peer *peer);
+	/* An attempt has failed, and each candidate has had one since a link was up. */
+	void (*no_answer)(struct rdg_peer *peer);
+	/* Every msg of the peer has failed, and so must whatever else waits for it. */
+	void (*fail)(struct rdg_peer *peer, enum rdg_failure failure);
+	/* The epoch ends. No record has a number any more. */
+	void (*end_epoch)(struct rdg_peer *peer);
+
 	/* The link has come up, and the msgs that were lost with the last are queued again. */
 	void (*link_up)(struct rdg_peer *peer);
 	/*
@@ -71,10 +90,15 @@ static inline void *rdg_handler_state(const struct rdg_peer *peer, enum rdg_hand
 
 /* frame.c */
 void *rdg_frame_put_control(struct rdg_builder *b, u8 type, u32 len);
+void *rdg_frame_put_numbered(struct rdg_builder *b, struct rdg_numbered *num, u32 len);
+bool rdg_peer_may_number(const struct rdg_peer *peer);
 
 /* handler.c */
 void rdg_handler_register(const struct rdg_handler *handler);
 void rdg_port0_register(rdg_port0_handler_t *handler);
 int rdg_handler_attach(struct rdg_peer *peer, const struct rdg_handler *handler);
+
+/* rx.c */
+int rdg_peer_refuse(struct rdg_peer *peer, enum rdg_refusal_cause cause);
 
 #endif /* _RDG_PROTO_HANDLER_H */

@@ -180,6 +180,8 @@ void rdg_peer_connect(struct rdg_peer *peer)
 	}
 	if (!rdg_peer_begin_attempt(peer)) {
 		rdg_count(rn, connects_deferred);
+		if (peer->reach == RDG_REACH_DOWN)
+			rdg_handlers_no_answer(peer);
 		rdg_peer_back_off(peer);
 		return;
 	}
@@ -243,7 +245,7 @@ static void rdg_peer_commit(struct rdg_peer *peer)
 	}
 	rdg_count(peer->rn, epochs);
 	rdg_peer_end_epoch(peer);
-	peer->node = hello->node;
+	WRITE_ONCE(peer->node, hello->node);
 	peer->epoch = hello->epoch;
 }
 

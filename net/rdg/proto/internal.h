@@ -20,6 +20,9 @@
  */
 #define RDG_LINKS_MAX		16
 
+/* After another node has refused a lane, sockets that only wish for it leave it alone so long. */
+#define RDG_LANE_RETRY		(10 * HZ)
+
 struct rdg_refusal {
 	struct rdg_numbered	num;	/* in peer->rx.refusals until framed */
 	u64			refused;	/* the number of the datagram */
@@ -73,6 +76,13 @@ static inline struct rdg_msg *rdg_msg_after(struct rdg_msg *msg)
 	return list_is_last(&msg->node, &msg->sendq->msgs) ? NULL : list_next_entry(msg, node);
 }
 
+/* address.c */
+void rdg_address_init(struct rdg_peer *peer);
+void rdg_address_review(struct rdg_peer *peer);
+
+/* call.c */
+void rdg_calls_init(struct rdg_calls *calls);
+
 /* failover.c */
 void rdg_failover_put_record(struct rdg_peer *peer, struct rdg_builder *b);
 void rdg_failover_rx_record(struct rdg_peer *peer, const struct rdg_record *rec);
@@ -96,6 +106,8 @@ void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame);
 int rdg_port0_receive(struct rdg_peer *peer, struct sk_buff *skb);
 void rdg_handlers_free(struct rdg_peer *peer);
 int rdg_handlers_receive(struct rdg_peer *peer, const struct rdg_record *rec);
+void rdg_handlers_release(struct rdg_peer *peer, struct rdg_numbered *num,
+			  enum rdg_failure failure);
 void rdg_handlers_cookie_used(struct rdg_peer *peer, u64 cookie);
 enum rdg_reason rdg_handlers_prepare(struct rdg_peer *peer);
 bool rdg_handlers_are_due(const struct rdg_peer *peer);
@@ -104,6 +116,11 @@ void rdg_handlers_link_up(struct rdg_peer *peer);
 enum rdg_reason rdg_handlers_heartbeat(struct rdg_peer *peer, unsigned long timeout);
 void rdg_handlers_link_down(struct rdg_peer *peer);
 void rdg_handlers_link_released(struct rdg_peer *peer, const struct rdg_link *link);
+void rdg_handlers_unfenced(struct rdg_sendq *sendq);
+void rdg_handlers_no_answer(struct rdg_peer *peer);
+void rdg_handlers_fail(struct rdg_peer *peer, enum rdg_failure failure);
+void rdg_handlers_end_epoch(struct rdg_peer *peer);
+bool rdg_handlers_are_busy(const struct rdg_peer *peer);
 
 /* handshake.c */
 void rdg_on_link_drained(struct rdg_link *link);
@@ -116,6 +133,11 @@ bool rdg_is_lower_end(const struct rdg_peer_key *key);
 bool rdg_on_link_request(struct rdg_link *link, struct rdg_net *rn,
 			 const struct rdg_peer_key *key, const void *data, size_t len,
 			 struct rdg_wire_hello *reply);
+
+/* lane.c */
+bool rdg_lane_link_end(struct rdg_peer *peer, enum rdg_reason reason, bool outage);
+void rdg_sendqs_deny(struct rdg_peer *peer);
+void rdg_lane_fall_back(struct rdg_peer *lane);
 
 /* msg.c */
 void rdg_msg_drop_pages(struct rdg_msg *msg);
@@ -137,10 +159,10 @@ struct sk_buff *rdg_payload_skb(const struct rdg_record *rec, struct rdg_rx_fram
 
 /* peer.c */
 void rdg_peer_unlink(struct rdg_peer *peer);
+enum rdg_peer_state rdg_peer_state_of(struct rdg_net *rn, const struct rdg_peer_key *key);
 struct rdg_peer *rdg_peer_lock_key(struct rdg_net *rn, const struct rdg_peer_key *key);
 
 /* rx.c */
-int rdg_peer_refuse(struct rdg_peer *peer, enum rdg_refusal_cause cause);
 void rdg_peer_rewind(struct rdg_peer *peer, u64 next);
 void rdg_peer_end_epoch(struct rdg_peer *peer);
 void rdg_on_link_receive(struct rdg_link *link, struct rdg_rx_frame *rx);

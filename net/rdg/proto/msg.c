@@ -300,5 +300,6 @@ void rdg_msg_free(struct rdg_msg *msg)
 		rdg_pin_destroy(msg->pin);
 	kfree(msg->handler_data);
 	kfree(msg->report);
+	kfree(msg->tag);
 	kfree(msg);
 }

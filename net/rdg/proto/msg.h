@@ -3,6 +3,7 @@
 #ifndef _RDG_PROTO_MSG_H
 #define _RDG_PROTO_MSG_H
 
+#include <linux/rbtree.h>
 #include <linux/skbuff.h>
 
 #include "mem/pin.h"
@@ -25,13 +26,28 @@ enum rdg_failure {
 	RDG_FAIL_COOKIE,	/* the region does not allow its operation */
 	RDG_FAIL_DEVICE,	/* a device cannot do its operation */
 	RDG_FAIL_ATOMIC,	/* the link broke while its atomic ran */
+	RDG_FAIL_NO_SOURCE,	/* its source address has left the host */
 };
 
 /* A numbered record, which stays on its peer's list until it is acked. */
 struct rdg_numbered {
 	struct list_head	node;
 	u64			seq;
-	u8			type;	/* RDG_REC_DATA, _END or _REFUSE */
+	u8			type;	/* enum rdg_record_type */
+};
+
+/* What a program has said about one msg. Most msgs have none, and so do not pay for the indexes. */
+struct rdg_msg_tag {
+	struct rdg_msg		*msg;
+	bool			has_timeout;	/* in place of its sender's */
+	unsigned long		timeout;	/* in jiffies, or 0 for none */
+	struct rb_node		by_deadline;	/* in sendq->timed */
+
+	/* These are the sender's, and under its lock. */
+	bool			has_id;
+	u64			id;
+	struct rb_node		by_id;
+	struct rdg_sendq	*sendq;
 };
 
 /* An outgoing datagram. Once it is in a send queue, its peer's lock protects it. */
@@ -41,7 +57,8 @@ struct rdg_msg {
 	struct rdg_sendq	*sendq;		/* NULL once it is settled */
 	struct rdg_tx_flow	*flow;
 
-	/* The sender may set these. They go with the msg, and the first two are kfree()d. */
+	/* The sender may set these. They go with the msg, and the first three are kfree()d. */
+	struct rdg_msg_tag	*tag;
 	struct rdg_notice	*report;	/* the protocol does not look inside it */
 	void			*handler_data;	/* nor inside this */
 	const struct rdg_handler *handler;
@@ -63,6 +80,11 @@ struct rdg_msg {
 static inline bool rdg_msg_is_small(const struct rdg_msg *msg)
 {
 	return msg->len <= RDG_MSG_SMALL;
+}
+
+static inline bool rdg_msg_has_timeout(const struct rdg_msg *msg)
+{
+	return msg->tag && msg->tag->has_timeout;
 }
 
 static inline bool rdg_is_numbered(const struct rdg_numbered *num)

@@ -14,7 +14,8 @@ static bool rdg_path_stands_in(struct rdg_net *rn, const struct rdg_addr *altern
 	struct rdg_prefix via;
 
 	return !rdg_addr_is_any(alternate) && rdg_rules_via(rn, addr, &via) &&
-	       rdg_prefix_holds(&via, alternate);
+	       rdg_prefix_holds(&via, alternate) &&
+	       rdg_addr_vrf(rn->net, alternate) == rdg_addr_vrf(rn->net, addr);
 }
 
 /* May a link between these addresses carry the peer? */
@@ -84,8 +85,10 @@ void rdg_path_rx_offer(struct rdg_peer *peer, const struct rdg_record *rec)
 	struct rdg_alternate *alt = &peer->alternate;
 
 	/* On the alternate, keep the address that the link really has, for the rules to judge. */
-	if (rdg_peer_path(peer) == RDG_PATH_PREFERRED)
+	if (rdg_peer_path(peer) == RDG_PATH_PREFERRED) {
 		memcpy(&alt->remote.ip, rec->path.addr, sizeof(alt->remote.ip));
+		alt->remote.scope = rdg_addr_vrf(peer->rn->net, &peer->key.local);
+	}
 	alt->their_secret = rec->path.secret;
 	alt->their_ticket = rec->path.ticket;
 	/* With an alternate, silence is borne for less long, so the timers need another look. */

@@ -71,7 +71,7 @@ static void rdg_peer_work(struct work_struct *work)
 {
 	struct rdg_peer *peer = container_of(work, struct rdg_peer, work.work);
 	struct rdg_peer_event event;
-	bool dead;
+	bool dead, fall_back;
 
 	spin_lock_bh(&peer->lock);
 	if (!peer->dead)
@@ -83,8 +83,12 @@ static void rdg_peer_work(struct work_struct *work)
 	};
 	peer->events = 0;
 	dead = peer->dead;
+	fall_back = peer->attempts.fall_back;
+	peer->attempts.fall_back = false;
 	spin_unlock_bh(&peer->lock);
 
+	if (fall_back && !dead)
+		rdg_lane_fall_back(peer);
 	if (event.events)
 		rdg_upper->peer_event(peer->rn, &peer->key, &event);
 	if (dead) {
@@ -179,6 +183,7 @@ static struct rdg_peer *rdg_peer_alloc(struct rdg_net *rn, const struct rdg_peer
 	refcount_set(&peer->ref, 1);
 	spin_lock_init(&peer->lock);
 	INIT_DELAYED_WORK(&peer->work, rdg_peer_work);
+	rdg_calls_init(&peer->calls);
 	timer_setup(&peer->rx.ack_timer, rdg_peer_ack_timer, 0);
 	xa_init(&peer->tx.flows);
 	xa_init(&peer->rx.flows);
@@ -192,6 +197,7 @@ static struct rdg_peer *rdg_peer_alloc(struct rdg_net *rn, const struct rdg_peer
 	peer->last_used = jiffies;
 	peer->attempts.last_at = jiffies;
 	peer->attempts.next_at = jiffies;
+	rdg_address_init(peer);
 	rdg_failover_end_epoch(peer);
 	return peer;
 }
@@ -228,6 +234,8 @@ static int rdg_peer_create(struct rdg_net *rn, const struct rdg_peer_key *key,
 
 	if (!local && !rdg_acl_allows(rn, &key->remote))
 		return -EPERM;
+	if (!rdg_addr_is_local(rn->net, &key->local))
+		return -EADDRNOTAVAIL;
 	if (user && !rdg_user_add_peer(rn, user))
 		return -ENOBUFS;
 	if (READ_ONCE(rn->peers->count) >= rdg_cfg(rn, max_peers))
@@ -259,8 +267,8 @@ static int rdg_peer_create(struct rdg_net *rn, const struct rdg_peer_key *key,
  * It cannot go while it is locked. Undo this with rdg_peer_unlock().
  *
  * Context: Process context. May sleep, and takes the locks of peers.
- * Return: The peer; -EPERM if the rules forbid it; -ENOBUFS if there are too many; or
- *	-ENOMEM.
+ * Return: The peer; -EPERM if the rules forbid it; -EADDRNOTAVAIL if the host lacks its local
+ *	address; -ENOBUFS if there are too many; or -ENOMEM.
  */
 struct rdg_peer *rdg_peer_lock_or_create(struct rdg_net *rn, const struct rdg_peer_key *key,
 					 struct rdg_user *user)
@@ -288,6 +296,19 @@ struct rdg_peer *rdg_peer_lock_or_create(struct rdg_net *rn, const struct rdg_pe
 bool rdg_peer_exists(struct rdg_net *rn, const struct rdg_peer_key *key)
 {
 	return rhashtable_lookup_fast(&rn->peers->keys, key, rdg_peer_params);
+}
+
+/* Returns the state that the peer at @key had just now, without locking it. */
+enum rdg_peer_state rdg_peer_state_of(struct rdg_net *rn, const struct rdg_peer_key *key)
+{
+	enum rdg_peer_state state;
+	struct rdg_peer *peer;
+
+	rcu_read_lock();
+	peer = rhashtable_lookup(&rn->peers->keys, key, rdg_peer_params);
+	state = peer ? READ_ONCE(peer->state) : RDG_PEER_DOWN;
+	rcu_read_unlock();
+	return state;
 }
 
 /**

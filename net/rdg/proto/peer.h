@@ -10,9 +10,10 @@
 #include <linux/rhashtable-types.h>
 #include <linux/timer.h>
 
-#include "flow.h"
+#include "call.h"
 #include "path.h"
 #include "transport/transport.h"
+#include "upper.h"
 #include "wire/parse.h"
 
 enum rdg_reach {
@@ -61,6 +62,7 @@ struct rdg_peer_tx {
 	struct list_head	unacked;	/* the records in between, in order */
 	struct xarray		flows;		/* by destination port */
 	unsigned int		nr_flows;
+	unsigned int		nr_pauses;	/* in all of them */
 	struct list_head	sendqs;		/* of all flows */
 	/* Flows that can send take turns in @bulk if a large datagram is next, else in @small. */
 	struct list_head	small;
@@ -93,6 +95,15 @@ struct rdg_attempts {
 	bool			yield;		/* lose the next race: winning led nowhere */
 	struct rdg_user		*user;		/* pays for the peer until a remote node answers */
 	bool			charged;	/* the present attempt counts against @user */
+	bool			refused;	/* the other node lacks this lane; see lane.c */
+	bool			fall_back;	/* send queues have yet to leave it */
+};
+
+/* What a peer knows of its local address; see address.c. */
+struct rdg_address {
+	int			generation;	/* rdg_addr_generation(), at the last look */
+	bool			lost;		/* the host has lacked it since @lost_at */
+	unsigned long		lost_at;
 };
 
 struct rdg_peer_stats {
@@ -114,6 +125,7 @@ struct rdg_peer {
 	atomic_t		links;		/* not yet released, path probes included */
 	struct rcu_head		rcu;
 	struct delayed_work	work;
+	struct rdg_calls	calls;
 
 	/* Protects the rest, and the peer's flows, send queues and msgs. */
 	spinlock_t		lock;
@@ -128,6 +140,7 @@ struct rdg_peer {
 	struct rdg_peer_tx	tx;
 	struct rdg_peer_rx	rx;
 	struct rdg_attempts	attempts;
+	struct rdg_address	address;
 	struct rdg_alternate	alternate;
 	struct rdg_failover	failover;
 	void			*handler_state[RDG_HANDLERS];
@@ -145,32 +158,6 @@ struct rdg_peer {
 	u32			rtt_us;
 	struct rdg_peer_stats	stats;
 	struct rdg_link_error	error;		/* the last that any of its links reported */
-};
-
-/*
- * Calls up to the endpoints, on whose behalf the protocol sends and receives. All but
- * @peer_event are made with the peer's lock held.
- */
-struct rdg_upper_ops {
-	/* @msg has left @sendq. If that is empty now, the protocol has let go of it. */
-	void (*settled)(struct rdg_sendq *sendq, struct rdg_msg *msg, enum rdg_failure failure,
-			enum rdg_fate fate);
-	/* Returns how @msg fails if it is not settled by @when, or 0 if it has no deadline. */
-	enum rdg_failure (*deadline)(const struct rdg_msg *msg, unsigned long *when);
-
-	/* The size of the zeroed object that begins with a struct rdg_rx_flow. */
-	size_t rx_flow_size;
-	/* Call rdg_rx_flow_grant(). Returns whether a datagram would find a receiver. */
-	bool (*grant)(struct rdg_rx_flow *flow);
-	/* Take a whole datagram over, and grant. Returns 0 or an enum rdg_refusal_cause. */
-	int (*deliver)(struct rdg_rx_flow *flow, struct sk_buff *skb);
-	void (*rx_flow_end)(struct rdg_rx_flow *flow);
-
-	/* Does anybody want to hear when a node comes back? */
-	bool (*has_watchers)(const struct rdg_net *rn);
-	/* A node came up, went down or restarted. This may sleep. */
-	void (*peer_event)(struct rdg_net *rn, const struct rdg_peer_key *key,
-			   const struct rdg_peer_event *event);
 };
 
 extern const struct rdg_link_events rdg_peer_link_events;
@@ -243,11 +230,14 @@ static inline struct rdg_peer *rdg_peer_lock_link(const struct rdg_link *link)
 	return NULL;
 }
 
+/* address.c */
+bool rdg_peer_has_source(struct rdg_peer *peer, bool patient);
+
 /* failover.c */
 int rdg_peer_move(struct rdg_peer *peer, enum rdg_path path);
 
-/* handler.c */
-void rdg_upper_register(const struct rdg_upper_ops *ops);
+/* lane.c */
+bool rdg_lane_is_refused(const struct rdg_peer *peer);
 
 /* path.c */
 bool rdg_path_permitted(const struct rdg_peer *peer);

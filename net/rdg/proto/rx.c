@@ -11,7 +11,14 @@
  */
 #define RDG_REFUSALS_MAX	(4 * RDG_WINDOW)
 
-/* Refuse the datagram that is about to take the number rx.next. */
+/**
+ * rdg_peer_refuse() - refuse the datagram or the handler's record that is being received
+ * @peer: the peer
+ * @cause: why
+ *
+ * Context: The caller holds the peer's lock.
+ * Return: 0; or -EPROTO or -ENOMEM, either of which must end the link.
+ */
 int rdg_peer_refuse(struct rdg_peer *peer, enum rdg_refusal_cause cause)
 {
 	struct rdg_refusal *refusal;
@@ -27,12 +34,6 @@ int rdg_peer_refuse(struct rdg_peer *peer, enum rdg_refusal_cause cause)
 	refusal->cause = cause;
 	list_add_tail(&refusal->num.node, &peer->rx.refusals);
 	peer->rx.nr_refusals++;
-	if (cause == RDG_REFUSE_ECHO_BUSY)
-		rdg_count(peer->rn, rx_refused_echo_busy);
-	else if (cause == RDG_REFUSE_OVERRUN)
-		rdg_count(peer->rn, rx_refused_overrun);
-	else
-		rdg_count(peer->rn, rx_refused_no_port);
 	return 0;
 }
 
@@ -65,6 +66,9 @@ static void rdg_release_first(struct rdg_peer *peer, enum rdg_failure failure, e
 	case RDG_REC_REFUSE:
 		rdg_refusal_free(peer, container_of(num, struct rdg_refusal, num));
 		break;
+	default:
+		rdg_handlers_release(peer, num, failure);
+		break;
 	}
 }
 
@@ -86,11 +90,13 @@ static int rdg_rx_refuse(struct rdg_peer *peer, const struct rdg_record *rec)
 {
 	enum rdg_failure failure = RDG_FAIL_NO_PORT;
 	u64 seq = rec->refuse.seq;
+	u8 type;
 
 	if (seq < peer->tx.acked || seq >= peer->tx.next)
 		return rdg_protocol_error(&peer->key, RDG_ERR_REFUSE_OF_NO_DATAGRAM);
 	rdg_rx_ack(peer, seq);
-	if (list_first_entry(&peer->tx.unacked, struct rdg_numbered, node)->type != RDG_REC_DATA)
+	type = list_first_entry(&peer->tx.unacked, struct rdg_numbered, node)->type;
+	if (type == RDG_REC_END || type == RDG_REC_REFUSE)
 		return rdg_protocol_error(&peer->key, RDG_ERR_REFUSE_OF_NO_DATAGRAM);
 
 	if (rec->refuse.cause == RDG_REFUSE_ECHO_BUSY || rec->refuse.cause == RDG_REFUSE_OVERRUN)
@@ -140,6 +146,9 @@ void rdg_peer_rewind(struct rdg_peer *peer, u64 next)
 		case RDG_REC_REFUSE:
 			list_add(&num->node, &peer->rx.refusals);
 			break;
+		default:
+			rdg_handlers_release(peer, num, RDG_FAIL_RESTARTED);
+			break;
 		}
 	}
 }
@@ -163,6 +172,7 @@ void rdg_peer_end_epoch(struct rdg_peer *peer)
 	xa_for_each(&peer->tx.flows, port, flow)
 		rdg_tx_flow_reset(flow);
 	rdg_rx_flows_end_epoch(peer);
+	rdg_handlers_end_epoch(peer);
 	rdg_path_end_epoch(peer);
 	rdg_failover_end_epoch(peer);
 

@@ -99,6 +99,16 @@ static int rdg_rx_flow_deliver(struct rdg_rx_flow *flow)
 	return flow->flags & RDG_DATA_SILENT ? 0 : RDG_REFUSE_NO_PORT;
 }
 
+static void rdg_count_refusal(struct rdg_net *rn, enum rdg_refusal_cause cause)
+{
+	if (cause == RDG_REFUSE_ECHO_BUSY)
+		rdg_count(rn, rx_refused_echo_busy);
+	else if (cause == RDG_REFUSE_OVERRUN)
+		rdg_count(rn, rx_refused_overrun);
+	else
+		rdg_count(rn, rx_refused_no_port);
+}
+
 static int rdg_rx_flow_finish(struct rdg_rx_flow *flow)
 {
 	struct rdg_peer *peer = flow->peer;
@@ -111,6 +121,7 @@ static int rdg_rx_flow_finish(struct rdg_rx_flow *flow)
 		err = rdg_peer_refuse(peer, cause);
 		if (err)
 			return err;
+		rdg_count_refusal(peer->rn, cause);
 	} else {
 		peer->stats.rx_datagrams++;
 		peer->stats.rx_bytes += flow->total;

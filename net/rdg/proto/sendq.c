@@ -27,6 +27,7 @@ static const struct {
 	[RDG_FAIL_COOKIE]	  = { EREMOTEIO,    RDG_C_failed_remote },
 	[RDG_FAIL_DEVICE]	  = { EOPNOTSUPP,   RDG_C_failed_remote },
 	[RDG_FAIL_ATOMIC]	  = { ECONNABORTED, RDG_C_failed_atomic },
+	[RDG_FAIL_NO_SOURCE]	  = { EADDRNOTAVAIL, RDG_C_failed_no_source },
 };
 
 /**
@@ -86,6 +87,41 @@ int rdg_sendq_init(struct rdg_sendq *sendq, struct rdg_peer *peer, u16 sport, u1
 	return 0;
 }
 
+static struct rdg_msg_tag *rdg_timed_tag(const struct rb_node *node)
+{
+	return rb_entry(node, struct rdg_msg_tag, by_deadline);
+}
+
+static bool rdg_deadline_less(struct rb_node *node, const struct rb_node *other)
+{
+	const struct rdg_msg_tag *a = rdg_timed_tag(node), *b = rdg_timed_tag(other);
+
+	if (!a->timeout || !b->timeout)
+		return a->timeout;
+	return time_before(a->msg->stamp + a->timeout, b->msg->stamp + b->timeout);
+}
+
+/* Msgs with their sender's timeout expire in the order of the queue, and the rest need a tree. */
+static void rdg_deadline_add(struct rdg_sendq *sendq, struct rdg_msg *msg)
+{
+	if (rdg_msg_has_timeout(msg))
+		rb_add(&msg->tag->by_deadline, &sendq->timed, rdg_deadline_less);
+	else if (!sendq->untimed)
+		sendq->untimed = msg;
+}
+
+static void rdg_deadline_del(struct rdg_sendq *sendq, struct rdg_msg *msg)
+{
+	if (rdg_msg_has_timeout(msg)) {
+		rb_erase(&msg->tag->by_deadline, &sendq->timed);
+	} else if (sendq->untimed == msg) {
+		do
+			msg = rdg_msg_after(msg);
+		while (msg && rdg_msg_has_timeout(msg));
+		sendq->untimed = msg;
+	}
+}
+
 /**
  * rdg_sendq_add() - append a msg to a send queue
  * @sendq: the send queue
@@ -107,6 +143,7 @@ void rdg_sendq_add(struct rdg_sendq *sendq, struct rdg_msg *msg, u32 ack_every)
 	msg->sendq = sendq;
 	msg->flow = flow;
 	list_add_tail(&msg->node, &sendq->msgs);
+	rdg_deadline_add(sendq, msg);
 	flow->nr_msgs++;
 	flow->unnumbered += cost;
 	peer->tx.cost += cost;
@@ -158,6 +195,7 @@ void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate
 	if (msg->handler)
 		msg->handler->msg_settled(msg, failure);
 
+	rdg_deadline_del(sendq, msg);
 	list_del(&msg->node);
 	msg->sendq = NULL;
 	if (list_empty(&sendq->msgs))
@@ -231,12 +269,14 @@ void rdg_sendq_fail(struct rdg_sendq *sendq, enum rdg_failure failure)
 		;
 }
 
+/* Give up all that waits for the peer, in its send queues and in its handlers. */
 void rdg_sendqs_fail(struct rdg_peer *peer, enum rdg_failure failure)
 {
 	struct rdg_sendq *sendq, *next;
 
 	list_for_each_entry_safe(sendq, next, &peer->tx.sendqs, peer_node)
 		rdg_sendq_fail(sendq, failure);
+	rdg_handlers_fail(peer, failure);
 }
 
 /**
@@ -272,21 +312,33 @@ void rdg_peer_expire_at(struct rdg_peer *peer, unsigned long when)
 	rdg_peer_wake_at(peer, when);
 }
 
-/* Withdraw what is overdue, and see to it that the rest is looked at in time. */
-static void rdg_sendq_expire(struct rdg_sendq *sendq)
+/* Returns how @msg fails if it is overdue. If it will be later, this sees to another look. */
+static enum rdg_failure rdg_msg_overdue(const struct rdg_msg *msg)
 {
 	enum rdg_failure failure;
 	unsigned long when;
 
+	failure = msg ? rdg_upper->deadline(msg, &when) : RDG_FAIL_NONE;
+	if (!failure || time_is_before_jiffies(when))
+		return failure;
+	rdg_peer_expire_at(msg->flow->peer, when + RDG_EXPIRY_GRAIN);
+	return RDG_FAIL_NONE;
+}
+
+/* Withdraw what is overdue. Only the first msg of either kind needs a look. */
+static void rdg_sendq_expire(struct rdg_sendq *sendq)
+{
+	enum rdg_failure failure;
+	struct rdg_msg *msg;
+
 	do {
-		failure = rdg_upper->deadline(rdg_sendq_oldest(sendq), &when);
-		if (!failure)
-			return;
-		if (time_is_after_eq_jiffies(when)) {
-			rdg_peer_expire_at(sendq->flow->peer, when + RDG_EXPIRY_GRAIN);
-			return;
+		msg = sendq->untimed;
+		failure = rdg_msg_overdue(msg);
+		if (!failure && !RB_EMPTY_ROOT(&sendq->timed)) {
+			msg = rdg_timed_tag(rb_first(&sendq->timed))->msg;
+			failure = rdg_msg_overdue(msg);
 		}
-	} while (rdg_msg_withdraw(rdg_sendq_oldest(sendq), failure));
+	} while (failure && rdg_msg_withdraw(msg, failure));
 }
 
 void rdg_sendqs_expire(struct rdg_peer *peer)
@@ -314,4 +366,19 @@ void rdg_sendq_request_ack(struct rdg_sendq *sendq)
 		sendq->flow->peer->ls.flags_due |= RDG_FRAME_ACK_NOW;
 	last->ack_now = true;
 	rdg_sendq_expire(sendq);
+}
+
+/**
+ * rdg_sendq_unfence() - let a fenced send queue start
+ * @sendq: the send queue
+ *
+ * This does not transmit.
+ *
+ * Context: The caller holds the peer's lock.
+ */
+void rdg_sendq_unfence(struct rdg_sendq *sendq)
+{
+	sendq->fenced = false;
+	rdg_handlers_unfenced(sendq);
+	rdg_tx_flow_set_next(sendq, sendq->next);
 }

@@ -118,6 +118,7 @@ void rdg_peer_link_up(struct rdg_peer *peer)
 	}
 	peer->attempts.timeouts = 0;
 	peer->attempts.yield = false;
+	peer->attempts.refused = false;
 	peer->attempts.setup_time = jiffies - peer->ls.started;
 	peer->attempts.reconnect = true;
 	peer->stats.links++;
@@ -158,14 +159,14 @@ static void rdg_peer_apply_reason(struct rdg_peer *peer, enum rdg_reason reason)
 {
 	switch (reason) {
 	case RDG_REASON_DENIED_BY_PEER:
-		rdg_sendqs_fail(peer, RDG_FAIL_DENIED);
+		rdg_sendqs_deny(peer);
 		fallthrough;
 	case RDG_REASON_DENIED:
 	case RDG_REASON_IDLE:
 		peer->attempts.reconnect = false;
 		break;
 	case RDG_REASON_GOODBYE:
-		peer->attempts.reconnect = rdg_upper->has_watchers(peer->rn);
+		peer->attempts.reconnect = rdg_upper->has_subscribers(peer->rn);
 		break;
 	default:
 		return;
@@ -179,11 +180,18 @@ static bool rdg_attempt_was_heard(const struct rdg_peer *peer)
 	return peer->ls.contested || peer->state != RDG_PEER_CONNECTING;
 }
 
+/* Has an attempt just failed, and not only given way to another? */
+static bool rdg_attempt_failed(const struct rdg_peer *peer, enum rdg_reason reason)
+{
+	return !rdg_peer_link_came_up(peer) && reason != RDG_REASON_RACE &&
+	       reason != RDG_REASON_BUSY && reason != RDG_REASON_RESET;
+}
+
 /* End the link, or the attempt at one, or just record why there is none. */
 void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 {
 	bool behind_nat = peer->link && peer->link->nat;
-	bool may_fail_over;
+	bool may_fail_over, outage, falls_back;
 
 	lockdep_assert_held(&peer->lock);
 
@@ -215,11 +223,15 @@ void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason)
 	rdg_tx_flows_link_down(peer);
 	rdg_rx_flows_link_down(peer);
 	rdg_peer_apply_reason(peer, reason);
+	outage = rdg_reason_is_outage(reason) && !may_fail_over;
+	falls_back = rdg_lane_link_end(peer, reason, outage);
+	if (rdg_attempt_failed(peer, reason) && !may_fail_over)
+		rdg_handlers_no_answer(peer);
 
 	/* A request of ours might reach another node at that address, so put it off for a while. */
 	if (behind_nat && peer->epoch)
 		peer->attempts.last_at = jiffies + 2 * rdg_cfg_jiffies(peer->rn, dead_timeout);
-	if (rdg_reason_is_outage(reason) && !may_fail_over)
+	if (outage && !falls_back)
 		rdg_peer_set_reach(peer, RDG_REACH_DOWN);
 	rdg_peer_set_state(peer, RDG_PEER_DOWN);
 	rdg_peer_back_off(peer);
@@ -301,7 +313,8 @@ bool rdg_peer_enforce_rules(struct rdg_peer *peer)
 /* Could the epoch end now without leaving anything in doubt? */
 static bool rdg_peer_is_empty(const struct rdg_peer *peer)
 {
-	return !peer->tx.nr_flows && !peer->rx.nr_refusals && xa_empty(&peer->rx.flows);
+	return !peer->tx.nr_flows && !peer->rx.nr_refusals && xa_empty(&peer->rx.flows) &&
+	       !rdg_handlers_are_busy(peer);
 }
 
 /* Act on the close field of a frame. */
@@ -372,7 +385,7 @@ static bool rdg_peer_is_idle(const struct rdg_peer *peer)
 /* Has it no link, and no reason to want one? */
 bool rdg_peer_is_dormant(const struct rdg_peer *peer)
 {
-	return !peer->link && list_empty(&peer->tx.sendqs) &&
+	return !peer->link && list_empty(&peer->tx.sendqs) && !rdg_handlers_are_busy(peer) &&
 	       (!peer->attempts.reconnect || rdg_peer_is_idle(peer));
 }
 
@@ -386,6 +399,8 @@ static void rdg_peer_tick_down(struct rdg_peer *peer)
 	 */
 	if (peer->epoch)
 		until = peer->state_since + rdg_cfg_jiffies(peer->rn, forget_timeout);
+	else if (peer->attempts.refused)
+		until = peer->state_since + RDG_LANE_RETRY;
 
 	if (READ_ONCE(peer->rn->peers->stopping)) {
 		rdg_peer_unlink(peer);
@@ -409,9 +424,6 @@ static enum rdg_reason rdg_link_outlived(struct rdg_peer *peer, unsigned long ti
 		peer->ls.last_sent = jiffies;
 	else if (time_is_before_jiffies(peer->ls.last_sent + 2 * timeout))
 		return RDG_REASON_SILENT;
-	/* The address may have moved to or from this node. */
-	if (peer->local != rdg_addr_is_local(peer->rn->net, &peer->key.remote))
-		return RDG_REASON_DISCONNECTED;
 	/*
 	 * With no socket left, this link still keeps the namespace alive. An idle close never
 	 * comes if the other end goes on sending, or if a flow has no credit to END with.
@@ -469,6 +481,7 @@ void rdg_peer_tick(struct rdg_peer *peer)
 	lockdep_assert_held(&peer->lock);
 
 	peer->armed = false;
+	rdg_address_review(peer);
 	if (peer->tx.expiring && rdg_peer_due(peer, peer->tx.expire_at)) {
 		rdg_sendqs_expire(peer);
 		rdg_peer_transmit(peer);

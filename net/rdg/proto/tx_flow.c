@@ -7,6 +7,8 @@
 
 /* A flow that has had nothing to do for this long is ended. */
 #define RDG_FLOW_IDLE	(2 * HZ)
+/* A peer's pauses beyond this many are ignored. */
+#define RDG_PAUSES_MAX	8192
 
 struct rdg_tx_flow *rdg_tx_flow_get(struct rdg_peer *peer, u16 port)
 {
@@ -32,6 +34,7 @@ struct rdg_tx_flow *rdg_tx_flow_get(struct rdg_peer *peer, u16 port)
 	INIT_LIST_HEAD(&flow->end.node);
 	INIT_LIST_HEAD(&flow->turn);
 	INIT_LIST_HEAD(&flow->turns);
+	xa_init(&flow->pauses);
 	peer->tx.nr_flows++;
 	rdg_count(peer->rn, tx_flows);
 	return flow;
@@ -44,10 +47,26 @@ struct rdg_msg *rdg_tx_flow_next_msg(struct rdg_tx_flow *flow)
 	return sendq ? sendq->next : NULL;
 }
 
+/* Returns the msg whose turn it is, after setting aside the send queues that are paused. */
+static struct rdg_msg *rdg_tx_flow_skip_paused(struct rdg_tx_flow *flow)
+{
+	struct rdg_msg *msg = rdg_tx_flow_next_msg(flow);
+	struct list_head *pause;
+
+	if (likely(xa_empty(&flow->pauses)) || flow->partial)
+		return msg;
+	while (msg && (pause = xa_load(&flow->pauses, msg->sendq->sport))) {
+		list_move_tail(&msg->sendq->turn, pause);
+		WRITE_ONCE(msg->sendq->paused, true);
+		msg = rdg_tx_flow_next_msg(flow);
+	}
+	return msg;
+}
+
 /* Put the flow in the queue where it now belongs, or in none if it cannot send. */
 void rdg_tx_flow_schedule(struct rdg_tx_flow *flow)
 {
-	struct rdg_msg *msg = rdg_tx_flow_next_msg(flow);
+	struct rdg_msg *msg = rdg_tx_flow_skip_paused(flow);
 	bool stalled = msg && !flow->partial && flow->used >= flow->limit;
 	struct rdg_peer *peer = flow->peer;
 	struct list_head *queue = NULL;
@@ -81,10 +100,12 @@ void rdg_tx_flow_schedule(struct rdg_tx_flow *flow)
 /* Make @msg the next that @sendq will send. It is NULL if they all have numbers. */
 void rdg_tx_flow_set_next(struct rdg_sendq *sendq, struct rdg_msg *msg)
 {
-	if (!msg || msg->held)
+	if (!msg || msg->held || sendq->fenced) {
 		list_del_init(&sendq->turn);
-	else if (list_empty(&sendq->turn))
+		WRITE_ONCE(sendq->paused, false);
+	} else if (list_empty(&sendq->turn)) {
 		list_add_tail(&sendq->turn, &sendq->flow->turns);
+	}
 	sendq->next = msg;
 	rdg_tx_flow_schedule(sendq->flow);
 }
@@ -122,6 +143,70 @@ void rdg_tx_flow_grant(struct rdg_peer *peer, u16 port, u64 limit)
 	rdg_tx_flow_schedule(flow);
 }
 
+static void rdg_tx_flow_end_pause(struct rdg_tx_flow *flow, unsigned long sport)
+{
+	struct list_head *pause = xa_erase(&flow->pauses, sport);
+	struct rdg_sendq *sendq;
+
+	if (!pause)
+		return;
+	list_for_each_entry(sendq, pause, turn)
+		WRITE_ONCE(sendq->paused, false);
+	list_splice_tail(pause, &flow->turns);
+	kfree(pause);
+	flow->peer->tx.nr_pauses--;
+}
+
+static void rdg_tx_flow_end_pauses(struct rdg_tx_flow *flow)
+{
+	unsigned long sport;
+	void *pause;
+
+	xa_for_each(&flow->pauses, sport, pause)
+		rdg_tx_flow_end_pause(flow, sport);
+}
+
+/* A pause is only a wish. If we have no room for it, the receiver withholds credit in the end. */
+static void rdg_tx_flow_begin_pause(struct rdg_tx_flow *flow, u16 sport)
+{
+	struct list_head *pause = NULL;
+
+	if (flow->peer->tx.nr_pauses < RDG_PAUSES_MAX)
+		pause = kmalloc(sizeof(*pause), GFP_ATOMIC | __GFP_NOWARN);
+	if (!pause || xa_insert(&flow->pauses, sport, pause, GFP_ATOMIC | __GFP_NOWARN)) {
+		kfree(pause);
+		return;
+	}
+	INIT_LIST_HEAD(pause);
+	flow->peer->tx.nr_pauses++;
+	rdg_count(flow->peer->rn, tx_pauses);
+}
+
+/**
+ * rdg_tx_flow_pause() - hold one sender of a flow back, or let it go on
+ * @peer: the peer
+ * @dport: the flow's port
+ * @sport: the sender's
+ * @paused: whether it must begin no datagram
+ *
+ * A pause also ends with its flow, and with the link.
+ *
+ * Context: The caller holds the peer's lock.
+ */
+void rdg_tx_flow_pause(struct rdg_peer *peer, u16 dport, u16 sport, bool paused)
+{
+	struct rdg_tx_flow *flow = xa_load(&peer->tx.flows, dport);
+
+	/* A pause that crossed our END is for a flow that is gone. */
+	if (!flow || rdg_is_numbered(&flow->end))
+		return;
+	if (paused)
+		rdg_tx_flow_begin_pause(flow, sport);
+	else
+		rdg_tx_flow_end_pause(flow, sport);
+	rdg_tx_flow_schedule(flow);
+}
+
 /* The other end knows nothing of this flow: start it afresh, or free it. */
 void rdg_tx_flow_reset(struct rdg_tx_flow *flow)
 {
@@ -131,6 +216,7 @@ void rdg_tx_flow_reset(struct rdg_tx_flow *flow)
 	flow->limit = RDG_FLOW_CREDIT;
 	flow->opened = false;
 	flow->end_due = false;
+	rdg_tx_flow_end_pauses(flow);
 	rdg_tx_flow_schedule(flow);
 	if (flow->nr_msgs)
 		return;
@@ -148,7 +234,8 @@ void rdg_tx_flows_sweep(struct rdg_peer *peer)
 	unsigned long port;
 
 	xa_for_each(&peer->tx.flows, port, flow) {
-		if (flow->nr_msgs || rdg_is_numbered(&flow->end) ||
+		/* An END would let a slow sender escape its pause again and again. */
+		if (flow->nr_msgs || rdg_is_numbered(&flow->end) || !xa_empty(&flow->pauses) ||
 		    time_is_after_jiffies(flow->last_used + RDG_FLOW_IDLE))
 			continue;
 		if (!flow->opened) {
@@ -171,6 +258,7 @@ void rdg_tx_flows_link_down(struct rdg_peer *peer)
 		if (flow->partial)
 			rdg_tx_flow_abandon(flow);
 		flow->abort_due = false;
+		rdg_tx_flow_end_pauses(flow);
 		rdg_tx_flow_schedule(flow);
 	}
 }

@@ -138,6 +138,7 @@ const struct rdg_handler rdg_rma_handler = {
 	.put_records	= rdg_rma_put_records,
 	.msg_queued	= rdg_op_queued,
 	.msg_settled	= rdg_op_settled,
+	.unfenced	= rdg_ops_unfenced,
 	.link_up	= rdg_ops_resume,
 	.heartbeat	= rdg_rma_heartbeat,
 	.link_down	= rdg_rma_link_down,

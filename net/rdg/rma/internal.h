@@ -155,6 +155,7 @@ enum rdg_reason rdg_leases_check(struct rdg_peer *peer, unsigned long timeout);
 
 /* op.c */
 void rdg_op_queued(struct rdg_msg *msg);
+void rdg_ops_unfenced(struct rdg_sendq *sendq);
 void rdg_op_requested(struct rdg_op *op, u32 len);
 void rdg_op_finished(struct rdg_op *op, u32 len);
 void rdg_op_defer(struct rdg_op *op);
@@ -165,7 +166,6 @@ void rdg_ops_resume(struct rdg_peer *peer);
 
 /* region.c */
 int rdg_region_table_init(struct rhashtable *table);
-struct rdg_pin *rdg_region_take(struct rdg_regions *regions, u64 cookie);
 struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_lease_req *req);
 void rdg_region_used(struct rdg_peer *peer, u64 cookie);
 

@@ -10,16 +10,17 @@
  * @rn: the namespace
  * @msg: a msg from rdg_msg_alloc(), whose bytes must not change again
  * @offset: the first byte that they may read
+ * @vrf: the VRF that they must be in, or 0
  *
  * The region has its own references to the pages.
  *
  * Context: Process context. May sleep.
  * Return: The region's cookie, or 0 if it could not be made.
  */
-u64 rdg_rma_export(struct rdg_net *rn, const struct rdg_msg *msg, u32 offset)
+u64 rdg_rma_export(struct rdg_net *rn, const struct rdg_msg *msg, u32 offset, int vrf)
 {
 	struct rdg_pin *pin = rdg_pin_kernel(&rn->rma->pins, msg->vecs, msg->len, offset);
-	struct rdg_addr any = {};
+	struct rdg_addr any = { .scope = vrf };
 	u64 cookie;
 
 	if (!pin || rdg_region_create(rn->rma->exports, pin, RDG_MR_READ, &any, &cookie))

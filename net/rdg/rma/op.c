@@ -41,7 +41,7 @@ static void rdg_ops_set_next(struct rdg_sendq *sendq, struct rdg_op *next)
 	queue->next = next;
 	if (next && next->deferred)
 		list_move_tail(&queue->turn, &rdg_rma_peer(sendq->flow->peer)->deferred);
-	else if (!next || !rdg_op_may_start(queue, next))
+	else if (!next || sendq->fenced || !rdg_op_may_start(queue, next))
 		list_del_init(&queue->turn);
 	else if (list_empty(&queue->turn))
 		list_add_tail(&queue->turn, &rdg_rma_peer(sendq->flow->peer)->turns);
@@ -96,6 +96,12 @@ void rdg_op_queued(struct rdg_msg *msg)
 		rdg_count(peer->rn, rdma_writes);
 	else
 		rdg_count(peer->rn, rdma_atomics);
+}
+
+void rdg_ops_unfenced(struct rdg_sendq *sendq)
+{
+	if (rdg_op_queue(sendq)->count)
+		rdg_ops_set_next(sendq, rdg_op_queue(sendq)->next);
 }
 
 /* A lease was requested for the next @len bytes. The next queue has its turn. */

@@ -16,10 +16,11 @@ struct rdg_regions {
 	struct rdg_net		*rn;
 	struct rcu_head		rcu;
 
-	/* Protects these two, and the regions on the list. */
+	/* Protects the rest, and the regions on the list. */
 	spinlock_t		lock;
 	struct list_head	list;
 	unsigned int		count;
+	int			vrf;		/* the last from rdg_regions_set_vrf() */
 };
 
 struct rdg_region {
@@ -28,7 +29,7 @@ struct rdg_region {
 	struct list_head	node;
 	struct rdg_regions	*owner;
 	struct rdg_pin		*pin;		/* NULL once the region is removed */
-	struct rdg_addr		peer;		/* zero if any may use it */
+	struct rdg_addr		peer;		/* only a VRF, if any there may use it */
 	u32			flags;		/* RDG_MR_* */
 	bool			claimed;	/* it is for one use, and that has begun */
 	u64			claim;		/* the id of the operation that uses it */
@@ -107,7 +108,7 @@ static int rdg_region_insert(struct rdg_region *region)
  * @regions: the set of regions
  * @pin: the memory, in one vector or as a range. This takes the reference over, even if it fails
  * @flags: RDG_MR_*
- * @peer: the only address that may use it, or zero for any
+ * @peer: the only address that may use it; or the zero address, for any in its VRF
  * @cookie: receives the name of the region
  *
  * Context: Process context. May sleep.
@@ -199,7 +200,14 @@ bool rdg_region_exists(struct rdg_regions *regions, u64 cookie)
 	return owner == regions;
 }
 
-/* Remove one of @regions. Returns its reference to its pin, or NULL if there is no such region. */
+/**
+ * rdg_region_take() - take a region away from peers, without waiting for its leases
+ * @regions: the set of regions
+ * @cookie: the name of the region
+ *
+ * Context: Any context but hardirq.
+ * Return: The region's reference to its pin, or NULL if it is not one of @regions.
+ */
 struct rdg_pin *rdg_region_take(struct rdg_regions *regions, u64 cookie)
 {
 	struct rdg_region *region = rdg_region_lock(regions->rn, cookie);
@@ -258,6 +266,25 @@ void rdg_regions_clear(struct rdg_regions *regions)
 	}
 }
 
+/**
+ * rdg_regions_set_vrf() - have a socket's regions follow it into a VRF
+ * @regions: the set of regions
+ * @vrf: the VRF, or 0
+ *
+ * Context: Any context but hardirq.
+ */
+void rdg_regions_set_vrf(struct rdg_regions *regions, int vrf)
+{
+	struct rdg_region *region;
+
+	spin_lock_bh(&regions->lock);
+	if (regions->vrf != vrf)
+		list_for_each_entry(region, &regions->list, node)
+			rdg_addr_set_vrf(&region->peer, vrf);
+	regions->vrf = vrf;
+	spin_unlock_bh(&regions->lock);
+}
+
 static u64 rdg_region_len(const struct rdg_region *region)
 {
 	return region->pin->range ? region->pin->range->len : region->pin->len;
@@ -300,7 +327,9 @@ int rdg_regions_walk(struct rdg_regions *regions, long *done,
 
 static bool rdg_region_serves(const struct rdg_region *region, const struct rdg_peer *peer)
 {
-	return ipv6_addr_any(&region->peer.ip) || !rdg_addr_cmp(&region->peer, &peer->key.remote);
+	if (ipv6_addr_any(&region->peer.ip))
+		return region->peer.scope == rdg_addr_vrf(peer->rn->net, &peer->key.remote);
+	return !rdg_addr_cmp(&region->peer, &peer->key.remote);
 }
 
 static bool rdg_region_allows(const struct rdg_region *region, const struct rdg_lease_req *req)

@@ -40,7 +40,7 @@ struct rdg_kernel_read {
 };
 
 /* kernel.c */
-u64 rdg_rma_export(struct rdg_net *rn, const struct rdg_msg *msg, u32 offset);
+u64 rdg_rma_export(struct rdg_net *rn, const struct rdg_msg *msg, u32 offset, int vrf);
 void rdg_rma_unexport(struct rdg_net *rn, u64 cookie);
 int rdg_rma_read(struct rdg_net *rn, struct rdg_kernel_read *read);
 int rdg_rma_net_init(struct rdg_net *rn);
@@ -55,7 +55,9 @@ void rdg_regions_destroy(struct rdg_regions *regions);
 int rdg_region_create(struct rdg_regions *regions, struct rdg_pin *pin, u32 flags,
 		      const struct rdg_addr *peer, u64 *cookie);
 bool rdg_region_exists(struct rdg_regions *regions, u64 cookie);
+struct rdg_pin *rdg_region_take(struct rdg_regions *regions, u64 cookie);
 int rdg_region_free(struct rdg_regions *regions, u64 cookie);
+void rdg_regions_set_vrf(struct rdg_regions *regions, int vrf);
 void rdg_regions_clear(struct rdg_regions *regions);
 int rdg_regions_walk(struct rdg_regions *regions, long *done,
 		     int (*visit)(const struct rdg_region_info *info, void *arg), void *arg);

@@ -62,10 +62,15 @@ static int rdg_parse_rds(const struct cmsghdr *cmsg, struct rdg_control *control
 
 static int rdg_parse_rdg(struct cmsghdr *cmsg, struct rdg_control *control)
 {
-	if (cmsg->cmsg_type != RDG_MSG_ID || control->has_id)
-		return -EINVAL;
-	control->has_id = true;
-	return rdg_parse_id(cmsg, &control->id);
+	if (cmsg->cmsg_type == RDG_MSG_ID && !control->has_id) {
+		control->has_id = true;
+		return rdg_parse_id(cmsg, &control->id);
+	}
+	if (cmsg->cmsg_type == RDG_MSG_TIMEOUT && !control->has_timeout) {
+		control->has_timeout = true;
+		return rdg_cmsg_struct(&control->timeout_ms, sizeof(u32), sizeof(u32), cmsg);
+	}
+	return -EINVAL;
 }
 
 int rdg_parse_control(struct msghdr *msg, struct rdg_control *control)
@@ -80,6 +85,10 @@ int rdg_parse_control(struct msghdr *msg, struct rdg_control *control)
 			err = rdg_parse_rds(cmsg, control);
 		else if (cmsg->cmsg_level == SOL_RDG)
 			err = rdg_parse_rdg(cmsg, control);
+		else if (cmsg->cmsg_level == SOL_IP && cmsg->cmsg_type == IP_PKTINFO)
+			control->pktinfo[true] = cmsg;
+		else if (cmsg->cmsg_level == SOL_IPV6 && cmsg->cmsg_type == IPV6_PKTINFO)
+			control->pktinfo[false] = cmsg;
 		if (err)
 			return err;
 	}

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The address family, and the two ends of a socket's life. */
 
+#include <linux/bpf-cgroup.h>
 #include <linux/module.h>
 
 #include "internal.h"
@@ -19,6 +20,7 @@ static struct proto rdg_proto = {
 	.name			= "RDG",
 	.owner			= THIS_MODULE,
 	.obj_size		= sizeof(struct rdg_sock),
+	.rehash			= rdg_rehash,
 	.memory_allocated	= &rdg_memory_allocated,
 	.per_cpu_fw_alloc	= &rdg_memory_per_cpu,
 	.sysctl_mem		= rdg_mem_limits,
@@ -26,16 +28,10 @@ static struct proto rdg_proto = {
 	.sysctl_wmem		= &rdg_mem_min,
 };
 
+/* The core calls this after SO_SNDBUF. */
 static void rdg_write_space(struct sock *sk)
 {
-	struct socket_wq *wq;
-
-	rcu_read_lock();
-	wq = rcu_dereference(sk->sk_wq);
-	if (skwq_has_sleeper(wq))
-		wake_up_interruptible_poll(&wq->wait, EPOLLOUT | EPOLLWRNORM | EPOLLWRBAND);
-	sk_wake_async(sk, SOCK_WAKE_IO, POLL_OUT);
-	rcu_read_unlock();
+	rdg_sndbuf_review(rdg_sk(sk)->ep);
 }
 
 static void rdg_linger(struct rdg_sock *rs)
@@ -62,6 +58,8 @@ int rdg_release(struct socket *sock)
 		return 0;
 	rs = rdg_sk(sk);
 	rn = rs->ep->rn;
+	if (!sk->sk_kern_sock)
+		BPF_CGROUP_RUN_PROG_INET_SOCK_RELEASE(sk);
 
 	/* First nothing more comes in, whether datagrams or one-sided operations. */
 	rdg_groups_leave(&rs->mcast, NULL, NULL);
@@ -79,7 +77,10 @@ int rdg_release(struct socket *sock)
 	rdg_streams_release(&rs->mcast, kept);
 	rdg_regions_destroy(rs->regions);
 	rdg_free_sources(rs);
-	WARN_ON_ONCE(sk->sk_forward_alloc);
+	/* A kernel that keeps SO_RESERVE_MEM from us has charged the socket for that too. */
+	sk->sk_reserved_mem = 0;
+	sk_mem_reclaim(sk);
+	DEBUG_NET_WARN_ON_ONCE(sk->sk_forward_alloc);
 	rdg_listeners_put(rn);
 
 	sock_prot_inuse_add(sock_net(sk), sk->sk_prot, -1);
@@ -99,6 +100,23 @@ static const struct proto_ops rdg_ops = {
 	.sendmsg	= rdg_sendmsg,
 	.recvmsg	= rdg_recvmsg,
 };
+
+/* The core runs the cgroup's hook only for inet sockets. "ip vrf exec" binds the socket there. */
+static int rdg_run_cgroup_hook(struct socket *sock)
+{
+	struct sock *sk = sock->sk;
+	int err = BPF_CGROUP_RUN_PROG_INET_SOCK(sk);
+
+	if (err) {
+		rdg_release(sock);
+		return err;
+	}
+	/* A process whose VRF has been deleted must not find itself outside all VRFs. */
+	if (!rdg_interface_exists(sock_net(sk), sk->sk_bound_dev_if))
+		rdg_endpoint_set_device(rdg_sk(sk)->ep, RDG_VRF_NONE);
+	rdg_rehash(sk);
+	return 0;
+}
 
 int rdg_create(struct net *net, struct socket *sock, int family, const struct proto_ops *ops,
 	       int kern)
@@ -130,8 +148,9 @@ int rdg_create(struct net *net, struct socket *sock, int family, const struct pr
 		goto unlisten;
 	rdg_mcast_sock_init(&rs->mcast, rs->ep);
 	sock->ops = ops;
+	rdg_claim_socket_options(sock);
 	sock_prot_inuse_add(net, sk->sk_prot, 1);
-	return 0;
+	return kern ? 0 : rdg_run_cgroup_hook(sock);
 
 unlisten:
 	rdg_listeners_put(rn);

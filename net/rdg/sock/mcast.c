@@ -6,23 +6,43 @@
 
 #include "internal.h"
 
-/* Returns the socket's stream to a group, which this opens if need be; or an error. */
-struct rdg_stream *rdg_sock_stream(struct rdg_sock *rs, const struct rdg_addr *addr, u16 dport)
+/* Multicast passes no peer that could check its source, so that is done here. */
+static int rdg_group_source(struct rdg_sock *rs, const struct rdg_origin *origin,
+			    struct rdg_send *send)
 {
-	struct rdg_stream *stream = rdg_stream_find(&rs->mcast, addr, dport);
-	struct rdg_peer_key ends = { .remote = *addr };
+	struct net *net = sock_net(&rs->sk);
+	int err = rdg_choose_source(rs, origin, send);
+
+	if (!err && !rdg_addr_is_local(net, &send->key.local) && send->any_source && !origin)
+		err = rdg_renew_source(rs, &send->key);
+	if (!err && !rdg_addr_is_local(net, &send->key.local))
+		return -EADDRNOTAVAIL;
+	return err;
+}
+
+/* Returns the socket's stream to a group, which this opens if need be; or an error. */
+struct rdg_stream *rdg_sock_stream(struct rdg_sock *rs, const struct rdg_addr *addr, u16 dport,
+				   const struct rdg_origin *origin)
+{
+	struct rdg_stream *stream = rdg_stream_find(&rs->mcast, addr, dport, true);
+	struct rdg_send send = { .key.remote = *addr };
+	struct rdg_group_key key;
 	int err;
 
 	if (stream)
 		return stream;
 	if (dport == RDG_ECHO_PORT)
 		return ERR_PTR(-EINVAL);
-	err = rdg_choose_source(rs, &ends);
+	err = rdg_group_source(rs, origin, &send);
+	/* The old source may soon be back, and the members' peers may work without it. */
+	if (err && !READ_ONCE(rs->bound_nonlocal) && !origin)
+		stream = rdg_stream_find(&rs->mcast, addr, dport, false);
 	if (err)
-		return ERR_PTR(err);
+		return stream ? stream : ERR_PTR(err);
 
+	key = (struct rdg_group_key) { send.key.local, send.key.remote, dport };
 	lock_sock(&rs->sk);
-	stream = rdg_stream_open(&rs->mcast, &(struct rdg_group_key) { ends.local, *addr, dport });
+	stream = rdg_stream_open(&rs->mcast, &key);
 	release_sock(&rs->sk);
 	return stream;
 }
@@ -41,20 +61,22 @@ static int rdg_mreq_local(struct net *net, const struct ip_mreqn *mreq, struct r
 		if (!addr)
 			return -ENODEV;
 	}
-	*local = rdg_addr_from_v4(addr);
+	*local = rdg_addr_from_v4(addr, local->scope);
 	return 0;
 }
 
 static int rdg_sock_join(struct rdg_sock *rs, struct rdg_group_key *key)
 {
-	struct rdg_peer_key ends = { .local = key->local, .remote = key->addr };
+	struct rdg_send send = { .key = { .local = key->local, .remote = key->addr } };
 	struct rdg_endpoint *ep = rs->ep;
 	int err;
 
 	if (!rdg_endpoint_is_bound(ep))
 		return -ENOTCONN;
+	if (ep->draining)
+		return -EINVAL;
 	if (rdg_addr_is_any(&key->local))
-		err = rdg_choose_source(rs, &ends);
+		err = rdg_group_source(rs, NULL, &send);
 	else if (!rdg_addr_covers(&ep->addr, &key->local))
 		err = -EADDRNOTAVAIL;
 	else
@@ -62,7 +84,7 @@ static int rdg_sock_join(struct rdg_sock *rs, struct rdg_group_key *key)
 	if (err)
 		return err;
 
-	key->local = ends.local;
+	key->local = send.key.local;
 	key->port = ep->port;
 	return rdg_group_join(&rs->mcast, key);
 }
@@ -78,7 +100,8 @@ static int rdg_copy_mreq(struct rdg_sock *rs, struct rdg_group_key *key, sockptr
 	if (copy_from_sockptr(&mreq, value,
 			      len < sizeof(mreq) ? sizeof(struct ip_mreq) : sizeof(mreq)))
 		return -EFAULT;
-	key->addr = rdg_addr_from_v4(mreq.imr_multiaddr.s_addr);
+	key->addr = rdg_addr_from_v4(mreq.imr_multiaddr.s_addr, READ_ONCE(rs->ep->vrf));
+	key->local.scope = key->addr.scope;
 	if (!rdg_addr_is_multicast(&key->addr))
 		return -EINVAL;
 	return rdg_mreq_local(sock_net(&rs->sk), &mreq, &key->local);
@@ -133,7 +156,7 @@ int rdg_group_open_option(struct rdg_sock *rs, sockptr_t value, unsigned int len
 		return err;
 	if (args.flags || args.members > RDG_MAX_MEMBERS || !rdg_addr_is_multicast(&addr))
 		return -EINVAL;
-	stream = rdg_sock_stream(rs, &addr, port);
+	stream = rdg_sock_stream(rs, &addr, port, NULL);
 	if (IS_ERR(stream))
 		return PTR_ERR(stream);
 

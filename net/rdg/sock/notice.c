@@ -23,20 +23,33 @@ static size_t rdg_notice_size(const struct rdg_notice *notice)
 		return sizeof(notice->dest);
 	case RDG_PEER_EVENT:
 		return sizeof(notice->peer);
+	case RDG_WATCH_EVENT:
+		return sizeof(notice->watch);
+	case RDG_MR_EVENT:
+		return sizeof(notice->mr);
 	default:
 		return sizeof(notice->group);
 	}
 }
 
-static int rdg_put_notice(struct msghdr *msg, struct rdg_notice *notice)
+static bool rdg_notice_has_position(const struct rdg_sock *rs, const struct rdg_notice *notice)
+{
+	return notice->type == RDG_GROUP_EVENT && notice->group.change == RDG_GROUP_LOST &&
+	       rdg_sock_flag(rs, RDG_F_GROUP_POSITION);
+}
+
+static int rdg_put_notice(struct rdg_sock *rs, struct msghdr *msg, struct rdg_notice *notice)
 {
 	int err = put_cmsg(msg, SOL_RDG, notice->type, rdg_notice_size(notice), &notice->report);
 
+	if (!err && rdg_notice_has_position(rs, notice))
+		err = put_cmsg(msg, SOL_RDG, RDG_GROUP_POSITION, sizeof(notice->position),
+			       &notice->position);
 	if (err)
 		return err;
 	if (msg->msg_flags & MSG_CTRUNC)
 		return -EMSGSIZE;
-	if (msg->msg_name)
+	if (msg->msg_name && notice->type != RDG_MR_EVENT)
 		msg->msg_namelen = rdg_addr_to_sockaddr(msg->msg_name, &notice->addr, notice->port);
 	msg->msg_flags |= MSG_ERRQUEUE;
 	return 0;
@@ -49,7 +62,7 @@ int rdg_recv_notice(struct rdg_sock *rs, struct msghdr *msg)
 
 	if (!notice)
 		return -EAGAIN;
-	err = rdg_put_notice(msg, notice);
+	err = rdg_put_notice(rs, msg, notice);
 	if (err)
 		rdg_notice_return_error(rs->ep, notice);
 	else

@@ -72,15 +72,19 @@ static int rdg_rds_transport(const struct rdg_sock *rs)
 {
 	enum rdg_transport_id id = READ_ONCE(rs->transport);
 	struct rdg_endpoint *ep = rs->ep;
+	struct rdg_addr addr;
+	int err;
 
 	if (id != RDG_TRANSPORT_ANY)
 		return id == RDG_TRANSPORT_TCP ? RDS_TRANS_TCP : RDS_TRANS_IB;
 	if (!rdg_endpoint_is_bound(ep))
 		return RDS_TRANS_NONE;
-	if (rdg_transport_is_on(ep->rn, RDG_TRANSPORT_TCP) &&
-	    rdg_check_bindable(ep->rn, RDG_TRANSPORT_RDMA, &ep->addr, NULL) == -ENODEV)
-		return RDS_TRANS_TCP;
-	return RDS_TRANS_IB;
+	if (!rdg_transport_is_on(ep->rn, RDG_TRANSPORT_TCP))
+		return RDS_TRANS_IB;
+	addr = ep->addr;
+	rdg_addr_set_vrf(&addr, READ_ONCE(ep->vrf));
+	err = rdg_check_bindable(ep->rn, RDG_TRANSPORT_RDMA, &addr, NULL);
+	return err == -ENODEV || err == -EXDEV ? RDS_TRANS_TCP : RDS_TRANS_IB;
 }
 
 static int rdg_rds_set_transport(struct rdg_sock *rs, sockptr_t value, unsigned int len)

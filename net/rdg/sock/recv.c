@@ -52,6 +52,30 @@ static struct sk_buff *rdg_wait_input(struct rdg_sock *rs, struct msghdr *msg, i
 	return skb;
 }
 
+/* Add the control messages that say where a datagram came from, and where it went. */
+static void rdg_put_addresses(struct rdg_sock *rs, struct msghdr *msg, struct sk_buff *skb)
+{
+	const struct rdg_skb_cb *cb = rdg_skb_cb(skb);
+
+	if (rdg_sock_flag(rs, RDG_F_PKTINFO)) {
+		struct rdg_pktinfo info = { .node = cb->node };
+		struct in6_addr to = rdg_skb_destination(cb);
+
+		memcpy(info.addr, &to, sizeof(info.addr));
+		put_cmsg(msg, SOL_RDG, RDG_PKTINFO, sizeof(info), &info);
+	}
+	rdg_put_pktinfo(rs, msg, cb);
+	if (cb->to_group && rdg_sock_flag(rs, RDG_F_GROUP_POSITION)) {
+		struct rdg_group_position position = {
+			.number	= cb->group.number,
+			.flags	= cb->first ? RDG_POSITION_FIRST : 0,
+			.stream	= skb->mark,
+		};
+
+		put_cmsg(msg, SOL_RDG, RDG_GROUP_POSITION, sizeof(position), &position);
+	}
+}
+
 static int rdg_copy_datagram(struct rdg_sock *rs, struct sk_buff *skb, struct msghdr *msg,
 			     size_t len, int flags)
 {
@@ -70,12 +94,8 @@ static int rdg_copy_datagram(struct rdg_sock *rs, struct sk_buff *skb, struct ms
 	if (cb->has_cookie)
 		put_cmsg(msg, SOL_RDS, RDS_CMSG_RDMA_DEST, sizeof(u64), rdg_skb_cookie(skb));
 	sock_recv_timestamp(msg, &rs->sk, skb);
-	if (READ_ONCE(rs->pktinfo)) {
-		struct rdg_pktinfo info = { .node = cb->node };
-
-		memcpy(info.addr, &cb->to, sizeof(info.addr));
-		put_cmsg(msg, SOL_RDG, RDG_PKTINFO, sizeof(info), &info);
-	}
+	if (READ_ONCE(rs->flags))
+		rdg_put_addresses(rs, msg, skb);
 	rdg_recv_completions(rs, msg, flags);
 	return flags & MSG_TRUNC ? skb->len : copied;
 }
@@ -111,7 +131,7 @@ __poll_t rdg_poll(struct file *file, struct socket *sock, poll_table *wait)
 	return rdg_endpoint_poll(rdg_sk(sock->sk)->ep);
 }
 
-/* Each TOS has a peer of its own, so a change after the first send could reorder datagrams. */
+/* As in RDS, this is set once and before any send. Unlike IP_TOS, it insists on its lane. */
 static int rdg_set_tos(struct rdg_sock *rs, const u8 __user *arg)
 {
 	int err = 0;

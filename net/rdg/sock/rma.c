@@ -7,16 +7,18 @@ static int rdg_get_region(struct rdg_sock *rs, const struct rds_iovec *vec, u32 
 			  const struct rdg_addr *peer, u64 cookie_addr, u64 *cookie)
 {
 	bool writable = flags & (RDG_MR_WRITE | RDG_MR_ATOMIC);
+	struct rdg_addr user = *peer;
 	struct rdg_pin *pin;
 	int err;
 
+	rdg_addr_set_vrf(&user, READ_ONCE(rs->ep->vrf));
 	if (flags & RDG_MR_ON_DEMAND)
 		pin = rdg_pin_range(&rs->pins, vec->addr, vec->bytes);
 	else
 		pin = rdg_pin_create(&rs->pins, vec, 1, writable);
 	if (IS_ERR(pin))
 		return PTR_ERR(pin);
-	err = rdg_region_create(rs->regions, pin, flags, peer, cookie);
+	err = rdg_region_create(rs->regions, pin, flags, &user, cookie);
 	if (err)
 		return err;
 	if (cookie_addr && copy_to_user(u64_to_user_ptr(cookie_addr), cookie, sizeof(*cookie))) {
@@ -112,6 +114,42 @@ int rdg_get_mr(struct rdg_sock *rs, sockptr_t value, unsigned int len)
 		return -EINVAL;
 	return rdg_get_region(rs, &(struct rds_iovec) { args.addr, args.length }, args.flags,
 			      &peer, args.cookie_addr, &cookie);
+}
+
+static void rdg_deliver_freed(struct rdg_pin *pin)
+{
+	rdg_notice_queue(container_of(pin->set, struct rdg_sock, pins)->ep, pin->context);
+}
+
+int rdg_free_mr(struct rdg_sock *rs, sockptr_t value, unsigned int len)
+{
+	struct rdg_notice *notice;
+	struct rdg_free_mr args;
+	struct rdg_pin *pin;
+	int err;
+
+	err = rdg_copy_growing(&args, sizeof(args), value, len);
+	if (err)
+		return err;
+	if (args.flags || args.reserved)
+		return -EINVAL;
+	if (READ_ONCE(rs->ep->notices.nr_errors) >= RDG_NOTICES_MAX)
+		return -ENOBUFS;
+	notice = kzalloc(sizeof(*notice), GFP_KERNEL_ACCOUNT);
+	if (!notice)
+		return -ENOMEM;
+	pin = rdg_region_take(rs->regions, args.cookie);
+	if (!pin) {
+		kfree(notice);
+		return -EINVAL;
+	}
+
+	notice->type = RDG_MR_EVENT;
+	notice->mr.cookie = args.cookie;
+	pin->done = rdg_deliver_freed;
+	pin->context = notice;
+	rdg_pin_put(pin);
+	return 0;
 }
 
 /* Handle RDMA_MAP or RDMA_DEST. If the send fails, the caller frees control->mapped. */
@@ -235,7 +273,8 @@ static struct rdg_notice *rdg_reserve_status(struct rdg_pin *pin, u16 type, bool
 }
 
 /* What this attaches goes with the msg, also if it fails. */
-int rdg_attach_op(struct rdg_sock *rs, struct rdg_send *send, const struct cmsghdr *cmsg)
+int rdg_attach_op(struct rdg_sock *rs, const struct rdg_origin *origin, struct rdg_send *send,
+		  const struct cmsghdr *cmsg)
 {
 	struct rdg_request request;
 	struct rdg_notice *notice;
@@ -261,7 +300,7 @@ int rdg_attach_op(struct rdg_sock *rs, struct rdg_send *send, const struct cmsgh
 	err = rdg_op_create(send->msg, &request.args);
 	if (err)
 		return err;
-	err = rdg_choose_source(rs, &send->key);
+	err = rdg_choose_source(rs, origin, send);
 	if (err)
 		return err;
 

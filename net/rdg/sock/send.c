@@ -14,6 +14,9 @@
 struct rdg_call {
 	struct rdg_send		send;
 	struct rdg_control	control;
+	struct rdg_origin	named;
+	const struct rdg_origin	*origin;	/* @named, if the program named anything */
+	bool			chosen;		/* we chose the source, and may choose another */
 	struct rdg_stream	*stream;	/* if the destination is a group */
 	long			timeout;	/* what is left of SO_SNDTIMEO */
 };
@@ -38,7 +41,7 @@ static int rdg_try_send(struct rdg_sock *rs, struct rdg_call *call)
 	if (call->stream)
 		err = rdg_stream_send(call->stream, &call->send);
 	else
-		err = rdg_endpoint_send(rs->ep, &call->send);
+		err = rdg_send_from_source(rs, &call->send, call->chosen, rdg_endpoint_send);
 
 	switch (err) {
 	case -EBUSY:
@@ -52,6 +55,9 @@ static int rdg_try_send(struct rdg_sock *rs, struct rdg_call *call)
 		break;
 	case -ENOBUFS:
 		rdg_count(rn, send_peer_limit);
+		break;
+	case -EADDRNOTAVAIL:
+		rdg_count(rn, send_no_source);
 		break;
 	}
 	return err;
@@ -69,9 +75,10 @@ static int rdg_send_or_wait(struct rdg_sock *rs, struct rdg_call *call)
 	struct sock *sk = &rs->sk;
 	int err;
 
-	err = rdg_choose_source(rs, &call->send.key);
+	err = call->stream ? 0 : rdg_choose_source(rs, call->origin, &call->send);
 	if (err)
 		return err;
+	call->chosen = call->send.any_source && !call->origin;
 	err = rdg_try_send(rs, call);
 	if (!rdg_should_wait(call, err))
 		return err;
@@ -114,6 +121,21 @@ static int rdg_attach_report(struct rdg_send *send, const struct rdg_msg_id *id)
 	return 0;
 }
 
+static int rdg_attach_tag(struct rdg_msg *msg, const struct rdg_control *control)
+{
+	msg->tag = kmalloc(sizeof(*msg->tag), GFP_KERNEL_ACCOUNT);
+	if (!msg->tag)
+		return -ENOMEM;
+	*msg->tag = (struct rdg_msg_tag) {
+		.msg		= msg,
+		.has_timeout	= control->has_timeout,
+		.timeout	= msecs_to_jiffies(min_t(u32, control->timeout_ms, INT_MAX)),
+		.has_id		= control->has_id,
+		.id		= control->id.id,
+	};
+	return 0;
+}
+
 /* Whatever this attaches goes with the msg, even if it fails. */
 static int rdg_attach_control(struct rdg_sock *rs, struct rdg_call *call)
 {
@@ -125,10 +147,15 @@ static int rdg_attach_control(struct rdg_sock *rs, struct rdg_call *call)
 		if (err)
 			return err;
 	}
+	if ((control->has_id || control->has_timeout) && !call->stream) {
+		err = rdg_attach_tag(call->send.msg, control);
+		if (err)
+			return err;
+	}
 	if (control->region)
 		return rdg_attach_region(rs, call->send.msg, control);
 	if (control->op)
-		return rdg_attach_op(rs, &call->send, control->op);
+		return rdg_attach_op(rs, call->origin, &call->send, control->op);
 	return 0;
 }
 
@@ -200,6 +227,11 @@ static int rdg_call_prepare(struct rdg_sock *rs, struct rdg_call *call, struct m
 	err = rdg_get_destination(rs, msg, &call->send);
 	if (err)
 		return err;
+	err = rdg_get_origin(rs, control, rdg_addr_is_v4(&call->send.key.remote), &call->named);
+	if (err < 0)
+		return err;
+	call->origin = err ? &call->named : NULL;
+	rdg_choose_lane(rs, &call->send);
 	err = sock_error(&rs->sk);
 	if (err)
 		return err;
@@ -210,9 +242,9 @@ static int rdg_call_prepare(struct rdg_sock *rs, struct rdg_call *call, struct m
 
 	if (likely(!rdg_addr_is_multicast(&call->send.key.remote)))
 		return 0;
-	if (control->op || control->region || control->zcopy)
+	if (control->op || control->region || control->zcopy || control->has_timeout)
 		return -EOPNOTSUPP;
-	call->stream = rdg_sock_stream(rs, &call->send.key.remote, call->send.dport);
+	call->stream = rdg_sock_stream(rs, &call->send.key.remote, call->send.dport, call->origin);
 	return PTR_ERR_OR_ZERO(call->stream);
 }
 
@@ -234,16 +266,12 @@ int rdg_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 {
 	struct rdg_sock *rs = rdg_sk(sock->sk);
 	struct rdg_call call = {
-		.send.key.tos	= READ_ONCE(rs->tos),
 		.send.user	= rs->ep->user,
 		.send.more	= msg->msg_flags & MSG_BATCH,
 		.timeout	= sock_sndtimeo(&rs->sk, msg->msg_flags & MSG_DONTWAIT),
 	};
 	int err;
 
-	/* A socket that chose RDMA shares the ordinary lane, and so has its fallback too. */
-	if (unlikely(READ_ONCE(rs->transport) == RDG_TRANSPORT_TCP))
-		call.send.key.transport = RDG_TRANSPORT_TCP;
 	err = rdg_call_prepare(rs, &call, msg, len);
 	if (err)
 		return err;

@@ -42,6 +42,7 @@ enum rdg_reason rdg_error_reason(int err, enum rdg_reason otherwise)
 	case -ENOMEM:
 		return RDG_REASON_NO_MEMORY;
 	case -ENODEV:
+	case -EXDEV:
 	case -EADDRNOTAVAIL:
 	case -EAFNOSUPPORT:
 		return RDG_REASON_NO_DEVICE;

@@ -124,18 +124,26 @@ static int rdg_transport_device(struct rdg_net *rn, enum rdg_transport_id id,
  * An address whose device is gone has that of its alternate.
  *
  * Context: Process context. May sleep.
- * Return: 0, -ENODEV or -ENOMEM.
+ * Return: 0; -EXDEV if only a device that cannot follow its VRF has it; -ENODEV or -ENOMEM.
  */
 int rdg_device_find(struct rdg_net *rn, enum rdg_transport_id id, const struct rdg_addr *addr,
 		    struct rdg_device_info *info)
 {
-	int err = -ENODEV;
+	int err, lack = -ENODEV;
 
 	if (id != RDG_TRANSPORT_ANY)
 		return rdg_transport_device(rn, id, addr, info);
-	while (err == -ENODEV && ++id < __RDG_TRANSPORT_MAX)
+	while (++id < __RDG_TRANSPORT_MAX) {
 		err = rdg_transport_device(rn, id, addr, info);
-	return err;
+		if (err == -EXDEV)
+			lack = err;
+		else if (err != -ENODEV)
+			return err;
+	}
+	if (lack == -EXDEV)
+		net_notice_ratelimited("rdg: RDMA cannot follow the VRF of %pI6c, and net.rdg.tcp is 0\n",
+				       &addr->ip);
+	return lack;
 }
 
 /**
@@ -146,7 +154,7 @@ int rdg_device_find(struct rdg_net *rn, enum rdg_transport_id id, const struct r
  * @info: receives the description of its device, if it needs one; or NULL
  *
  * Context: Process context. May sleep.
- * Return: 0, -EADDRNOTAVAIL, -ENODEV or -ENOMEM.
+ * Return: 0, -EADDRNOTAVAIL, or an error of rdg_device_find().
  */
 int rdg_check_bindable(struct rdg_net *rn, enum rdg_transport_id id, const struct rdg_addr *addr,
 		       struct rdg_device_info *info)
@@ -185,7 +193,7 @@ bool rdg_device_next(struct net *net, struct rdg_device_pos *pos, struct rdg_dev
  * @key: the peer's key
  *
  * Context: Process context. May sleep.
- * Return: A mask of enum rdg_access, or -ENODEV or -ENOMEM.
+ * Return: A mask of enum rdg_access, or an error of rdg_device_find().
  */
 int rdg_transport_access(struct rdg_net *rn, const struct rdg_peer_key *key)
 {
@@ -195,7 +203,7 @@ int rdg_transport_access(struct rdg_net *rn, const struct rdg_peer_key *key)
 
 	if (rdg_addr_is_local(rn->net, &key->remote))
 		return RDG_ACCESS_ALL;
-	for (id = RDG_TRANSPORT_RDMA; err == -ENODEV && id < __RDG_TRANSPORT_MAX; id++)
+	for (id = RDG_TRANSPORT_RDMA; err && err != -ENOMEM && id < __RDG_TRANSPORT_MAX; id++)
 		if (rdg_transport_is_allowed(rn, id, key))
 			err = rdg_transport_device(rn, id, &key->local, &info);
 	return err ? err : info.access;

@@ -39,7 +39,7 @@ struct rdg_transport {
 	/* Might a local address have a device? This runs under RCU, and may overlap @unlisten. */
 	bool (*may_serve)(void *listener, const struct rdg_addr *addr);
 
-	/* Find the device of a local address. @info may be NULL. Returns 0, -ENODEV or -ENOMEM. */
+	/* Find the device of a local address. @info may be NULL. It fails as rdg_device_find(). */
 	int (*get_device)(struct net *net, const struct rdg_addr *addr,
 			  struct rdg_device_info *info);
 	/* Describe the first device at or after @index, and move @index to it. */

@@ -51,7 +51,9 @@
 	X(PDU_LENGTH, pdu_length)					\
 	X(PDU_LEASE, pdu_lease)						\
 	X(PDU_ANSWER, pdu_answer)					\
-	X(RETURN_BEFORE_ANSWER, return_before_answer)
+	X(RETURN_BEFORE_ANSWER, return_before_answer)			\
+	X(WATCH_OP, watch_op)						\
+	X(WATCH_ID_IN_USE, watch_id_in_use)
 
 #define RDG_PROTO_ERROR_ID(id, name)	RDG_ERR_##id,
 

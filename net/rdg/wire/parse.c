@@ -19,6 +19,8 @@ static_assert(sizeof(struct rdg_wire_lease) == 13);
 static_assert(sizeof(struct rdg_wire_return) == 3);
 static_assert(sizeof(struct rdg_wire_path) == 28);
 static_assert(sizeof(struct rdg_wire_candidates) == 2);
+static_assert(sizeof(struct rdg_wire_watch) == 21);
+static_assert(sizeof(struct rdg_wire_pause) == 5);
 
 /**
  * rdg_hello_build() - write a hello
@@ -277,6 +279,34 @@ static enum rdg_proto_error rdg_parse_candidates(struct rdg_record *rec)
 	return RDG_ERR_NONE;
 }
 
+static enum rdg_proto_error rdg_parse_watch(struct rdg_record *rec)
+{
+	const struct rdg_wire_watch *wire = rdg_record_pull(rec, sizeof(*wire));
+
+	if (!wire || rec->len)
+		return RDG_ERR_RECORD_LENGTH;
+	rec->watch.id = be64_to_cpu(wire->id);
+	rec->watch.age_us = be64_to_cpu(wire->age_us);
+	rec->watch.sport = be16_to_cpu(wire->sport);
+	rec->watch.dport = be16_to_cpu(wire->dport);
+	rec->watch.op = wire->op;
+	if (rec->watch.op < RDG_WATCH_OP_BEGIN || rec->watch.op > RDG_WATCH_OP_CLOSED)
+		return RDG_ERR_WATCH_OP;
+	return RDG_ERR_NONE;
+}
+
+static enum rdg_proto_error rdg_parse_pause(struct rdg_record *rec)
+{
+	const struct rdg_wire_pause *wire = rdg_record_pull(rec, sizeof(*wire));
+
+	if (!wire || rec->len)
+		return RDG_ERR_RECORD_LENGTH;
+	rec->pause.sport = be16_to_cpu(wire->sport);
+	rec->pause.dport = be16_to_cpu(wire->dport);
+	rec->pause.paused = wire->paused;
+	return RDG_ERR_NONE;
+}
+
 static enum rdg_proto_error rdg_parse_body(struct rdg_record *rec)
 {
 	switch (rec->type) {
@@ -308,6 +338,10 @@ static enum rdg_proto_error rdg_parse_body(struct rdg_record *rec)
 		return rdg_parse_ready(rec);
 	case RDG_REC_CANDIDATES:
 		return rdg_parse_candidates(rec);
+	case RDG_REC_WATCH:
+		return rdg_parse_watch(rec);
+	case RDG_REC_PAUSE:
+		return rdg_parse_pause(rec);
 	default:
 		return RDG_ERR_RECORD_TYPE;
 	}

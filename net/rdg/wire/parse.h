@@ -93,6 +93,18 @@ struct rdg_record {
 			u8	set;
 			u8	target;
 		} candidates;
+		struct {
+			u64	id;
+			u64	age_us;
+			u16	sport;
+			u16	dport;
+			u8	op;	/* enum rdg_watch_op */
+		} watch;
+		struct {
+			u16	sport;
+			u16	dport;
+			u8	paused;	/* unless it is 0 */
+		} pause;
 	};
 };
 

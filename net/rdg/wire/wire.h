@@ -15,7 +15,10 @@
 
 #define RDG_FEATURE_DEFER	0x1	/* RDG_DENY_DEFERRED, and RDG_REC_READY */
 #define RDG_FEATURE_CANDIDATES	0x2	/* RDG_REC_CANDIDATES */
-#define RDG_FEATURES		(RDG_FEATURE_DEFER | RDG_FEATURE_CANDIDATES)
+#define RDG_FEATURE_WATCH	0x4	/* RDG_REC_WATCH */
+#define RDG_FEATURE_PAUSE	0x8	/* RDG_REC_PAUSE */
+#define RDG_FEATURES		(RDG_FEATURE_DEFER | RDG_FEATURE_CANDIDATES | RDG_FEATURE_WATCH | \
+				 RDG_FEATURE_PAUSE)
 
 /* Bounds on the receive buffer size that a hello announces. */
 #define RDG_FRAME_MIN		4096U
@@ -117,6 +120,8 @@ enum rdg_record_type {
 	RDG_REC_PATH,		/* struct rdg_wire_path */
 	RDG_REC_READY,		/* struct rdg_wire_ready */
 	RDG_REC_CANDIDATES,	/* struct rdg_wire_candidates */
+	RDG_REC_WATCH,		/* numbered: struct rdg_wire_watch */
+	RDG_REC_PAUSE,		/* struct rdg_wire_pause */
 };
 
 /* On DATA and FIRST. With either of the first two the body begins with a cookie. */
@@ -215,6 +220,28 @@ enum rdg_candidate {
 struct rdg_wire_candidates {
 	u8	set;		/* those that the sender can use; unknown ones are ignored */
 	u8	target;		/* of the next MOVE or FAILBACK */
+} __packed;
+
+enum rdg_watch_op {
+	RDG_WATCH_OP_BEGIN = 1,	/* it may be refused, as a datagram is */
+	RDG_WATCH_OP_END,
+	RDG_WATCH_OP_CLOSED,	/* the only one from the watched end */
+};
+
+struct rdg_wire_watch {
+	__be64	id;		/* the watching end chooses it */
+	/* These three count only in a BEGIN. */
+	__be64	age_us;		/* since the program asked */
+	__be16	sport;		/* of the watching socket */
+	__be16	dport;
+	u8	op;		/* enum rdg_watch_op */
+} __packed;
+
+/* The flow to @dport should begin no datagram from @sport, or may do so again. */
+struct rdg_wire_pause {
+	__be16	sport;
+	__be16	dport;
+	u8	paused;
 } __packed;
 
 #endif /* _RDG_WIRE_H */

@@ -31,19 +31,6 @@ static struct rdg_udp *rdg_udp(const struct rdg_ud *ud)
 	return container_of(ud, struct rdg_udp, ud);
 }
 
-/* Returns the interface that has an IPv4 address, or 0. */
-static int rdg_udp_ifindex(struct net *net, const struct rdg_addr *addr)
-{
-	struct net_device *dev;
-	int ifindex;
-
-	rcu_read_lock();
-	dev = __ip_dev_find(net, rdg_addr_v4(addr), false);
-	ifindex = dev ? dev->ifindex : 0;
-	rcu_read_unlock();
-	return ifindex;
-}
-
 static void rdg_udp_work(struct work_struct *work)
 {
 	struct rdg_udp *udp = container_of(work, struct rdg_udp, work);
@@ -76,7 +63,7 @@ static int rdg_udp_mtu(const struct rdg_ud *ud)
 	const struct rdg_udp *udp = rdg_udp(ud);
 
 	if (!rdg_cfg(udp->rn, tcp) || udp->port != rdg_cfg(udp->rn, tcp_port) ||
-	    udp->ifindex != rdg_udp_ifindex(udp->rn->net, &udp->key.local))
+	    udp->ifindex != rdg_addr_ifindex(udp->rn->net, &udp->key.local))
 		return -EIO;
 	return sizeof(udp->packet);
 }
@@ -153,7 +140,7 @@ struct rdg_ud *rdg_tcp_open_ud(struct rdg_net *rn, const struct rdg_group_key *k
 	udp->rn = rn;
 	udp->key = *key;
 	udp->port = rdg_cfg(rn, tcp_port);
-	udp->ifindex = rdg_udp_ifindex(rn->net, &key->local);
+	udp->ifindex = rdg_addr_ifindex(rn->net, &key->local);
 	INIT_WORK(&udp->work, rdg_udp_work);
 
 	udp->sock = rdg_tcp_socket(rn, SOCK_DGRAM, &key->addr, udp->port);

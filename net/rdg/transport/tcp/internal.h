@@ -104,6 +104,8 @@ struct rdg_tcp_link *rdg_tcp_accept(struct rdg_net *rn, struct socket *sock,
 				    const struct rdg_peer_key *ends, const u8 *request, u32 len);
 
 /* listen.c */
+int rdg_tcp_listen_init(void);
+void rdg_tcp_listen_exit(void);
 void *rdg_tcp_listen(struct rdg_net *rn);
 int rdg_tcp_relisten(void *data);
 void rdg_tcp_unlisten(void *data);

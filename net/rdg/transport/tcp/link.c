@@ -86,6 +86,9 @@ static int rdg_tcp_open(struct rdg_tcp_link *tl)
 	u32 start = tl->ends.tos + get_random_u32_below(RDG_PLAIN_PORTS), i = 0;
 	struct socket *sock;
 
+	/* With ip_nonlocal_bind, the bind would not tell us. */
+	if (!rdg_addr_is_local(tl->rn->net, &tl->ends.local))
+		return -EADDRNOTAVAIL;
 	do {
 		sock = rdg_tcp_dial(tl, first + (start + i) % count);
 		cond_resched();
@@ -325,6 +328,8 @@ static bool rdg_tcp_next_device(struct net *net, unsigned long *index, struct rd
 }
 
 const struct rdg_transport rdg_tcp_transport = {
+	.init		= rdg_tcp_listen_init,
+	.exit		= rdg_tcp_listen_exit,
 	.is_on		= rdg_tcp_is_on,
 	.create_link	= rdg_tcp_create_link,
 	.listen		= rdg_tcp_listen,

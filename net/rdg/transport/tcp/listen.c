@@ -1,57 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * A namespace's listener, which faces whoever can reach its port.
- *
- * A connection that passes the checks on its addresses is a handshake until its first frame has
- * come. An honest node gets that far in one round trip. So at a limit the oldest handshake makes
- * way for the newest, and no number of idle connections can keep such a node out.
- */
+/* A namespace's listener: its ports, which follow the settings and the VRFs. */
 
-#include "core/rules.h"
-#include "internal.h"
-#include "mem/owner.h"
+#include "listen.h"
 
 #define RDG_TCP_BACKLOG		1024
-#define RDG_HANDSHAKES_MAX	512
-#define RDG_SOURCE_HANDSHAKES	64
 /* Connections that one run of the work takes from each port, so that it serves the rest too. */
 #define RDG_ACCEPT_BATCH	32
 #define RDG_LISTEN_RETRY	HZ
-/* From a lower port, a service such as FTP may send whatever bytes a user gives it. */
-#define RDG_TRUSTED_PORT_MIN	512
+/* We listen in at most so many VRFs of a namespace. */
+#define RDG_VRFS_MAX		256
 
-#define RDG_REQUEST_MAX		(sizeof(struct rdg_wire_ends) + RDG_HELLO_MAX)
-
-/* A socket that wakes the listener's work. */
-struct rdg_tcp_watched {
-	struct rdg_tcp_sock	ts;
-	struct rdg_tcp_listener	*listener;
-	atomic_t		woken;
-};
-
-struct rdg_tcp_listener {
-	struct rdg_net		*rn;
-	struct delayed_work	work;
-	struct work_struct	settings_work;
-
-	/* Protects the rest, and the handshakes. */
-	struct mutex		lock;
-	bool			stopping;
-	struct rdg_tcp_watched	ports[2];	/* for IPv4 and IPv6 */
-	int			port;		/* their number; 0 while they are closed */
-	int			err;		/* why they could not be opened */
-	struct list_head	handshakes;	/* the oldest first */
-};
-
-struct rdg_handshake {
-	struct rdg_tcp_watched	watched;	/* until the request is whole */
-	struct rdg_tcp_link	*link;		/* from then on; referenced */
+/* The ports in one VRF, or outside all. */
+struct rdg_tcp_ports {
 	struct list_head	node;
-	struct rdg_peer_key	ends;
-	unsigned long		started;
-	struct rdg_pdu_reader	reader;
-	u8			request[RDG_REQUEST_MAX];
+	int			vrf;
+	bool			seen;		/* by the present scan */
+	struct rdg_tcp_watched	of[2];		/* IPv4 and IPv6 */
 };
+
+/* Protects rdg_tcp_listeners. */
+static DEFINE_SPINLOCK(rdg_tcp_listeners_lock);
+static LIST_HEAD(rdg_tcp_listeners);
 
 static void rdg_watched_wake(struct rdg_tcp_watched *watched)
 {
@@ -65,170 +34,12 @@ static int rdg_listener_wake(wait_queue_entry_t *wait, unsigned int mode, int fl
 	return 0;
 }
 
-static void rdg_listener_watch(struct rdg_tcp_listener *listener, struct rdg_tcp_watched *watched,
-			       struct socket *sock)
+/* From now on, an event on @sock marks @watched as woken and queues the listener's work. */
+void rdg_listener_watch(struct rdg_tcp_listener *listener, struct rdg_tcp_watched *watched,
+			struct socket *sock)
 {
 	watched->listener = listener;
 	rdg_tcp_watch(&watched->ts, sock, rdg_listener_wake);
-}
-
-/* Returns the socket, which no longer counts as waiting for its request; or NULL. */
-static struct socket *rdg_handshake_take_sock(struct rdg_handshake *hs)
-{
-	struct rdg_net *rn = hs->watched.listener->rn;
-
-	if (hs->watched.ts.sock) {
-		rdg_uncount(rn, tcp_handshakes);
-		rdg_owner_del_connection(rn);
-	}
-	return rdg_tcp_unwatch(&hs->watched.ts);
-}
-
-/* If it has a link, that goes on by itself. */
-static void rdg_handshake_free(struct rdg_handshake *hs)
-{
-	lockdep_assert_held(&hs->watched.listener->lock);
-
-	rdg_tcp_abort(rdg_handshake_take_sock(hs));
-	if (hs->link)
-		rdg_tcp_link_put(hs->link);
-	list_del(&hs->node);
-	kfree(hs);
-}
-
-static void rdg_handshake_abort(struct rdg_handshake *hs)
-{
-	if (hs->link)
-		rdg_tcp_evict(hs->link);
-	rdg_handshake_free(hs);
-}
-
-/* Returns the length of the request once it is whole; -EAGAIN until then; or an error. */
-static int rdg_handshake_read(struct rdg_handshake *hs)
-{
-	u8 bytes[sizeof(struct rdg_wire_pdu) + RDG_REQUEST_MAX + 1];
-	struct kvec vec = { bytes, sizeof(bytes) };
-	struct rdg_pdu_part part;
-	struct msghdr msg = {};
-	int len, used;
-
-	while ((len = kernel_recvmsg(hs->watched.ts.sock, &msg, &vec, 1, sizeof(bytes),
-				     MSG_DONTWAIT)) > 0) {
-		used = rdg_pdu_read(&hs->reader, &part, bytes, len);
-		/* Nothing may follow the request before it is answered. */
-		if (used != len)
-			return rdg_protocol_error(&hs->ends, used < 0 ? part.error :
-									RDG_ERR_FRAME_BEFORE_REPLY);
-		if (part.type)
-			memcpy(hs->request + part.offset, part.data, part.len);
-		if (part.last)
-			return part.total;
-	}
-	return len ? len : -ECONNRESET;
-}
-
-/* Take in whatever has happened. Returns whether the handshake goes on; if not, it is freed. */
-static bool rdg_handshake_run(struct rdg_handshake *hs)
-{
-	struct rdg_net *rn = hs->watched.listener->rn;
-	int len;
-
-	if (!hs->link) {
-		len = atomic_xchg(&hs->watched.woken, 0) ? rdg_handshake_read(hs) : -EAGAIN;
-		if (len == -EAGAIN)
-			return true;
-		if (len == -EPROTO)
-			rdg_count(rn, rejected_invalid);
-		else if (len < 0)
-			rdg_count(rn, tcp_handshakes_aborted);
-		else
-			hs->link = rdg_tcp_accept(rn, rdg_handshake_take_sock(hs), &hs->ends,
-						  hs->request, len);
-	}
-	if (hs->link && !READ_ONCE(hs->link->confirmed) && !READ_ONCE(hs->link->stopped))
-		return true;
-	rdg_handshake_free(hs);
-	return false;
-}
-
-/* The newest handshake, which is from @source, may have passed a limit. */
-static void rdg_handshakes_trim(struct rdg_tcp_listener *listener, const struct rdg_addr *source)
-{
-	struct rdg_handshake *hs, *next, *victim = NULL;
-	unsigned int all = 0, same = 0;
-
-	list_for_each_entry_safe(hs, next, &listener->handshakes, node) {
-		if (!rdg_handshake_run(hs))
-			continue;
-		all++;
-		if (!rdg_addr_cmp(&hs->ends.remote, source) && !same++)
-			victim = hs;
-	}
-	if (same <= RDG_SOURCE_HANDSHAKES) {
-		if (all <= RDG_HANDSHAKES_MAX)
-			return;
-		victim = list_first_entry(&listener->handshakes, struct rdg_handshake, node);
-	}
-	rdg_count(listener->rn, tcp_handshakes_evicted);
-	rdg_handshake_abort(victim);
-}
-
-/*
- * TCP's own handshake has shown that the other end gets what we send to its address. A privileged
- * port says that a kernel or root made the connection. Returns whether @sock passed; if not, it
- * is released.
- */
-static bool rdg_listener_check(struct rdg_net *rn, struct socket *sock, struct rdg_peer_key *ends)
-{
-	struct rdg_hello denied = { .version = RDG_VERSION, .reject = RDG_REJECT_DENIED };
-	struct rdg_wire_hello reply;
-	u16 port;
-
-	if (rdg_tcp_get_name(sock, false, &ends->local, &port) ||
-	    rdg_tcp_get_name(sock, true, &ends->remote, &port)) {
-		rdg_count(rn, tcp_handshakes_aborted);
-		rdg_tcp_abort(sock);
-		return false;
-	}
-	/* Two of this node's own addresses never talk over TCP. */
-	if (port >= PROT_SOCK || port < RDG_TRUSTED_PORT_MIN ||
-	    !rdg_addr_is_local(rn->net, &ends->local) ||
-	    rdg_addr_is_local(rn->net, &ends->remote)) {
-		rdg_count(rn, rejected_untrusted);
-		rdg_tcp_abort(sock);
-		return false;
-	}
-	if (!rdg_acl_allows(rn, &ends->remote)) {
-		rdg_count(rn, rejected_denied);
-		rdg_hello_build(&reply, &denied);
-		rdg_tcp_reject(sock, &reply);
-		return false;
-	}
-	return true;
-}
-
-/* This takes @sock over. */
-static void rdg_handshake_begin(struct rdg_tcp_listener *listener, struct socket *sock)
-{
-	struct rdg_peer_key ends = {};
-	struct rdg_handshake *hs;
-
-	if (!rdg_listener_check(listener->rn, sock, &ends))
-		return;
-	hs = kzalloc(sizeof(*hs), GFP_KERNEL);
-	if (!hs || !rdg_owner_add_connection(listener->rn)) {
-		kfree(hs);
-		rdg_tcp_abort(sock);
-		return;
-	}
-	hs->ends = ends;
-	hs->started = jiffies;
-	hs->reader.greeting = RDG_PDU_REQUEST;
-	list_add_tail(&hs->node, &listener->handshakes);
-	rdg_count(listener->rn, tcp_handshakes);
-	rdg_listener_watch(listener, &hs->watched, sock);
-	atomic_set(&hs->watched.woken, 1);
-	rdg_handshakes_trim(listener, &ends.remote);
 }
 
 static void rdg_port_accept(struct rdg_tcp_watched *port)
@@ -252,50 +63,105 @@ static void rdg_port_accept(struct rdg_tcp_watched *port)
 	rdg_watched_wake(port);
 }
 
-/* Serve the handshakes that have news, and end those that are late. */
-static void rdg_handshakes_run(struct rdg_tcp_listener *listener)
+static void rdg_ports_close(struct rdg_tcp_ports *ports)
 {
-	unsigned long timeout = rdg_cfg_jiffies(listener->rn, dead_timeout);
-	struct rdg_handshake *hs, *next;
+	int i;
 
-	list_for_each_entry_safe(hs, next, &listener->handshakes, node) {
-		if (!rdg_handshake_run(hs) || time_is_after_jiffies(hs->started + timeout))
-			continue;
-		rdg_count(listener->rn, tcp_handshakes_expired);
-		rdg_handshake_abort(hs);
-	}
-	hs = list_first_entry_or_null(&listener->handshakes, struct rdg_handshake, node);
-	if (hs)
-		queue_delayed_work(rdg_push_wq, &listener->work,
-				   max_t(long, hs->started + timeout - jiffies, 0));
+	for (i = 0; i < ARRAY_SIZE(ports->of); i++)
+		rdg_tcp_abort(rdg_tcp_unwatch(&ports->of[i].ts));
+	list_del(&ports->node);
+	kfree(ports);
 }
 
 /* Afterwards no socket is left that could queue the work. */
 static void rdg_listener_close(struct rdg_tcp_listener *listener)
 {
-	struct rdg_handshake *hs, *next;
-	int i;
-
-	for (i = 0; i < ARRAY_SIZE(listener->ports); i++)
-		rdg_tcp_abort(rdg_tcp_unwatch(&listener->ports[i].ts));
-	list_for_each_entry_safe(hs, next, &listener->handshakes, node)
-		rdg_handshake_free(hs);
+	while (!list_empty(&listener->ports))
+		rdg_ports_close(list_first_entry(&listener->ports, struct rdg_tcp_ports, node));
+	rdg_handshakes_free(listener);
 	listener->port = 0;
 }
 
-static int rdg_port_open(struct rdg_tcp_listener *listener, bool v4, int number)
+static int rdg_port_open(struct rdg_tcp_listener *listener, struct rdg_tcp_ports *ports, bool v4)
 {
-	struct rdg_tcp_watched *port = &listener->ports[v4 ? 0 : 1];
 	struct rdg_addr any = rdg_addr_any(v4);
 	struct socket *sock;
 
 	if (!v4 && !ipv6_mod_enabled())
 		return 0;
-	sock = rdg_tcp_socket(listener->rn, SOCK_STREAM, &any, number);
+	any.scope = ports->vrf;
+	sock = rdg_tcp_socket(listener->rn, SOCK_STREAM, &any, listener->port);
 	if (IS_ERR(sock))
 		return PTR_ERR(sock);
-	rdg_listener_watch(listener, port, sock);
+	rdg_listener_watch(listener, &ports->of[v4 ? 0 : 1], sock);
 	return kernel_listen(sock, RDG_TCP_BACKLOG);
+}
+
+/* Listen in @vrf, unless we do so already. */
+static int rdg_ports_open(struct rdg_tcp_listener *listener, int vrf)
+{
+	struct rdg_tcp_ports *ports;
+	int err;
+
+	list_for_each_entry(ports, &listener->ports, node) {
+		if (ports->vrf == vrf) {
+			ports->seen = true;
+			return 0;
+		}
+	}
+	ports = kzalloc(sizeof(*ports), GFP_KERNEL);
+	if (!ports)
+		return -ENOMEM;
+	ports->vrf = vrf;
+	ports->seen = true;
+	list_add_tail(&ports->node, &listener->ports);
+	err = rdg_port_open(listener, ports, true);
+	if (!err)
+		err = rdg_port_open(listener, ports, false);
+	if (err)
+		rdg_ports_close(ports);
+	return err;
+}
+
+/* Returns the lowest index of a VRF that is above @after, or 0. */
+static int rdg_next_vrf(struct net *net, int after)
+{
+	struct net_device *dev;
+	int next = 0;
+
+	rcu_read_lock();
+	for_each_netdev_rcu(net, dev)
+		if (netif_is_l3_master(dev) && dev->ifindex > after &&
+		    (!next || dev->ifindex < next))
+			next = dev->ifindex;
+	rcu_read_unlock();
+	return next;
+}
+
+/*
+ * A VRF needs ports of its own. With tcp_l3mdev_accept those cannot be bound, and the ordinary
+ * ones serve it. Nothing tells us when that changes, so we keep trying.
+ */
+static void rdg_listener_scan_vrfs(struct rdg_tcp_listener *listener)
+{
+	struct rdg_tcp_ports *ports, *next;
+	int count, vrf = 0;
+
+	list_for_each_entry(ports, &listener->ports, node)
+		ports->seen = !ports->vrf;
+	for (count = 0; count < RDG_VRFS_MAX; count++) {
+		vrf = rdg_next_vrf(listener->rn->net, vrf);
+		if (!vrf)
+			break;
+		if (rdg_ports_open(listener, vrf)) {
+			atomic_set(&listener->scan_due, 1);
+			queue_delayed_work(rdg_push_wq, &listener->work, RDG_LISTEN_RETRY);
+		}
+		cond_resched();
+	}
+	list_for_each_entry_safe(ports, next, &listener->ports, node)
+		if (!ports->seen)
+			rdg_ports_close(ports);
 }
 
 /* Open, move or close the ports as the settings say. A program may have the port for a while. */
@@ -306,12 +172,13 @@ static void rdg_listener_configure(struct rdg_tcp_listener *listener)
 
 	if (port != listener->port) {
 		rdg_listener_close(listener);
-		if (port)
-			err = rdg_port_open(listener, true, port);
-		if (port && !err)
-			err = rdg_port_open(listener, false, port);
 		listener->port = port;
+		if (port)
+			err = rdg_ports_open(listener, 0);
+		atomic_set(&listener->scan_due, 1);
 	}
+	if (port && !err && atomic_xchg(&listener->scan_due, 0))
+		rdg_listener_scan_vrfs(listener);
 	if (err) {
 		if (err != listener->err)
 			pr_warn_ratelimited("rdg: cannot listen on TCP port %d: %pe\n", port,
@@ -324,14 +191,16 @@ static void rdg_listener_configure(struct rdg_tcp_listener *listener)
 
 static void rdg_listener_run(struct rdg_tcp_listener *listener)
 {
+	struct rdg_tcp_ports *ports;
 	int i;
 
 	mutex_lock(&listener->lock);
 	if (!listener->stopping)
 		rdg_listener_configure(listener);
-	for (i = 0; i < ARRAY_SIZE(listener->ports); i++)
-		if (listener->ports[i].ts.sock && atomic_xchg(&listener->ports[i].woken, 0))
-			rdg_port_accept(&listener->ports[i]);
+	list_for_each_entry(ports, &listener->ports, node)
+		for (i = 0; i < ARRAY_SIZE(ports->of); i++)
+			if (ports->of[i].ts.sock && atomic_xchg(&ports->of[i].woken, 0))
+				rdg_port_accept(&ports->of[i]);
 	rdg_handshakes_run(listener);
 	mutex_unlock(&listener->lock);
 }
@@ -374,7 +243,11 @@ void *rdg_tcp_listen(struct rdg_net *rn)
 	INIT_DELAYED_WORK(&listener->work, rdg_listener_work);
 	INIT_WORK(&listener->settings_work, rdg_listener_settings_work);
 	mutex_init(&listener->lock);
+	INIT_LIST_HEAD(&listener->ports);
 	INIT_LIST_HEAD(&listener->handshakes);
+	spin_lock(&rdg_tcp_listeners_lock);
+	list_add(&listener->node, &rdg_tcp_listeners);
+	spin_unlock(&rdg_tcp_listeners_lock);
 	if (rdg_cfg(rn, tcp))
 		rdg_tcp_relisten(listener);
 	return listener;
@@ -384,10 +257,43 @@ void rdg_tcp_unlisten(void *data)
 {
 	struct rdg_tcp_listener *listener = data;
 
+	spin_lock(&rdg_tcp_listeners_lock);
+	list_del(&listener->node);
+	spin_unlock(&rdg_tcp_listeners_lock);
 	mutex_lock(&listener->lock);
 	listener->stopping = true;
 	rdg_listener_close(listener);
 	mutex_unlock(&listener->lock);
 	cancel_delayed_work_sync(&listener->work);
 	kfree(listener);
+}
+
+static int rdg_tcp_netdev_event(struct notifier_block *nb, unsigned long event, void *data)
+{
+	const struct net_device *dev = netdev_notifier_info_to_dev(data);
+	struct rdg_tcp_listener *listener;
+
+	if (!netif_is_l3_master(dev) || (event != NETDEV_REGISTER && event != NETDEV_UNREGISTER))
+		return NOTIFY_DONE;
+	spin_lock(&rdg_tcp_listeners_lock);
+	list_for_each_entry(listener, &rdg_tcp_listeners, node) {
+		if (!net_eq(listener->rn->net, dev_net(dev)))
+			continue;
+		atomic_set(&listener->scan_due, 1);
+		mod_delayed_work(rdg_push_wq, &listener->work, 0);
+	}
+	spin_unlock(&rdg_tcp_listeners_lock);
+	return NOTIFY_DONE;
+}
+
+static struct notifier_block rdg_tcp_notifier = { .notifier_call = rdg_tcp_netdev_event };
+
+int rdg_tcp_listen_init(void)
+{
+	return register_netdevice_notifier(&rdg_tcp_notifier);
+}
+
+void rdg_tcp_listen_exit(void)
+{
+	unregister_netdevice_notifier(&rdg_tcp_notifier);
 }

@@ -32,6 +32,7 @@ struct socket *rdg_tcp_socket(struct rdg_net *rn, int type, const struct rdg_add
 
 	sock_set_reuseaddr(sock->sk);
 	sock->sk->sk_ipv6only = !rdg_addr_is_v4(addr);
+	sock->sk->sk_bound_dev_if = addr->scope;
 	err = kernel_bind(sock, (struct sockaddr_unsized *)&name, len);
 	if (!err)
 		return sock;
@@ -58,10 +59,13 @@ void rdg_tcp_set_tos(struct socket *sock, u8 tos)
 int rdg_tcp_get_name(struct socket *sock, bool remote, struct rdg_addr *addr, u16 *port)
 {
 	union rdg_sockaddr name;
-	int len;
+	int len, err;
 
 	len = remote ? kernel_getpeername(sock, &name.sa) : kernel_getsockname(sock, &name.sa);
-	return len < 0 ? len : rdg_addr_from_sockaddr(addr, port, &name, len);
+	err = len < 0 ? len : rdg_addr_from_sockaddr(addr, port, &name, len);
+	if (!err)
+		rdg_addr_set_vrf(addr, rdg_vrf_of(sock_net(sock->sk), sock->sk->sk_bound_dev_if));
+	return err;
 }
 
 /*

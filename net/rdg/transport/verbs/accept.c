@@ -6,15 +6,20 @@
 
 #include "internal.h"
 
-/* The CM gives link-local addresses no scope, so take the interface's. */
+/* The CM gives addresses no scope, so take that from the interface. */
 static int rdg_cm_addr(struct rdg_addr *addr, u16 *port, struct rdma_cm_id *id,
 		       const struct sockaddr_storage *name)
 {
+	const struct rdma_dev_addr *dev_addr = &id->route.addr.dev_addr;
 	union rdg_sockaddr copy;
+	int err;
 
 	memcpy(&copy, name, sizeof(copy));
-	copy.in6.sin6_scope_id = id->route.addr.dev_addr.bound_dev_if;
-	return rdg_addr_from_sockaddr(addr, port, &copy, sizeof(copy));
+	copy.in6.sin6_scope_id = dev_addr->bound_dev_if;
+	err = rdg_addr_from_sockaddr(addr, port, &copy, sizeof(copy));
+	if (!err)
+		rdg_addr_set_vrf(addr, rdg_vrf_of(dev_addr->net, dev_addr->bound_dev_if));
+	return err;
 }
 
 /*

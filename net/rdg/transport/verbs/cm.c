@@ -60,6 +60,32 @@ bool rdg_cm_gid_is_lost(const struct rdma_cm_id *id)
 	return lost;
 }
 
+/* Soft devices use sockets of their own, which are in no VRF. */
+static bool rdg_device_follows_vrfs(const struct ib_device *ib)
+{
+	return ib->ops.driver_id != RDMA_DRIVER_RXE && ib->ops.driver_id != RDMA_DRIVER_SIW;
+}
+
+/*
+ * The CM knows nothing of VRFs, and takes the first interface that has an address. Returns 0,
+ * -EXDEV if that cannot serve the VRF of @addr, or another error.
+ */
+int rdg_cm_bind(struct rdma_cm_id *id, const struct rdg_addr *addr, u16 port)
+{
+	const struct rdma_dev_addr *dev_addr = &id->route.addr.dev_addr;
+	int err, vrf = rdg_addr_vrf(dev_addr->net, addr);
+	union rdg_sockaddr name;
+
+	rdg_addr_to_sockaddr(&name, addr, port);
+	err = rdma_bind_addr(id, &name.sa);
+	if (err || !id->device)
+		return err;
+	if (vrf != rdg_vrf_of(dev_addr->net, dev_addr->bound_dev_if) ||
+	    (vrf && !rdg_device_follows_vrfs(id->device)))
+		return -EXDEV;
+	return 0;
+}
+
 /* Begin a round of resolving. Each is longer than the last, for the sake of a slow resolver. */
 static int rdg_qp_resolve_addr(struct rdg_qp *qp)
 {
@@ -87,7 +113,7 @@ static int rdg_qp_resolve_addr(struct rdg_qp *qp)
 	err = rdma_set_reuseaddr(id, 1);
 	if (err)
 		return err;
-	err = rdma_bind_addr(id, &local.sa);
+	err = rdg_cm_bind(id, &qp->key.local, port);
 	if (err)
 		return err;
 

@@ -176,12 +176,11 @@ static int rdg_ignore_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	return 0;
 }
 
-/* Find the device that serves a local address. Returns 0, -ENODEV or -ENOMEM. */
+/* Find the device that serves a local address. Returns 0, -ENODEV, -EXDEV or -ENOMEM. */
 static int rdg_verbs_get_device(struct net *net, const struct rdg_addr *addr,
 				struct rdg_device_info *info)
 {
 	struct rdg_device *device = NULL;
-	union rdg_sockaddr name;
 	struct rdma_cm_id *id;
 	int err;
 
@@ -189,8 +188,7 @@ static int rdg_verbs_get_device(struct net *net, const struct rdg_addr *addr,
 	if (IS_ERR(id))
 		return -ENOMEM;
 
-	rdg_addr_to_sockaddr(&name, addr, 0);
-	err = rdma_bind_addr(id, &name.sa);
+	err = rdg_cm_bind(id, addr, 0);
 	if (!err) {
 		mutex_lock(&rdg_devices_lock);
 		device = rdg_device_lookup(id);
@@ -199,7 +197,7 @@ static int rdg_verbs_get_device(struct net *net, const struct rdg_addr *addr,
 		mutex_unlock(&rdg_devices_lock);
 	}
 	rdma_destroy_id(id);
-	if (err == -ENOMEM)
+	if (err == -ENOMEM || err == -EXDEV)
 		return err;
 	return device ? 0 : -ENODEV;
 }

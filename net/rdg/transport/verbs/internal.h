@@ -150,6 +150,7 @@ int rdg_multicast_mtu(const struct rdma_cm_id *id, union ib_gid *mgid);
 /* cm.c */
 struct rdma_cm_id *rdg_cm_create_id(struct rdg_net *rn, rdma_cm_event_handler handler,
 				    void *context, enum ib_qp_type type);
+int rdg_cm_bind(struct rdma_cm_id *id, const struct rdg_addr *addr, u16 port);
 bool rdg_cm_gid_is_lost(const struct rdma_cm_id *id);
 void rdg_completion_log(const struct rdg_peer_key *key, const struct ib_device *ib,
 			const struct ib_wc *wc, enum rdg_opcode opcode);

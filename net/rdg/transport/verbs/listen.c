@@ -101,7 +101,6 @@ static void rdg_listen_stop(struct rdg_listen_addr *la)
 
 static int rdg_listen_start(struct rdg_listen_addr *la)
 {
-	union rdg_sockaddr name;
 	struct rdma_cm_id *id;
 	int err;
 
@@ -110,10 +109,9 @@ static int rdg_listen_start(struct rdg_listen_addr *la)
 		return PTR_ERR(id);
 	la->id = id;
 
-	rdg_addr_to_sockaddr(&name, &la->addr, RDG_CM_PORT);
 	err = rdma_set_afonly(id, 1);
 	if (!err)
-		err = rdma_bind_addr(id, &name.sa);
+		err = rdg_cm_bind(id, &la->addr, RDG_CM_PORT);
 	if (!err)
 		err = rdg_device_attach(&la->user, id);
 	if (!err)
@@ -134,7 +132,7 @@ static void rdg_listen_try(struct rdg_listen_addr *la)
 	int err = rdg_listen_start(la);
 
 	/* Most addresses have no device, and one of IPv6 cannot be bound while it is tentative. */
-	if (err && err != la->err && err != -ENODEV && err != -EADDRNOTAVAIL)
+	if (err && err != la->err && err != -ENODEV && err != -EXDEV && err != -EADDRNOTAVAIL)
 		pr_warn_ratelimited("rdg: cannot listen on %pI6c, RDMA CM port %d: %pe\n",
 				    &la->addr.ip, RDG_CM_PORT, ERR_PTR(err));
 	WRITE_ONCE(la->err, err);
@@ -146,9 +144,12 @@ bool rdg_verbs_may_serve(void *data, const struct rdg_addr *addr)
 	struct rdg_listener *listener = data;
 	const struct rdg_listen_addr *la;
 
-	hash_for_each_possible_rcu(listener->addrs, la, node, ipv6_addr_hash(&addr->ip))
-		if (!rdg_addr_cmp(&la->addr, addr) && !rdg_error_is_lasting(READ_ONCE(la->err)))
+	hash_for_each_possible_rcu(listener->addrs, la, node, ipv6_addr_hash(&addr->ip)) {
+		int err = READ_ONCE(la->err);
+
+		if (!rdg_addr_cmp(&la->addr, addr) && !rdg_error_is_lasting(err) && err != -EXDEV)
 			return true;
+	}
 	return false;
 }
 

@@ -358,12 +358,11 @@ static const struct rdg_ud_ops rdg_ud_ops = {
 static int rdg_ud_join(struct rdg_ud_qp *ud, const struct rdg_group_key *key)
 {
 	u8 state = ud->receive ? FULLMEMBER_JOIN : SENDONLY_FULLMEMBER_JOIN;
-	union rdg_sockaddr local, group;
+	union rdg_sockaddr group;
 	int err;
 
-	rdg_addr_to_sockaddr(&local, &key->local, 0);
 	rdg_addr_to_sockaddr(&group, &key->addr, 0);
-	err = rdma_bind_addr(ud->id, &local.sa);
+	err = rdg_cm_bind(ud->id, &key->local, 0);
 	if (err)
 		return err;
 	err = rdg_device_attach(&ud->user, ud->id);
