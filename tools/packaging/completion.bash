@@ -24,6 +24,7 @@ _rdg_words() {
 	"socket show"*) echo port stuck ;;
 	dev) echo show get help ;;
 	"dev show") _rdg_column 1 dev ;;
+	"dev get $3") echo vrf ;;
 	acl) echo show allow deny delete flush save help ;;
 	"acl delete") _rdg_column 2 acl ;;
 	path) echo show add delete save help ;;

@@ -116,6 +116,7 @@ enum kind {
 	FLAG,
 	STRING,
 	ADDRESS,
+	INTERFACE,	/* an index, which is shown as its name */
 	NAME,		/* an enumeration */
 	LIST,		/* a record for each nest */
 };

@@ -2,6 +2,7 @@
 /* rdg dev */
 
 #include <ifaddrs.h>
+#include <net/if.h>
 
 #include "cli.h"
 
@@ -46,12 +47,14 @@ static void keep_name(const struct message *msg, void *name)
 }
 
 /* Return: bind's error for @addr. @name stays NULL if the address needs no device. */
-static int find_device(const union address *addr, json_object **name)
+static int find_device(const union address *addr, unsigned int vrf, json_object **name)
 {
 	struct nlmsghdr *request = nl_request(RDG_CMD_DEV_GET);
 
 	*name = NULL;
 	nl_put_address(request, RDG_A_LOCAL_ADDR, addr);
+	if (vrf)
+		mnl_attr_put_u32(request, RDG_A_VRF, vrf);
 	return nl_try(request, keep_name, name);
 }
 
@@ -72,7 +75,7 @@ static void add_address(json_object *devices, const struct ifaddrs *ifa)
 	char text[NI_MAXHOST];
 
 	if (!addr || (addr->sa.sa_family != AF_INET && addr->sa.sa_family != AF_INET6) ||
-	    find_device(addr, &name) || !name)
+	    find_device(addr, 0, &name) || !name)
 		return;
 	dev = json_object_object_get(devices, json_object_get_string(name));
 	json_object_put(name);
@@ -123,11 +126,19 @@ static void dev_show(char **args)
 static void dev_get(char **args)
 {
 	union address addr = parse_address(take_word(&args, "The address"), 0);
+	unsigned int vrf = 0;
 	json_object *name;
+	const char *word;
 	int error;
 
+	if (take_keyword(&args, "vrf")) {
+		word = take_word(&args, "The VRF");
+		vrf = if_nametoindex(word);
+		if (!vrf)
+			fail("%s: No such VRF. \"ip vrf\" lists them", word);
+	}
 	end_of_args(args);
-	error = find_device(&addr, &name);
+	error = find_device(&addr, vrf, &name);
 	if (error)
 		fail_to_bind(&addr, error);
 	if (name)
@@ -140,7 +151,7 @@ static void dev_get(char **args)
 const struct object dev_object = {
 	.name = "dev",
 	.usage = "Usage: rdg dev [ show [ DEVICE ] ]\n"
-		 "       rdg dev get ADDRESS\n",
+		 "       rdg dev get ADDRESS [ vrf NAME ]\n",
 	.commands = (const struct command[]) {
 		{ "show", dev_show },
 		{ "list", dev_show },

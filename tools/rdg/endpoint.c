@@ -35,11 +35,15 @@ int endpoint_family(void)
 	return family;
 }
 
+#define VRF_HINT	"RDMA cannot follow this VRF. Set net.rdg.tcp to 1"
+
 static const char *bind_error_text(int error)
 {
 	switch (error) {
 	case ENODEV:
 		return "No RDMA device serves this address. " NO_DEVICE_HINT;
+	case EXDEV:
+		return VRF_HINT;
 	case EADDRNOTAVAIL:
 		return "This is not an address of this node. \"rdg dev\" lists those to use";
 	case EADDRINUSE:
@@ -64,6 +68,10 @@ const char *send_error_text(const union address *remote, int error)
 	switch (error) {
 	case ENODEV:
 		return "No RDMA device serves the route to this address. " NO_DEVICE_HINT;
+	case EXDEV:
+		return VRF_HINT;
+	case EADDRNOTAVAIL:
+		return "The source address has left this node";
 	case ENETUNREACH:
 		return "There is no route to this address. See \"ip route\"";
 	case EPERM:

@@ -23,6 +23,7 @@ static const struct field group_fields[] = {
 	{ "port",	 MAIN,	NUMBER,	 RDG_A_REMOTE_PORT },
 	{ "role",	 MAIN,	NAME,	 RDG_A_GROUP_ROLE, roles },
 	{ "local",	 MAIN,	ADDRESS, RDG_A_LOCAL_ADDR },
+	{ "vrf",	 MAIN,	INTERFACE, RDG_A_VRF },
 	{ "local_port",	 MAIN,	NUMBER,	 RDG_A_LOCAL_PORT },
 	{ "other_count", MAIN,	NUMBER,	 RDG_A_GROUP_OTHERS },
 	{ "send_bytes",	 MAIN,	NUMBER,	 RDG_A_SEND_BYTES },

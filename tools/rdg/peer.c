@@ -88,6 +88,7 @@ static const char * const tcp_diagnoses[__RDG_REASON_MAX] = {
 const struct field peer_fields[] = {
 	{ "remote",		HEAD,	 ADDRESS, RDG_A_REMOTE_ADDR },
 	{ "local",		MAIN,	 ADDRESS, RDG_A_LOCAL_ADDR },
+	{ "vrf",		MAIN,	 INTERFACE, RDG_A_VRF },
 	{ "state",		MAIN,	 NAME,	  RDG_A_PEER_STATE, states },
 	{ "loopback",		MAIN,	 FLAG,	  RDG_A_PEER_LOCAL },
 	{ "transport",		MAIN,	 NAME,	  RDG_A_TRANSPORT, transports },

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A record is a JSON object, made from a message by a table of fields. Text is printed from it. */
 
+#include <net/if.h>
+
 #include "cli.h"
 
 /*
@@ -62,6 +64,16 @@ static json_object *decode_name(const char * const *names, __u64 value)
 	return safe_string(text);
 }
 
+/* An interface that has gone appears as its number. */
+static json_object *decode_interface(unsigned int index)
+{
+	char text[IF_NAMESIZE];
+
+	if (!if_indextoname(index, text))
+		sprintf(text, "%u", index);
+	return safe_string(text);
+}
+
 static json_object *decode_id(__u64 value)
 {
 	char text[sizeof("0123456789abcdef")];
@@ -100,6 +112,8 @@ static json_object *decode(const struct field *field, const struct message *msg)
 		return attr ? safe_string(mnl_attr_get_str(attr)) : NULL;
 	case ADDRESS:
 		return attr ? decode_address(attr, msg->attr[RDG_A_IFINDEX]) : NULL;
+	case INTERFACE:
+		return attr ? decode_interface(attr_number(attr)) : NULL;
 	case NAME:
 		return attr ? decode_name(field->names, attr_number(attr)) : NULL;
 	case LIST:

@@ -27,6 +27,7 @@ static const struct field stall_fields[] = {
 static const struct field socket_fields[] = {
 	{ "local",		HEAD,	 ADDRESS, RDG_A_LOCAL_ADDR },
 	{ "port",		MAIN,	 NUMBER,  RDG_A_LOCAL_PORT },
+	{ "vrf",		MAIN,	 INTERFACE, RDG_A_VRF },
 	{ "remote",		MAIN,	 ADDRESS, RDG_A_REMOTE_ADDR },
 	{ "remote_port",	MAIN,	 NUMBER,  RDG_A_REMOTE_PORT },
 	{ "state",		MAIN,	 COMPUTED },
@@ -34,6 +35,7 @@ static const struct field socket_fields[] = {
 	{ "send_bytes",		MAIN,	 NUMBER,  RDG_A_SEND_BYTES },
 	{ "uid",		MAIN,	 NUMBER,  RDG_A_SOCK_UID },
 	{ "congested",		MAIN,	 FLAG,	  RDG_A_SOCK_STALL },
+	{ "worker",		MAIN,	 FLAG,	  RDG_A_SOCK_WORKER },
 	{ "inode",		DETAILS, NUMBER,  RDG_A_SOCK_INODE },
 	{ "rcvbuf",		DETAILS, NUMBER,  RDG_A_SOCK_RCVBUF },
 	{ "sndbuf",		DETAILS, NUMBER,  RDG_A_SOCK_SNDBUF },
