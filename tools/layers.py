@@ -24,15 +24,15 @@ KERNEL_DOC = re.compile(r"^/\*\*\n \* (\w+)\(\) - (?:(?!\*/).)*^ \* Context: ", 
 Sources = dict[Path, str]
 
 
-def is_private(header: Path) -> bool:
-    return header.name == "internal.h"
+def is_private(header: Path, sources: Sources) -> bool:
+    return "internal.h" in (header.name, *INCLUDE.findall(sources[header]))
 
 
-def include_fault(source: Path, header: Path) -> str | None:
+def include_fault(source: Path, header: Path, sources: Sources) -> str | None:
     """Returns why the file `source` must not include `header`, if it must not."""
     if source.parent == header.parent:
         return None
-    if is_private(header) and source.parts[0] != "admin":
+    if is_private(header, sources) and source.parts[0] != "admin":
         return "is private to its folder"
     if source == Path("main.c"):
         return None
@@ -50,7 +50,7 @@ def check_includes(sources: Sources) -> Iterator[str]:
                           None)
             if ".." in name:
                 yield f"{source}: {name} must be named from the top of net/rdg"
-            elif header and (fault := include_fault(source, header)):
+            elif header and (fault := include_fault(source, header, sources)):
                 yield f"{source}: {header} {fault}"
 
 
@@ -70,7 +70,7 @@ def check_contracts(sources: Sources) -> Iterator[str]:
     documented = {name for text in sources.values() for name in KERNEL_DOC.findall(text)}
     for source, text in sources.items():
         # No other folder can include the headers of a transport.
-        if source.suffix == ".h" and not is_private(source) and len(source.parts) == 2:
+        if source.suffix == ".h" and not is_private(source, sources) and len(source.parts) == 2:
             for name in sorted(set(PROTOTYPE.findall(text)) - documented):
                 yield f"{source}: {name}() has no kernel-doc with a Context"
 
