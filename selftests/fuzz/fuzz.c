@@ -97,6 +97,14 @@ static u8 *check_portless(u8 *at, const struct rdg_record *rec)
 		return put(put(at, rec->ready.op, 8), rec->ready.length, 4);
 	case RDG_REC_CANDIDATES:
 		return put(put(at, rec->candidates.set, 1), rec->candidates.target, 1);
+	case RDG_REC_WATCH:
+		assert(rec->watch.op >= RDG_WATCH_OP_BEGIN && rec->watch.op <= RDG_WATCH_OP_CLOSED);
+		at = put(put(at, rec->watch.id, 8), rec->watch.age_us, 8);
+		at = put(put(at, rec->watch.sport, 2), rec->watch.dport, 2);
+		return put(at, rec->watch.op, 1);
+	case RDG_REC_PAUSE:
+		at = put(put(at, rec->pause.sport, 2), rec->pause.dport, 2);
+		return put(at, rec->pause.paused, 1);
 	}
 	assert(rec->type == RDG_REC_REFUSE);
 	return put(put(at, rec->refuse.seq, 8), rec->refuse.cause, 1);

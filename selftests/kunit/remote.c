@@ -30,6 +30,8 @@ static void rig_log_lease_record(struct seq_buf *log, const struct rdg_record *r
 
 static void rig_log_record(struct rig *rig, const struct rdg_record *rec)
 {
+	static const char * const watch_ops[] = { "", "WATCH", "UNWATCH", "CLOSED" };
+
 	if (rec->type == RDG_REC_PATH) {
 		seq_buf_puts(&rig->log, rec->path.secret ? " PATH" : " NOPATH");
 		rig->offer = *rec;
@@ -37,6 +39,15 @@ static void rig_log_record(struct rig *rig, const struct rdg_record *rec)
 	}
 	if (rec->type == RDG_REC_CANDIDATES) {
 		seq_buf_printf(&rig->log, " CAN%x>%u", rec->candidates.set, rec->candidates.target);
+		return;
+	}
+	if (rec->type == RDG_REC_WATCH) {
+		seq_buf_printf(&rig->log, " %s%llu", watch_ops[rec->watch.op], rec->watch.id);
+		return;
+	}
+	if (rec->type == RDG_REC_PAUSE) {
+		seq_buf_printf(&rig->log, " %s%u>%u", rec->pause.paused ? "PAUSE" : "GO",
+			       rec->pause.sport, rec->pause.dport);
 		return;
 	}
 	if (rec->type >= RDG_REC_LEASE_REQ) {
@@ -196,6 +207,18 @@ static size_t rig_put_fields(void *body, const struct rdg_record *rec)
 			rec->candidates.set, rec->candidates.target
 		};
 		return sizeof(struct rdg_wire_candidates);
+	case RDG_REC_WATCH:
+		*(struct rdg_wire_watch *)body = (struct rdg_wire_watch) {
+			cpu_to_be64(rec->watch.id), cpu_to_be64(rec->watch.age_us),
+			cpu_to_be16(rec->watch.sport), cpu_to_be16(rec->watch.dport), rec->watch.op
+		};
+		return sizeof(struct rdg_wire_watch);
+	case RDG_REC_PAUSE:
+		*(struct rdg_wire_pause *)body = (struct rdg_wire_pause) {
+			cpu_to_be16(rec->pause.sport), cpu_to_be16(rec->pause.dport),
+			rec->pause.paused
+		};
+		return sizeof(struct rdg_wire_pause);
 	default:
 		return 0;
 	}

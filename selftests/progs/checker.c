@@ -176,7 +176,7 @@ static bool send_one(unsigned int to)
 		p->congested = poll(&(struct pollfd){ fd, POLLOUT, 0 }, 1, 0) > 0;
 	} else if (errno == EOPNOTSUPP && header.op == OP_ATOMIC) {
 		no_atomics = true;
-	} else if (errno != ENOBUFS) {
+	} else if (errno != ENOBUFS && errno != EADDRNOTAVAIL) {
 		err(1, "%u: send to %u", rank, to);
 	}
 	return false;

@@ -60,6 +60,22 @@ def check_errors(node, status, cases):
             result.stderr.count("\n") == 1 and text in result.stderr, f"{command}: {result}"
 
 
+def hold_back(sender, receiver, counter="rx_flow_stalls"):
+    """Sends until datagrams wait for the receiver to read. Returns how many were sent."""
+    sent = 0
+
+    def waits():
+        nonlocal sent
+        # Credit that was granted before the receiver was full has to be used up too.
+        full = receiver.owner.node.counters()[counter]
+        sent += sender.fill(4000, receiver.name)
+        sock, = query(sender.owner.node, f"socket show port {sender.name[1]}")
+        return full and any(dest["waits_for"] == "receiver" for dest in sock["dests"])
+
+    wait_until(waits, "the receiver holds the sender back")
+    return sent
+
+
 def start_monitor(node, command):
     """Returns once it has joined its two groups, the family's and the controller's."""
     monitor = node.start(f"exec {command}")

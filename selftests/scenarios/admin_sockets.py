@@ -11,8 +11,8 @@ from sockets import AF_RDG, OVERHEAD, SOL_RDG, Sockets
 from traffic import Traffic
 
 GET_MR, MR_READ, MR_WRITE, MR_USE_ONCE = 7, 1, 2, 8
-SOCKET_KEYS = """local port remote remote_port state recv_bytes send_bytes uid congested inode
-    rcvbuf sndbuf dest_count stalled_count processes dests stalled""".split()
+SOCKET_KEYS = """local port vrf remote remote_port state recv_bytes send_bytes uid congested worker
+    inode rcvbuf sndbuf dest_count stalled_count processes dests stalled""".split()
 
 
 @scenario(only="stock")

@@ -237,6 +237,8 @@ BAD_RECORDS = {
     "a long REFUSE": ("record_length", [record(REFUSE, 0, bytes(10))]),
     "a PATH with no secret": ("path_half_offer", [record(wire.PATH, 0, bytes(8) + b"\1" * 20)]),
     "a short CANDIDATES": ("record_length", [record(wire.CANDIDATES, 0, b"\1")]),
+    "a WATCH that does nothing": ("watch_op", [record(wire.WATCH, 0, bytes(21))]),
+    "a PAUSE without the feature": ("record_type", [record(wire.PAUSE, 0, bytes(5))]),
     "REFUSE of what was never sent": ("refuse_of_no_datagram", [refuse(0)]),
 }
 BAD_HEADERS = {

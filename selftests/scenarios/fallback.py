@@ -122,7 +122,7 @@ def test_a_cookie_outlives_the_move(a, b):
     assert pair.run(r.transfer(cookie, local)) == r.SUCCESS and local.holds(1)
 
 
-@scenario(tcp=True, rxe=2, only="stock")
+@scenario(tcp=True, rxe=2, only="stock", long=True)
 def test_an_alternate_comes_before_tcp(a, b):
     join_networks(a, b, failover_ms=2000, failback_ms=200)
     a.run(ping(b.ip))

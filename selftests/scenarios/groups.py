@@ -11,8 +11,8 @@ from admin_lib import ping, query
 from group_traffic import GROUP, PORT, GroupTraffic
 from lib import (TRACING, black_hole, context, crashed, scenario, total, tune, wait_for_count,
                  wait_for_zero, wait_until)
-from sockets import (ADMITTED, DELIVERED, DROPPED, GROUP_EVENTS, LEFT, LOST, PKTINFO, RECVERR,
-                     SOL_RDG, UNKNOWN, Sockets, fails_with)
+from sockets import (ADMITTED, DELIVERED, DROPPED, GROUP_EVENTS, GROUP_POSITION, LEFT, LOST,
+                     PKTINFO, POSITION_FIRST, RECVERR, SOL_RDG, UNKNOWN, Sockets, fails_with)
 from wire_tcp import peer_to
 
 TO = GROUP, PORT
@@ -159,16 +159,25 @@ def test_a_dead_member_is_dropped(a, b, c):
     assert sender.notice() == ((b.ip, PORT), LEFT, 0)
 
 
-@scenario(only="stock")
+@scenario(only="stock", also="tcp")
 def test_a_member_is_told_of_a_silent_sender(a, b):
-    member, sender = member_on(b, GROUP_EVENTS), sender_to(a, [b])
+    def position(message):
+        return struct.unpack_from("QI", message.control[-1][2])
+
+    member, sender = member_on(b, GROUP_EVENTS, GROUP_POSITION), sender_to(a, [b])
+    sender.send(b"before", TO, confirm=True)
+    assert sender.notice().fate == DELIVERED
     tune(a, group_timeout_ms=2000)
     wait_for_count("rx_datagrams", b, least=b.counters()["rx_datagrams"] + 2)
     with black_hole(b) as hole:
+        sender.send(b"lost", TO)
         assert member.notice() == (sender.name, LOST, errno.ETIMEDOUT)
+        assert position(member.last_notice) == (1, 0)
     assert hole.dropped
     wait_for_count("group_admitted", a, least=2)
-    exchange(sender, [member], [100])
+    sender.send(b"after", TO)
+    assert [position(member.recvmsg()) for _ in range(2)] == [(0, POSITION_FIRST),
+                                                              (2, POSITION_FIRST)]
 
 
 def test_unloading_ends_an_orphan_and_tells_its_member(a, b):

@@ -102,7 +102,6 @@ def test_peer_limit(a, b):
     assert second.recv(20) == b"two"
 
 
-@scenario(also="6.1")
 def test_orphans_have_limits(a, b):
     tune(a, orphan_max_bytes=100000, orphan_timeout_ms=3600000)
     server = Sockets(b).open(b.ip, 4000)

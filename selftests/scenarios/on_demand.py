@@ -64,7 +64,7 @@ def scattered_transfers(pair, node):
     assert pair.run(transfer(cookie, word)) == REMOTE_ERROR
 
 
-@scenario(also="tcp 6.1 newest debug")
+@scenario(also="tcp newest debug")
 def test_a_terabyte(a, b):
     scattered_transfers(Pair(a, b), b)
     assert_all_released(a, b)

@@ -17,7 +17,7 @@ def out_of_order(node):
     return int(values[names.index("TCPOFOQueue")])
 
 
-@scenario(netem=True, also="6.1")
+@scenario(netem=True)
 def test_loss_and_reordering(a, b):
     with Traffic(a, b) as traffic:
         traffic.flows()

@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """Today's code beside each release: mixed nodes, upgrades, old programs and old files."""
 
+import errno
 import json
 
-from admin_lib import run_all
+from admin_lib import hold_back, run_all
 from group_traffic import GroupTraffic
 from lib import black_hole, note, parallel, scenario, total, until_counted, wait_until
 from release_lib import releases, today
+from sockets import REUSEPORT, Sockets
 from traffic import Traffic
 
 guard = scenario(only="releases", load=False)
@@ -59,6 +61,23 @@ def test_groups(a, b):
             wait_until(each_has_heard_and_pulled, "each node has pulled a datagram", 30)
         assert not traffic.totals["reported"] and not traffic.totals["drops"], traffic.totals
         assert not total("group_rx_invalid", a, b) and not total("link_end_protocol", a, b)
+
+
+@guard
+def test_watches_and_workers(a, b):
+    for release in releases(a):
+        parallel(lambda node: (release if node is a else today(node)).load(node), (a, b))
+        process, client = Sockets(b), Sockets(a).open(a.ip)
+        worker = process.open(b.ip, 4000, REUSEPORT)
+        for _ in "before the link is up", "and afterwards":
+            worker.watch(client.name)
+            assert worker.notice() == (client.name, errno.EOPNOTSUPP)
+
+        # The release cannot pause one sender, so a full worker withholds the node's credit.
+        worker.discard(hold_back(client, worker))
+        assert not total("link_end_protocol", a, b) and not a.counters()["failed_refused"]
+        process.exit()
+        client.owner.exit()
 
 
 @guard

@@ -24,8 +24,11 @@ from lib import Timeout, context
 AF_RDG, SOL_RDG, SOL_RDS = 18, 918, 276
 RECVERR, DELIVERY_TIMEOUT, DEST_EVENTS, PEER_EVENTS, PKTINFO = range(1, 6)
 GROUP_OPEN, GROUP_MEMBERS, GROUP_EVENTS = range(8, 11)
+REUSEPORT, WATCH, CANCEL, FREE_MR, GROUP_POSITION, DRAIN = range(11, 17)
 MSG_ID, REPORT, DEST_EVENT, PEER_EVENT, GROUP_EVENT = range(64, 69)
+MSG_TIMEOUT, WATCH_EVENT, MR_EVENT = range(69, 72)
 ADMITTED, LEFT, DROPPED, LOST = range(4)
+POSITION_FIRST = 1
 RDS_CANCEL_SENT_TO = 1
 DELIVERED, NOT_DELIVERED, UNKNOWN = range(3)
 WENT_DOWN, CAME_UP, RESTARTED = 1, 2, 4
@@ -37,10 +40,13 @@ Report = namedtuple("Report", "to id fate error")
 DestEvent = namedtuple("DestEvent", "to flags")
 PeerEvent = namedtuple("PeerEvent", "to node events up")
 GroupEvent = namedtuple("GroupEvent", "who change error")
+WatchEvent = namedtuple("WatchEvent", "who error")
+MrEvent = namedtuple("MrEvent", "nobody cookie")
 Message = namedtuple("Message", "data source control")
 
 NOTICES = {REPORT: (Report, "QII"), DEST_EVENT: (DestEvent, "I"), PEER_EVENT: (PeerEvent, "QII"),
-           GROUP_EVENT: (GroupEvent, "18xHI")}
+           GROUP_EVENT: (GroupEvent, "18xHI"), WATCH_EVENT: (WatchEvent, "I"),
+           MR_EVENT: (MrEvent, "Q")}
 MSGHDR = struct.Struct("QI4xQQQQi4x")
 CMSGHDR = struct.Struct("Qii")
 
@@ -110,6 +116,7 @@ class Sockets:
     """One process. `prefix` goes before its command, for example "ip netns exec x"."""
 
     def __init__(self, node, uid=0, prefix="", family=AF_RDG):
+        self.node = node
         self.process = node.start(f"ulimit -n 65536; exec {prefix} syscalls")
         self.family = family
         self.arena = self._free = int(self.process.readline())
@@ -221,6 +228,12 @@ class Socket:
     def cancel(self, name):
         self.set(RDS_CANCEL_SENT_TO, pack_name(name), SOL_RDS)
 
+    def watch(self, name, flags=0):
+        self.set(WATCH, struct.pack("128sI4x", pack_name(name), flags))
+
+    def bind_to_device(self, name):
+        self.set(socket.SO_BINDTODEVICE, name.encode(), socket.SOL_SOCKET)
+
     def join(self, group, option=socket.IP_ADD_MEMBERSHIP):
         self.set(option, socket.inet_aton(group) + bytes(4), socket.IPPROTO_IP)
 
@@ -279,7 +292,9 @@ class Socket:
     def _outgoing(self, data, to, control):
         return self._msghdr(pack_name(to) if to else b"", data, pack_control(control))
 
-    def send(self, data, to=None, *, id=None, confirm=False, control=(), flags=0, times=1):
+    def send(self, data, to=None, *, id=None, confirm=False, ms=None, control=(), flags=0, times=1):
+        if ms is not None:
+            control = [*control, (SOL_RDG, MSG_TIMEOUT, struct.pack("I", ms))]
         if id is not None or confirm:
             control = [*control, (SOL_RDG, MSG_ID, struct.pack("QI4x", id or 0, confirm))]
         return self.owner.call("sendmsg", self.fd, self._outgoing(data, to, control), flags,
@@ -324,7 +339,7 @@ class Socket:
         """Waits for the next Report, or event of any kind."""
         if not self.poll(0, timeout) & select.POLLERR:
             raise Timeout(f"no notice came within {timeout * context.slow} s")
-        message = self.recvmsg(socket.MSG_ERRQUEUE)
-        (_, kind, data), = message.control
+        self.last_notice = message = self.recvmsg(socket.MSG_ERRQUEUE)
+        (_, kind, data), *_ = message.control
         shape, layout = NOTICES[kind]
         return shape(message.source, *struct.unpack_from(layout, data))

@@ -201,6 +201,11 @@ struct input {
 	union {
 		struct rdg_report	report;
 		struct rdg_pktinfo	pktinfo;
+		struct rdg_watch_event	watch;
+		struct rdg_mr_event	mr;
+		struct rdg_group_position position;
+		struct in_pktinfo	ip;
+		struct in6_pktinfo	ip6;
 		__u64		mask;
 		struct timeval		tv;
 		struct timespec		ts;
@@ -286,8 +291,11 @@ static inline void settle(int fd)
 	bool own_link = from.sa.sa_family == AF_INET && from.in.sin_addr.s_addr;
 	struct sock probe = own_link ? bound(inet_ntoa(from.in.sin_addr), 0) : local();
 	struct sock echo = { probe.fd, addr_of("127.0.0.1", RDG_ECHO_PORT) };
-	int quiet = 0;
+	int quiet = 0, tos;
 
+	/* So has each lane. */
+	if (!getsockopt(fd, SOL_IP, IP_TOS, &tos, &(socklen_t){ sizeof(tos) }))
+		set_option(probe.fd, SOL_IP, IP_TOS, tos);
 	while (quiet < 3) {
 		int before = queued(fd, SIOCOUTQ);
 
@@ -339,6 +347,22 @@ static inline bool is_empty(int fd)
 static inline int cancel(int fd, struct addr to)
 {
 	return setsockopt(fd, SOL_RDS, RDS_CANCEL_SENT_TO, &to.sa, to.len);
+}
+
+static inline int watch(int fd, struct addr who, __u32 flags)
+{
+	struct rdg_watch args = { .flags = flags };
+
+	memcpy(&args.addr, &who.sa, who.len);
+	return setsockopt(fd, SOL_RDG, RDG_WATCH, &args, sizeof(args));
+}
+
+static inline struct rdg_watch_event watch_event(int fd, struct addr who)
+{
+	struct input in = next_notice(fd, RDG_WATCH_EVENT);
+
+	ASSERT_TRUE(same_addr(who, in.from));
+	return in.watch;
 }
 
 int main(int argc, char **argv)

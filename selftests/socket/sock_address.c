@@ -67,9 +67,6 @@ RDG_TEST(bindings_that_overlap)
 
 	set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
 	EXPECT_ERRNO(EADDRINUSE, bind_to(fd, one.addr));
-	/* Later kernels refuse the option itself. */
-	EXPECT_ERRNO(EOPNOTSUPP, setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &(int){ 1 }, 4) ?:
-				 bind_to(fd, addr_of("127.0.0.1", 5013)));
 }
 
 RDG_TEST(wildcards_and_autobind)

@@ -28,8 +28,11 @@ static struct backlog backlog(void)
 
 static bool is_free(struct addr addr)
 {
-	int fd = unbound(), err = bind_to(fd, addr);
+	int fd = unbound(), err;
 
+	/* The owner of an orphan may have its port at any time. */
+	ASSERT_OK(fchown(fd, 1000, 1000));
+	err = bind_to(fd, addr);
 	close(fd);
 	return !err;
 }
@@ -87,7 +90,7 @@ RDG_TEST(orphan_keeps_its_port)
 	close(b.tx.fd);
 	EXPECT_EQ(1, counter("orphans"));
 	EXPECT_TRUE(strstr(read_file("/proc/net/rdg/sockets"), " orphan\n"));
-	EXPECT_ERRNO(EADDRINUSE, bind_to(unbound(), b.tx.addr));
+	EXPECT_FALSE(is_free(b.tx.addr));
 	ASSERT_EQ(FILLER, send_id(other.fd, b.tx.addr, 2, RDG_MSG_CONFIRM));
 	EXPECT_TRUE(gets_report(other.fd, b.tx.addr, 2, ECONNREFUSED));
 

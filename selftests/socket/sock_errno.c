@@ -143,7 +143,7 @@ static void wrong_options(int fd)
 		EXPECT_ERRNO(EFAULT, getsockopt(fd, level, name, &value, (void *)bad));
 		EXPECT_ERRNO(ENOPROTOOPT, setsockopt(fd, level, UNKNOWN, &value, len));
 		EXPECT_ERRNO(ENOPROTOOPT, getsockopt(fd, level, 0, &value, &len));
-		EXPECT_ERRNO(ENOPROTOOPT, setsockopt(fd, IPPROTO_IP, name, &value, len));
+		EXPECT_ERRNO(ENOPROTOOPT, setsockopt(fd, IPPROTO_UDP, name, &value, len));
 	}
 	EXPECT_ERRNO(EINVAL, setsockopt(fd, SOL_RDG, RDG_DELIVERY_TIMEOUT, &(int){ -1 }, len));
 	EXPECT_ERRNO(ENOPROTOOPT, getsockopt(fd, SOL_RDS, RDS_CANCEL_SENT_TO, &value, &len));

@@ -213,6 +213,89 @@ RDG_TEST(a_member_that_is_given_up_is_told)
 	}
 }
 
+static struct rdg_group_position next_position(int fd)
+{
+	struct input in;
+
+	ASSERT_TRUE(becomes(fd, POLLIN));
+	in = receive(fd, 0);
+	ASSERT_EQ(RDG_GROUP_POSITION, in.type);
+	ASSERT_EQ(0, memcmp(inbox, pattern(in.position.number), in.len));
+	return in.position;
+}
+
+RDG_TEST(a_member_knows_where_the_gap_lies)
+{
+	struct sock rx = member(small()), tx = sender_to(rx, 1);
+	struct {
+		struct cmsghdr			event_header;
+		struct rdg_group_event		event;
+		struct cmsghdr			header;
+		struct rdg_group_position	position;
+	} control;
+	struct msghdr msg = { .msg_control = &control, .msg_controllen = sizeof(control) };
+	struct rdg_group_position position;
+	int sent;
+
+	set_option(rx.fd, SOL_RDG, RDG_GROUP_EVENTS, 1);
+	set_option(rx.fd, SOL_RDG, RDG_GROUP_POSITION, 1);
+	sent = overfill(tx.fd, rx);
+	ASSERT_OK(cancel(tx.fd, rx.addr));
+	ASSERT_TRUE(becomes(rx.fd, POLLERR));
+	ASSERT_OK(recvmsg(rx.fd, &msg, MSG_ERRQUEUE));
+	ASSERT_EQ(RDG_GROUP_LOST, control.event.change);
+	ASSERT_EQ(RDG_GROUP_POSITION, control.header.cmsg_type);
+	ASSERT_GT(sent, control.position.number);
+
+	for (int number = 0; number < control.position.number; number++) {
+		position = next_position(rx.fd);
+		ASSERT_EQ(number, position.number);
+		ASSERT_EQ(control.position.stream, position.stream);
+		ASSERT_EQ(number ? 0 : RDG_POSITION_FIRST, position.flags);
+	}
+	ASSERT_OK(await_members(tx.fd, rx.addr, 1));
+	for (int number = sent; number < sent + 2; number++) {
+		ASSERT_EQ(FILLER, send_seq(tx.fd, rx.addr, FILLER, number, 0));
+		position = next_position(rx.fd);
+		EXPECT_EQ(number, position.number);
+		EXPECT_EQ(number == sent ? RDG_POSITION_FIRST : 0, position.flags);
+	}
+}
+
+RDG_TEST(an_orphan_goes_ahead_of_its_successor_and_its_watch)
+{
+	struct sock rx = member(small()), tx = sender_to(rx, 1), next;
+	int sent = overfill(tx.fd, rx);
+
+	ASSERT_OK(watch(rx.fd, tx.addr, 0));
+	settle(rx.fd);
+	close(tx.fd);
+	next = bound("127.0.0.1", port_of(tx.addr));
+	ASSERT_OK(await_members(next.fd, rx.addr, 0));
+	EXPECT_FALSE(events_now(rx.fd) & POLLERR);
+
+	/* With no member yet, this would be settled at once if it did not have to wait. */
+	ASSERT_EQ(5, send_seq(next.fd, rx.addr, 5, 5, 0));
+	settle(next.fd);
+	EXPECT_EQ(COST(5), queued(next.fd, SIOCOUTQ));
+	EXPECT_TRUE(drains(rx.fd, sent));
+	EXPECT_EQ(ESHUTDOWN, watch_event(rx.fd, tx.addr).error);
+	ASSERT_SOON(!queued(next.fd, SIOCOUTQ));
+}
+
+RDG_TEST(only_one_worker_is_a_member)
+{
+	int fds[2] = { unbound(), unbound() };
+
+	for (int i = 0; i < 2; i++) {
+		set_option(fds[i], SOL_RDG, RDG_REUSEPORT, 1);
+		ASSERT_OK(bind_to(fds[i], addr_of("127.0.0.1", 5100)));
+		EXPECT_EQ(i ? -EADDRINUSE : 0, sys(join(fds[i], GROUP)));
+	}
+	close(fds[0]);
+	EXPECT_EQ(0, join(fds[1], GROUP));
+}
+
 RDG_TEST(orphans_have_limits)
 {
 	static const char * const limits[] = {

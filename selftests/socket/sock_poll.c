@@ -7,7 +7,7 @@
 
 #define NR_READERS	3
 
-static int watch(int epoll, int fd, int events, int tag)
+static int add_to(int epoll, int fd, int events, int tag)
 {
 	struct epoll_event event = { .events = events, .data.u32 = tag };
 
@@ -32,8 +32,8 @@ RDG_TEST(levels_and_edges)
 {
 	struct addr closed = addr_of("127.0.0.1", CLOSED_PORT);
 	struct sock tx = local(), rx = local();
-	int level = watch(epoll_create1(0), rx.fd, EPOLLIN, 0);
-	int edge = watch(epoll_create1(0), rx.fd, EPOLLIN | EPOLLET, 0);
+	int level = add_to(epoll_create1(0), rx.fd, EPOLLIN, 0);
+	int edge = add_to(epoll_create1(0), rx.fd, EPOLLIN | EPOLLET, 0);
 
 	EXPECT_EQ(POLLOUT, events_now(unbound()));
 	EXPECT_EQ(0, epoll_for(level, 0));
@@ -63,7 +63,7 @@ RDG_TEST(pollout_follows_the_last_refusal)
 	int sent_a = congest(tx.fd, a.addr), edge;
 
 	EXPECT_EQ(0, events_now(tx.fd));
-	edge = watch(epoll_create1(0), tx.fd, EPOLLOUT | EPOLLET, 0);
+	edge = add_to(epoll_create1(0), tx.fd, EPOLLOUT | EPOLLET, 0);
 	EXPECT_TRUE(passes(tx.fd, live, 10));
 	EXPECT_EQ(EPOLLOUT, epoll_for(edge, 0));
 
@@ -175,12 +175,12 @@ static void run_event_loop(bool dest_events)
 {
 	int sent[NR_READERS] = {}, received[NR_READERS] = {}, ended = 0, refusals = 0;
 	struct sock tx = with_buffers(local(), 0), rx[NR_READERS];
-	int epoll = watch(epoll_create1(0), tx.fd, EPOLLOUT | EPOLLET, NR_READERS);
+	int epoll = add_to(epoll_create1(0), tx.fd, EPOLLOUT | EPOLLET, NR_READERS);
 
 	set_option(tx.fd, SOL_RDG, RDG_DEST_EVENTS, dest_events);
 	for (int i = 0; i < NR_READERS; i++) {
 		rx[i] = with_buffers(bound("127.0.0.1", 6000 + 10 * dest_events + i), 0);
-		watch(epoll, rx[i].fd, EPOLLIN | EPOLLET, i);
+		add_to(epoll, rx[i].fd, EPOLLIN | EPOLLET, i);
 		refusals += send_all(tx.fd, rx[i].addr, &sent[i]);
 	}
 

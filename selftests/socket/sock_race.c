@@ -18,7 +18,7 @@
 
 static pthread_barrier_t barrier;
 static unsigned int seed;
-static bool with_groups;
+static bool with_groups, with_workers;
 static int slots[NR_SLOTS];
 static struct sock tx, rx;
 static atomic_int nr_received, nr_reports, nr_bound;
@@ -139,7 +139,9 @@ static long random_option(unsigned int *state, int fd)
 		{ SOL_RDG, RDG_PKTINFO, 2 },		{ SOL_RDS, RDS_CONG_MONITOR, 2 },
 		{ SOL_SOCKET, SO_SNDBUF, 64 * KIB },	{ SOL_SOCKET, SO_RCVBUF, 64 * KIB },
 		{ SOL_SOCKET, SO_TIMESTAMP, 2 },	{ SOL_SOCKET, SO_LINGER, 2 },
-		{ SOL_RDG, RDG_GROUP_EVENTS, 2 },
+		{ SOL_RDG, RDG_GROUP_EVENTS, 2 },	{ SOL_IP, IP_TOS, 12 },
+		{ SOL_RDG, RDG_CANCEL, 3000 },		{ SOL_IP, IP_PKTINFO, 2 },
+		{ SOL_RDG, RDG_GROUP_POSITION, 2 },
 	};
 	const int *option = options[below(state, ARRAY_SIZE(options))];
 	int value[2] = { below(state, option[2]) };
@@ -152,6 +154,7 @@ static long replace(int slot, struct addr addr, bool bind_it)
 {
 	int fd = socket(family, SOCK_DGRAM | SOCK_NONBLOCK, 0);
 
+	REQUIRE(!setsockopt(fd, SOL_RDG, RDG_REUSEPORT, &(int){ with_workers }, sizeof(int)));
 	REQUIRE(dup2(fd, slot) == slot);
 	close(fd);
 	return bind_it ? bind_to(slot, addr) : 0;
@@ -170,6 +173,17 @@ static long random_group_call(unsigned int *state, int fd, int len)
 	return send_seq(fd, group, len, len == FILLER ? 0 : len, 0);
 }
 
+static long random_server_call(unsigned int *state, int fd, struct addr addr)
+{
+	__u32 choice = below(state, 20);
+
+	if (!choice)
+		return setsockopt(fd, SOL_RDG, RDG_DRAIN, &(int){ 1 }, sizeof(int));
+	if (choice < 8)
+		return send_cmsg(fd, addr, SOL_RDG, RDG_MSG_TIMEOUT, &choice, sizeof(choice));
+	return watch(fd, addr, choice < 12 ? RDG_WATCH_END : 0);
+}
+
 static long random_call(unsigned int *state, char *buffer)
 {
 	int fd = slots[below(state, NR_SLOTS)], choice = below(state, 100);
@@ -185,6 +199,8 @@ static long random_call(unsigned int *state, char *buffer)
 		return send_id(fd, addr, len, len % 2);
 	if (choice < 40)
 		return write(fd, pattern(0), FILLER);
+	if (choice < 44 && with_workers)
+		return random_server_call(state, fd, addr);
 	if (choice < 65)
 		return random_receive(state, fd, buffer);
 	if (choice < 72)
@@ -210,7 +226,7 @@ static bool is_documented(int error)
 {
 	static const int errors[] = {
 		EAGAIN, EINVAL, EADDRINUSE, EAFNOSUPPORT, EDESTADDRREQ, ENOTCONN, ENOBUFS,
-		ECONNREFUSED, ETIMEDOUT, EADDRNOTAVAIL, ENETUNREACH,
+		ECONNREFUSED, ETIMEDOUT, EADDRNOTAVAIL, ENETUNREACH, ENOENT,
 	};
 
 	for (int i = 0; i < ARRAY_SIZE(errors); i++)
@@ -271,6 +287,14 @@ static void make_random_calls(const char *host)
 RDG_TEST(random_calls)
 {
 	make_random_calls("::");
+}
+
+RDG_TEST(random_calls_with_workers_and_watches)
+{
+	with_workers = true;
+	make_random_calls("::");
+	EXPECT_LT(0, counter("watch_events"));
+	ASSERT_SOON(!counter("watches") && !counter("watchers"));
 }
 
 RDG_TEST(random_calls_with_groups)
