@@ -55,7 +55,9 @@ def test_a_watch_outlasts_links_but_not_its_socket(a, b):
         again.owner.exit()
         b.unload()
         b.load()
-    assert client.notice() == (name, errno.ECONNRESET)
+    # The TCP connection of soft-iWARP outlasts the module, and may still bring word of the close.
+    causes = errno.ECONNRESET, errno.ESHUTDOWN if context.iwarp else None
+    assert client.notice() in [(name, cause) for cause in causes]
     assert is_quiet(client) and not total("watches", a) and not total("link_end_protocol", a, b)
 
 
