@@ -7,7 +7,7 @@ import re
 import signal
 
 from admin_lib import check_errors, peer_of, ping, query, run_all, start_monitor, wait_for_peer
-from lib import TRACING, context, scenario, wait_until
+from lib import TRACING, scenario, wait_until
 from sockets import NOT_DELIVERED, RECVERR, Sockets, fails_with
 from traffic import Traffic
 
