@@ -160,7 +160,8 @@ def test_lanes_by_option(a, b):
             client.set(socket.IP_TOS, tos, socket.IPPROTO_IP)
             numbered(client, pair.to, range(5 * index, 5 * index + 5))
         pair.start(r.write(cookie, local), b"15")
-        wait_until(lambda: hole.dropped, "packets are dropped")
+        # An outage that all lanes share takes none from its socket.
+        wait_until(lambda: hole.dropped and a.counters()["link_end_timeout"], "attempts fail", 30)
     assert [server.recv(30) for _ in range(16)] == [str(number).encode() for number in range(16)]
     assert region.holds(1) and r.statuses(client) == [(0, r.SUCCESS)]
     client.send(b"later", pair.to, confirm=True)

@@ -159,7 +159,7 @@ struct sk_buff *rdg_payload_skb(const struct rdg_record *rec, struct rdg_rx_fram
 
 /* peer.c */
 void rdg_peer_unlink(struct rdg_peer *peer);
-enum rdg_peer_state rdg_peer_state_of(struct rdg_net *rn, const struct rdg_peer_key *key);
+bool rdg_peer_is_up_since(struct rdg_net *rn, const struct rdg_peer_key *key, unsigned long since);
 struct rdg_peer *rdg_peer_lock_key(struct rdg_net *rn, const struct rdg_peer_key *key);
 
 /* rx.c */

@@ -36,9 +36,12 @@ static bool rdg_lane_is_out_of_reach(const struct rdg_peer *lane, enum rdg_reaso
 
 	if (reason == RDG_REASON_DENIED_BY_PEER || reason == RDG_REASON_PEER_LIMIT)
 		return true;
-	/* The ordinary lane may have failed over, and no new peer can begin on that path. */
+	/*
+	 * The ordinary lane may have failed over, and no new peer can begin on that path. If it
+	 * came up only during this attempt, then the outage has just ended for both.
+	 */
 	plain.tos = 0;
-	return outage && rdg_peer_state_of(lane->rn, &plain) == RDG_PEER_UP;
+	return outage && rdg_peer_is_up_since(lane->rn, &plain, lane->state_since);
 }
 
 /*

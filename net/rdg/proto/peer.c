@@ -298,17 +298,18 @@ bool rdg_peer_exists(struct rdg_net *rn, const struct rdg_peer_key *key)
 	return rhashtable_lookup_fast(&rn->peers->keys, key, rdg_peer_params);
 }
 
-/* Returns the state that the peer at @key had just now, without locking it. */
-enum rdg_peer_state rdg_peer_state_of(struct rdg_net *rn, const struct rdg_peer_key *key)
+/* Has the peer at @key been up ever since then? This does not lock it. */
+bool rdg_peer_is_up_since(struct rdg_net *rn, const struct rdg_peer_key *key, unsigned long since)
 {
-	enum rdg_peer_state state;
 	struct rdg_peer *peer;
+	bool up;
 
 	rcu_read_lock();
 	peer = rhashtable_lookup(&rn->peers->keys, key, rdg_peer_params);
-	state = peer ? READ_ONCE(peer->state) : RDG_PEER_DOWN;
+	up = peer && READ_ONCE(peer->state) == RDG_PEER_UP &&
+	     time_before_eq(READ_ONCE(peer->state_since), since);
 	rcu_read_unlock();
-	return state;
+	return up;
 }
 
 /**

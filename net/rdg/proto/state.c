@@ -51,7 +51,7 @@ void rdg_peer_set_state(struct rdg_peer *peer, enum rdg_peer_state state)
 
 	trace_rdg_peer_state(&peer->key, peer->state, state, peer->reason);
 	WRITE_ONCE(peer->state, state);
-	peer->state_since = jiffies;
+	WRITE_ONCE(peer->state_since, jiffies);
 	atomic_notifier_call_chain(&rdg_peer_chain, state, peer);
 }
 
