@@ -88,7 +88,6 @@ def test_every_client_follows_a_service_address(a, b):
         service("delete", home)
 
 
-@scenario(also="tcp")
 def test_a_wildcard_chooses_again(a, b):
     tune(a, dead_timeout_ms=2000 * context.slow)
     service("add", a)

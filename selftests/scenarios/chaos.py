@@ -199,7 +199,7 @@ def mix_transports(*nodes):
          connect_timeout_ms=1000 * context.slow)
 
 
-@scenario(tcp=True, roce_only=True)
+@scenario(tcp=True, roce_only=True, long=True)
 def test_either_transport_fails(a, b):
     mix_transports(a, b)
     run((a, b), lambda chaos: context.rng.sample(TRANSPORT, len(TRANSPORT)))

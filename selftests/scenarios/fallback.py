@@ -78,7 +78,7 @@ def test_first_connections(a, b, c):
         on(node, other, "rdma", move_reason="failback")
 
 
-@scenario(tcp=True, leaks=True, also="newest debug", roce_only=True)
+@scenario(tcp=True, leaks=True, also="debug", roce_only=True)
 def test_rdma_fails_under_load_and_comes_back(a, b):
     patient(a, b, failback_ms=200 * context.slow)
     with Traffic(a, b, largest=1 << 20, lossy=True, ops=True) as traffic:

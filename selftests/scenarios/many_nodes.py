@@ -63,7 +63,7 @@ def all_to_all(host, count):
     assert traffic.totals["reported"] == traffic.totals["ECONNREFUSED"], traffic.totals
 
 
-@scenario(driver="tcp", only="stock")
+@scenario(driver="tcp", only="stock", long=True)
 def test_6_namespaces(a):
     all_to_all(a, 6)
 

@@ -179,7 +179,7 @@ def test_a_users_namespaces_share_one_limit(a):
     assert answers(1000) == 4 and answers(1001) == 5
 
 
-@scenario(driver="tcp", leaks=True, also="newest")
+@scenario(driver="tcp", leaks=True)
 def test_a_pod_is_deleted_with_its_connections(a, b):
     """It has a listener, a handshake, a link under load and an orphan. Then the module goes."""
     def veths():

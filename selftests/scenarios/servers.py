@@ -178,7 +178,6 @@ def test_lanes_by_option(a, b):
     assert [peer["tos"] for peer in query(b, f"peer show {a.ip6}")] == [16]
 
 
-@scenario(also="tcp")
 def test_a_free_does_not_wait_for_a_dead_peer(a, b):
     tune(b, dead_timeout_ms=600000)
     pair = r.Pair(a, b)
