@@ -147,12 +147,14 @@ static int rdg_source_route(struct rdg_net *rn, struct rdg_route_hint hint,
 
 	if (hint.mark || hint.ifindex)
 		ifindex = rdg_source_by_route(rn, hint, &hinted);
-	plain = rdg_source_by_route(rn, (struct rdg_route_hint) {}, key);
-	if (ifindex > 0 && (plain < 0 || rdg_link_can_follow(rn, &hinted, ifindex))) {
-		*key = hinted;
-		return 0;
+	if (ifindex <= 0 || !rdg_link_can_follow(rn, &hinted, ifindex)) {
+		plain = rdg_source_by_route(rn, (struct rdg_route_hint) {}, key);
+		/* With no ordinary route there is nothing to lose, so a doubtful hint stands. */
+		if (plain >= 0 || ifindex <= 0)
+			return min(plain, 0);
 	}
-	return min(plain, 0);
+	*key = hinted;
+	return 0;
 }
 
 /* Can key->local, which the program has named, reach key->remote? */
