@@ -44,7 +44,7 @@
 	X(tx_flow_stalls)	/* a flow's credit ran out */		\
 	X(tx_fenced)		/* a send queue waited for an earlier one */ \
 	X(tx_pauses)		/* a full worker held a socket here back */ \
-	X(tx_lane_fallbacks)	/* a send queue left a refused lane */	\
+	X(tx_lane_fallbacks)	/* a send queue gave its lane up */	\
 	X(tx_zerocopy)		/* sent from the caller's pages */	\
 	X(rdma_reads)		/* accepted from sockets... */		\
 	X(rdma_writes)							\

@@ -20,7 +20,7 @@
  */
 #define RDG_LINKS_MAX		16
 
-/* After another node has refused a lane, sockets that only wish for it leave it alone so long. */
+/* Sockets that only wish for a lane avoid it so long, once it was refused or out of reach. */
 #define RDG_LANE_RETRY		(10 * HZ)
 
 struct rdg_refusal {

@@ -95,7 +95,7 @@ struct rdg_attempts {
 	bool			yield;		/* lose the next race: winning led nowhere */
 	struct rdg_user		*user;		/* pays for the peer until a remote node answers */
 	bool			charged;	/* the present attempt counts against @user */
-	bool			refused;	/* the other node lacks this lane; see lane.c */
+	bool			refused;	/* this lane cannot be had; see lane.c */
 	bool			fall_back;	/* send queues have yet to leave it */
 };
 
