@@ -194,11 +194,11 @@ int rdg_sendmsg(struct socket *sock, struct msghdr *msg, size_t len);
 void rdg_cancel(struct rdg_sock *rs, const struct rdg_addr *addr, u16 port);
 
 /* source.c */
-int rdg_set_vrf(const struct rdg_sock *rs, struct rdg_addr *addr);
 void rdg_free_sources(struct rdg_sock *rs);
 int rdg_choose_source(struct rdg_sock *rs, const struct rdg_origin *origin, struct rdg_send *send);
 int rdg_renew_source(struct rdg_sock *rs, struct rdg_peer_key *key);
-int rdg_send_from_source(struct rdg_sock *rs, struct rdg_send *send, bool chosen,
+int rdg_send_from_source(struct rdg_sock *rs, const struct rdg_origin *origin,
+			 struct rdg_send *send,
 			 int (*send_fn)(struct rdg_endpoint *ep, const struct rdg_send *send));
 
 #endif /* _RDG_SOCK_INTERNAL_H */

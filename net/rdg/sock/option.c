@@ -177,7 +177,7 @@ static int rdg_watch(struct rdg_sock *rs, sockptr_t value, unsigned int len)
 		return -ENOTCONN;
 	rdg_choose_transport(rs, &send);
 	err = rdg_choose_source(rs, NULL, &send);
-	return err ? err : rdg_send_from_source(rs, &send, send.any_source, rdg_watch_begin);
+	return err ? err : rdg_send_from_source(rs, NULL, &send, rdg_watch_begin);
 }
 
 static const struct rdg_option rdg_options[] = {

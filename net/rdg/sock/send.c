@@ -16,7 +16,6 @@ struct rdg_call {
 	struct rdg_control	control;
 	struct rdg_origin	named;
 	const struct rdg_origin	*origin;	/* @named, if the program named anything */
-	bool			chosen;		/* we chose the source, and may choose another */
 	struct rdg_stream	*stream;	/* if the destination is a group */
 	long			timeout;	/* what is left of SO_SNDTIMEO */
 };
@@ -41,7 +40,7 @@ static int rdg_try_send(struct rdg_sock *rs, struct rdg_call *call)
 	if (call->stream)
 		err = rdg_stream_send(call->stream, &call->send);
 	else
-		err = rdg_send_from_source(rs, &call->send, call->chosen, rdg_endpoint_send);
+		err = rdg_send_from_source(rs, call->origin, &call->send, rdg_endpoint_send);
 
 	switch (err) {
 	case -EBUSY:
@@ -78,7 +77,6 @@ static int rdg_send_or_wait(struct rdg_sock *rs, struct rdg_call *call)
 	err = call->stream ? 0 : rdg_choose_source(rs, call->origin, &call->send);
 	if (err)
 		return err;
-	call->chosen = call->send.any_source && !call->origin;
 	err = rdg_try_send(rs, call);
 	if (!rdg_should_wait(call, err))
 		return err;

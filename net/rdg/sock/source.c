@@ -14,7 +14,7 @@ struct rdg_source {
 };
 
 /* Put an address that the program gave in the socket's VRF. Returns 0 or -ENETUNREACH. */
-int rdg_set_vrf(const struct rdg_sock *rs, struct rdg_addr *addr)
+static int rdg_set_vrf(const struct rdg_sock *rs, struct rdg_addr *addr)
 {
 	int vrf = READ_ONCE(rs->ep->vrf);
 
@@ -187,9 +187,10 @@ static int rdg_source_named(struct rdg_sock *rs, const struct rdg_origin *origin
 	key->local = origin->addr;
 	key->local.scope = origin->ifindex ? origin->ifindex : key->remote.scope;
 	err = rdg_set_vrf(rs, &key->local);
-	if (!err)
-		err = rdg_source_check(rn, key);
-	if (err || rdg_peer_exists(rn, key) || rdg_addr_is_local(rn->net, &key->remote))
+	if (err || rdg_peer_exists(rn, key))
+		return err;
+	err = rdg_source_check(rn, key);
+	if (err || rdg_addr_is_local(rn->net, &key->remote))
 		return err;
 	return rdg_check_bindable(rn, RDG_TRANSPORT_ANY, &key->local, NULL);
 }
@@ -279,15 +280,16 @@ int rdg_renew_source(struct rdg_sock *rs, struct rdg_peer_key *key)
 }
 
 /*
- * Call @send_fn. If the source has left the host and was @chosen by us, call it again with
- * another. With no other to be had, the old one may still do, as it may soon be back.
+ * Call @send_fn. If we chose the source and it has left the host, call it again with another.
+ * With no other to be had, the old one may still do, as it may soon be back.
  */
-int rdg_send_from_source(struct rdg_sock *rs, struct rdg_send *send, bool chosen,
+int rdg_send_from_source(struct rdg_sock *rs, const struct rdg_origin *origin,
+			 struct rdg_send *send,
 			 int (*send_fn)(struct rdg_endpoint *ep, const struct rdg_send *send))
 {
 	int no_route, err = send_fn(rs->ep, send);
 
-	if (likely(err != -EADDRNOTAVAIL) || !chosen)
+	if (likely(err != -EADDRNOTAVAIL) || !send->any_source || origin)
 		return err;
 	no_route = rdg_renew_source(rs, &send->key);
 	send->strict = !no_route;
