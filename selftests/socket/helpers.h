@@ -16,6 +16,7 @@
 #define COST(len)	((long)(len) + RDG_DATAGRAM_OVERHEAD)
 /* No test binds this port, and the kernel never picks it. */
 #define CLOSED_PORT	9
+#define SYSCTL		"/proc/sys/net/rdg/"
 /* The length of the datagrams that congest() sends. */
 #define FILLER		1000
 #define NR_PATTERNS	65536
@@ -369,7 +370,7 @@ int main(int argc, char **argv)
 {
 	__u32 state = 1;
 
-	family = atoi(read_file("/proc/sys/net/rdg/family"));
+	family = atoi(read_file(SYSCTL "family"));
 	for (size_t i = 0; i < sizeof(patterns); i++) {
 		state = state * 1664525 + 1013904223;
 		patterns[i] = state >> 24;

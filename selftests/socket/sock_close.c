@@ -6,8 +6,6 @@
 
 #include "helpers.h"
 
-#define SYSCTL	"/proc/sys/net/rdg/"
-
 /* A sender whose last datagrams wait for a reader. */
 struct backlog {
 	struct sock	tx;

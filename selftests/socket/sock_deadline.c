@@ -95,7 +95,7 @@ RDG_TEST(no_timeout_keeps_an_orphan_for_ever)
 	struct stall s;
 
 	new_namespace();
-	write_file("/proc/sys/net/rdg/orphan_timeout_ms", "100");
+	write_file(SYSCTL "orphan_timeout_ms", "100");
 	s = stall();
 	send_tagged(s.tx.fd, s.rx.addr, 1, 0);
 	send_tagged(s.tx.fd, s.rx.addr, 2, 600000);

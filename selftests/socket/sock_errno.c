@@ -271,7 +271,7 @@ RDG_TEST(addresses_that_cannot_be_used)
 	new_namespace();
 	fd = unbound();
 	ASSERT_OK(ioctl(socket(AF_INET, SOCK_DGRAM, 0), SIOCSIFADDR, &lo));
-	write_file("/proc/sys/net/rdg/tcp", "0");
+	write_file(SYSCTL "tcp", "0");
 	EXPECT_ERRNO(ENODEV, bind_to(fd, addr_of("192.0.2.1", 5000)));
 	EXPECT_ERRNO(EADDRNOTAVAIL, bind_to(fd, unrouted));
 	EXPECT_ERRNO(EADDRNOTAVAIL, bind_to(fd, addr_of("2001:db8::1", 5000)));

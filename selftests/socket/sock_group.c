@@ -4,7 +4,6 @@
 #include "helpers.h"
 
 #define GROUP	"239.1.2.3"
-#define SYSCTL	"/proc/sys/net/rdg/"
 
 static int membership(int fd, int option, const char *group, const char *interface)
 {

@@ -3,8 +3,6 @@
 
 #include "helpers.h"
 
-#define SYSCTL	"/proc/sys/net/rdg/"
-
 static int this_namespace(void)
 {
 	return open("/proc/thread-self/ns/net", O_RDONLY);

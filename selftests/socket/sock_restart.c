@@ -6,7 +6,6 @@
 
 #include "helpers.h"
 
-#define SYSCTL	"/proc/sys/net/rdg/"
 #define ORPHANS	3
 
 static struct sock again(struct addr addr)

@@ -8,8 +8,6 @@
 
 #include "helpers.h"
 
-#define SYSCTL	"/proc/sys/net/rdg/"
-
 static_assert(sizeof(struct rdg_watch) == 136);
 
 static void expect_gone(void)
