@@ -64,6 +64,12 @@ static inline __s64 now_ms(void)
 	return clock_us(CLOCK_MONOTONIC) / 1000;
 }
 
+/* The kernel counts a timeout from its last tick, which a busy host can leave well behind. */
+static inline __s64 last_tick_ms(void)
+{
+	return clock_us(CLOCK_MONOTONIC_COARSE) / 1000;
+}
+
 #define ASSERT_SOON(condition) do {					\
 	__s64 deadline = now_ms() + PATIENCE_MS;			\
 	bool met;							\

@@ -146,7 +146,7 @@ RDG_TEST(linger_waits_for_acks)
 RDG_TEST(linger_cut_short_leaves_an_orphan)
 {
 	struct backlog timed = backlog(), signalled = backlog();
-	__s64 start = now_ms();
+	__s64 start = last_tick_ms();
 	struct blocked closer;
 
 	linger(timed.tx.fd, 1);

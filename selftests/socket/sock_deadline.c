@@ -54,7 +54,7 @@ static int cancel_id(int fd, __u64 id)
 RDG_TEST(timeouts_strike_in_their_own_order)
 {
 	struct stall s = stall();
-	__s64 start = now_ms();
+	__s64 start = last_tick_ms();
 
 	send_tagged(s.tx.fd, s.rx.addr, 1, NO_TIMEOUT);
 	send_tagged(s.tx.fd, s.rx.addr, 2, 600 * slow);

@@ -155,13 +155,13 @@ RDG_TEST(timeouts)
 {
 	struct sock rx = small(), tx = connected_to(rx);
 	int sent = congest(tx.fd, rx.addr);
-	__s64 start = now_ms();
+	__s64 start = last_tick_ms();
 
 	set_timeout(tx.fd, SO_RCVTIMEO, 100);
 	EXPECT_ERRNO(EAGAIN, blocking_read(&tx.fd));
 	EXPECT_LE(90, now_ms() - start);
 
-	start = now_ms();
+	start = last_tick_ms();
 	set_timeout(tx.fd, SO_SNDTIMEO, 100);
 	EXPECT_ERRNO(EAGAIN, write(tx.fd, "", 1));
 	EXPECT_ERRNO(EAGAIN, blocking_write(&tx.fd));

@@ -97,7 +97,7 @@ RDG_TEST(delivery_timeout)
 	EXPECT_TRUE(gets_reports(tx.fd, rx.addr, waiting, ETIMEDOUT));
 	EXPECT_EQ(POLLOUT, events_now(tx.fd));
 
-	start = now_ms();
+	start = last_tick_ms();
 	ASSERT_EQ(FILLER, send_id(tx.fd, rx.addr, 7, 0));
 	EXPECT_TRUE(gets_report(tx.fd, rx.addr, 7, ETIMEDOUT));
 	EXPECT_LE(190, now_ms() - start);
