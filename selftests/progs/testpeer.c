@@ -34,7 +34,7 @@ static struct ibv_cq *rx_cq, *tx_cq;
 static struct rdma_cm_id *id;
 static struct ibv_mr *mr;
 static struct ibv_qp *qp;
-static bool send_failed;
+static bool send_failed, ended_early;
 
 static void *have(void *object, const char *what)
 {
@@ -155,7 +155,7 @@ static bool complete(struct ibv_cq *cq, struct ibv_wc *wc)
 		verb(ibv_req_notify_cq(cq, 0), "ibv_req_notify_cq");
 		if (must(ibv_poll_cq(cq, 1, wc), "ibv_poll_cq"))
 			return wc->status == IBV_WC_SUCCESS;
-		if (fds[1].revents)
+		if (fds[1].revents || ended_early)
 			return false;
 		must(poll(fds, ARRAY_SIZE(fds), -1), "poll");
 		if (fds[0].revents) {
@@ -179,6 +179,7 @@ static void do_close(void)
 	qp = NULL;
 	id = NULL;
 	send_failed = false;
+	ended_early = false;
 }
 
 static void do_connect(void)
@@ -236,11 +237,18 @@ static void do_request(void)
 static void do_accept(void)
 {
 	struct rdma_conn_param param = open_qp();
+	struct rdma_cm_event *event;
 
 	move_qp(IBV_QPS_RTR);
 	move_qp(IBV_QPS_RTS);
 	must(rdma_accept(id, &param), "rdma_accept");
-	expect(RDMA_CM_EVENT_ESTABLISHED);
+
+	/* If the other end disconnects at once, the CM may report only that. */
+	must(rdma_get_cm_event(events, &event), "rdma_get_cm_event");
+	ended_early = event->event == RDMA_CM_EVENT_DISCONNECTED;
+	if (event->event != RDMA_CM_EVENT_ESTABLISHED && !ended_early)
+		errx(1, "%s, status %d", rdma_event_str(event->event), event->status);
+	rdma_ack_cm_event(event);
 }
 
 static void do_reject(void)
