@@ -64,8 +64,8 @@ def all_to_all(host, count):
 
 
 @scenario(driver="tcp", only="stock", long=True)
-def test_6_namespaces(a):
-    all_to_all(a, 6)
+def test_12_namespaces(a):
+    all_to_all(a, 12)
 
 
 @scenario(driver="tcp", only="stock", long=True)

@@ -340,6 +340,6 @@ class Socket:
         if not self.poll(0, timeout) & select.POLLERR:
             raise Timeout(f"no notice came within {timeout * context.slow} s")
         self.last_notice = message = self.recvmsg(socket.MSG_ERRQUEUE)
-        (_, kind, data), *_ = message.control
+        (_, kind, data), = (cmsg for cmsg in message.control if cmsg[1] != GROUP_POSITION)
         shape, layout = NOTICES[kind]
         return shape(message.source, *struct.unpack_from(layout, data))
