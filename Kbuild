@@ -12,13 +12,14 @@ rdg-y += $(addprefix net/rdg/mcast/, discover.o group.o member.o message.o reord
 rdg-y += $(addprefix net/rdg/rma/, demand.o handler.o kernel.o lease.o op.o region.o \
 	slice.o)
 rdg-y += $(addprefix net/rdg/endpoint/, credit.o endpoint.o kernel.o notice.o order.o \
-	pause.o port.o recv.o reuseport.o send.o sndbuf.o tag.o watch.o watcher.o)
+	pause.o port.o recv.o reserve.o reuseport.o send.o sndbuf.o subscriber.o tag.o watch.o \
+	watcher.o)
 rdg-y += $(addprefix net/rdg/proto/, address.o call.o failover.o frame.o handler.o \
-	handshake.o lane.o msg.o path.o payload.o peer.o rx.o rx_flow.o sendq.o state.o tx.o \
-	tx_flow.o)
+	handshake.o lane.o msg.o pace.o path.o payload.o peer.o ping.o quota.o reserve.o \
+	rx.o rx_flow.o sendq.o state.o tx.o tx_flow.o)
 rdg-y += $(addprefix net/rdg/transport/, link.o listeners.o transport.o)
 rdg-y += $(addprefix net/rdg/transport/loop/, loop.o)
-rdg-y += $(addprefix net/rdg/mem/, fault.o owner.o pin.o range.o slow.o user.o)
+rdg-y += $(addprefix net/rdg/mem/, fault.o pin.o pinner.o range.o slow.o user.o)
 rdg-y += $(addprefix net/rdg/core/, addr.o counters.o netns.o rules.o trace.o)
 rdg-y += $(addprefix net/rdg/wire/, group.o parse.o pdu.o)
 

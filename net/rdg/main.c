@@ -54,7 +54,7 @@ static const struct rdg_layer {
 	void	(*exit)(struct rdg_net *rn);
 } rdg_layers[] = {
 	{ rdg_core_net_init,	NULL,			rdg_core_net_exit },
-	{ rdg_users_init,	NULL,			rdg_users_exit },
+	{ rdg_owner_init,	NULL,			rdg_owner_exit },
 	{ rdg_listeners_init,	NULL,			rdg_listeners_exit },
 	{ rdg_peers_init,	rdg_peers_stop,		rdg_peers_exit },
 	{ rdg_endpoints_init,	NULL,			rdg_endpoints_exit },

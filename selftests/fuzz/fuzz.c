@@ -143,6 +143,13 @@ static u8 *check_body(u8 *at, const struct rdg_record *rec)
 		return at;
 	if (rec->type == RDG_REC_GRANT)
 		return put(at, rec->grant.limit, 8);
+	if (rec->type == RDG_REC_ADMIT)
+		return put(at, rec->reserve.id, 4);
+	if (rec->type == RDG_REC_RESERVE) {
+		assert(rec->reserve.len <= RDG_MAX_DATAGRAM);
+		at = put(put(at, rec->reserve.id, 4), rec->reserve.len, 4);
+		return put(at, rec->reserve.sport, 2);
+	}
 	return check_portless(at, rec);
 }
 

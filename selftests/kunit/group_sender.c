@@ -266,6 +266,28 @@ static void the_number_of_groups_has_a_limit(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rig_count(gr->rig, group_limit), 1);
 }
 
+static void pings_go_in_bursts_beside_a_group(struct kunit *test)
+{
+	struct group_rig *gr = admit(test);
+	struct rig *rig = gr->rig;
+	u64 first = rig->peer->tx.next;
+	int i;
+
+	for (i = 0; i < 4; i++)
+		rig_send(rig, 2, RDG_ECHO_PORT, SZ_4K);
+	rig_flush(rig);
+	KUNIT_EXPECT_EQ(test, rig->peer->tx.next, first + 2);
+
+	/* The group passes those that wait. */
+	gr->stream++;
+	join(gr, RDG_GROUP_HEARD);
+	KUNIT_EXPECT_STREQ(test, group_sent(gr), "END");
+	KUNIT_ASSERT_EQ(test, rig->peer->tx.next, first + 3);
+	rig_ack(rig, first + 3);
+	rig_wait(rig, 1100);
+	KUNIT_EXPECT_EQ(test, rig->peer->tx.next, first + 5);
+}
+
 static struct kunit_case rdg_group_sender_cases[] = {
 	KUNIT_CASE(small_datagrams_go_in_parts_and_large_ones_are_offered),
 	KUNIT_CASE(a_full_queue_pair_stops_a_datagram_between_its_parts),
@@ -280,6 +302,7 @@ static struct kunit_case rdg_group_sender_cases[] = {
 	KUNIT_CASE(an_orphan_over_the_limit_gives_up_at_once),
 	KUNIT_CASE(a_member_is_served_whichever_allocation_fails),
 	KUNIT_CASE(the_number_of_groups_has_a_limit),
+	KUNIT_CASE(pings_go_in_bursts_beside_a_group),
 	{}
 };
 

@@ -183,6 +183,30 @@ static void a_close_outlasts_no_peer_that_keeps_a_lease(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rig_ended(rig, LEASE_TIMEOUT), 1);
 }
 
+static bool trickle_leases_back(struct rig *rig)
+{
+	struct rdg_record one = { .type = RDG_REC_RETURN, .lease_return.count = 1 };
+
+	rig_wait(rig, rig->cfg.dead_timeout_ms - rig->cfg.heartbeat_ms);
+	rig_put(rig, &one);
+	rig_deliver(rig, RDG_CLOSE_NONE);
+	rig_do_jobs(rig);
+	rig_wait(rig, 2 * rig->cfg.heartbeat_ms + 10);
+	return true;
+}
+
+static void nor_one_that_gives_its_leases_back_slowly(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+	u64 cookie = region(rig, RDG_MR_READ);
+
+	for (int i = 0; i < 3; i++)
+		KUNIT_EXPECT_STREQ(test, ask(rig, cookie, RDG_ACCESS_READ, 0, 8), "LEASE");
+	rig_meanwhile(rig, trickle_leases_back);
+	rig_close(rig, 1);
+	KUNIT_EXPECT_EQ(test, rig_ended(rig, LEASE_TIMEOUT), 1);
+}
+
 static void answers_wait_for_invalidations(struct kunit *test)
 {
 	struct rig *rig = test->priv;
@@ -246,6 +270,7 @@ static struct kunit_case rdg_leases_cases[] = {
 	KUNIT_CASE(a_use_once_region_serves_one_operation_and_its_replay),
 	KUNIT_CASE(a_free_waits_until_the_device_has_let_go),
 	KUNIT_CASE(a_close_outlasts_no_peer_that_keeps_a_lease),
+	KUNIT_CASE(nor_one_that_gives_its_leases_back_slowly),
 	KUNIT_CASE(answers_wait_for_invalidations),
 	KUNIT_CASE(too_many_asks_or_returns_end_the_link),
 	KUNIT_CASE(a_failed_invalidation_ends_the_link),

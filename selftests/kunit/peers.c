@@ -81,6 +81,7 @@ static void at_the_limit_only_a_dormant_peer_makes_way(struct kunit *test)
 	rig_drop_link(rig);
 	KUNIT_EXPECT_EQ(test, send_to(rig, OTHER_NODE), -ENOBUFS);
 	sim_skip(2 * rdg_cfg_jiffies(rig->rn, idle_timeout));
+	rig_run(rig);
 	KUNIT_EXPECT_EQ(test, send_to(rig, OTHER_NODE), 0);
 	KUNIT_EXPECT_EQ(test, rig_count(rig, peers_evicted), 1);
 }
@@ -122,11 +123,11 @@ static void events_of_too_many_peers_mark_an_overflow(struct kunit *test)
 		rig->rn->cfg.max_peers = 2;
 		fail_link(rig, RDG_REASON_NO_ROUTE);
 	}
-	KUNIT_EXPECT_EQ(test, rig_count(rig, peer_events_overflow), 1);
 
 	/* A call that cannot take the notice leaves it for the next. */
 	KUNIT_EXPECT_EQ(test, kernel_recvmsg(rig->sockets[0], &no_room, NULL, 0, 0, MSG_ERRQUEUE),
 			-EMSGSIZE);
+	KUNIT_EXPECT_EQ(test, rig_count(rig, peer_events_overflow), 1);
 	for (i = 0; i < 2; i++) {
 		KUNIT_EXPECT_EQ(test, rig_notice(rig, 1, &event, sizeof(event)), RDG_PEER_EVENT);
 		KUNIT_EXPECT_EQ(test, event.events,

@@ -50,6 +50,15 @@ static void rig_log_record(struct rig *rig, const struct rdg_record *rec)
 			       rec->pause.sport, rec->pause.dport);
 		return;
 	}
+	if (rec->type == RDG_REC_RESERVE) {
+		seq_buf_printf(&rig->log, " RESERVE%u>%u#%u", rec->reserve.sport, rec->dport,
+			       rec->reserve.id);
+		return;
+	}
+	if (rec->type == RDG_REC_ADMIT) {
+		seq_buf_printf(&rig->log, " ADMIT%u#%u", rec->dport, rec->reserve.id);
+		return;
+	}
 	if (rec->type >= RDG_REC_LEASE_REQ) {
 		rig_log_lease_record(&rig->log, rec);
 		return;
@@ -219,6 +228,15 @@ static size_t rig_put_fields(void *body, const struct rdg_record *rec)
 			rec->pause.paused
 		};
 		return sizeof(struct rdg_wire_pause);
+	case RDG_REC_RESERVE:
+		*(struct rdg_wire_reserve *)body = (struct rdg_wire_reserve) {
+			cpu_to_be32(rec->reserve.id), cpu_to_be32(rec->reserve.len),
+			cpu_to_be16(rec->reserve.sport)
+		};
+		return sizeof(struct rdg_wire_reserve);
+	case RDG_REC_ADMIT:
+		((struct rdg_wire_admit *)body)->id = cpu_to_be32(rec->reserve.id);
+		return sizeof(struct rdg_wire_admit);
 	default:
 		return 0;
 	}

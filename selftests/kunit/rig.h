@@ -16,6 +16,7 @@
  *   CANf>1		CANDIDATES: the set in hex, and the target
  *   WATCH0, UNWATCH0, CLOSED0	the three operations of WATCH, with the id
  *   PAUSE1>7, GO1>7	a PAUSE of port 1's datagrams to port 7, and its end
+ *   RESERVE1>7#3, ADMIT7#3	a RESERVE with id 3, from port 0 if it only withdraws; its ADMIT
  *   ASK, STAY, ...	the close field
  */
 #ifndef _RDG_RIG_H

@@ -149,7 +149,7 @@ int __wrap_timer_delete_sync(struct timer_list *timer)
 bool __wrap_queue_work_on(int cpu, struct workqueue_struct *wq, struct work_struct *work)
 {
 	/* The kernel's hash tables resize themselves from inline code. */
-	if (wq != rdg_peer_wq && wq != rdg_link_wq && wq != rdg_push_wq)
+	if (wq != rdg_peer_wq && wq != rdg_link_wq && wq != rdg_group_wq && wq != rdg_push_wq)
 		return __real_queue_work_on(cpu, wq, work);
 	return !sim_find(work) && !sim_schedule(work, false, jiffies);
 }

@@ -147,17 +147,3 @@ def test_unread_echoes_silence_no_other_peer(a, b):
     client = Sockets(a).open(a.ip)
     client.send(b"ping", (b.ip, 0))
     assert client.recv() == b"ping"
-
-
-def test_restarts_cannot_fill_a_stopped_reader(a, b):
-    server = Sockets(b).open(b.ip, 4000)
-    fates = []
-    for _ in range(3):
-        process = Sockets(a)
-        client = process.open(a.ip)
-        client.send(1 << 20, server.name, confirm=True)
-        fates.append(client.notice().error)
-        process.exit()
-        a.unload()
-        a.load()
-    assert fates == [0, 0, errno.ENOBUFS] and b.counters()["rx_refused_overrun"] == 1

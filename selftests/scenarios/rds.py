@@ -72,6 +72,10 @@ def test_differences_from_our_own_family(a):
     sock.connect((a.ip, 9))
     with fails_with(errno.ENOTCONN):
         sock.send(b"unbound")
+    tune(a, rds_privileged_ports=1)
+    with fails_with(errno.EACCES):
+        sock.bind((a.ip, 80))
+    tune(a, rds_privileged_ports=0)
     sock.bind((a.ip, 80))
     sock.set(SO_TIMESTAMP, 1, SOL_RDS)
     sock.send(b"nobody is told")

@@ -78,7 +78,7 @@ def test_cancel_between_fragments(a, b):
     tune(a, inflight_bytes=4096)
     to = server.name
     with black_hole(b):
-        client.send(1 << 20, to, id=1)
+        client.send(100000, to, id=1)
         client.cancel(to)
     assert client.notice() == Report(to, 1, NOT_DELIVERED, errno.ECANCELED)
     client.send(b"next", to)

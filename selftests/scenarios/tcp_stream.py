@@ -261,6 +261,8 @@ def test_an_answer_that_never_comes_holds_up_no_close(a, b):
         peer.connect()
         target.socket.send(b"", (a.ip, OUR_PORT), control=[read])
         Leases(peer).grant()
+        # A close that came before the lease would have nothing to wait for.
+        peer.probe()
         owner.process.close_stdin()
         with contextlib.suppress(wire.LinkDown):
             peer.until(lambda: False)

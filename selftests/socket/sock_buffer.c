@@ -3,11 +3,11 @@
 
 #include <limits.h>
 
+#include "cgroup.h"
 #include "helpers.h"
 
 #define BASE_WINDOW	(16 * KIB)
 #define RESERVED_DESTS	16
-#define CGROUPS		"/sys/fs/cgroup"
 
 static long wait_writable(void *fd)
 {
@@ -50,14 +50,14 @@ RDG_TEST(large_datagrams_are_bounded_too)
 {
 	struct sock tx = small(), rx = small();
 
-	/* Two reach the reader, one waits for it, and the fourth is refused. */
-	for (int seq = 0; seq < 3; seq++) {
+	/* One reaches the reader, one waits for it, and the third is refused. */
+	for (int seq = 0; seq < 2; seq++) {
 		ASSERT_SOON(!queued(tx.fd, SIOCOUTQ));
 		ASSERT_EQ(MIB, send_seq(tx.fd, rx.addr, MIB, seq, MSG_DONTWAIT));
 	}
 	settle(tx.fd);
-	EXPECT_ERRNO(EAGAIN, send_seq(tx.fd, rx.addr, MIB, 3, MSG_DONTWAIT));
-	for (int seq = 0; seq < 3; seq++)
+	EXPECT_ERRNO(EAGAIN, send_seq(tx.fd, rx.addr, MIB, 2, MSG_DONTWAIT));
+	for (int seq = 0; seq < 2; seq++)
 		EXPECT_TRUE(gets_seq(rx.fd, MIB, seq));
 }
 
@@ -75,11 +75,11 @@ RDG_TEST(credit_holds_after_others_fill_the_buffer)
 		ASSERT_EQ(len, send_seq(late.fd, rx.addr, len, seq, 0));
 	}
 	/* Echoes overtake datagrams of this size, so settle() could not tell that they move. */
-	for (int seq = 0; seq < to_fill; seq++) {
+	for (int seq = 0; seq < to_fill - 1; seq++) {
 		ASSERT_EQ(len, send_seq(early.fd, rx.addr, len, seq, 0));
 		ASSERT_SOON(!queued(early.fd, SIOCOUTQ));
 	}
-	sent = to_fill + congest_with(early.fd, rx.addr, len);
+	sent = to_fill - 1 + congest_with(early.fd, rx.addr, len);
 	EXPECT_EQ(0, counter("rx_refused_overrun"));
 
 	for (int i = 0; i < 2 * to_fill + sent; i++)
@@ -111,24 +111,6 @@ RDG_TEST(stalled_destinations_leave_room)
 	close(stalled[0].fd);
 	EXPECT_EQ(POLLOUT, result_of(&poller));
 	EXPECT_TRUE(passes(tx.fd, live, 10));
-}
-
-/* Move to a new cgroup, which becomes the working directory. @home gets the way back. */
-static void enter_cgroup(char *dir, char home[PATH_MAX])
-{
-	char *own = strstr(read_file("/proc/self/cgroup"), "0::");
-
-	ASSERT_TRUE(own);
-	snprintf(home, PATH_MAX, CGROUPS "%s/cgroup.procs", strtok(own + 3, "\n"));
-	write_file(CGROUPS "/cgroup.subtree_control", "+memory");
-	ASSERT_TRUE(mkdtemp(dir));
-	ASSERT_OK(chdir(dir));
-	write_file("cgroup.procs", "0");
-}
-
-static long long charged(const char *kind)
-{
-	return read_field("memory.stat", kind);
 }
 
 RDG_TEST(queues_are_charged_to_the_cgroup)

@@ -148,11 +148,16 @@ RDG_TEST(no_option_stops_datagrams)
 	for (int i = 0; i < ARRAY_SIZE(levels); i++) {
 		for (int name = 0; name < 100; name++) {
 			struct sock tx = local(), rx = local();
-			int value = name == SO_RESERVE_MEM ? 64 * KIB : 1;
+			int value[4] = { name == SO_RESERVE_MEM ? 64 * KIB : 1 };
+			socklen_t len = sizeof(int);
 
-			if (!setsockopt(tx.fd, levels[i], name, &value, sizeof(value))) {
-				ASSERT_OK(setsockopt(rx.fd, levels[i], name, &value,
-						     sizeof(value)));
+			/* Some take a structure, as do the timeouts. */
+			while (len <= sizeof(value) &&
+			       setsockopt(tx.fd, levels[i], name, value, len))
+				len *= 2;
+			getsockopt(tx.fd, levels[i], name, inbox, &(socklen_t){ 256 });
+			if (len <= sizeof(value)) {
+				ASSERT_OK(setsockopt(rx.fd, levels[i], name, value, len));
 				ASSERT_TRUE(passes(tx.fd, rx, 100))
 					TH_LOG("with option %d at level %d", name, levels[i]);
 				accepted[i]++;

@@ -219,18 +219,19 @@ RDG_TEST(refused_datagrams_give_their_credit_back)
 /* Many senders that each overrun a little must not add up without a bound. */
 RDG_TEST(a_crowd_stalls_the_flow_in_the_end)
 {
-	const int crowd = 24;
+	const int crowd = 640, len = 32 * KIB;
 	struct sock only;
 
 	new_namespace();
 	only = worker();
+	/* Larger datagrams would wait for room, and not come on the flow's credit. */
 	for (int i = 0; i < crowd; i++)
-		ASSERT_EQ(MIB, send_seq(local().fd, only.addr, MIB, 0, 0));
+		ASSERT_EQ(len, send_seq(local().fd, only.addr, len, 0, 0));
 	ASSERT_SOON(counter("rx_flow_stalls"));
 	settle(only.fd);
 	EXPECT_GE(19 * MIB, counter("rx_bytes"));
 	for (int i = 0; i < crowd; i++)
-		ASSERT_TRUE(gets_seq(only.fd, MIB, 0));
+		ASSERT_TRUE(gets_seq(only.fd, len, 0));
 }
 
 struct churn {

@@ -40,6 +40,7 @@ static const char * const reasons[__RDG_REASON_MAX + 1] = {
 	[RDG_REASON_MOVED]		= "moved",
 	[RDG_REASON_FAILBACK]		= "failback",
 	[RDG_REASON_PATH_REFUSED]	= "path_refused",
+	[RDG_REASON_STALLED]		= "stalled",
 };
 
 static const char * const paths[] = {
@@ -66,7 +67,8 @@ static const char * const diagnoses[__RDG_REASON_MAX] = {
 	[RDG_REASON_NO_ROUTE] = "The address does not resolve. Check that ping(8) reaches it",
 	[RDG_REASON_NO_DEVICE] = "The local address has no RDMA device. See \"rdg dev\". " TCP_HINT,
 	[RDG_REASON_NO_LISTENER] = "The node has not loaded rdg. Run \"modprobe rdg\" there",
-	[RDG_REASON_PEER_LIMIT] = "The node has too many peers. Raise net.rdg.max_peers there",
+	[RDG_REASON_PEER_LIMIT] =
+		"The node has too many peers, or too many with this one. Raise net.rdg.max_peers there",
 	[RDG_REASON_VERSION] = "The node has no wire version in common with this one. Upgrade one",
 	[RDG_REASON_BUSY] = "The node has a link with another that uses our address, as behind NAT",
 	[RDG_REASON_PATH_REFUSED] =

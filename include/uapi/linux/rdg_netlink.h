@@ -178,6 +178,7 @@ enum rdg_reason {
 	RDG_REASON_MOVED,		/* by an administrator or a rule, at either end */
 	RDG_REASON_FAILBACK,		/* a better path or transport works again */
 	RDG_REASON_PATH_REFUSED,	/* the other end refuses the path or transport */
+	RDG_REASON_STALLED,		/* the other end sat on room that others needed */
 
 	__RDG_REASON_MAX
 };

@@ -142,21 +142,32 @@ static int rdg_fill_dests(struct sk_buff *skb, struct rdg_endpoint *ep, bool wai
 	return 0;
 }
 
+static int rdg_fill_stall(struct sk_buff *skb, const struct rdg_ep_rx_flow *ef, u32 *count)
+{
+	struct nlattr *nest;
+
+	if (++*count > RDG_NL_MAX_NESTS)
+		return 0;
+	nest = nla_nest_start(skb, RDG_A_SOCK_STALL);
+	if (!nest || rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &ef->flow.peer->key.remote.ip) ||
+	    rdg_put_scope(skb, &ef->flow.peer->key.remote))
+		return -EMSGSIZE;
+	nla_nest_end(skb, nest);
+	return 0;
+}
+
 static int rdg_fill_stalls(struct sk_buff *skb, struct rdg_endpoint *ep)
 {
 	const struct rdg_ep_rx_flow *ef;
-	struct nlattr *nest;
 	u32 count = 0;
 
-	list_for_each_entry(ef, &ep->rcvbuf.stalled, stall_node) {
-		if (++count > RDG_NL_MAX_NESTS)
-			continue;
-		nest = nla_nest_start(skb, RDG_A_SOCK_STALL);
-		if (!nest || rdg_put_addr(skb, RDG_A_REMOTE_ADDR, &ef->flow.peer->key.remote.ip) ||
-		    rdg_put_scope(skb, &ef->flow.peer->key.remote))
+	list_for_each_entry(ef, &ep->rcvbuf.stalled, stall_node)
+		if (rdg_fill_stall(skb, ef, &count))
 			return -EMSGSIZE;
-		nla_nest_end(skb, nest);
-	}
+	/* A flow whose large datagram waits for room may be out of credit as well. */
+	list_for_each_entry(ef, &ep->rcvbuf.reserving, host_node)
+		if ((ep->shared || list_empty(&ef->stall_node)) && rdg_fill_stall(skb, ef, &count))
+			return -EMSGSIZE;
 	return nla_put_u32(skb, RDG_A_SOCK_STALLS, count);
 }
 
@@ -183,7 +194,7 @@ int rdg_fill_endpoint(struct sk_buff *skb, struct rdg_endpoint *ep, struct user_
 			   nla_put_flag(skb, RDG_A_SOCK_ORPHAN)) ||
 	       rdg_put_vrf(skb, READ_ONCE(ep->vrf)) ||
 	       (rcu_access_pointer(ep->reuseport) && nla_put_flag(skb, RDG_A_SOCK_WORKER)) ||
-	       nla_put_u32(skb, RDG_A_SOCK_UID, from_kuid_munged(ns, rdg_user_uid(ep->user))) ||
+	       nla_put_u32(skb, RDG_A_SOCK_UID, from_kuid_munged(ns, ep->uid)) ||
 	       rdg_put_u64(skb, RDG_A_SOCK_RECV_BYTES, ep->rcvbuf.cost) ||
 	       rdg_put_u64(skb, RDG_A_SEND_BYTES, ep->sndbuf.cost) ||
 	       nla_put_u32(skb, RDG_A_SOCK_DESTS, ep->sndbuf.nr_dests) ||

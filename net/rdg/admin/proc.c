@@ -140,7 +140,7 @@ static int rdg_sockets_seq_show(struct seq_file *seq, void *v)
 	rdg_seq_addr(seq, connected ? &ep->remote.addr : NULL);
 	seq_printf(seq, "%5u %10llu %10llu %5u %10lu %s\n",
 		   connected ? ep->remote.port : 0, ep->rcvbuf.cost, ep->sndbuf.cost,
-		   from_kuid_munged(seq_user_ns(seq), rdg_user_uid(ep->user)),
+		   from_kuid_munged(seq_user_ns(seq), ep->uid),
 		   rs ? rdg_sock_inode(rs) : 0, rs ? "open" : "orphan");
 	return 0;
 }

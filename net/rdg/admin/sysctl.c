@@ -13,13 +13,19 @@
 
 #define RDG_DAY_MS	(24 * 60 * 60 * 1000)
 
+enum rdg_setting_kind {
+	RDG_PLAIN,
+	RDG_LIMIT,	/* a container, which cannot change it, inherits it */
+	RDG_LISTENER,	/* every new namespace inherits it, and a change acts at once */
+};
+
 struct rdg_setting {
 	const char	*name;
 	size_t		offset;
 	int		initial;
 	int		min;
 	int		max;
-	bool		of_listener;	/* a new namespace inherits it, and a change acts at once */
+	enum rdg_setting_kind kind;
 };
 
 #define RDG_SETTING(field, ...)	{ #field, offsetof(struct rdg_config, field), __VA_ARGS__ }
@@ -39,20 +45,24 @@ static struct rdg_setting rdg_settings[] = {
 	RDG_SETTING(idle_timeout_ms,	300000,	    0,	  RDG_DAY_MS),
 	RDG_SETTING(forget_timeout_ms,	RDG_DAY_MS, 1000, 7 * RDG_DAY_MS),
 	RDG_SETTING(orphan_timeout_ms,	60000,	    0,	  RDG_DAY_MS),
-	RDG_SETTING(orphan_max_bytes,	SZ_64M,	    0,	  INT_MAX),
-	RDG_SETTING(max_peers,		8192,	    1,	  SZ_1M),
-	RDG_SETTING(max_user_peers,	1024,	    1,	  SZ_1M),
-	RDG_SETTING(max_user_connects,	128,	    4,	  SZ_64K),
+	RDG_SETTING(orphan_max_bytes,	SZ_64M,	    0,	  INT_MAX, RDG_LIMIT),
+	RDG_SETTING(max_peers,		8192,	    1,	  SZ_1M, RDG_LIMIT),
+	RDG_SETTING(max_peer_share,	75,	    1,	  100, RDG_LIMIT),
+	RDG_SETTING(max_user_peers,	1024,	    1,	  SZ_1M, RDG_LIMIT),
+	RDG_SETTING(max_user_connects,	128,	    4,	  SZ_64K, RDG_LIMIT),
+	RDG_SETTING(max_reconnects,	32,	    1,	  SZ_64K),
 	RDG_SETTING(max_tos,		U8_MAX,	    0,	  U8_MAX),
-	RDG_SETTING(max_groups,		256,	    0,	  SZ_16K),
+	RDG_SETTING(max_groups,		256,	    0,	  SZ_16K, RDG_LIMIT),
+	RDG_SETTING(max_user_group_bytes, SZ_64M,   0,	  INT_MAX, RDG_LIMIT),
 	RDG_SETTING(group_timeout_ms,	10000,	    1000, RDG_GROUP_TIMEOUT_MAX),
 	RDG_SETTING(ack_timeout_us,	268435,	    1000, 30000000),
 	RDG_SETTING(iwarp_any_port,	0,	    0,	  1),
-	RDG_SETTING(tcp,		0,	    0,	  1, true),
-	RDG_SETTING(tcp_port,		RDG_TCP_PORT, 1,  U16_MAX, true),
+	RDG_SETTING(tcp,		0,	    0,	  1, RDG_LISTENER),
+	RDG_SETTING(tcp_port,		RDG_TCP_PORT, 1,  U16_MAX, RDG_LISTENER),
 	RDG_SETTING(max_user_tcp,	1024,	    0,	  SZ_1M),
-	RDG_SETTING(max_user_watches,	SZ_16K,	    0,	  SZ_16M),
-	RDG_SETTING(max_watchers,	SZ_256K,    0,	  SZ_16M),
+	RDG_SETTING(max_user_watches,	SZ_16K,	    0,	  SZ_16M, RDG_LIMIT),
+	RDG_SETTING(max_watchers,	SZ_256K,    0,	  SZ_16M, RDG_LIMIT),
+	RDG_SETTING(rds_privileged_ports, 0,	    0,	  1, RDG_LIMIT),
 };
 
 /* A value with which the namespace cannot listen is taken back, and the write fails. */
@@ -92,30 +102,32 @@ static int rdg_listener_sysctl(RDG_SYSCTL_CONST struct ctl_table *table, int wri
 int rdg_sysctl_init(struct rdg_net *rn)
 {
 	/* These limits guard the host's memory, so a container's root may not lift them. */
-	umode_t mode = rn->net->user_ns == &init_user_ns ? 0644 : 0444;
+	bool container = rn->net->user_ns != &init_user_ns;
+	umode_t mode = container ? 0444 : 0644;
 	const size_t count = ARRAY_SIZE(rdg_settings) + 1;
 	struct ctl_table *table;
 	int i;
 
-	table = kcalloc(count + RDG_SYSCTL_SENTINEL, sizeof(*table), GFP_KERNEL);
+	table = kcalloc(count + RDG_SYSCTL_SENTINEL, sizeof(*table), GFP_KERNEL_ACCOUNT);
 	if (!table)
 		return -ENOMEM;
 
 	for (i = 0; i < ARRAY_SIZE(rdg_settings); i++) {
 		struct rdg_setting *setting = &rdg_settings[i];
 		int *value = (void *)&rn->cfg + setting->offset;
+		bool of_listener = setting->kind == RDG_LISTENER;
 
 		*value = setting->initial;
-		if (setting->of_listener && !net_eq(rn->net, &init_net))
+		if ((of_listener && !net_eq(rn->net, &init_net)) ||
+		    (setting->kind == RDG_LIMIT && container))
 			*value = READ_ONCE(*(int *)((void *)&rdg_net(&init_net)->cfg +
 						    setting->offset));
 		table[i] = (struct ctl_table) {
 			.procname	= setting->name,
 			.data		= value,
 			.maxlen		= sizeof(int),
-			.mode		= setting->of_listener ? 0644 : mode,
-			.proc_handler	= setting->of_listener ? rdg_listener_sysctl :
-								 proc_dointvec_minmax,
+			.mode		= of_listener ? 0644 : mode,
+			.proc_handler	= of_listener ? rdg_listener_sysctl : proc_dointvec_minmax,
 			.extra1		= &setting->min,
 			.extra2		= &setting->max,
 		};

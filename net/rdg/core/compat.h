@@ -49,6 +49,12 @@ static inline void __user *iter_iov_addr(const struct iov_iter *iter)
 	pin_user_pages_remote(mm, start, count, flags, pages, NULL, locked)
 #endif
 
+#ifdef RDG_HAVE_CUSTOM_SOCKOPT
+#define RDG_CLAIMS_SOCKET_OPTIONS	true
+#else
+#define RDG_CLAIMS_SOCKET_OPTIONS	false
+#endif
+
 /* Have the options of SOL_SOCKET passed to the family, if the kernel can do that. */
 static inline void rdg_claim_socket_options(struct socket *sock)
 {

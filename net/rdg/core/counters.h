@@ -42,6 +42,7 @@
 	X(tx_aborted)		/* withdrawn between fragments */	\
 	X(tx_link_stalls)	/* the link credits ran out */		\
 	X(tx_flow_stalls)	/* a flow's credit ran out */		\
+	X(tx_reservations)	/* a datagram asked for room */		\
 	X(tx_fenced)		/* a send queue waited for an earlier one */ \
 	X(tx_pauses)		/* a full worker held a socket here back */ \
 	X(tx_lane_fallbacks)	/* a send queue gave its lane up */	\
@@ -61,6 +62,7 @@
 	X(rx_frames_kept)	/* a socket took the buffer, uncopied */ \
 	X(rx_echoes)							\
 	X(rx_flow_stalls)	/* a full socket held a peer back */	\
+	X(rx_reservation_waits)	/* a large datagram waited for room */	\
 	X(rx_pauses)		/* a full worker held one sender back */ \
 	X(rx_refused_no_port)						\
 	X(rx_refused_echo_busy)						\
@@ -107,6 +109,7 @@
 	X(peers_evicted)						\
 	X(connects)							\
 	X(connects_deferred)	/* by a limit on attempts */	\
+	X(connects_paced)	/* waited for their turn */		\
 	X(accepts)							\
 	X(epochs)		/* links that began an epoch */		\
 	X(resumes)		/* links that resumed one */		\
@@ -153,7 +156,8 @@
 	X(LEASE_TIMEOUT, lease_timeout)					\
 	X(MOVED, moved)							\
 	X(FAILBACK, failback)						\
-	X(PATH_REFUSED, path_refused)
+	X(PATH_REFUSED, path_refused)					\
+	X(STALLED, stalled)
 
 /* These are in the order of enum rdg_opcode. */
 #define RDG_OPCODES(X)							\

@@ -6,6 +6,7 @@
 #include <linux/mutex.h>
 #include <linux/random.h>
 #include <linux/rhashtable-types.h>
+#include <linux/sched/mm.h>
 #include <linux/spinlock.h>
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
@@ -32,10 +33,13 @@ struct rdg_config {
 	int orphan_timeout_ms;
 	int orphan_max_bytes;
 	int max_peers;
+	int max_peer_share;
 	int max_user_peers;
 	int max_user_connects;
+	int max_reconnects;
 	int max_tos;
 	int max_groups;
+	int max_user_group_bytes;
 	int group_timeout_ms;
 	int ack_timeout_us;
 	int iwarp_any_port;
@@ -44,6 +48,7 @@ struct rdg_config {
 	int max_user_tcp;
 	int max_user_watches;
 	int max_watchers;
+	int rds_privileged_ports;
 };
 
 #define rdg_cfg(rn, name)		READ_ONCE((rn)->cfg.name)
@@ -62,13 +67,14 @@ struct rdg_net {
 	struct rdg_config	cfg;
 	struct mutex		settings_lock;	/* orders the changes that a listener must obey */
 	struct rdg_mib __percpu	*mib;
+	struct rdg_user		*owner;		/* who made it, or NULL for root */
+	struct mem_cgroup	*memcg;		/* set once; see rdg_net_set_cgroup() */
 
 	/* Protects changes to the rules. Lookups use RCU. */
 	struct mutex		rules_lock;
 	struct rdg_rules __rcu	*rules[RDG_TABLES];
 
 	/* Each of these is private to one folder, and has its own locks. */
-	struct rdg_user_table		*users;		/* mem/ */
 	struct rdg_listeners		*listeners;	/* transport/ */
 	struct rdg_peer_table		*peers;		/* proto/ */
 	struct rdg_endpoint_table	*endpoints;	/* endpoint/ */
@@ -83,11 +89,33 @@ static inline u64 rdg_random_id(void)
 	return get_random_u64() ?: 1;
 }
 
+/*
+ * Until rdg_net_charge_end(), charge what is allocated with the returned flags to the namespace's
+ * cgroup, if it has one.
+ */
+static inline gfp_t rdg_net_charge_begin(const struct rdg_net *rn, gfp_t gfp,
+					 struct mem_cgroup **old)
+{
+	struct mem_cgroup *memcg = READ_ONCE(rn->memcg);
+
+	*old = set_active_memcg(memcg);
+	return memcg ? gfp | __GFP_ACCOUNT : gfp;
+}
+
+static inline void rdg_net_charge_end(struct mem_cgroup *old)
+{
+	set_active_memcg(old);
+}
+
 extern unsigned int rdg_net_id;
 /* For work that is soon done: timers, one-sided work, unpinning, and starting listeners. */
 extern struct workqueue_struct *rdg_peer_wq;
-/* For whatever may take long: setting links up, tearing them down, and groups. */
+/* For setting RDMA links up, which may block for minutes. */
 extern struct workqueue_struct *rdg_link_wq;
+/* For tearing them down, which frees and closes wait for. */
+extern struct workqueue_struct *rdg_close_wq;
+/* For groups, which must wait behind neither. */
+extern struct workqueue_struct *rdg_group_wq;
 /* For pushes and the rest of a transport that must not wait behind a wedged RDMA stack. */
 extern struct workqueue_struct *rdg_push_wq;
 /* For work on programs' memory that may never end; see mem/slow.h. */
@@ -95,6 +123,9 @@ extern struct workqueue_struct *rdg_slow_wq;
 
 /* netns.c */
 struct rdg_net *rdg_net(const struct net *net);
+void *rdg_net_zalloc(const struct rdg_net *rn, size_t size, gfp_t gfp);
+struct page *rdg_net_alloc_pages(const struct rdg_net *rn, unsigned int order, gfp_t gfp);
+void rdg_net_set_cgroup(struct rdg_net *rn);
 int rdg_core_net_init(struct rdg_net *rn);
 void rdg_core_net_exit(struct rdg_net *rn);
 int rdg_workqueues_create(void);

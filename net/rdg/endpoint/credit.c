@@ -5,6 +5,7 @@
  * An endpoint that has room always grants the base window, so a peer never waits for
  * credit that another one holds. Larger windows come out of the room that is not yet
  * promised. An endpoint without room grants nothing, until half its buffer is read.
+ * A datagram that is too large for the credit reserves its own room; see reserve.c.
  *
  * On a shared port one flow feeds many workers. So it keeps its credit when a worker is full,
  * and only that worker's senders are paused; see pause.c.
@@ -24,20 +25,6 @@
 #define RDG_SHARED_OVERRUN	((u64)RDG_SHARED_WINDOW + 2 * rdg_cost(RDG_MAX_DATAGRAM))
 /* A full worker takes this much from senders that it has yet to pause. Then it stalls flows. */
 #define RDG_WORKER_SLACK	SZ_16M
-
-static u32 rdg_rcvbuf_size(const struct rdg_endpoint *ep)
-{
-	return READ_ONCE(ep->sk->sk_rcvbuf);
-}
-
-static bool rdg_rcvbuf_is_above(const struct rdg_endpoint *ep, u32 level)
-{
-	/* With nothing to read, no read would ever come to restart the senders. */
-	if (!ep->rcvbuf.cost)
-		return false;
-	/* A socket whose cgroup refused a charge is in debt, and counts as full. */
-	return ep->rcvbuf.cost >= level || ep->sk->sk_forward_alloc < 0;
-}
 
 /*
  * Returns the most that honest senders could bring into the buffer. Only a peer that keeps
@@ -135,6 +122,16 @@ static bool rdg_rx_flow_lock_endpoint(struct rdg_ep_rx_flow *ef)
 	return false;
 }
 
+/* Returns who would get a datagram from @sport, with a lock that is hidden from sparse; or NULL. */
+struct rdg_endpoint *rdg_rx_flow_lock_receiver(struct rdg_ep_rx_flow *ef, u16 sport)
+{
+	if (rdg_rx_flow_lock_endpoint(ef))
+		return ef->ep;
+	if (!ef->reuseport)
+		return NULL;
+	return rdg_reuseport_lock_worker(ef->reuseport, &ef->flow.peer->key.remote, sport);
+}
+
 static u32 rdg_rx_flow_window(struct rdg_ep_rx_flow *ef)
 {
 	struct rdg_endpoint *ep = ef->ep;
@@ -154,7 +151,7 @@ static u32 rdg_rx_flow_window(struct rdg_ep_rx_flow *ef)
 	}
 
 	list_del_init(&ef->stall_node);
-	room = size - ep->rcvbuf.cost - (ep->rcvbuf.promised - ef->promised);
+	room = size - ep->rcvbuf.cost - ep->rcvbuf.reserved - (ep->rcvbuf.promised - ef->promised);
 	return max_t(s64, RDG_BASE_WINDOW, min_t(s64, room, size / ep->rcvbuf.nr_flows));
 }
 
@@ -166,7 +163,7 @@ static void rdg_rx_flow_grant_unlock(struct rdg_ep_rx_flow *ef)
 	__acquire(&ep->lock);
 	rdg_rx_flow_grant(&ef->flow, rdg_rx_flow_window(ef));
 	ep->rcvbuf.promised -= ef->promised;
-	ef->promised = rdg_rx_flow_credit(&ef->flow);
+	ef->promised = rdg_rx_flow_credit(&ef->flow) + ef->flow.coming;
 	ep->rcvbuf.promised += ef->promised;
 	spin_unlock(&ep->lock);
 }
@@ -235,7 +232,7 @@ static int rdg_rx_flow_enqueue_shared(struct rdg_ep_rx_flow *ef, struct sk_buff 
 		__acquire(&ep->lock);
 		spin_unlock(&ep->lock);
 		if (full) {
-			rdg_pause_sender(ef, ep, overfull);
+			rdg_pause_sender(ef, ef->flow.sport, ep, overfull);
 			rdg_endpoint_put(ep);
 		}
 	}
@@ -286,6 +283,7 @@ static struct rdg_peer *rdg_rcvbuf_take_stalled(struct rdg_endpoint *ep)
 
 	lockdep_assert_held(&ep->lock);
 
+	rdg_rcvbuf_admit(ep, NULL);
 	if (!ep->draining && rdg_rcvbuf_is_above(ep, rdg_rcvbuf_size(ep) / 2))
 		return NULL;
 	list_for_each_entry_safe(waiter, next, &ep->rcvbuf.waiters, node) {
@@ -342,8 +340,9 @@ void rdg_rcvbuf_count_sources(struct rdg_endpoint *ep, int change)
 }
 
 /**
- * rdg_rcvbuf_has_room() - ask whether a source may give its sender more credit
+ * rdg_rcvbuf_has_room() - ask whether a source may bring more
  * @ep: the endpoint
+ * @overdraft: how far the buffer may be past its size
  * @waiter: is woken when there is room again, if there is none now
  *
  * The endpoint keeps @waiter until then, or until rdg_rcvbuf_cancel_wait().
@@ -351,12 +350,12 @@ void rdg_rcvbuf_count_sources(struct rdg_endpoint *ep, int change)
  * Context: Any context but hardirq. Takes the endpoint's lock.
  * Return: Whether there is room.
  */
-bool rdg_rcvbuf_has_room(struct rdg_endpoint *ep, struct rdg_room_waiter *waiter)
+bool rdg_rcvbuf_has_room(struct rdg_endpoint *ep, u32 overdraft, struct rdg_room_waiter *waiter)
 {
 	bool full;
 
 	spin_lock_bh(&ep->lock);
-	full = ep->draining || rdg_rcvbuf_is_above(ep, rdg_rcvbuf_size(ep));
+	full = ep->draining || rdg_rcvbuf_is_above(ep, (u64)rdg_rcvbuf_size(ep) + overdraft);
 	if (full)
 		list_move_tail(&waiter->node, &ep->rcvbuf.waiters);
 	spin_unlock_bh(&ep->lock);

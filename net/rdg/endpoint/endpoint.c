@@ -12,6 +12,9 @@ const struct rdg_upper_ops rdg_endpoint_upper_ops = {
 	.rx_flow_size	= sizeof(struct rdg_ep_rx_flow),
 	.grant		= rdg_endpoint_grant,
 	.deliver	= rdg_endpoint_deliver,
+	.reserve	= rdg_endpoint_reserve,
+	.unreserve	= rdg_endpoint_unreserve,
+	.is_in_the_way	= rdg_endpoint_is_in_the_way,
 	.rx_flow_end	= rdg_endpoint_rx_flow_end,
 	.has_subscribers = rdg_subscribers_exist,
 	.peer_event	= rdg_subscribers_notify,
@@ -34,6 +37,8 @@ struct rdg_endpoint *rdg_endpoint_alloc(struct rdg_net *rn, enum rdg_endpoint_ki
 	INIT_LIST_HEAD(&ep->sndbuf.congested_dests);
 	INIT_LIST_HEAD(&ep->rcvbuf.stalled);
 	INIT_LIST_HEAD(&ep->rcvbuf.waiters);
+	INIT_LIST_HEAD(&ep->rcvbuf.reserving);
+	INIT_LIST_HEAD(&ep->rcvbuf.admitted);
 	rdg_notices_init(&ep->notices);
 	return ep;
 }
@@ -56,16 +61,15 @@ void rdg_endpoint_put(struct rdg_endpoint *ep)
  * rdg_endpoint_create() - give a new socket its endpoint
  * @rn: the namespace
  * @sk: the socket
- * @uid: the user who is charged for it
  * @result: receives the endpoint, before a dump can find the socket through that
  *
- * The socket has one reference, which rdg_endpoint_release() drops.
+ * It counts for the calling user. The socket has one reference,
+ * which rdg_endpoint_release() drops.
  *
  * Context: Process context. May sleep.
  * Return: 0 or -ENOMEM.
  */
-int rdg_endpoint_create(struct rdg_net *rn, struct sock *sk, kuid_t uid,
-			struct rdg_endpoint **result)
+int rdg_endpoint_create(struct rdg_net *rn, struct sock *sk, struct rdg_endpoint **result)
 {
 	struct rdg_endpoint *ep = rdg_endpoint_alloc(rn, RDG_ENDPOINT_SOCKET, 0);
 
@@ -73,7 +77,8 @@ int rdg_endpoint_create(struct rdg_net *rn, struct sock *sk, kuid_t uid,
 		return -ENOMEM;
 	*result = ep;
 	ep->sk = sk;
-	ep->user = rdg_user_get(rn, uid);
+	ep->uid = current_uid();
+	ep->user = rdg_user_current(rn);
 	if (!ep->user)
 		goto free;
 	if (xa_alloc_cyclic_bh(&rn->endpoints->ids, &ep->id, ep, xa_limit_31b,
@@ -83,7 +88,7 @@ int rdg_endpoint_create(struct rdg_net *rn, struct sock *sk, kuid_t uid,
 	return 0;
 
 put_user:
-	rdg_user_put(rn, ep->user);
+	rdg_user_put(ep->user);
 free:
 	kfree(ep);
 	return -ENOMEM;
@@ -213,9 +218,7 @@ void rdg_endpoint_drain(struct rdg_endpoint *ep)
 void rdg_endpoint_shut(struct rdg_endpoint *ep)
 {
 	struct rb_node *node;
-	struct sk_buff *skb;
 
-	rdg_notice_want(ep, RDG_WANT_PEER_EVENTS, false);
 	rdg_watches_end(ep);
 	rdg_endpoint_drain(ep);
 
@@ -225,12 +228,20 @@ void rdg_endpoint_shut(struct rdg_endpoint *ep)
 	/* Pairs with rdg_port_check(): the next socket on the port sees the seals. */
 	smp_store_release(&ep->closing, true);
 	spin_unlock_bh(&ep->lock);
+	rdg_notice_want(ep, RDG_WANT_PEER_EVENTS, false);
 	rdg_watchers_review_all(ep);
 	rdg_endpoint_request_acks(ep);
+	rdg_rcvbuf_purge(ep);
+}
 
-	/* Nothing joins the queue of an endpoint that is closing. */
-	while ((skb = rdg_endpoint_dequeue(ep, false)))
-		rdg_endpoint_consume(ep, skb);
+/* Count an orphan's datagrams in or out. Returns false if its user or namespace has too much. */
+bool rdg_orphan_count(struct rdg_endpoint *ep, s64 cost)
+{
+	s64 total = atomic64_add_return(cost, &ep->rn->endpoints->orphan_bytes);
+	s64 own = rdg_user_add(ep->user, RDG_SHARE_ORPHAN_BYTES, cost);
+	s64 limit = rdg_cfg(ep->rn, orphan_max_bytes);
+
+	return total <= limit && own <= limit / 2;
 }
 
 /* Give up the port. The endpoint has no socket, and nothing left to send. */
@@ -243,7 +254,7 @@ void rdg_endpoint_retire(struct rdg_endpoint *ep)
 	if (ep->bound)
 		rdg_port_release(ep);
 	xa_erase(&rn->endpoints->ids, ep->id);
-	rdg_user_put(rn, ep->user);
+	rdg_user_put(ep->user);
 	ep->user = NULL;
 	if (ep->orphan)
 		rdg_uncount(rn, orphans);
@@ -271,7 +282,7 @@ bool rdg_endpoint_release(struct rdg_endpoint *ep)
 	if (ep->sndbuf.nr_dests) {
 		ep->orphan = true;
 		ep->orphan_until = jiffies + rdg_cfg_jiffies(rn, orphan_timeout);
-		within_limit = rdg_user_add_orphan(rn, ep->user, ep->sndbuf.cost);
+		within_limit = rdg_orphan_count(ep, ep->sndbuf.cost);
 		rdg_count(rn, orphans);
 	} else {
 		rdg_endpoint_retire(ep);
@@ -296,7 +307,7 @@ bool rdg_endpoint_release(struct rdg_endpoint *ep)
  */
 int rdg_endpoints_init(struct rdg_net *rn)
 {
-	struct rdg_endpoint_table *table = kzalloc(sizeof(*table), GFP_KERNEL);
+	struct rdg_endpoint_table *table = kzalloc(sizeof(*table), GFP_KERNEL_ACCOUNT);
 
 	if (!table)
 		return -ENOMEM;
@@ -307,8 +318,7 @@ int rdg_endpoints_init(struct rdg_net *rn)
 		goto put_echo;
 	xa_init_flags(&table->ids, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
 	spin_lock_init(&table->order_lock);
-	mutex_init(&table->subscribers_lock);
-	INIT_LIST_HEAD(&table->subscribers);
+	rdg_event_log_init(&table->events);
 	rn->endpoints = table;
 	return 0;
 
@@ -330,6 +340,7 @@ void rdg_endpoints_exit(struct rdg_net *rn)
 	struct rdg_endpoint_table *table = rn->endpoints;
 
 	WARN_ON_ONCE(!xa_empty(&table->ids));
+	cancel_work_sync(&table->events.work);
 	rdg_endpoint_put(table->echo);
 	rhltable_destroy(&table->ports);
 	kfree(table);

@@ -60,12 +60,16 @@ struct rdg_room_waiter {
 struct rdg_rcvbuf {
 	u64			cost;		/* of the unread datagrams */
 	u64			promised;	/* credit that rx flows have yet to use */
+	u64			reserved;	/* for the flows in @admitted */
 	u64			ceiling;	/* the most that its grants could ever bring in */
 	u64			inherited;	/* what came on the credit of earlier sockets */
 	unsigned int		nr_flows;
 	unsigned int		nr_others;	/* sources that are not rx flows */
 	struct list_head	stalled;	/* rx flows that wait for room */
 	struct list_head	waiters;
+	struct list_head	reserving;	/* rx flows whose large datagram waits for room */
+	struct list_head	admitted;	/* those whose large datagram may come */
+	s64			uncharged;	/* see rdg_rcvbuf_charge() */
 };
 
 /* The default destination that connect() sets. */
@@ -91,10 +95,11 @@ struct rdg_endpoint {
 	struct rdg_net		*rn;
 	enum rdg_endpoint_kind	kind;
 	u32			id;
+	kuid_t			uid;		/* of the process that made its socket */
 	refcount_t		ref;
 	struct rcu_head		rcu;
 	unsigned long		wants;		/* atomic bits, by enum rdg_want */
-	struct list_head	subscriber_node; /* under the table's subscribers_lock */
+	struct rdg_subscriber	subscriber;
 
 	/* These are set once, before @bound. */
 	struct rdg_addr		addr;
@@ -230,14 +235,13 @@ static inline void rdg_group_account_init(struct rdg_group_account *account, u16
 
 /* credit.c */
 void rdg_rcvbuf_count_sources(struct rdg_endpoint *ep, int change);
-bool rdg_rcvbuf_has_room(struct rdg_endpoint *ep, struct rdg_room_waiter *waiter);
+bool rdg_rcvbuf_has_room(struct rdg_endpoint *ep, u32 overdraft, struct rdg_room_waiter *waiter);
 void rdg_rcvbuf_cancel_wait(struct rdg_endpoint *ep, struct rdg_room_waiter *waiter);
 bool rdg_rcvbuf_add(struct rdg_endpoint *ep, struct sk_buff *skb);
 
 /* endpoint.c */
 void rdg_endpoint_put(struct rdg_endpoint *ep);
-int rdg_endpoint_create(struct rdg_net *rn, struct sock *sk, kuid_t uid,
-			struct rdg_endpoint **result);
+int rdg_endpoint_create(struct rdg_net *rn, struct sock *sk, struct rdg_endpoint **result);
 struct rdg_endpoint *rdg_endpoint_lock_next(struct rdg_net *rn, unsigned long *id);
 void rdg_endpoint_set_remote(struct rdg_endpoint *ep, const struct rdg_remote *remote);
 bool rdg_endpoint_get_remote(struct rdg_endpoint *ep, struct rdg_addr *addr, u16 *port);

@@ -7,12 +7,28 @@
 
 #define RDG_ORDER_HINTS	64
 
+/* What has happened to a namespace's peers; see subscriber.c. */
+struct rdg_event_log {
+	struct work_struct	work;		/* it wakes the subscribers */
+
+	/* Protects the rest. @nr_subscribers is also read without it. */
+	struct mutex		lock;
+	struct list_head	subscribers;
+	unsigned int		nr_subscribers;
+	struct rb_root		entries;	/* by their addresses */
+	struct list_head	by_age;		/* in the order of their last change */
+	unsigned int		nr_entries;
+	u64			clock;		/* it counts the events */
+	u64			forgotten;	/* the last event that the log had no room for */
+};
+
 /* The endpoints of one namespace. */
 struct rdg_endpoint_table {
 	struct rdg_endpoint	*echo;
 	struct xarray		ids;		/* all that belong to sockets, for dumps */
 	u32			next_id;
 
+	atomic64_t		orphan_bytes;
 	atomic_t		nr_watchers;
 	atomic_t		workers_left;	/* ever; see rdg_endpoint_lookup() */
 
@@ -28,9 +44,7 @@ struct rdg_endpoint_table {
 	spinlock_t		lock;
 	struct rhltable		ports;		/* the bound ones */
 
-	/* Protects @subscribers. */
-	struct mutex		subscribers_lock;
-	struct list_head	subscribers;	/* those that want peer events */
+	struct rdg_event_log	events;
 };
 
 /* A send queue with the endpoint's side of it, which is under the endpoint's lock. */
@@ -58,6 +72,11 @@ struct rdg_ep_rx_flow {
 	bool			served;		/* a datagram has been offered to its workers */
 	struct xarray		pauses;		/* by source port */
 	unsigned int		nr_stalls;	/* those of them that stop the whole flow */
+	struct rdg_endpoint	*host;		/* referenced: where its reservation is */
+	struct rdg_peer_call	host_call;
+	/* These are under the lock of @host. */
+	struct list_head	host_node;	/* in its reserving or admitted */
+	bool			has_room;
 	/* These are under the lock of @ep, and valid only with one. */
 	struct list_head	stall_node;	/* in ep->rcvbuf.stalled */
 	u64			promised;	/* our part of ep->rcvbuf.promised */
@@ -133,7 +152,22 @@ static inline bool rdg_remote_is(const struct rdg_remote *remote, const struct r
 	return remote->port == port && rdg_addr_same(&remote->addr, addr);
 }
 
+static inline u32 rdg_rcvbuf_size(const struct rdg_endpoint *ep)
+{
+	return READ_ONCE(ep->sk->sk_rcvbuf);
+}
+
+static inline bool rdg_rcvbuf_is_above(const struct rdg_endpoint *ep, u64 level)
+{
+	/* With nothing to read, no read would ever come to restart the senders. */
+	if (!ep->rcvbuf.cost)
+		return false;
+	/* A socket whose cgroup refused a charge is in debt, and counts as full. */
+	return ep->rcvbuf.cost >= level || READ_ONCE(ep->sk->sk_forward_alloc) < 0;
+}
+
 /* credit.c */
+struct rdg_endpoint *rdg_rx_flow_lock_receiver(struct rdg_ep_rx_flow *ef, u16 sport);
 bool rdg_endpoint_grant(struct rdg_rx_flow *flow);
 int rdg_endpoint_deliver(struct rdg_rx_flow *flow, struct sk_buff *skb);
 void rdg_endpoint_rx_flow_end(struct rdg_rx_flow *flow);
@@ -143,6 +177,7 @@ bool rdg_rcvbuf_wait(struct rdg_endpoint *ep, struct rdg_room_waiter *waiter);
 /* endpoint.c */
 struct rdg_endpoint *rdg_endpoint_alloc(struct rdg_net *rn, enum rdg_endpoint_kind kind,
 					unsigned long timeout);
+bool rdg_orphan_count(struct rdg_endpoint *ep, s64 cost);
 void rdg_endpoint_retire(struct rdg_endpoint *ep);
 
 /* kernel.c */
@@ -155,9 +190,9 @@ void rdg_notices_free(struct rdg_notices *notices);
 void __rdg_notice_queue(struct rdg_endpoint *ep, struct rdg_notice *notice);
 void rdg_notice_report(struct rdg_endpoint *ep, struct rdg_msg *msg, const struct rdg_addr *to,
 		       u16 dport, enum rdg_failure failure, enum rdg_fate fate);
-void rdg_subscribers_notify(struct rdg_net *rn, const struct rdg_peer_key *key,
-			    const struct rdg_peer_event *event);
-bool rdg_subscribers_exist(const struct rdg_net *rn);
+int rdg_notice_peer_event(struct rdg_endpoint *ep, const struct rdg_addr *addr,
+			  const struct rdg_peer_event *event);
+bool rdg_notice_peer_overflow(struct rdg_endpoint *ep);
 
 /* order.c */
 void rdg_order_join(struct rdg_ep_sendq *q);
@@ -166,7 +201,8 @@ void rdg_order_leave(struct rdg_ep_sendq *q);
 void rdg_order_move(struct rdg_sendq *sendq, struct rdg_tx_flow *flow);
 
 /* pause.c */
-void rdg_pause_sender(struct rdg_ep_rx_flow *ef, struct rdg_endpoint *worker, bool stall);
+void rdg_pause_sender(struct rdg_ep_rx_flow *ef, u16 sport, struct rdg_endpoint *worker,
+		      bool stall);
 void rdg_pauses_free(struct rdg_ep_rx_flow *ef);
 
 /* port.c */
@@ -176,6 +212,12 @@ struct rdg_endpoint *rdg_endpoint_lookup(struct rdg_net *rn, const struct rdg_pe
 					 u16 port, struct rdg_reuseport **reuseport);
 bool rdg_endpoint_fits(const struct rdg_endpoint *ep, const struct rdg_peer_key *key);
 struct rhlist_head *rdg_port_users(struct rdg_net *rn, u16 port);
+
+/* reserve.c */
+bool rdg_endpoint_reserve(struct rdg_rx_flow *flow);
+void rdg_endpoint_unreserve(struct rdg_rx_flow *flow);
+bool rdg_endpoint_is_in_the_way(struct rdg_rx_flow *flow);
+void rdg_rcvbuf_admit(struct rdg_endpoint *ep, const struct rdg_ep_rx_flow *own);
 
 /* reuseport.c */
 struct rdg_reuseport *rdg_reuseport_create(void);
@@ -188,6 +230,7 @@ struct rdg_endpoint *rdg_reuseport_lock_worker(struct rdg_reuseport *rp,
 					       const struct rdg_addr *from, u16 port);
 
 /* recv.c */
+void rdg_rcvbuf_purge(struct rdg_endpoint *ep);
 bool rdg_endpoint_enqueue(struct rdg_endpoint *ep, struct sk_buff *skb);
 
 /* send.c */
@@ -207,6 +250,13 @@ int __rdg_sndbuf_admit(struct rdg_endpoint *ep, struct rdg_dest_account *account
 		       const struct rdg_send *send);
 void __rdg_sndbuf_charge(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost);
 void __rdg_sndbuf_uncharge(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost);
+
+/* subscriber.c */
+void rdg_subscribers_notify(struct rdg_net *rn, const struct rdg_peer_key *key,
+			    const struct rdg_peer_event *event);
+bool rdg_subscribers_exist(const struct rdg_net *rn);
+void rdg_subscribe(struct rdg_endpoint *ep, bool on);
+void rdg_event_log_init(struct rdg_event_log *log);
 
 /* tag.c */
 void rdg_tag_add(struct rdg_ep_sendq *q, struct rdg_msg_tag *tag);

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The queues of notices: what goes into them, and how a socket takes it out. */
 
-#include <linux/sched/mm.h>
-
 #include "internal.h"
 
 void rdg_notices_init(struct rdg_notices *notices)
@@ -186,6 +184,27 @@ static bool rdg_notice_less(struct rb_node *a, const struct rb_node *b)
 	return rdg_notice_cmp(&rb_entry(a, struct rdg_notice, by_addr)->addr, b) < 0;
 }
 
+static void __rdg_notice_peer_overflow(struct rdg_endpoint *ep)
+{
+	struct rdg_notice *last = list_last_entry(&ep->notices.peer_events, typeof(*last), node);
+
+	last->peer.events |= RDG_PEER_OVERFLOW;
+	rdg_count(ep->rn, peer_events_overflow);
+}
+
+/* Tell the socket, in its last peer event, that there were more. Returns false if it has none. */
+bool rdg_notice_peer_overflow(struct rdg_endpoint *ep)
+{
+	bool told;
+
+	spin_lock_bh(&ep->lock);
+	told = ep->notices.nr_peer_events;
+	if (told)
+		__rdg_notice_peer_overflow(ep);
+	spin_unlock_bh(&ep->lock);
+	return told;
+}
+
 /* Fold @event into a notice that is waiting. Returns false if it needs one of its own. */
 static bool rdg_notice_fold_peer_event(struct rdg_endpoint *ep, const struct rdg_addr *addr,
 				       const struct rdg_peer_event *event)
@@ -203,20 +222,22 @@ static bool rdg_notice_fold_peer_event(struct rdg_endpoint *ep, const struct rdg
 	}
 	if (ep->notices.nr_peer_events < rdg_cfg(ep->rn, max_peers))
 		return false;
-
-	notice = list_last_entry(&ep->notices.peer_events, struct rdg_notice, node);
-	notice->peer.events |= RDG_PEER_OVERFLOW;
-	rdg_count(ep->rn, peer_events_overflow);
+	__rdg_notice_peer_overflow(ep);
 	return true;
 }
 
-static void rdg_notice_peer_event(struct rdg_endpoint *ep, const struct rdg_addr *addr,
-				  const struct rdg_peer_event *event)
+/*
+ * The caller is the socket's reader, which holds the lock of all subscribers. So it must not wait
+ * for its cgroup to find memory. Returns 0 or -ENOMEM.
+ */
+int rdg_notice_peer_event(struct rdg_endpoint *ep, const struct rdg_addr *addr,
+			  const struct rdg_peer_event *event)
 {
-	struct mem_cgroup *ours = set_active_memcg(ep->sk->sk_memcg);
-	struct rdg_notice *notice = kmalloc(sizeof(*notice), GFP_KERNEL_ACCOUNT | __GFP_NOFAIL);
+	struct rdg_notice *notice;
 
-	set_active_memcg(ours);
+	notice = kmalloc(sizeof(*notice), GFP_ATOMIC | __GFP_ACCOUNT | __GFP_NOWARN);
+	if (!notice)
+		return -ENOMEM;
 	*notice = (struct rdg_notice) { .type = RDG_PEER_EVENT, .addr = *addr, .peer = *event };
 
 	spin_lock_bh(&ep->lock);
@@ -228,28 +249,7 @@ static void rdg_notice_peer_event(struct rdg_endpoint *ep, const struct rdg_addr
 		rdg_notices_count(&ep->notices.nr_peer_events, 1);
 	}
 	spin_unlock_bh(&ep->lock);
-	sk_error_report(ep->sk);
-}
-
-void rdg_subscribers_notify(struct rdg_net *rn, const struct rdg_peer_key *key,
-			    const struct rdg_peer_event *event)
-{
-	struct rdg_endpoint_table *table = rn->endpoints;
-	struct rdg_endpoint *ep;
-
-	mutex_lock(&table->subscribers_lock);
-	list_for_each_entry(ep, &table->subscribers, subscriber_node) {
-		if (rdg_endpoint_is_in_vrf_of(ep, &key->local) &&
-		    (!rdg_endpoint_is_bound(ep) || rdg_addr_covers(&ep->addr, &key->local)))
-			rdg_notice_peer_event(ep, &key->remote, event);
-		cond_resched();
-	}
-	mutex_unlock(&table->subscribers_lock);
-}
-
-bool rdg_subscribers_exist(const struct rdg_net *rn)
-{
-	return !list_empty(&rn->endpoints->subscribers);
+	return 0;
 }
 
 /**
@@ -262,20 +262,11 @@ bool rdg_subscribers_exist(const struct rdg_net *rn)
  */
 void rdg_notice_want(struct rdg_endpoint *ep, enum rdg_want want, bool on)
 {
-	struct rdg_endpoint_table *table = ep->rn->endpoints;
-
 	if (on == rdg_endpoint_wants(ep, want))
 		return;
 	assign_bit(want, &ep->wants, on);
-	if (want != RDG_WANT_PEER_EVENTS)
-		return;
-
-	mutex_lock(&table->subscribers_lock);
-	if (on)
-		list_add_tail(&ep->subscriber_node, &table->subscribers);
-	else
-		list_del(&ep->subscriber_node);
-	mutex_unlock(&table->subscribers_lock);
+	if (want == RDG_WANT_PEER_EVENTS)
+		rdg_subscribe(ep, on);
 }
 
 static struct rdg_notice *rdg_notice_take_first(struct list_head *queue, unsigned int *count)

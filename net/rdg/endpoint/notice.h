@@ -51,6 +51,14 @@ struct rdg_notice {
 	};
 };
 
+/* How far a socket has come in the log of peer events. It is under the log's lock. */
+struct rdg_subscriber {
+	struct list_head	node;
+	u64			read;		/* all until then are in its notices */
+	u64			woken_for;
+	bool			has_news;	/* this is also read without the lock */
+};
+
 /* An endpoint's unread notices, under its lock. The counts may also be read without that. */
 struct rdg_notices {
 	/* These are read with MSG_ERRQUEUE, peer events first. */
@@ -73,6 +81,7 @@ void rdg_notice_group_event(struct rdg_endpoint *ep, const struct rdg_addr *addr
 			    const struct rdg_group_event *event,
 			    struct rdg_group_position position);
 void rdg_notice_want(struct rdg_endpoint *ep, enum rdg_want want, bool on);
+int rdg_subscriber_catch_up(struct rdg_endpoint *ep);
 struct rdg_notice *rdg_notice_take_error(struct rdg_endpoint *ep);
 void rdg_notice_return_error(struct rdg_endpoint *ep, struct rdg_notice *notice);
 struct rdg_notice *rdg_notice_take_status(struct rdg_endpoint *ep, u16 type);

@@ -82,20 +82,21 @@ static void rdg_pause_wake(struct rdg_room_waiter *waiter)
 	rdg_peer_call(pause->ef->flow.peer, &pause->call);
 }
 
-static struct rdg_pause *rdg_pause_create(struct rdg_ep_rx_flow *ef)
+static struct rdg_pause *rdg_pause_create(struct rdg_ep_rx_flow *ef, u16 sport)
 {
-	struct rdg_pause *pause = kzalloc(sizeof(*pause), GFP_ATOMIC | __GFP_NOWARN);
+	struct rdg_pause *pause = rdg_net_zalloc(ef->flow.peer->rn, sizeof(*pause),
+						 GFP_ATOMIC | __GFP_NOWARN);
 
 	/* The protocol has only zeroed the flow. */
 	if (xa_empty(&ef->pauses))
 		xa_init(&ef->pauses);
 	if (!pause || rdg_handler_attach(ef->flow.peer, &rdg_pause_handler) ||
-	    xa_insert(&ef->pauses, ef->flow.sport, pause, GFP_ATOMIC | __GFP_NOWARN)) {
+	    xa_insert(&ef->pauses, sport, pause, GFP_ATOMIC | __GFP_NOWARN)) {
 		kfree(pause);
 		return NULL;
 	}
 	pause->ef = ef;
-	pause->sport = ef->flow.sport;
+	pause->sport = sport;
 	pause->waiter.wake = rdg_pause_wake;
 	INIT_LIST_HEAD(&pause->waiter.node);
 	rdg_peer_call_init(&pause->call, rdg_pause_run);
@@ -103,10 +104,11 @@ static struct rdg_pause *rdg_pause_create(struct rdg_ep_rx_flow *ef)
 	return pause;
 }
 
-/* The flow's present datagram has found @worker full. Without memory, the next one tries again. */
-void rdg_pause_sender(struct rdg_ep_rx_flow *ef, struct rdg_endpoint *worker, bool stall)
+/* A datagram from @sport has found @worker full. Without memory, the next one tries again. */
+void rdg_pause_sender(struct rdg_ep_rx_flow *ef, u16 sport, struct rdg_endpoint *worker,
+		      bool stall)
 {
-	struct rdg_pause *pause = xa_load(&ef->pauses, ef->flow.sport);
+	struct rdg_pause *pause = xa_load(&ef->pauses, sport);
 	struct rdg_peer *peer = ef->flow.peer;
 
 	lockdep_assert_held(&peer->lock);
@@ -115,7 +117,7 @@ void rdg_pause_sender(struct rdg_ep_rx_flow *ef, struct rdg_endpoint *worker, bo
 		rdg_pause_stop_waiting(pause);
 		rdg_endpoint_put(pause->worker);
 	} else {
-		pause = rdg_pause_create(ef);
+		pause = rdg_pause_create(ef, sport);
 		if (!pause)
 			return;
 	}

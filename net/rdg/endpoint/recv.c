@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The queue of received datagrams, which is the socket's sk_receive_queue, and poll. */
 
+#include "core/compat.h"
 #include "internal.h"
 
 static bool __rdg_endpoint_accepts(const struct rdg_endpoint *ep, const struct rdg_addr *from,
@@ -29,6 +30,57 @@ bool rdg_endpoint_accepts(struct rdg_endpoint *ep, const struct rdg_addr *from, 
 	return accepts;
 }
 
+/*
+ * Charge the socket's cgroup for @bytes, or give them back. Credit was granted for a datagram,
+ * so it is kept whatever the cgroup says. A charge that is refused stays as a debt in
+ * sk_forward_alloc, which reading pays off.
+ */
+static void __rdg_rcvbuf_charge(struct rdg_endpoint *ep, int bytes)
+{
+	struct sock *sk = ep->sk;
+
+	if (bytes < 0) {
+		sk_mem_uncharge(sk, -bytes);
+		return;
+	}
+	sk_mem_charge(sk, bytes);
+	if (sk->sk_forward_alloc < 0 && !__sk_mem_schedule(sk, -sk->sk_forward_alloc, SK_MEM_RECV))
+		rdg_count(ep->rn, charge_failed);
+}
+
+/*
+ * A kernel that keeps SO_RESERVE_MEM from us changes the same account, under the socket's lock.
+ * While a process holds that, our changes wait for the next datagram to come or go.
+ */
+static void rdg_rcvbuf_charge(struct rdg_endpoint *ep, int bytes)
+{
+	lockdep_assert_held(&ep->lock);
+
+	if (RDG_CLAIMS_SOCKET_OPTIONS) {
+		__rdg_rcvbuf_charge(ep, bytes);
+		return;
+	}
+	ep->rcvbuf.uncharged += bytes;
+	bh_lock_sock(ep->sk);
+	if (!sock_owned_by_user_nocheck(ep->sk)) {
+		__rdg_rcvbuf_charge(ep, ep->rcvbuf.uncharged);
+		ep->rcvbuf.uncharged = 0;
+	}
+	bh_unlock_sock(ep->sk);
+}
+
+/* Free the datagrams of an endpoint that takes no more, and settle its account. */
+void rdg_rcvbuf_purge(struct rdg_endpoint *ep)
+{
+	struct sk_buff *skb;
+
+	while ((skb = rdg_endpoint_dequeue(ep, false)))
+		rdg_endpoint_consume(ep, skb);
+	spin_lock_bh(&ep->lock);
+	rdg_rcvbuf_charge(ep, 0);
+	spin_unlock_bh(&ep->lock);
+}
+
 /* Queue @skb, whose control block is filled in. Returns false if its sender is not accepted. */
 bool rdg_endpoint_enqueue(struct rdg_endpoint *ep, struct sk_buff *skb)
 {
@@ -38,14 +90,8 @@ bool rdg_endpoint_enqueue(struct rdg_endpoint *ep, struct sk_buff *skb)
 	if (!__rdg_endpoint_accepts(ep, &cb->from, cb->port))
 		return false;
 
-	/*
-	 * Credit was granted for the datagram, so it is kept whatever the cgroup says. A charge
-	 * that is refused stays as a debt in sk_forward_alloc, which reading pays off.
-	 */
 	ep->rcvbuf.cost += rdg_cost(skb->len);
-	sk_mem_charge(sk, skb->truesize);
-	if (sk->sk_forward_alloc < 0 && !__sk_mem_schedule(sk, -sk->sk_forward_alloc, SK_MEM_RECV))
-		rdg_count(ep->rn, charge_failed);
+	rdg_rcvbuf_charge(ep, skb->truesize);
 
 	if (READ_ONCE(sk->sk_flags) & SK_FLAGS_TIMESTAMP)
 		__net_timestamp(skb);
@@ -107,8 +153,9 @@ void rdg_endpoint_consume(struct rdg_endpoint *ep, struct sk_buff *skb)
 
 	spin_lock_bh(&ep->lock);
 	ep->rcvbuf.cost -= rdg_cost(skb->len);
-	sk_mem_uncharge(ep->sk, skb->truesize);
-	stalled = !list_empty(&ep->rcvbuf.stalled) || !list_empty(&ep->rcvbuf.waiters);
+	rdg_rcvbuf_charge(ep, -skb->truesize);
+	stalled = !list_empty(&ep->rcvbuf.stalled) || !list_empty(&ep->rcvbuf.waiters) ||
+		  !list_empty(&ep->rcvbuf.reserving);
 	spin_unlock_bh(&ep->lock);
 
 	consume_skb(skb);
@@ -157,7 +204,8 @@ __poll_t rdg_endpoint_poll(struct rdg_endpoint *ep)
 	__poll_t mask = 0;
 
 	spin_lock_bh(&ep->lock);
-	if (READ_ONCE(sk->sk_err) || notices->nr_errors || notices->nr_peer_events)
+	if (READ_ONCE(sk->sk_err) || notices->nr_errors || notices->nr_peer_events ||
+	    READ_ONCE(ep->subscriber.has_news))
 		mask |= EPOLLERR | (sock_flag(sk, SOCK_SELECT_ERR_QUEUE) ? EPOLLPRI : 0);
 	if (!skb_queue_empty(&sk->sk_receive_queue) || notices->cong_cleared ||
 	    notices->nr_statuses)

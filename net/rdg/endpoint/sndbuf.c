@@ -45,7 +45,7 @@ int __rdg_sndbuf_admit(struct rdg_endpoint *ep, struct rdg_dest_account *account
 		return 0;
 
 	if (send->notify && !account->cleared) {
-		account->cleared = kzalloc(sizeof(*account->cleared), GFP_ATOMIC);
+		account->cleared = kzalloc(sizeof(*account->cleared), GFP_ATOMIC | __GFP_ACCOUNT);
 		if (!account->cleared)
 			return -ENOMEM;
 		account->cleared->type = RDG_DEST_EVENT;
@@ -202,7 +202,7 @@ void __rdg_sndbuf_uncharge(struct rdg_endpoint *ep, struct rdg_dest_account *acc
 		rdg_sndbuf_wake(ep);
 
 	if (ep->orphan) {
-		rdg_user_del_orphan(ep->rn, ep->user, cost);
+		rdg_orphan_count(ep, -(s64)cost);
 		if (!ep->sndbuf.nr_dests)
 			rdg_endpoint_retire(ep);
 	}

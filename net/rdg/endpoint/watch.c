@@ -114,7 +114,7 @@ static void rdg_watch_finish(struct rdg_ep_watch *watch, int error)
 	if (ep) {
 		spin_lock(&ep->lock);
 		rb_erase(&watch->ep_node, &ep->watches);
-		rdg_user_del_watch(ep->rn, ep->user);
+		rdg_user_give(ep->user, RDG_SHARE_WATCHES);
 		rdg_uncount(ep->rn, watches);
 		if (error) {
 			watch->notice->watch.error = error;
@@ -162,7 +162,7 @@ static int rdg_watch_add(struct rdg_ep_watch *watch, struct rdg_peer *peer)
 	if (rb_find_add(&watch->ep_node, &ep->watches, rdg_watch_order)) {
 		err = -EEXIST;
 	} else if (ep->notices.nr_errors >= RDG_NOTICES_MAX ||
-		   !rdg_user_add_watch(ep->rn, ep->user)) {
+		   !rdg_user_take(ep->user, RDG_SHARE_WATCHES, rdg_cfg(ep->rn, max_user_watches))) {
 		rb_erase(&watch->ep_node, &ep->watches);
 		rdg_count(ep->rn, watch_limit);
 		err = -ENOBUFS;

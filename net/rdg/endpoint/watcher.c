@@ -180,7 +180,7 @@ int rdg_watcher_rx_begin(struct rdg_peer *peer, const struct rdg_record *rec)
 		rdg_count(peer->rn, watch_limit);
 		return rdg_peer_refuse(peer, RDG_REFUSE_OVERRUN);
 	}
-	watcher = kzalloc(sizeof(*watcher), GFP_ATOMIC | __GFP_NOWARN);
+	watcher = rdg_net_zalloc(peer->rn, sizeof(*watcher), GFP_ATOMIC | __GFP_NOWARN);
 	if (!watcher)
 		return -ENOMEM;
 

@@ -12,6 +12,9 @@
 
 #include "internal.h"
 
+/* A group may hold so much in each of its queues, whatever its user's other groups hold. */
+#define RDG_GROUP_BYTES_MIN	SZ_32K
+
 static const struct rhashtable_params rdg_group_params = {
 	.head_offset		= offsetof(struct rdg_group, hash),
 	.key_offset		= offsetof(struct rdg_group, key),
@@ -48,6 +51,7 @@ static void rdg_group_free(struct kref *ref)
 {
 	struct rdg_group *group = container_of(ref, struct rdg_group, ref);
 
+	rdg_user_put(group->user);
 	kfree_rcu(group, rcu);
 }
 
@@ -56,13 +60,64 @@ void rdg_group_put(struct rdg_group *group)
 	kref_put(&group->ref, rdg_group_free);
 }
 
+void __rdg_group_count_bytes(struct rdg_group *group, s64 bytes)
+{
+	lockdep_assert_held(&group->backlog_lock);
+	group->bytes += bytes;
+	rdg_user_add(group->user, RDG_SHARE_GROUP_BYTES, bytes);
+}
+
+/* Count what the group has taken in, or with a negative number has let go, for its user. */
+void rdg_group_count_bytes(struct rdg_group *group, s64 bytes)
+{
+	spin_lock_bh(&group->backlog_lock);
+	__rdg_group_count_bytes(group, bytes);
+	spin_unlock_bh(&group->backlog_lock);
+}
+
+/* May a queue that has @held take more? The caller holds either of the group's locks. */
+bool rdg_group_may_hold(const struct rdg_group *group, u32 held, u32 limit)
+{
+	return held < RDG_GROUP_BYTES_MIN ||
+	       (held < limit && rdg_user_held(group->user, RDG_SHARE_GROUP_BYTES) <
+				rdg_cfg(group->rn, max_user_group_bytes));
+}
+
+static bool rdg_user_take_group(struct rdg_net *rn, struct rdg_user *user)
+{
+	return rdg_user_take(user, RDG_SHARE_GROUPS, DIV_ROUND_UP(rdg_cfg(rn, max_groups), 2));
+}
+
+/* Make @user pay for the group. Returns false if it is at its limit, unless @force is set. */
+bool rdg_group_set_user(struct rdg_group *group, struct rdg_user *user, bool force)
+{
+	struct rdg_user *old = group->user;
+
+	lockdep_assert_held(&group->lock);
+
+	if (user == old)
+		return true;
+	if (force)
+		rdg_user_add(user, RDG_SHARE_GROUPS, 1);
+	else if (!rdg_user_take_group(group->rn, user))
+		return false;
+	spin_lock_bh(&group->backlog_lock);
+	rdg_user_add(old, RDG_SHARE_GROUP_BYTES, -group->bytes);
+	rdg_user_add(user, RDG_SHARE_GROUP_BYTES, group->bytes);
+	group->user = rdg_user_get(user);
+	spin_unlock_bh(&group->backlog_lock);
+	rdg_user_give(old, RDG_SHARE_GROUPS);
+	rdg_user_put(old);
+	return true;
+}
+
 /* Have the work serve every stream and timer, and not only the backlog. */
 void rdg_group_kick(struct rdg_group *group)
 {
 	spin_lock_bh(&group->backlog_lock);
 	group->kicked = true;
 	if (!group->dead)
-		queue_work(rdg_link_wq, &group->work);
+		queue_work(rdg_group_wq, &group->work);
 	spin_unlock_bh(&group->backlog_lock);
 }
 
@@ -152,7 +207,7 @@ static void rdg_group_discard(struct rdg_group *group)
 	struct rdg_net *rn = group->rn;
 	atomic_t *count = &rn->groups->count;
 
-	rdg_user_del_group(rn, group->user);
+	rdg_user_give(group->user, RDG_SHARE_GROUPS);
 	rdg_group_put(group);
 	rdg_uncount(rn, groups);
 	/* The wake-up only hashes the address, so the table may be gone by then. */
@@ -188,19 +243,19 @@ static void rdg_group_work(struct work_struct *work)
 
 static struct rdg_group *rdg_group_alloc(struct rdg_endpoint *ep, const struct rdg_group_key *key)
 {
-	struct rdg_group *group = kzalloc(sizeof(*group), GFP_KERNEL);
+	struct rdg_group *group = kzalloc(sizeof(*group), GFP_KERNEL_ACCOUNT);
 	struct rdg_net *rn = ep->rn;
 
 	if (!group)
 		return ERR_PTR(-ENOMEM);
-	if (!rdg_user_add_group(rn, ep->user)) {
+	if (!rdg_user_take_group(rn, ep->user)) {
 		kfree(group);
 		return ERR_PTR(-ENOBUFS);
 	}
 
 	group->key = *key;
 	group->rn = rn;
-	group->user = ep->user;
+	group->user = rdg_user_get(ep->user);
 	rdg_group_uds_init(group);
 	group->waiter.wake = rdg_group_room_wake;
 	INIT_LIST_HEAD(&group->waiter.node);
@@ -337,7 +392,7 @@ struct rdg_group *rdg_group_lock(struct rdg_endpoint *ep, const struct rdg_group
  */
 int rdg_groups_init(struct rdg_net *rn)
 {
-	struct rdg_group_table *table = kzalloc(sizeof(*table), GFP_KERNEL);
+	struct rdg_group_table *table = kzalloc(sizeof(*table), GFP_KERNEL_ACCOUNT);
 
 	if (!table)
 		return -ENOMEM;

@@ -76,6 +76,7 @@ struct rdg_stream {
 	struct rdg_keyed	key;
 	struct rdg_group	*group;
 	struct rdg_endpoint	*ep;		/* referenced */
+	struct rdg_user		*user;		/* referenced: that of @ep */
 	struct list_head	sock_node;
 	struct rdg_group_account account;	/* under the endpoint's lock */
 	struct list_head	ready_node;	/* in group->ready */
@@ -110,6 +111,7 @@ struct rdg_rx_stream {
 	u64			node;
 	u32			join_id;
 	bool			admitted;
+	bool			withheld;	/* the socket is too full to take what is next */
 	bool			delivered;	/* any datagram, since it was admitted */
 
 	u64			next;
@@ -143,7 +145,6 @@ struct rdg_group_ud {
 struct rdg_group {
 	struct rdg_group_key	key;
 	struct rdg_net		*rn;
-	struct rdg_user		*user;		/* pays for it, and for the peers that it needs */
 	struct rhash_head	hash;
 	struct kref		ref;		/* it keeps only the memory, not the group alive */
 	u32			id;
@@ -155,6 +156,9 @@ struct rdg_group {
 	spinlock_t		backlog_lock;
 	struct sk_buff_head	backlog;
 	u32			backlog_bytes;
+	/* Its member's, or else a sender's. It is written under both locks. */
+	struct rdg_user		*user;		/* pays for it, and for the peers that it needs */
+	s64			bytes;		/* that count against @user */
 	bool			kicked;
 	bool			dead;		/* written under both locks */
 
@@ -226,6 +230,10 @@ void rdg_group_announce(struct rdg_group *group);
 struct rb_node *rdg_keyed_find(const struct rb_root *root, u64 id);
 bool rdg_keyed_add(struct rb_root *root, struct rdg_keyed *keyed);
 void rdg_group_put(struct rdg_group *group);
+void __rdg_group_count_bytes(struct rdg_group *group, s64 bytes);
+void rdg_group_count_bytes(struct rdg_group *group, s64 bytes);
+bool rdg_group_may_hold(const struct rdg_group *group, u32 held, u32 limit);
+bool rdg_group_set_user(struct rdg_group *group, struct rdg_user *user, bool force);
 void rdg_group_kick(struct rdg_group *group);
 void rdg_group_wake_at(struct rdg_group *group, unsigned long when);
 bool rdg_group_due(struct rdg_group *group, unsigned long when);

@@ -70,7 +70,7 @@ static void rdg_member_admit(struct rdg_stream *stream, const struct rdg_group_m
 	}
 	if (!rdg_notice_has_group_room(stream->ep))
 		return;
-	member = kmalloc(sizeof(*member), GFP_KERNEL);
+	member = rdg_net_zalloc(rn, sizeof(*member), GFP_KERNEL);
 	if (!member)
 		return;
 	*member = (struct rdg_member) {
@@ -196,16 +196,18 @@ static int rdg_member_poll(struct rdg_stream *stream, struct rdg_member *member)
 {
 	struct rdg_group_hdr hdr = rdg_stream_hdr(stream, RDG_GROUP_POLL);
 	struct rdg_group *group = stream->group;
-	unsigned long when;
+	unsigned long when, since, last;
 	int err;
 
 	hdr.timeout_ms = rdg_cfg(group->rn, group_timeout_ms);
 	when = member->polled_at + msecs_to_jiffies(hdr.timeout_ms) / 4;
 	/* If the last datagram was lost, no later one shows the gap, so poll soon. */
-	if (member->acked != stream->sent && member->answered == member->polls)
-		when = rdg_later(rdg_member_holds_up(stream, member)->stamp,
-				 rdg_later(member->polled_at, member->moved_at)) +
-		       rdg_poll_delay(stream);
+	if (member->acked != stream->sent && member->answered == member->polls) {
+		since = rdg_later(rdg_member_holds_up(stream, member)->stamp, member->moved_at);
+		last = rdg_later(since, member->polled_at);
+		/* A member whose socket is too full answers without acking, so back off. */
+		when = last + max(rdg_poll_delay(stream), min(last - since, 1UL * HZ) / 2);
+	}
 	if (!member->poll_due && !rdg_group_due(group, when))
 		return 0;
 

@@ -6,6 +6,10 @@
 #include "core/rules.h"
 #include "internal.h"
 
+/* Acks and other short messages are not sent again, so they have room whatever a user holds. */
+#define RDG_SHORT_MAX		(RDG_GROUP_HDR + RDG_GROUP_WINDOW / 8)
+#define RDG_SHORT_BACKLOG	SZ_1M
+
 /* Multicast may fill only a quarter of this, so that there is room for its repairs. */
 #define RDG_BACKLOG_MAX	SZ_16M
 
@@ -80,12 +84,15 @@ static bool rdg_backlog_add(struct rdg_group *group, struct sk_buff *skb, u64 no
 	bool taken;
 
 	spin_lock_bh(&group->backlog_lock);
-	taken = skb && !group->dead && group->backlog_bytes < limit;
+	taken = skb && !group->dead &&
+		((skb->len <= RDG_SHORT_MAX && group->backlog_bytes < RDG_SHORT_BACKLOG) ||
+		 rdg_group_may_hold(group, group->backlog_bytes, limit));
 	if (taken) {
 		*rdg_backlog_cb(skb) = (struct rdg_backlog_cb) { node, multicast };
 		__skb_queue_tail(&group->backlog, skb);
 		group->backlog_bytes += skb->truesize;
-		queue_work(rdg_link_wq, &group->work);
+		__rdg_group_count_bytes(group, skb->truesize);
+		queue_work(rdg_group_wq, &group->work);
 	} else if (!group->dead) {
 		rdg_count(group->rn, group_rx_overflow);
 	}
@@ -235,6 +242,7 @@ void rdg_group_run_backlog(struct rdg_group *group)
 	}
 	spin_lock_bh(&group->backlog_lock);
 	group->backlog_bytes -= bytes;
+	__rdg_group_count_bytes(group, -(s64)bytes);
 	spin_unlock_bh(&group->backlog_lock);
 
 	while (!list_empty(&group->ready_rx))

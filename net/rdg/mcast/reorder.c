@@ -27,6 +27,23 @@ static void rdg_rx_stream_charge(struct rdg_rx_stream *rxs, s32 cost)
 {
 	rxs->held_cost += cost;
 	rxs->group->held_cost += cost;
+	rdg_group_count_bytes(rxs->group, cost);
+}
+
+/*
+ * Each sender has credit for a whole datagram, and many together could bury the socket. So once
+ * that is this far past its size, it takes no more. The group is kicked when it has room again.
+ */
+static bool rdg_rx_stream_may_deliver(struct rdg_rx_stream *rxs)
+{
+	struct rdg_group *group = rxs->group;
+	bool room = rdg_rcvbuf_has_room(group->joined_ep, RDG_HELD_MAX, &group->waiter);
+
+	/* We have not asked for what was missing meanwhile. */
+	if (room && rxs->withheld)
+		rdg_rx_stream_ack_now(rxs);
+	rxs->withheld = !room;
+	return room;
 }
 
 static void *rdg_rx_stream_take(struct rdg_rx_stream *rxs, u64 seq)
@@ -45,11 +62,12 @@ static void *rdg_rx_stream_take(struct rdg_rx_stream *rxs, u64 seq)
 static bool rdg_rx_stream_hold(struct rdg_rx_stream *rxs, u64 seq, void *entry)
 {
 	/* The next datagram goes to the socket at once, so the group's limit does not apply. */
-	bool due = seq == rxs->next && rxs->credit && !xa_is_value(entry);
+	bool due = seq == rxs->next && rxs->credit && !xa_is_value(entry) &&
+		   rdg_rx_stream_may_deliver(rxs);
 
 	rdg_rx_stream_take(rxs, seq);
 	if (rxs->held_cost + rdg_held_cost(entry) > RDG_HELD_MAX ||
-	    (!due && rxs->group->held_cost >= RDG_ALL_HELD_MAX) ||
+	    (!due && !rdg_group_may_hold(rxs->group, rxs->group->held_cost, RDG_ALL_HELD_MAX)) ||
 	    xa_insert(&rxs->held, seq, entry, GFP_KERNEL))
 		return false;
 	rdg_rx_stream_charge(rxs, rdg_held_cost(entry));
@@ -112,6 +130,7 @@ static void rdg_pull_done(struct rdg_kernel_read *read, bool success)
 
 	mutex_lock(&group->lock);
 	group->pull_bytes -= pull->read.buffer->len;
+	rdg_group_count_bytes(group, -(s64)pull->read.buffer->len);
 	rxs = rdg_rx_stream_of(rdg_keyed_find(&group->rx_streams, pull->stream));
 	if (rxs && rxs->join_id == pull->join_id && xa_is_value(xa_load(&rxs->held, pull->seq))) {
 		rdg_rx_stream_take(rxs, pull->seq);
@@ -133,7 +152,8 @@ static bool rdg_rx_stream_pull(struct rdg_rx_stream *rxs, const struct rdg_group
 	struct rdg_group *group = rxs->group;
 	struct rdg_pull *pull;
 
-	if (!hdr->cookie || group->pull_bytes >= RDG_PULLS_MAX)
+	if (!hdr->cookie || !rdg_group_may_hold(group, group->pull_bytes, RDG_PULLS_MAX) ||
+	    !rdg_rx_stream_may_deliver(rxs))
 		return false;
 	pull = kzalloc(sizeof(*pull), GFP_KERNEL);
 	if (!pull)
@@ -154,6 +174,7 @@ static bool rdg_rx_stream_pull(struct rdg_rx_stream *rxs, const struct rdg_group
 	if (pull->read.buffer && rdg_rx_stream_hold(rxs, hdr->seq, xa_mk_value(hdr->length))) {
 		if (!rdg_rma_read(group->rn, &pull->read)) {
 			group->pull_bytes += hdr->length;
+			rdg_group_count_bytes(group, hdr->length);
 			return true;
 		}
 		rdg_rx_stream_take(rxs, hdr->seq);
@@ -197,7 +218,10 @@ bool rdg_rx_stream_deliver(struct rdg_rx_stream *rxs)
 	struct sk_buff *skb;
 	u32 cost;
 
-	while (rxs->credit && (skb = xa_load(&rxs->held, rxs->next)) && !xa_is_value(skb)) {
+	if (rxs->withheld && !rdg_rx_stream_may_deliver(rxs))
+		return true;
+	while (rxs->credit && (skb = xa_load(&rxs->held, rxs->next)) && !xa_is_value(skb) &&
+	       rdg_rx_stream_may_deliver(rxs)) {
 		cost = rdg_held_cost(rdg_rx_stream_take(rxs, rxs->next));
 		*rdg_skb_cb(skb) = (struct rdg_skb_cb) {
 			.from		= rxs->source,
@@ -228,6 +252,8 @@ u32 rdg_rx_stream_wants(struct rdg_rx_stream *rxs, u8 *bitmap)
 {
 	u32 i, len = 0;
 
+	if (rxs->withheld)
+		return 0;
 	memset(bitmap, 0, RDG_GROUP_WINDOW / 8);
 	for (i = 0; i < RDG_GROUP_WINDOW && rxs->next + i < rxs->known; i++) {
 		if (xa_load(&rxs->held, rxs->next + i))

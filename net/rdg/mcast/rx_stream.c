@@ -2,7 +2,7 @@
 /*
  * A socket's membership, and its dealings with each sender: asking to be
  * admitted, acks and credit. An ack says that datagrams are queued at the
- * socket. A full socket withholds credit, and never an ack.
+ * socket. A full socket withholds credit, and one that is far too full takes nothing.
  */
 
 #include <linux/random.h>
@@ -77,7 +77,7 @@ static struct rdg_rx_stream *rdg_rx_stream_create(struct rdg_group *group,
 		return NULL;
 	if (rdg_endpoint_accepts(group->joined_ep, &gmsg->from, gmsg->hdr.sport) &&
 	    rdg_rx_stream_fits(group, &gmsg->from))
-		rxs = kzalloc(sizeof(*rxs), GFP_KERNEL);
+		rxs = rdg_net_zalloc(group->rn, sizeof(*rxs), GFP_KERNEL);
 	if (!rxs) {
 		rdg_group_missed(group);
 		return NULL;
@@ -192,7 +192,7 @@ void rdg_rx_stream_input(struct rdg_group *group, struct rdg_group_msg *gmsg)
 /* May the member give credit? If not, the group is kicked when it may. */
 static bool rdg_group_has_room(struct rdg_group *group)
 {
-	return rdg_rcvbuf_has_room(group->joined_ep, &group->waiter);
+	return rdg_rcvbuf_has_room(group->joined_ep, 0, &group->waiter);
 }
 
 /* An admission gives the sender credit, so a socket that is full waits before it asks. */
@@ -296,6 +296,12 @@ int rdg_group_join(struct rdg_mcast_sock *ms, const struct rdg_group_key *key)
 		rdg_group_unlock(group);
 		return -EADDRINUSE;
 	}
+	/* A member must not depend on the shares of a user who only sends. */
+	if (!rdg_group_set_user(group, ep->user, false)) {
+		rdg_count(ep->rn, group_limit);
+		rdg_group_unlock(group);
+		return -ENOBUFS;
+	}
 	WRITE_ONCE(group->joined_ep, ep);
 	group->announced = 0;
 	group->siblings_due = true;
@@ -316,6 +322,8 @@ static void rdg_group_leave(struct rdg_group *group)
 	rdg_rcvbuf_cancel_wait(ep, &group->waiter);
 	list_del(&group->sock_node);
 	WRITE_ONCE(group->joined_ep, NULL);
+	if (group->nr_streams)
+		rdg_group_set_user(group, rdg_stream_of(rb_first(&group->streams))->user, true);
 	rdg_group_kick_unlock(group);
 }
 

@@ -154,6 +154,7 @@ static void rdg_stream_free(struct rdg_stream *stream)
 		rdg_group_kick(group);
 	rdg_uncount(group->rn, group_streams);
 	rdg_endpoint_put(stream->ep);
+	rdg_user_put(stream->user);
 	kfree(stream);
 }
 
@@ -328,6 +329,7 @@ static struct rdg_stream *rdg_stream_create(struct rdg_group *group, struct rdg_
 
 	rdg_endpoint_get(ep);
 	stream->ep = ep;
+	stream->user = rdg_user_get(ep->user);
 	stream->group = group;
 	stream->beacon_at = jiffies;
 	stream->serial = group->next_serial++;

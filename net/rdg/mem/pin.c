@@ -46,11 +46,12 @@ bool rdg_mm_charge(struct mm_struct *mm, u32 pages, u64 limit)
 	return false;
 }
 
-static int rdg_pin_charge(struct rdg_net *rn, u32 pages)
+static int rdg_pin_charge(struct rdg_net *rn, struct rdg_pinner *pinner, u32 pages)
 {
 	u64 limit = rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT;
 
-	if (!pages || rdg_mm_charge(current->mm, pages, limit))
+	if (!pages ||
+	    (!rdg_pinner_is_barred(pinner, limit) && rdg_mm_charge(current->mm, pages, limit)))
 		return 0;
 	if (capable(CAP_IPC_LOCK)) {
 		atomic64_add(pages, &current->mm->pinned_vm);
@@ -125,7 +126,8 @@ struct rdg_pin *rdg_pin_create(struct rdg_pin_set *set, const struct rds_iovec *
 	err = rdg_pin_measure(pin, vecs, count, &pages);
 	if (err)
 		goto free;
-	err = rdg_pin_charge(set->rn, pages);
+	pin->pinner = rdg_pinner_current(set);
+	err = pin->pinner ? rdg_pin_charge(set->rn, pin->pinner, pages) : -ENOMEM;
 	if (err)
 		goto free;
 
@@ -137,6 +139,7 @@ struct rdg_pin *rdg_pin_create(struct rdg_pin_set *set, const struct rds_iovec *
 		goto drop_pages;
 
 	mmgrab(pin->mm);
+	atomic_long_add(pages, &pin->pinner->pages);
 	rdg_count_add(set->rn, pinned_pages, pages);
 	rdg_pin_enlist(pin, set);
 	return pin;
@@ -144,6 +147,7 @@ struct rdg_pin *rdg_pin_create(struct rdg_pin_set *set, const struct rds_iovec *
 drop_pages:
 	rdg_unpin_pages(pin->mm, pin->pages, pin->nr_pages, pages, false);
 free:
+	rdg_pinner_put(pin->pinner);
 	kfree(pin);
 	return ERR_PTR(err);
 }
@@ -196,6 +200,9 @@ static void rdg_pin_unpin(struct rdg_pin *pin)
 		else
 			rdg_unpin_pages(pin->mm, pin->pages, pin->nr_pages, pin->nr_pages,
 					pin->writable);
+		if (pin->pinner)
+			atomic_long_sub(pin->nr_pages, &pin->pinner->pages);
+		rdg_pinner_put(pin->pinner);
 		mmdrop(pin->mm);
 		rdg_count_add(set->rn, pinned_pages, -(s64)pin->nr_pages);
 	} else {
@@ -324,6 +331,7 @@ void rdg_pin_set_drain(struct rdg_pin_set *set)
 {
 	wait_var_event(&set->nr_pins, !READ_ONCE(set->nr_pins));
 	cancel_work_sync(&set->work);
+	rdg_pinner_put(set->pinner);
 }
 
 /**

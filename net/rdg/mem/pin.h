@@ -51,6 +51,7 @@ struct rdg_pin_set {
 	spinlock_t		lock;
 	unsigned int		nr_pins;
 	unsigned int		nr_cancelled;	/* of those, the ones that a cancel waits for */
+	struct rdg_pinner	*pinner;	/* referenced: the last to have made a pin */
 	struct list_head	idle;		/* no longer referenced, for @work to unpin */
 };
 
@@ -60,6 +61,7 @@ struct rdg_pin {
 	struct rdg_pin_set	*set;
 	struct list_head	node;		/* in set->idle */
 	struct mm_struct	*mm;		/* NULL if the pages are the kernel's */
+	struct rdg_pinner	*pinner;	/* referenced, if it is for the long term */
 	struct rdg_range	*range;		/* or NULL; with it, the pin has no pages */
 	struct rdg_pin		*whole;		/* or NULL: the range that this is a part of */
 	/* Optional. It is called in process context, once the memory is unpinned. */
@@ -69,6 +71,7 @@ struct rdg_pin {
 	u8			status;		/* then, of an operation: RDS_RDMA_* */
 	bool			cancelled;
 	bool			writable;
+	unsigned long		recalled_at;	/* when its owner wanted it back, or 0 */
 	struct page		**pages;
 	u32			nr_pages;
 	u32			len;
@@ -80,6 +83,20 @@ static inline struct rdg_pin *rdg_pin_get(struct rdg_pin *pin)
 {
 	refcount_inc(&pin->ref);
 	return pin;
+}
+
+/* The pin's owner is done with it, and may be waiting for devices to let go. */
+static inline void rdg_pin_recall(struct rdg_pin *pin)
+{
+	WRITE_ONCE(pin->recalled_at, jiffies | 1);
+}
+
+/* Was @pin, which may be NULL, recalled more than @timeout ago? */
+static inline bool rdg_pin_is_overdue(const struct rdg_pin *pin, unsigned long timeout)
+{
+	unsigned long since = pin ? READ_ONCE((pin->whole ?: pin)->recalled_at) : 0;
+
+	return since && time_is_before_jiffies(since + timeout);
 }
 
 static inline bool rdg_pin_set_is_empty(const struct rdg_pin_set *set)

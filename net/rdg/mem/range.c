@@ -18,26 +18,9 @@ struct rdg_locked_pages {
 	u32			count;
 };
 
-/*
- * Does the process still run in this address space? That the space has users does not
- * tell, since a fault of ours that is stuck counts as one.
- */
 bool rdg_range_is_live(const struct rdg_range *range)
 {
-	struct task_struct *leader, *thread;
-	bool live = false;
-
-	rcu_read_lock();
-	leader = pid_task(range->process, PIDTYPE_TGID);
-	if (leader) {
-		for_each_thread(leader, thread) {
-			live = READ_ONCE(thread->mm) == range->mm;
-			if (live)
-				break;
-		}
-	}
-	rcu_read_unlock();
-	return live;
+	return rdg_process_is_live(range->process, range->mm);
 }
 
 void rdg_range_free(struct rdg_range *range)
@@ -87,7 +70,7 @@ struct rdg_pin *rdg_pin_range(struct rdg_pin_set *set, u64 addr, u64 len)
 	}
 	*range = (struct rdg_range) {
 		.mm = pin->mm, .process = get_pid(task_tgid(current)), .addr = addr, .len = len,
-		.max_pinned = limit, .uid = rdg_slow_uid(),
+		.max_pinned = limit, .uid = rdg_current_uid(),
 	};
 	pin->range = range;
 	return pin;

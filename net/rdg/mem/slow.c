@@ -24,24 +24,6 @@ struct rdg_slow_user {
 static DEFINE_SPINLOCK(rdg_slow_lock);
 static LIST_HEAD(rdg_slow_users);
 
-/**
- * rdg_slow_uid() - find whose share the calling process uses
- *
- * All the uids of a container count as the user who made it, so that they multiply nothing.
- *
- * Context: Process context.
- * Return: The uid.
- */
-kuid_t rdg_slow_uid(void)
-{
-	const struct user_namespace *ns = current_user_ns();
-	kuid_t uid = current_uid();
-
-	for (; ns->parent; ns = ns->parent)
-		uid = ns->owner;
-	return uid;
-}
-
 static void rdg_slow_run(struct work_struct *work)
 {
 	struct rdg_slow_work *next, *slow = container_of(work, struct rdg_slow_work, work);
@@ -85,7 +67,7 @@ static struct rdg_slow_user *rdg_slow_user(kuid_t uid)
 /**
  * rdg_slow_queue() - have slow->func() called when the user's turn comes
  * @slow: the work
- * @uid: from rdg_slow_uid()
+ * @uid: from rdg_current_uid()
  * @max: refuse it if the user has so much work already; not 0
  *
  * Context: Any context but hardirq. A socket must hold the module meanwhile.

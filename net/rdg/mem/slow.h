@@ -17,7 +17,6 @@ struct rdg_slow_work {
 	struct work_struct	work;
 };
 
-kuid_t rdg_slow_uid(void);
 bool rdg_slow_queue(struct rdg_slow_work *slow, kuid_t uid, unsigned int max);
 
 #endif /* _RDG_MEM_SLOW_H */

@@ -1,283 +1,154 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Counting what each user has of the things that are limited for the whole namespace. */
+/*
+ * The users of the host. Anyone can make namespaces, and have many uids in those, so all that
+ * counts for the user who made them. Each uid that root gives to a container is a user too.
+ */
 
+#include <linux/cred.h>
 #include <linux/slab.h>
+#include <linux/user_namespace.h>
+#include <net/net_namespace.h>
 
-#include "user.h"
+#include "internal.h"
 
-struct rdg_user_table {
-	/* Protects these two, and every user. */
-	spinlock_t		lock;
-	struct list_head	list;
-	u64			orphan_bytes;
-};
+static DEFINE_SPINLOCK(rdg_users_lock);
+static struct rb_root rdg_users = RB_ROOT;
 
-/* A user exists while it has an endpoint, a peer or a group. */
-struct rdg_user {
-	struct list_head	node;
-	kuid_t			uid;
-	unsigned int		endpoints;
-	unsigned int		peers;
-	unsigned int		connects;
-	unsigned int		groups;
-	unsigned int		watches;
-	u64			orphan_bytes;
-};
+/* Returns who made the outermost user namespace around @ns that root did not make; or @uid. */
+static kuid_t rdg_host_uid(const struct user_namespace *ns, kuid_t uid)
+{
+	for (; ns->parent; ns = ns->parent)
+		if (!uid_eq(ns->owner, GLOBAL_ROOT_UID))
+			uid = ns->owner;
+	return uid;
+}
+
+kuid_t rdg_current_uid(void)
+{
+	return rdg_host_uid(current_user_ns(), current_uid());
+}
+
+static int rdg_user_order(struct rb_node *node, const struct rb_node *other)
+{
+	const struct rdg_user *a = rb_entry(node, struct rdg_user, node);
+	const struct rdg_user *b = rb_entry(other, struct rdg_user, node);
+
+	if (!uid_eq(a->uid, b->uid))
+		return uid_lt(a->uid, b->uid) ? -1 : 1;
+	return (a->rn > b->rn) - (a->rn < b->rn);
+}
+
+static struct rdg_user *rdg_user_find(const struct rdg_net *rn, kuid_t uid)
+{
+	struct rdg_user *old, *user = kzalloc(sizeof(*user), GFP_KERNEL);
+
+	if (!user)
+		return NULL;
+	user->uid = uid;
+	user->rn = uid_eq(uid, GLOBAL_ROOT_UID) ? rn : NULL;
+	refcount_set(&user->ref, 1);
+	spin_lock_init(&user->lock);
+	INIT_LIST_HEAD(&user->pinners);
+
+	spin_lock_bh(&rdg_users_lock);
+	old = rb_entry_safe(rb_find_add(&user->node, &rdg_users, rdg_user_order), struct rdg_user,
+			    node);
+	if (old)
+		rdg_user_get(old);
+	spin_unlock_bh(&rdg_users_lock);
+	if (!old)
+		return user;
+	kfree(user);
+	return old;
+}
 
 /**
- * rdg_user_get() - charge an endpoint to a user
+ * rdg_user_current() - find whose shares the calling process uses
  * @rn: the namespace
- * @uid: the user's id
+ *
+ * This goes by the real user, which a setuid helper does not change.
  *
  * Context: Process context. May sleep.
- * Return: The user, until rdg_user_put(); or NULL if memory is short.
+ * Return: A reference to the user, or NULL if memory is short.
  */
-struct rdg_user *rdg_user_get(struct rdg_net *rn, kuid_t uid)
+struct rdg_user *rdg_user_current(struct rdg_net *rn)
 {
-	struct rdg_user *user, *spare = kzalloc(sizeof(*spare), GFP_KERNEL);
-
-	if (!spare)
-		return NULL;
-
-	spin_lock_bh(&rn->users->lock);
-	list_for_each_entry(user, &rn->users->list, node)
-		if (uid_eq(user->uid, uid))
-			goto found;
-	user = spare;
-	spare = NULL;
-	user->uid = uid;
-	list_add(&user->node, &rn->users->list);
-found:
-	user->endpoints++;
-	spin_unlock_bh(&rn->users->lock);
-	kfree(spare);
-	return user;
+	return rdg_user_find(rn, rdg_current_uid());
 }
 
-static void rdg_user_drop(struct rdg_net *rn, struct rdg_user *user, unsigned int *count)
+/**
+ * rdg_user_put() - drop a reference
+ * @user: the user, or NULL
+ *
+ * Context: Any context but hardirq.
+ */
+void rdg_user_put(struct rdg_user *user)
 {
-	spin_lock_bh(&rn->users->lock);
-	--*count;
-	if (!user->endpoints && !user->peers && !user->groups) {
-		list_del(&user->node);
+	if (!user || refcount_dec_not_one(&user->ref))
+		return;
+	spin_lock_bh(&rdg_users_lock);
+	if (refcount_dec_and_test(&user->ref)) {
+		rb_erase(&user->node, &rdg_users);
+		WARN_ON_ONCE(memchr_inv(user->held, 0, sizeof(user->held)));
 		kfree(user);
 	}
-	spin_unlock_bh(&rn->users->lock);
-}
-
-static bool rdg_user_take(struct rdg_net *rn, unsigned int *count, unsigned int limit)
-{
-	bool ok;
-
-	spin_lock_bh(&rn->users->lock);
-	ok = *count < limit;
-	if (ok)
-		++*count;
-	spin_unlock_bh(&rn->users->lock);
-	return ok;
+	spin_unlock_bh(&rdg_users_lock);
 }
 
 /**
- * rdg_user_put() - undo rdg_user_get()
+ * rdg_owner_add_connection() - count a TCP connection for the owner of its namespace
  * @rn: the namespace
- * @user: the user, which may be gone afterwards
+ *
+ * Any user can join namespaces with a veth, and TCP needs no device that root must give.
+ *
+ * Context: Any context but hardirq.
+ * Return: false if the owner has too many.
+ */
+bool rdg_owner_add_connection(struct rdg_net *rn)
+{
+	if (!rn->owner || rdg_user_take(rn->owner, RDG_SHARE_CONNECTIONS,
+					rdg_cfg(rdg_net(&init_net), max_user_tcp)))
+		return true;
+	rdg_count(rn, tcp_user_limit);
+	return false;
+}
+
+/**
+ * rdg_owner_del_connection() - undo rdg_owner_add_connection()
+ * @rn: the namespace
  *
  * Context: Any context but hardirq.
  */
-void rdg_user_put(struct rdg_net *rn, struct rdg_user *user)
+void rdg_owner_del_connection(struct rdg_net *rn)
 {
-	rdg_user_drop(rn, user, &user->endpoints);
+	if (rn->owner)
+		rdg_user_give(rn->owner, RDG_SHARE_CONNECTIONS);
 }
 
 /**
- * rdg_user_uid() - identify a user
- * @user: the user
- *
- * Context: Any context.
- * Return: The user's id.
- */
-kuid_t rdg_user_uid(const struct rdg_user *user)
-{
-	return user->uid;
-}
-
-/**
- * rdg_user_add_peer() - charge a peer to a user, who then lasts until rdg_user_del_peer()
- * @rn: the namespace
- * @user: the user
- *
- * Context: Any context but hardirq.
- * Return: false if the user has too many.
- */
-bool rdg_user_add_peer(struct rdg_net *rn, struct rdg_user *user)
-{
-	return rdg_user_take(rn, &user->peers, rdg_cfg(rn, max_user_peers));
-}
-
-/**
- * rdg_user_del_peer() - undo rdg_user_add_peer()
- * @rn: the namespace
- * @user: the user, which may be gone afterwards
- *
- * Context: Any context but hardirq.
- */
-void rdg_user_del_peer(struct rdg_net *rn, struct rdg_user *user)
-{
-	rdg_user_drop(rn, user, &user->peers);
-}
-
-/**
- * rdg_user_add_group() - charge a group to a user, who then lasts until
- * rdg_user_del_group()
- * @rn: the namespace
- * @user: the user
- *
- * Context: Any context but hardirq.
- * Return: false if the user has too many.
- */
-bool rdg_user_add_group(struct rdg_net *rn, struct rdg_user *user)
-{
-	return rdg_user_take(rn, &user->groups, DIV_ROUND_UP(rdg_cfg(rn, max_groups), 2));
-}
-
-/**
- * rdg_user_del_group() - undo rdg_user_add_group()
- * @rn: the namespace
- * @user: the user, which may be gone afterwards
- *
- * Context: Any context but hardirq.
- */
-void rdg_user_del_group(struct rdg_net *rn, struct rdg_user *user)
-{
-	rdg_user_drop(rn, user, &user->groups);
-}
-
-/**
- * rdg_user_add_watch() - charge a watch to a user, who must last until rdg_user_del_watch()
- * @rn: the namespace
- * @user: the user
- *
- * Context: Any context but hardirq.
- * Return: false if the user has too many.
- */
-bool rdg_user_add_watch(struct rdg_net *rn, struct rdg_user *user)
-{
-	return rdg_user_take(rn, &user->watches, rdg_cfg(rn, max_user_watches));
-}
-
-/**
- * rdg_user_del_watch() - undo rdg_user_add_watch()
- * @rn: the namespace
- * @user: the user
- *
- * Context: Any context but hardirq.
- */
-void rdg_user_del_watch(struct rdg_net *rn, struct rdg_user *user)
-{
-	rdg_user_drop(rn, user, &user->watches);
-}
-
-/**
- * rdg_user_add_connect() - charge an attempt to connect to a user
- * @rn: the namespace
- * @user: the user
- * @retry: whether the peer has failed before
- *
- * Retries get only a quarter of the limit, so that dead addresses leave room for a new one.
- *
- * Context: Any context but hardirq.
- * Return: false if the user has too many.
- */
-bool rdg_user_add_connect(struct rdg_net *rn, struct rdg_user *user, bool retry)
-{
-	unsigned int limit = rdg_cfg(rn, max_user_connects);
-
-	return rdg_user_take(rn, &user->connects, retry ? limit / 4 : limit);
-}
-
-/**
- * rdg_user_del_connect() - undo rdg_user_add_connect()
- * @rn: the namespace
- * @user: the user
- *
- * Context: Any context but hardirq.
- * Return: Whether retries may have been waiting for this slot.
- */
-bool rdg_user_del_connect(struct rdg_net *rn, struct rdg_user *user)
-{
-	bool full;
-
-	spin_lock_bh(&rn->users->lock);
-	full = user->connects-- >= rdg_cfg(rn, max_user_connects) / 4;
-	spin_unlock_bh(&rn->users->lock);
-	return full;
-}
-
-/**
- * rdg_user_add_orphan() - charge the datagrams of a closed socket to its user
- * @rn: the namespace
- * @user: the user
- * @cost: their cost
- *
- * The cost is charged even beyond the limit, and comes off as each datagram is settled.
- *
- * Context: Any context but hardirq.
- * Return: false if the user or the namespace is now past its limit.
- */
-bool rdg_user_add_orphan(struct rdg_net *rn, struct rdg_user *user, u64 cost)
-{
-	u64 limit = rdg_cfg(rn, orphan_max_bytes);
-	bool ok;
-
-	spin_lock_bh(&rn->users->lock);
-	rn->users->orphan_bytes += cost;
-	user->orphan_bytes += cost;
-	ok = rn->users->orphan_bytes <= limit && user->orphan_bytes <= limit / 2;
-	spin_unlock_bh(&rn->users->lock);
-	return ok;
-}
-
-/**
- * rdg_user_del_orphan() - undo a part of rdg_user_add_orphan()
- * @rn: the namespace
- * @user: the user
- * @cost: that of a datagram that was settled
- *
- * Context: Any context but hardirq.
- */
-void rdg_user_del_orphan(struct rdg_net *rn, struct rdg_user *user, u64 cost)
-{
-	spin_lock_bh(&rn->users->lock);
-	rn->users->orphan_bytes -= cost;
-	user->orphan_bytes -= cost;
-	spin_unlock_bh(&rn->users->lock);
-}
-
-/**
- * rdg_users_init() - create the table of users
+ * rdg_owner_init() - find the user who made a namespace, unless that is root
  * @rn: the namespace
  *
  * Context: As the namespace is set up. May sleep.
  * Return: 0 or -ENOMEM.
  */
-int rdg_users_init(struct rdg_net *rn)
+int rdg_owner_init(struct rdg_net *rn)
 {
-	rn->users = kzalloc(sizeof(*rn->users), GFP_KERNEL);
-	if (!rn->users)
-		return -ENOMEM;
-	spin_lock_init(&rn->users->lock);
-	INIT_LIST_HEAD(&rn->users->list);
-	return 0;
+	kuid_t uid = rdg_host_uid(rn->net->user_ns, GLOBAL_ROOT_UID);
+
+	if (uid_eq(uid, GLOBAL_ROOT_UID))
+		return 0;
+	rn->owner = rdg_user_find(rn, uid);
+	return rn->owner ? 0 : -ENOMEM;
 }
 
 /**
- * rdg_users_exit() - undo rdg_users_init(), once no user has anything left
+ * rdg_owner_exit() - undo rdg_owner_init()
  * @rn: the namespace
  *
- * Context: As the namespace ends. May sleep.
+ * Context: As the namespace ends.
  */
-void rdg_users_exit(struct rdg_net *rn)
+void rdg_owner_exit(struct rdg_net *rn)
 {
-	WARN_ON_ONCE(!list_empty(&rn->users->list));
-	kfree(rn->users);
+	rdg_user_put(rn->owner);
 }

@@ -57,14 +57,46 @@ struct rdg_tx_flow {
 	u64			limit;		/* a datagram may begin while @used is below this */
 	bool			stalled;	/* it has a datagram, and no credit */
 
+	const struct rdg_msg	*reserving;	/* the next msg, once its RESERVE has left */
+	u32			reserve_id;
+	bool			admitted;	/* the ADMIT for that has come */
+	bool			unreserve_due;	/* the other end must hear that it is not next */
+
 	bool			partial;	/* the next msg is begun, and has @rest to go */
 	struct bvec_iter	rest;
 	bool			abort_due;
 
 	bool			opened;		/* the other end may know of the flow */
+	bool			refused;	/* its last datagram found no socket */
 	bool			end_due;
 	struct rdg_numbered	end;
 	unsigned long		last_used;
+};
+
+/* What paces a peer's pings; see ping.c. */
+struct rdg_pings {
+	struct rdg_sendq	*group;		/* that of groups' messages, while it exists */
+	bool			group_seen;	/* the last of those came at @group_at */
+	unsigned long		group_at;
+	u32			cost;		/* of the present burst */
+	const struct rdg_msg	*last;		/* of a full burst, until it is acked */
+	ktime_t			began;		/* the latest ping */
+	unsigned long		rest_until;
+};
+
+/* Room for an rx flow's next datagram; see reserve.c. It lasts until that has come. */
+struct rdg_reservation {
+	u32			len;		/* 0 if there is none */
+	u32			id;
+	u16			sport;
+	bool			unwanted;	/* it found no socket, and so has no room at one */
+	bool			admit_due;
+	bool			admitted;	/* the rest is valid */
+	struct list_head	node;		/* in peer->rx.admitted */
+	u32			missing;	/* when it last made enough progress */
+	u32			slow_checks;	/* since then */
+	u32			peer_bytes;	/* peer->rx.bytes, at the last check */
+	unsigned long		check_at;
 };
 
 /* It is the first member of a larger object, whose rest belongs to the layer above. */
@@ -74,6 +106,7 @@ struct rdg_rx_flow {
 	u64			used;		/* these two mirror the sender's */
 	u64			limit;
 	struct list_head	grant_node;	/* in peer->rx.grants */
+	struct rdg_reservation	reservation;
 
 	/* The datagram that is coming in. If it is begun and has no @parts, it is being skipped. */
 	bool			partial;
@@ -82,6 +115,8 @@ struct rdg_rx_flow {
 	u64			cookie;
 	u32			total;
 	u32			missing;
+	u32			coming;		/* its cost, if windows must cover that */
+	bool			echo_counted;
 	struct rdg_skb_chain	parts;
 };
 
@@ -96,6 +131,9 @@ static inline u64 *rdg_skb_cookie(struct sk_buff *skb)
 {
 	return (u64 *)skb->head;
 }
+
+/* reserve.c */
+void rdg_rx_flow_admit(struct rdg_rx_flow *flow);
 
 /* rx_flow.c */
 struct rdg_rx_flow *rdg_rx_flow_find(struct rdg_peer *peer, u16 port);

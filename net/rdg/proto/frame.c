@@ -169,12 +169,26 @@ static void rdg_put_refusals(struct rdg_builder *b)
 	}
 }
 
+static bool rdg_put_admit(struct rdg_builder *b, struct rdg_rx_flow *flow)
+{
+	struct rdg_wire_admit *wire;
+
+	wire = rdg_put_record(b, RDG_REC_ADMIT, 0, flow->port, sizeof(*wire), sizeof(*wire));
+	if (!wire)
+		return false;
+	wire->id = cpu_to_be32(flow->reservation.id);
+	flow->reservation.admit_due = false;
+	return true;
+}
+
 static void rdg_put_grants(struct rdg_builder *b)
 {
 	struct rdg_wire_grant *wire;
 	struct rdg_rx_flow *flow, *next;
 
 	list_for_each_entry_safe(flow, next, &b->peer->rx.grants, grant_node) {
+		if (flow->reservation.admit_due && !rdg_put_admit(b, flow))
+			return;
 		wire = rdg_put_record(b, RDG_REC_GRANT, 0, flow->port, sizeof(*wire),
 				      sizeof(*wire));
 		if (!wire)
@@ -184,10 +198,38 @@ static void rdg_put_grants(struct rdg_builder *b)
 	}
 }
 
+/* Ask for room for @msg; or with none, withdraw the last such request. */
+static bool rdg_put_reserve(struct rdg_builder *b, struct rdg_tx_flow *flow,
+			    const struct rdg_msg *msg)
+{
+	struct rdg_wire_reserve *wire;
+
+	wire = rdg_put_record(b, RDG_REC_RESERVE, 0, flow->port, sizeof(*wire), sizeof(*wire));
+	if (!wire)
+		return false;
+	*wire = (struct rdg_wire_reserve) { .id = cpu_to_be32(++flow->reserve_id) };
+	if (msg) {
+		wire->length = cpu_to_be32(msg->len);
+		wire->sport = cpu_to_be16(msg->sendq->sport);
+		rdg_count(b->peer->rn, tx_reservations);
+	}
+	flow->reserving = msg;
+	flow->admitted = false;
+	flow->unreserve_due = false;
+	flow->opened = true;
+	return true;
+}
+
 static void rdg_msg_begun(struct rdg_msg *msg)
 {
-	msg->flow->used += rdg_cost(msg->len);
-	msg->flow->opened = true;
+	struct rdg_tx_flow *flow = msg->flow;
+
+	msg->reserved = !!flow->reserving;
+	flow->reserving = NULL;
+	flow->used += rdg_msg_credit(msg);
+	flow->opened = true;
+	if (unlikely(!flow->port))
+		rdg_pings_msg_begun(msg);
 }
 
 /* The datagram's last byte is in the frame. The flow's next send queue has its turn. */
@@ -197,6 +239,8 @@ static void rdg_msg_framed(struct rdg_builder *b, struct rdg_msg *msg)
 	struct rdg_peer *peer = b->peer;
 
 	rdg_number(b, &msg->num);
+	if (unlikely(!msg->flow->port))
+		rdg_pings_msg_framed(msg);
 	if (msg->ack_now)
 		b->flags |= RDG_FRAME_ACK_NOW;
 	peer->tx.unacked_cost += rdg_cost(msg->len);
@@ -320,6 +364,9 @@ static bool rdg_put_turn(struct rdg_builder *b, struct rdg_tx_flow *flow)
 		if (!rdg_put_record(b, RDG_REC_ABORT, 0, flow->port, 0, 0))
 			return false;
 		flow->abort_due = false;
+	} else if (flow->unreserve_due) {
+		if (!rdg_put_reserve(b, flow, NULL))
+			return false;
 	} else if (flow->end_due) {
 		if (!rdg_put_record(b, RDG_REC_END, 0, flow->port, 0, 0))
 			return false;
@@ -327,6 +374,9 @@ static bool rdg_put_turn(struct rdg_builder *b, struct rdg_tx_flow *flow)
 		rdg_number(b, &flow->end);
 		/* New datagrams for the flow must wait for this ack, so ask for it at once. */
 		b->flags |= RDG_FRAME_ACK_NOW;
+	} else if (rdg_tx_flow_must_reserve(flow, msg)) {
+		if (!rdg_put_reserve(b, flow, msg))
+			return false;
 	} else {
 		if (!rdg_put_msg(b, msg))
 			return false;

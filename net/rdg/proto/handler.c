@@ -66,7 +66,7 @@ int rdg_handler_attach(struct rdg_peer *peer, const struct rdg_handler *handler)
 
 	if (*state)
 		return 0;
-	*state = kzalloc(handler->state_size, GFP_ATOMIC | __GFP_NOWARN);
+	*state = rdg_net_zalloc(peer->rn, handler->state_size, GFP_ATOMIC | __GFP_NOWARN);
 	if (!*state)
 		return -ENOMEM;
 	peer->has_handlers = true;

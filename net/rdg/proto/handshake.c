@@ -150,13 +150,15 @@ void rdg_on_link_release(struct rdg_link *link)
 
 static bool rdg_peer_begin_attempt(struct rdg_peer *peer)
 {
-	bool retry = peer->reason != RDG_REASON_NONE;
+	int limit = rdg_cfg(peer->rn, max_user_connects);
 
 	if (atomic_read(&peer->links) >= RDG_LINKS_MAX)
 		return false;
 	if (!peer->attempts.user || peer->local)
 		return true;
-	peer->attempts.charged = rdg_user_add_connect(peer->rn, peer->attempts.user, retry);
+	/* Retries get a quarter of the limit, so that dead addresses leave room for a new one. */
+	peer->attempts.charged = rdg_user_take(peer->attempts.user, RDG_SHARE_CONNECTS,
+					       peer->reason ? limit / 4 : limit);
 	return peer->attempts.charged;
 }
 
@@ -169,7 +171,7 @@ void rdg_peer_connect(struct rdg_peer *peer)
 
 	/* An address can move to or from this node, so look again for each attempt. */
 	peer->local = rdg_addr_is_local(rn->net, &peer->key.remote);
-	if (!rdg_peer_enforce_rules(peer))
+	if (!rdg_peer_enforce_rules(peer) || !rdg_turn_take(peer))
 		return;
 
 	peer->attempts.last_at = jiffies;
@@ -400,7 +402,7 @@ static enum rdg_reject rdg_peer_accept(struct rdg_peer *peer, struct rdg_link *l
 		return RDG_REJECT_DENIED;
 	if (!rdg_link_is_allowed(link, peer->rn, &peer->key))
 		return RDG_REJECT_PATH;
-	if (READ_ONCE(peer->rn->peers->stopping))
+	if (READ_ONCE(peer->rn->peers->stopping) || (!local && rdg_pace_is_swamped(peer)))
 		return RDG_REJECT_BUSY;
 	reject = rdg_peer_make_way(peer, candidate);
 	if (reject)
@@ -474,6 +476,7 @@ static enum rdg_reject rdg_rx_request(struct rdg_link *link, struct rdg_net *rn,
 				      struct rdg_peer_key key, const void *data, size_t len,
 				      struct rdg_wire_hello *reply)
 {
+	struct rdg_payer payer = {};
 	struct rdg_hello hello;
 	enum rdg_reject reject;
 	struct rdg_peer *peer;
@@ -500,7 +503,10 @@ static enum rdg_reject rdg_rx_request(struct rdg_link *link, struct rdg_net *rn,
 		return rdg_rx_path_probe(link, rn, &key, &hello);
 	if (!rdg_link_is_allowed(link, rn, &key))
 		return RDG_REJECT_PATH;
-	peer = rdg_peer_lock_or_create(rn, &key, NULL);
+	/* The connecting end of a local link has paid for both. */
+	if (link->transport != RDG_TRANSPORT_LOOP)
+		payer = (struct rdg_payer) { rn->owner, rn->owner ? 0 : hello.node };
+	peer = rdg_peer_lock_for(rn, &key, payer, false);
 	if (IS_ERR(peer))
 		return PTR_ERR(peer) == -EPERM ? RDG_REJECT_DENIED : RDG_REJECT_LIMIT;
 	reject = rdg_peer_accept(peer, link, rdg_addr_is_local(rn->net, &key.remote),

@@ -29,12 +29,21 @@ struct rdg_refusal {
 	u8			cause;		/* enum rdg_refusal_cause */
 };
 
+/* Whose quota a peer counts against: a user's, a remote node's, or nobody's. */
+struct rdg_payer {
+	struct rdg_user		*user;
+	u64			node;
+} __packed;
+
 /* The peers of one namespace. */
 struct rdg_peer_table {
 	atomic_t		refs;		/* peers that are not yet freed */
 	atomic64_t		link_ups;	/* links that have ever come up */
 	struct xarray		ids;		/* for walks; an id is also a ticket */
 	u32			next_id;
+	atomic_t		echo_bytes;	/* of pings that are coming in */
+	struct list_head	dormant;	/* see quota.c */
+	struct rdg_pacer	pacer;
 
 	/* Protects changes to the rest. Lookups use RCU. */
 	spinlock_t		lock;
@@ -64,10 +73,27 @@ static inline void rdg_rx_frame_skip(struct rdg_rx_frame *rx, u32 len)
 	}
 }
 
+static inline bool rdg_peer_is_lane(const struct rdg_peer *peer)
+{
+	return peer->key.tos || peer->key.transport;
+}
+
 /* Did the peer's present link get through its handshake? */
 static inline bool rdg_peer_link_came_up(const struct rdg_peer *peer)
 {
 	return rdg_peer_is_up(peer) || peer->state == RDG_PEER_LEAVING;
+}
+
+/* Pings and groups have limits of their own, so port 0 takes no reservations. */
+static inline bool rdg_peer_can_reserve(const struct rdg_peer *peer, u16 port)
+{
+	return port && peer->ls.hello.features & RDG_FEATURE_RESERVE;
+}
+
+/* What @msg has taken of its flow's credit, once it is begun. */
+static inline u32 rdg_msg_credit(const struct rdg_msg *msg)
+{
+	return msg->reserved ? 0 : rdg_cost(msg->len);
 }
 
 /* Returns the msg behind @msg in its send queue, or NULL. */
@@ -143,6 +169,14 @@ void rdg_lane_fall_back(struct rdg_peer *lane);
 void rdg_msg_drop_pages(struct rdg_msg *msg);
 void rdg_msg_unpin(struct rdg_msg *msg);
 
+/* pace.c */
+bool rdg_turn_take(struct rdg_peer *peer);
+void rdg_turn_end(struct rdg_peer *peer);
+void rdg_turn_review(struct rdg_peer *peer);
+void rdg_pace_state(struct rdg_peer *peer, enum rdg_peer_state state);
+bool rdg_pace_is_swamped(const struct rdg_peer *peer);
+void rdg_pacer_init(struct rdg_pacer *pacer);
+
 /* path.c */
 bool rdg_path_joins(const struct rdg_peer *peer, const struct rdg_addr *local,
 		    const struct rdg_addr *remote);
@@ -155,12 +189,33 @@ void rdg_path_end_epoch(struct rdg_peer *peer);
 
 /* payload.c */
 void rdg_rx_frame_gather(const struct rdg_rx_frame *rx, void *to, u32 len);
-struct sk_buff *rdg_payload_skb(const struct rdg_record *rec, struct rdg_rx_frame *rx);
+struct sk_buff *rdg_payload_skb(const struct rdg_record *rec, struct rdg_rx_frame *rx, gfp_t gfp);
 
 /* peer.c */
+struct rdg_peer *rdg_peer_lock_for(struct rdg_net *rn, const struct rdg_peer_key *key,
+				   struct rdg_payer payer, bool is_new);
 void rdg_peer_unlink(struct rdg_peer *peer);
 bool rdg_peer_is_up_since(struct rdg_net *rn, const struct rdg_peer_key *key, unsigned long since);
 struct rdg_peer *rdg_peer_lock_key(struct rdg_net *rn, const struct rdg_peer_key *key);
+
+/* ping.c */
+struct rdg_msg *rdg_pings_next_msg(struct rdg_tx_flow *flow);
+void rdg_pings_msg_queued(struct rdg_msg *msg);
+void rdg_pings_msg_begun(struct rdg_msg *msg);
+void rdg_pings_msg_framed(struct rdg_msg *msg);
+void rdg_pings_msg_done(struct rdg_msg *msg, bool settled);
+void rdg_pings_tick(struct rdg_peer *peer);
+
+/* quota.c */
+int rdg_quota_enter(struct rdg_peer *peer, struct rdg_payer payer);
+void rdg_quota_leave(struct rdg_peer *peer);
+void rdg_quota_offer(struct rdg_peer *peer);
+struct rdg_payer rdg_quota_payer(const struct rdg_peer *peer);
+
+/* reserve.c */
+int rdg_reservation_begin(struct rdg_rx_flow *flow, const struct rdg_record *rec);
+void rdg_reservation_end(struct rdg_rx_flow *flow);
+bool rdg_reservations_have_stalled(struct rdg_peer *peer);
 
 /* rx.c */
 void rdg_peer_rewind(struct rdg_peer *peer, u64 next);
@@ -169,6 +224,7 @@ void rdg_on_link_receive(struct rdg_link *link, struct rdg_rx_frame *rx);
 
 /* rx_flow.c */
 int rdg_rx_flow_data(struct rdg_peer *peer, const struct rdg_record *rec, struct rdg_rx_frame *rx);
+int rdg_rx_flow_reserve(struct rdg_peer *peer, const struct rdg_record *rec);
 int rdg_rx_flow_abort(struct rdg_peer *peer, u16 port);
 int rdg_rx_flow_end(struct rdg_peer *peer, u16 port);
 void rdg_rx_flows_link_down(struct rdg_peer *peer);
@@ -196,6 +252,8 @@ bool rdg_peer_is_dormant(const struct rdg_peer *peer);
 void rdg_peer_tick(struct rdg_peer *peer);
 
 /* tx.c */
+void rdg_link_recall_pins(struct rdg_peer *peer);
+bool rdg_link_keeps_pins(const struct rdg_peer *peer, unsigned long timeout);
 void rdg_on_link_sent(struct rdg_link *link, u32 len, bool has_data);
 void rdg_on_link_posted(struct rdg_link *link, unsigned int frames);
 void rdg_peer_ack_timer(struct timer_list *timer);
@@ -207,6 +265,9 @@ void rdg_tx_flow_schedule(struct rdg_tx_flow *flow);
 void rdg_tx_flow_set_next(struct rdg_sendq *sendq, struct rdg_msg *msg);
 void rdg_tx_flow_abandon(struct rdg_tx_flow *flow);
 void rdg_tx_flow_grant(struct rdg_peer *peer, u16 port, u64 limit);
+bool rdg_tx_flow_must_reserve(const struct rdg_tx_flow *flow, const struct rdg_msg *msg);
+void rdg_tx_flow_admit(struct rdg_peer *peer, u16 port, u32 id);
+void rdg_tx_flow_refused(struct rdg_tx_flow *flow);
 void rdg_tx_flow_reset(struct rdg_tx_flow *flow);
 void rdg_tx_flows_sweep(struct rdg_peer *peer);
 void rdg_tx_flows_link_down(struct rdg_peer *peer);

@@ -5,6 +5,7 @@
  */
 
 #include "internal.h"
+#include "mem/user.h"
 
 /**
  * rdg_lane_is_refused() - ask whether a socket that only wishes for a lane should avoid it
@@ -127,10 +128,15 @@ void rdg_lane_fall_back(struct rdg_peer *lane)
 {
 	struct rdg_peer_key key = lane->key;
 	struct rdg_sendq *sendq, *next;
+	struct rdg_payer payer;
 	struct rdg_peer *peer;
 
+	rdg_peer_lock(lane);
+	payer = rdg_quota_payer(lane);
+	rdg_peer_unlock(lane);
 	key.tos = 0;
-	peer = rdg_peer_lock_or_create(lane->rn, &key, NULL);
+	peer = rdg_peer_lock_for(lane->rn, &key, payer, payer.user);
+	rdg_user_put(payer.user);
 	if (IS_ERR(peer))
 		return;
 

@@ -281,6 +281,9 @@ void rdg_msg_unpin(struct rdg_msg *msg)
 {
 	rdg_msg_drop_pages(msg);
 	msg->pin->settled = true;
+	rdg_pin_recall(msg->pin);
+	if (msg->zerocopy && refcount_read(&msg->pin->ref) > 1)
+		rdg_link_recall_pins(msg->flow->peer);
 	rdg_pin_put(msg->pin);
 	msg->pin = NULL;
 	kfree(msg->handler_data);

@@ -70,6 +70,7 @@ struct rdg_msg {
 	u8			flags;		/* RDG_DATA_* */
 	u8			ack_now:1;	/* somebody waits for its ack */
 	u8			held:1;		/* by its handler; it holds up those behind it */
+	u8			reserved:1;	/* it was begun on a reservation, not on credit */
 	u8			zerocopy:1;	/* @vecs are the pages of @pin */
 	union {
 		DECLARE_FLEX_ARRAY(u8, data);	/* if it is small */

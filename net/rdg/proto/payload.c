@@ -8,7 +8,6 @@
  * large, only a payload that fills about half of one is worth that.
  */
 #define RDG_LINEAR_MAX		SKB_WITH_OVERHEAD(max_t(u32, SZ_4K, PAGE_SIZE / 2))
-#define RDG_RX_GFP		(GFP_ATOMIC | __GFP_NOWARN)
 
 static void rdg_rx_frame_iter(const struct rdg_rx_frame *rx, struct iov_iter *iter)
 {
@@ -32,9 +31,10 @@ static bool rdg_payload_may_stay(const struct rdg_rx_frame *rx, const void *data
 	return len >= rx->keep_size / 2 && rx->keep_size && data;
 }
 
-static struct sk_buff *rdg_payload_share(struct rdg_rx_frame *rx, void *data, u32 len, u32 headroom)
+static struct sk_buff *rdg_payload_share(struct rdg_rx_frame *rx, void *data, u32 len, u32 headroom,
+					 gfp_t gfp)
 {
-	struct sk_buff *skb = alloc_skb(headroom, RDG_RX_GFP);
+	struct sk_buff *skb = alloc_skb(headroom, gfp);
 	struct page *page = virt_to_head_page(data);
 
 	if (!skb)
@@ -47,9 +47,9 @@ static struct sk_buff *rdg_payload_share(struct rdg_rx_frame *rx, void *data, u3
 }
 
 static struct sk_buff *rdg_payload_linear(const struct rdg_rx_frame *rx, const void *data, u32 len,
-					  u32 headroom)
+					  u32 headroom, gfp_t gfp)
 {
-	struct sk_buff *skb = alloc_skb(headroom + len, RDG_RX_GFP);
+	struct sk_buff *skb = alloc_skb(headroom + len, gfp);
 
 	if (!skb)
 		return NULL;
@@ -62,13 +62,13 @@ static struct sk_buff *rdg_payload_linear(const struct rdg_rx_frame *rx, const v
 }
 
 static struct sk_buff *rdg_payload_paged(const struct rdg_rx_frame *rx, const void *data, u32 len,
-					 u32 headroom)
+					 u32 headroom, gfp_t gfp)
 {
 	struct iov_iter iter;
 	struct sk_buff *skb;
 	int err;
 
-	skb = alloc_skb_with_frags(headroom, len, 0, &err, RDG_RX_GFP);
+	skb = alloc_skb_with_frags(headroom, len, 0, &err, gfp);
 	if (!skb)
 		return NULL;
 	skb_reserve(skb, headroom);
@@ -84,18 +84,18 @@ static struct sk_buff *rdg_payload_paged(const struct rdg_rx_frame *rx, const vo
 }
 
 /* Make an skb of the record's payload, which @rx has reached. A cookie goes in its headroom. */
-struct sk_buff *rdg_payload_skb(const struct rdg_record *rec, struct rdg_rx_frame *rx)
+struct sk_buff *rdg_payload_skb(const struct rdg_record *rec, struct rdg_rx_frame *rx, gfp_t gfp)
 {
 	u32 headroom = rec->flags & RDG_DATA_DEST ? sizeof(rec->data.cookie) : 0;
 	void *data = rdg_rx_frame_contiguous(rx, rec->len);
 	struct sk_buff *skb;
 
 	if (rdg_payload_may_stay(rx, data, rec->len))
-		skb = rdg_payload_share(rx, data, rec->len, headroom);
+		skb = rdg_payload_share(rx, data, rec->len, headroom, gfp);
 	else if (headroom + rec->len <= RDG_LINEAR_MAX)
-		skb = rdg_payload_linear(rx, data, rec->len, headroom);
+		skb = rdg_payload_linear(rx, data, rec->len, headroom, gfp);
 	else
-		skb = rdg_payload_paged(rx, data, rec->len, headroom);
+		skb = rdg_payload_paged(rx, data, rec->len, headroom, gfp);
 	if (skb && headroom)
 		*rdg_skb_cookie(skb) = rec->data.cookie;
 	return skb;

@@ -54,13 +54,15 @@ void rdg_peer_unlink(struct rdg_peer *peer)
 	rdg_sendqs_fail(peer, RDG_FAIL_CANCELLED);
 	rdg_peer_end_epoch(peer);
 	if (peer->attempts.user)
-		rdg_user_del_peer(rn, peer->attempts.user);
+		rdg_user_give(peer->attempts.user, RDG_SHARE_NEW_PEERS);
 	peer->attempts.user = NULL;
+	rdg_quota_leave(peer);
+	rdg_turn_end(peer);
 
 	spin_lock(&rn->peers->lock);
 	rhashtable_remove_fast(&rn->peers->keys, &peer->hash, rdg_peer_params);
 	xa_erase(&rn->peers->ids, peer->id);
-	rn->peers->count--;
+	WRITE_ONCE(rn->peers->count, rn->peers->count - 1);
 	spin_unlock(&rn->peers->lock);
 
 	rdg_peer_wake_at(peer, jiffies);
@@ -145,29 +147,9 @@ struct rdg_peer *rdg_peer_lock_next(struct rdg_net *rn, unsigned long *id)
 	return peer;
 }
 
-/* Make room by forgetting the oldest peer that is kept only for its epoch. */
-static void rdg_peers_evict(struct rdg_net *rn)
-{
-	struct rdg_peer *peer;
-	unsigned long id = 0;
-	bool evict;
-
-	for (; (peer = rdg_peer_lock_next(rn, &id)); id++) {
-		/* A peer without a reason is new, and may be about to get its first datagram. */
-		evict = peer->reason && rdg_peer_is_dormant(peer);
-		if (evict) {
-			rdg_count(rn, peers_evicted);
-			rdg_peer_unlink(peer);
-		}
-		rdg_peer_unlock(peer);
-		if (evict)
-			return;
-	}
-}
-
 static struct rdg_peer *rdg_peer_alloc(struct rdg_net *rn, const struct rdg_peer_key *key)
 {
-	struct rdg_peer *peer = kzalloc(sizeof(*peer), GFP_KERNEL);
+	struct rdg_peer *peer = rdg_net_zalloc(rn, sizeof(*peer), GFP_KERNEL);
 
 	if (!peer)
 		return NULL;
@@ -184,6 +166,8 @@ static struct rdg_peer *rdg_peer_alloc(struct rdg_net *rn, const struct rdg_peer
 	spin_lock_init(&peer->lock);
 	INIT_DELAYED_WORK(&peer->work, rdg_peer_work);
 	rdg_calls_init(&peer->calls);
+	INIT_LIST_HEAD(&peer->place.in_table);
+	INIT_LIST_HEAD(&peer->place.in_quota);
 	timer_setup(&peer->rx.ack_timer, rdg_peer_ack_timer, 0);
 	xa_init(&peer->tx.flows);
 	xa_init(&peer->rx.flows);
@@ -192,6 +176,7 @@ static struct rdg_peer *rdg_peer_alloc(struct rdg_net *rn, const struct rdg_peer
 	INIT_LIST_HEAD(&peer->tx.small);
 	INIT_LIST_HEAD(&peer->tx.bulk);
 	INIT_LIST_HEAD(&peer->rx.grants);
+	INIT_LIST_HEAD(&peer->rx.admitted);
 	INIT_LIST_HEAD(&peer->rx.refusals);
 	peer->state_since = jiffies;
 	peer->last_used = jiffies;
@@ -213,7 +198,7 @@ static int rdg_peer_publish(struct rdg_peer *peer)
 		err = rhashtable_lookup_insert_fast(&rn->peers->keys, &peer->hash, rdg_peer_params);
 	if (!err) {
 		xa_store(&rn->peers->ids, peer->id, peer, GFP_ATOMIC);
-		rn->peers->count++;
+		WRITE_ONCE(rn->peers->count, rn->peers->count + 1);
 		atomic_inc(&rn->peers->refs);
 		rdg_count(rn, peers);
 	}
@@ -226,36 +211,53 @@ static int rdg_peer_publish(struct rdg_peer *peer)
 }
 
 static int rdg_peer_create(struct rdg_net *rn, const struct rdg_peer_key *key,
-			   struct rdg_user *user)
+			   struct rdg_payer payer, bool is_new)
 {
 	bool local = rdg_addr_is_local(rn->net, &key->remote);
 	struct rdg_peer *peer;
-	int err = -ENOMEM;
+	int err;
 
 	if (!local && !rdg_acl_allows(rn, &key->remote))
 		return -EPERM;
 	if (!rdg_addr_is_local(rn->net, &key->local))
 		return -EADDRNOTAVAIL;
-	if (user && !rdg_user_add_peer(rn, user))
-		return -ENOBUFS;
-	if (READ_ONCE(rn->peers->count) >= rdg_cfg(rn, max_peers))
-		rdg_peers_evict(rn);
-
 	peer = rdg_peer_alloc(rn, key);
-	if (peer) {
-		peer->local = local;
-		peer->attempts.user = user;
+	if (!peer)
+		return -ENOMEM;
+
+	peer->local = local;
+	if (is_new && rdg_user_take(payer.user, RDG_SHARE_NEW_PEERS, rdg_cfg(rn, max_user_peers)))
+		peer->attempts.user = payer.user;
+	err = is_new && !peer->attempts.user ? -ENOBUFS : rdg_quota_enter(peer, payer);
+	if (!err)
 		err = rdg_peer_publish(peer);
-		if (!err)
-			return 0;
-		xa_erase_bh(&rn->peers->ids, peer->id);
-		kfree(peer);
-	}
-	if (user)
-		rdg_user_del_peer(rn, user);
+	if (!err)
+		return 0;
+
+	if (peer->attempts.user)
+		rdg_user_give(payer.user, RDG_SHARE_NEW_PEERS);
+	rdg_quota_leave(peer);
+	xa_erase_bh(&rn->peers->ids, peer->id);
+	kfree(peer);
 	if (err == -EEXIST)
 		return 0;
 	return err == -ENOBUFS ? err : -ENOMEM;
+}
+
+/* Like rdg_peer_lock_or_create(). With @is_new, the user also pays until a node has answered. */
+struct rdg_peer *rdg_peer_lock_for(struct rdg_net *rn, const struct rdg_peer_key *key,
+				   struct rdg_payer payer, bool is_new)
+{
+	struct rdg_peer *peer;
+	int err;
+
+	do {
+		peer = rdg_peer_lock_key(rn, key);
+		if (peer)
+			return peer;
+		err = rdg_peer_create(rn, key, payer, is_new);
+	} while (!err);
+	return ERR_PTR(err);
 }
 
 /**
@@ -273,16 +275,7 @@ static int rdg_peer_create(struct rdg_net *rn, const struct rdg_peer_key *key,
 struct rdg_peer *rdg_peer_lock_or_create(struct rdg_net *rn, const struct rdg_peer_key *key,
 					 struct rdg_user *user)
 {
-	struct rdg_peer *peer;
-	int err;
-
-	do {
-		peer = rdg_peer_lock_key(rn, key);
-		if (peer)
-			return peer;
-		err = rdg_peer_create(rn, key, user);
-	} while (!err);
-	return ERR_PTR(err);
+	return rdg_peer_lock_for(rn, key, (struct rdg_payer) { user }, user);
 }
 
 /**
@@ -363,7 +356,7 @@ void rdg_peers_apply_rules(struct rdg_net *rn)
  */
 int rdg_peers_init(struct rdg_net *rn)
 {
-	struct rdg_peer_table *table = kzalloc(sizeof(*table), GFP_KERNEL);
+	struct rdg_peer_table *table = kzalloc(sizeof(*table), GFP_KERNEL_ACCOUNT);
 
 	if (!table)
 		return -ENOMEM;
@@ -373,6 +366,8 @@ int rdg_peers_init(struct rdg_net *rn)
 	}
 	xa_init_flags(&table->ids, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
 	spin_lock_init(&table->lock);
+	INIT_LIST_HEAD(&table->dormant);
+	rdg_pacer_init(&table->pacer);
 	rn->peers = table;
 	return 0;
 }

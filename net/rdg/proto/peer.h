@@ -10,8 +10,8 @@
 #include <linux/rhashtable-types.h>
 #include <linux/timer.h>
 
-#include "call.h"
 #include "path.h"
+#include "share.h"
 #include "transport/transport.h"
 #include "upper.h"
 #include "wire/parse.h"
@@ -20,6 +20,13 @@ enum rdg_reach {
 	RDG_REACH_UNKNOWN,
 	RDG_REACH_UP,
 	RDG_REACH_DOWN,
+};
+
+/* The frames below @number should have completed within dead_timeout_ms of @since. */
+struct rdg_frame_mark {
+	u32			number;
+	bool			set;
+	unsigned long		since;
 };
 
 /* The protocol's state for one link. It starts afresh with the next. */
@@ -31,6 +38,9 @@ struct rdg_link_state {
 	u32			rx_owed;	/* credits that we have yet to announce */
 	u32			inflight_bytes;	/* of frames that the link has not completed */
 	u32			inflight_data;	/* how many of those frames hold datagrams */
+	u32			frames_sent;
+	u32			frames_done;
+	struct rdg_frame_mark	recalls[2];	/* of pins that frames hold; see tx.c */
 
 	u64			ack_sent;
 	bool			ack_owed;	/* at @ack_at, unless a frame takes it sooner */
@@ -72,6 +82,7 @@ struct rdg_peer_tx {
 	u64			unacked_cost;	/* of those that have a number */
 	bool			expiring;	/* a datagram may expire at @expire_at */
 	unsigned long		expire_at;
+	struct rdg_pings	pings;
 };
 
 /* What a peer receives. */
@@ -79,6 +90,8 @@ struct rdg_peer_rx {
 	u64			next;		/* the number that the next record will have */
 	struct xarray		flows;		/* by destination port */
 	struct list_head	grants;		/* flows whose GRANT has yet to be sent */
+	struct list_head	admitted;	/* reservations, by the time of their next check */
+	u32			bytes;		/* of all datagrams and their parts, modulo 2^32 */
 	struct list_head	refusals;	/* that have yet to be sent */
 	unsigned int		nr_refusals;	/* those, and the sent ones until their ack */
 	struct timer_list	ack_timer;
@@ -126,6 +139,7 @@ struct rdg_peer {
 	struct rcu_head		rcu;
 	struct delayed_work	work;
 	struct rdg_calls	calls;
+	struct rdg_place	place;
 
 	/* Protects the rest, and the peer's flows, send queues and msgs. */
 	spinlock_t		lock;
@@ -140,6 +154,7 @@ struct rdg_peer {
 	struct rdg_peer_tx	tx;
 	struct rdg_peer_rx	rx;
 	struct rdg_attempts	attempts;
+	struct rdg_turn		turn;
 	struct rdg_address	address;
 	struct rdg_alternate	alternate;
 	struct rdg_failover	failover;

@@ -25,7 +25,7 @@ int rdg_peer_refuse(struct rdg_peer *peer, enum rdg_refusal_cause cause)
 
 	if (peer->rx.nr_refusals >= RDG_REFUSALS_MAX)
 		return rdg_protocol_error(&peer->key, RDG_ERR_TOO_MANY_REFUSALS);
-	refusal = kmalloc(sizeof(*refusal), GFP_ATOMIC);
+	refusal = rdg_net_zalloc(peer->rn, sizeof(*refusal), GFP_ATOMIC);
 	if (!refusal)
 		return -ENOMEM;
 
@@ -48,6 +48,7 @@ static void rdg_refusal_free(struct rdg_peer *peer, struct rdg_refusal *refusal)
 static void rdg_release_first(struct rdg_peer *peer, enum rdg_failure failure, enum rdg_fate fate)
 {
 	struct rdg_numbered *num = list_first_entry(&peer->tx.unacked, struct rdg_numbered, node);
+	struct rdg_tx_flow *flow;
 	struct rdg_msg *msg;
 
 	peer->tx.acked++;
@@ -57,7 +58,11 @@ static void rdg_release_first(struct rdg_peer *peer, enum rdg_failure failure, e
 		if (msg->sendq)
 			rdg_msg_settle(msg, failure, fate);
 		list_del(&num->node);
+		flow = msg->flow;
 		rdg_msg_destroy(msg);
+		flow->refused = failure == RDG_FAIL_NO_PORT;
+		if (unlikely(flow->refused))
+			rdg_tx_flow_refused(flow);
 		break;
 	case RDG_REC_END:
 		list_del_init(&num->node);
@@ -110,12 +115,14 @@ static void rdg_rewind_msg(struct rdg_peer *peer, struct rdg_msg *msg)
 {
 	struct rdg_tx_flow *flow = msg->flow;
 
-	flow->used -= rdg_cost(msg->len);
+	flow->used -= rdg_msg_credit(msg);
 	if (!msg->sendq) {
 		rdg_msg_destroy(msg);
 		rdg_tx_flow_schedule(flow);
 		return;
 	}
+	if (!flow->port)
+		rdg_pings_msg_done(msg, false);
 	peer->tx.unacked_cost -= rdg_cost(msg->len);
 	flow->unnumbered += rdg_cost(msg->len);
 	peer->stats.resent++;
@@ -197,6 +204,11 @@ static int rdg_rx_record(struct rdg_peer *peer, const struct rdg_record *rec,
 		return rdg_rx_flow_end(peer, rec->dport);
 	case RDG_REC_GRANT:
 		rdg_tx_flow_grant(peer, rec->dport, rec->grant.limit);
+		return 0;
+	case RDG_REC_RESERVE:
+		return rdg_rx_flow_reserve(peer, rec);
+	case RDG_REC_ADMIT:
+		rdg_tx_flow_admit(peer, rec->dport, rec->reserve.id);
 		return 0;
 	case RDG_REC_REFUSE:
 		return rdg_rx_refuse(peer, rec);

@@ -8,6 +8,8 @@
 
 /* Groups have credit of their own, so this window need only keep the link busy. */
 #define RDG_PORT0_WINDOW	SZ_256K
+/* Unfinished pings belong to no socket. Beyond this much of them, a namespace refuses more. */
+#define RDG_ECHO_BYTES_MAX	SZ_16M
 
 /**
  * rdg_rx_flow_find() - look an rx flow up
@@ -29,7 +31,7 @@ static struct rdg_rx_flow *rdg_rx_flow_get(struct rdg_peer *peer, u16 port)
 
 	if (flow)
 		return flow;
-	flow = kzalloc(rdg_upper->rx_flow_size, GFP_ATOMIC);
+	flow = rdg_net_zalloc(peer->rn, rdg_upper->rx_flow_size, GFP_ATOMIC);
 	if (!flow)
 		return NULL;
 	if (xa_insert(&peer->rx.flows, port, flow, GFP_ATOMIC)) {
@@ -57,11 +59,13 @@ static struct rdg_rx_flow *rdg_rx_flow_get(struct rdg_peer *peer, u16 port)
 void rdg_rx_flow_grant(struct rdg_rx_flow *flow, u32 window)
 {
 	struct rdg_peer *peer = flow->peer;
-	/* If a frame must leave for an ack anyway, even a small grant is worth taking along. */
-	u32 low = peer->ls.ack_due ? window - window / 8 : window / 2;
+	u32 low;
 
 	lockdep_assert_held(&peer->lock);
 
+	window -= min(window, flow->coming);
+	/* If a frame must leave for an ack anyway, even a small grant is worth taking along. */
+	low = peer->ls.ack_due ? window - window / 8 : window / 2;
 	if (rdg_rx_flow_credit(flow) >= low)
 		return;
 	flow->limit = flow->used + window;
@@ -96,7 +100,9 @@ static int rdg_rx_flow_deliver(struct rdg_rx_flow *flow)
 	rdg_rx_flow_refill(flow);
 	if (skb)
 		return rdg_port0_receive(flow->peer, skb);
-	return flow->flags & RDG_DATA_SILENT ? 0 : RDG_REFUSE_NO_PORT;
+	if (flow->flags & RDG_DATA_SILENT)
+		return 0;
+	return flow->port == RDG_ECHO_PORT ? RDG_REFUSE_ECHO_BUSY : RDG_REFUSE_NO_PORT;
 }
 
 static void rdg_count_refusal(struct rdg_net *rn, enum rdg_refusal_cause cause)
@@ -109,6 +115,17 @@ static void rdg_count_refusal(struct rdg_net *rn, enum rdg_refusal_cause cause)
 		rdg_count(rn, rx_refused_no_port);
 }
 
+/* The datagram is no longer coming in. */
+static void rdg_rx_flow_close_datagram(struct rdg_rx_flow *flow)
+{
+	if (unlikely(flow->echo_counted))
+		atomic_sub(flow->total, &flow->peer->rn->peers->echo_bytes);
+	flow->echo_counted = false;
+	flow->partial = false;
+	flow->coming = 0;
+	rdg_reservation_end(flow);
+}
+
 static int rdg_rx_flow_finish(struct rdg_rx_flow *flow)
 {
 	struct rdg_peer *peer = flow->peer;
@@ -116,6 +133,7 @@ static int rdg_rx_flow_finish(struct rdg_rx_flow *flow)
 
 	if (flow->flags & RDG_DATA_USED)
 		rdg_handlers_cookie_used(peer, flow->cookie);
+	flow->coming = 0;
 	cause = rdg_rx_flow_deliver(flow);
 	if (cause) {
 		err = rdg_peer_refuse(peer, cause);
@@ -129,21 +147,36 @@ static int rdg_rx_flow_finish(struct rdg_rx_flow *flow)
 		rdg_count_add(peer->rn, rx_bytes, flow->total);
 	}
 
-	flow->partial = false;
+	rdg_rx_flow_close_datagram(flow);
 	peer->rx.next++;
 	rdg_peer_touch(peer);
 	return 0;
 }
 
+static bool rdg_rx_flow_may_begin(const struct rdg_rx_flow *flow, const struct rdg_record *rec)
+{
+	const struct rdg_reservation *res = &flow->reservation;
+	u64 credit = rdg_rx_flow_credit(flow);
+
+	if (unlikely(res->len))
+		return res->admitted && res->len == rec->data.total && res->sport == rec->sport;
+	return credit && (rdg_cost(rec->data.total) <= credit + RDG_FLOW_OVERDRAFT ||
+			  !rdg_peer_can_reserve(flow->peer, flow->port));
+}
+
 static int rdg_rx_flow_begin(struct rdg_rx_flow *flow, const struct rdg_record *rec)
 {
+	u32 cost = flow->reservation.len ? 0 : rdg_cost(rec->data.total);
+
 	if (flow->partial)
 		return rdg_protocol_error(&flow->peer->key, RDG_ERR_DATAGRAM_UNFINISHED);
-	if (!rdg_rx_flow_credit(flow))
+	if (!rdg_rx_flow_may_begin(flow, rec))
 		return rdg_protocol_error(&flow->peer->key, RDG_ERR_DATAGRAM_WITHOUT_CREDIT);
 
 	flow->partial = true;
-	flow->used += rdg_cost(rec->data.total);
+	flow->used += cost;
+	/* An older sender gets a window beyond this datagram, as it has no other way to go on. */
+	flow->coming = rdg_peer_can_reserve(flow->peer, flow->port) ? cost : 0;
 	flow->total = rec->data.total;
 	flow->missing = rec->data.total;
 	flow->sport = rec->sport;
@@ -159,13 +192,42 @@ static bool rdg_rx_flow_fits(const struct rdg_rx_flow *flow, const struct rdg_re
 	return rec->len < flow->missing;
 }
 
+static bool rdg_rx_flow_has_echo_room(struct rdg_rx_flow *flow)
+{
+	atomic_t *bytes = &flow->peer->rn->peers->echo_bytes;
+
+	if (flow->port != RDG_ECHO_PORT || !flow->sport)
+		return true;
+	flow->echo_counted = atomic_add_return(flow->total, bytes) <= RDG_ECHO_BYTES_MAX;
+	if (!flow->echo_counted)
+		atomic_sub(flow->total, bytes);
+	return flow->echo_counted;
+}
+
+/* A whole datagram is charged to its socket at once, but a part may wait long for the rest. */
+static struct sk_buff *rdg_rx_flow_payload(struct rdg_rx_flow *flow, const struct rdg_record *rec,
+					   struct rdg_rx_frame *rx)
+{
+	gfp_t gfp = GFP_ATOMIC | __GFP_NOWARN;
+	struct mem_cgroup *old;
+	struct sk_buff *skb;
+
+	if (rdg_record_ends_datagram(rec))
+		return rdg_payload_skb(rec, rx, gfp);
+	skb = rdg_payload_skb(rec, rx, rdg_net_charge_begin(flow->peer->rn, gfp, &old));
+	rdg_net_charge_end(old);
+	return skb;
+}
+
 static bool rdg_rx_flow_wants_payload(struct rdg_rx_flow *flow, const struct rdg_record *rec)
 {
+	if (unlikely(flow->reservation.unwanted))
+		return false;
 	if (rec->type == RDG_REC_DATA)
 		return !(rec->flags & RDG_DATA_SILENT);
 	/* Granting now lets the next datagram follow this long one without a pause. */
 	if (rec->type == RDG_REC_FIRST)
-		return rdg_rx_flow_refill(flow);
+		return rdg_rx_flow_refill(flow) && rdg_rx_flow_has_echo_room(flow);
 	/* If there are no parts, then the FIRST found no receiver, and the rest is skipped. */
 	return flow->parts.head;
 }
@@ -190,23 +252,30 @@ int rdg_rx_flow_data(struct rdg_peer *peer, const struct rdg_record *rec, struct
 		return rdg_protocol_error(&peer->key, RDG_ERR_FRAGMENT_MISSES_TOTAL);
 
 	if (rdg_rx_flow_wants_payload(flow, rec)) {
-		skb = rdg_payload_skb(rec, rx);
+		skb = rdg_rx_flow_payload(flow, rec, rx);
 		if (!skb)
 			return -ENOMEM;
 		rdg_skb_chain_add(&flow->parts, skb);
 	}
 	flow->missing -= rec->len;
+	peer->rx.bytes += rec->len;
 	return rdg_record_ends_datagram(rec) ? rdg_rx_flow_finish(flow) : 0;
 }
 
 static void rdg_rx_flow_discard(struct rdg_rx_flow *flow)
 {
-	if (!flow->partial)
-		return;
 	consume_skb(flow->parts.head);
 	flow->parts.head = NULL;
-	flow->partial = false;
-	flow->used -= rdg_cost(flow->total);
+	if (flow->partial && !flow->reservation.len)
+		flow->used -= rdg_cost(flow->total);
+	rdg_rx_flow_close_datagram(flow);
+}
+
+int rdg_rx_flow_reserve(struct rdg_peer *peer, const struct rdg_record *rec)
+{
+	struct rdg_rx_flow *flow = rdg_rx_flow_get(peer, rec->dport);
+
+	return flow ? rdg_reservation_begin(flow, rec) : -ENOMEM;
 }
 
 int rdg_rx_flow_abort(struct rdg_peer *peer, u16 port)
@@ -216,11 +285,13 @@ int rdg_rx_flow_abort(struct rdg_peer *peer, u16 port)
 	if (!flow || !flow->partial)
 		return rdg_protocol_error(&peer->key, RDG_ERR_DATAGRAM_NOT_BEGUN);
 	rdg_rx_flow_discard(flow);
+	rdg_rx_flow_refill(flow);
 	return 0;
 }
 
 static void rdg_rx_flow_free(struct rdg_rx_flow *flow)
 {
+	rdg_reservation_end(flow);
 	rdg_upper->rx_flow_end(flow);
 	list_del(&flow->grant_node);
 	xa_erase(&flow->peer->rx.flows, flow->port);

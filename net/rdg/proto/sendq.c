@@ -158,6 +158,8 @@ void rdg_sendq_add(struct rdg_sendq *sendq, struct rdg_msg *msg, u32 ack_every)
 
 	if (msg->handler)
 		msg->handler->msg_queued(msg);
+	if (unlikely(!flow->port))
+		rdg_pings_msg_queued(msg);
 	rdg_tx_flow_set_next(sendq, sendq->next ?: msg);
 
 	if (msg->zerocopy)
@@ -194,6 +196,8 @@ void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate
 		msg->flow->unnumbered -= cost;
 	if (msg->handler)
 		msg->handler->msg_settled(msg, failure);
+	if (unlikely(!msg->flow->port))
+		rdg_pings_msg_done(msg, true);
 
 	rdg_deadline_del(sendq, msg);
 	list_del(&msg->node);

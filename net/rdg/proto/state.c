@@ -50,6 +50,7 @@ void rdg_peer_set_state(struct rdg_peer *peer, enum rdg_peer_state state)
 	lockdep_assert_held(&peer->lock);
 
 	trace_rdg_peer_state(&peer->key, peer->state, state, peer->reason);
+	rdg_pace_state(peer, state);
 	WRITE_ONCE(peer->state, state);
 	WRITE_ONCE(peer->state_since, jiffies);
 	atomic_notifier_call_chain(&rdg_peer_chain, state, peer);
@@ -88,13 +89,15 @@ static void rdg_peer_set_reach(struct rdg_peer *peer, enum rdg_reach reach)
 
 static void rdg_peer_end_attempt(struct rdg_peer *peer)
 {
-	/*
-	 * If the user's other peers wait for this slot, count our
-	 * backoff from now to let them in.
-	 */
-	if (peer->attempts.charged && rdg_user_del_connect(peer->rn, peer->attempts.user))
-		peer->attempts.last_at = jiffies;
+	s64 held;
+
+	if (!peer->attempts.charged)
+		return;
 	peer->attempts.charged = false;
+	held = rdg_user_add(peer->attempts.user, RDG_SHARE_CONNECTS, -1) + 1;
+	/* If the user's other peers wait for this slot, our backoff begins now to let them in. */
+	if (held >= rdg_cfg(peer->rn, max_user_connects) / 4)
+		peer->attempts.last_at = jiffies;
 }
 
 /* The wait counts from the start of the last attempt, so one that timed out is followed at once. */
@@ -113,7 +116,7 @@ void rdg_peer_link_up(struct rdg_peer *peer)
 	rdg_peer_end_attempt(peer);
 	/* Anyone can reach millions of loopback addresses, so local peers stay charged. */
 	if (peer->attempts.user && !peer->local) {
-		rdg_user_del_peer(peer->rn, peer->attempts.user);
+		rdg_user_give(peer->attempts.user, RDG_SHARE_NEW_PEERS);
 		peer->attempts.user = NULL;
 	}
 	peer->attempts.timeouts = 0;
@@ -405,8 +408,11 @@ static void rdg_peer_tick_down(struct rdg_peer *peer)
 	if (READ_ONCE(peer->rn->peers->stopping)) {
 		rdg_peer_unlink(peer);
 	} else if (rdg_peer_is_dormant(peer)) {
+		/* A peer without a reason is new, and may be about to get its first datagram. */
 		if (rdg_peer_due(peer, until))
 			rdg_peer_unlink(peer);
+		else if (peer->reason)
+			rdg_quota_offer(peer);
 	} else if (rdg_peer_due(peer, peer->attempts.next_at)) {
 		rdg_peer_connect(peer);
 	}
@@ -419,6 +425,8 @@ static enum rdg_reason rdg_link_outlived(struct rdg_peer *peer, unsigned long ti
 
 	if (reason)
 		return reason;
+	if (rdg_link_keeps_pins(peer, timeout))
+		return RDG_REASON_LEASE_TIMEOUT;
 	/* Over TCP the other end could talk and never read, while our frames keep their pins. */
 	if (!peer->ls.inflight_bytes)
 		peer->ls.last_sent = jiffies;
@@ -454,6 +462,10 @@ static void rdg_peer_tick_up(struct rdg_peer *peer)
 		rdg_peer_link_end(peer, RDG_REASON_SILENT);
 		return;
 	}
+	if (rdg_reservations_have_stalled(peer)) {
+		rdg_peer_link_end(peer, RDG_REASON_STALLED);
+		return;
+	}
 	if (time_after(ls->heartbeat_at, jiffies + beat))
 		ls->heartbeat_at = jiffies;
 	if (!rdg_peer_due(peer, ls->heartbeat_at))
@@ -482,6 +494,7 @@ void rdg_peer_tick(struct rdg_peer *peer)
 
 	peer->armed = false;
 	rdg_address_review(peer);
+	rdg_pings_tick(peer);
 	if (peer->tx.expiring && rdg_peer_due(peer, peer->tx.expire_at)) {
 		rdg_sendqs_expire(peer);
 		rdg_peer_transmit(peer);
@@ -495,4 +508,5 @@ void rdg_peer_tick(struct rdg_peer *peer)
 		rdg_peer_link_end(peer, RDG_REASON_TIMEOUT);
 	else
 		rdg_failover_look_aside(peer);
+	rdg_turn_review(peer);
 }

@@ -97,6 +97,7 @@ void rdg_peer_transmit(struct rdg_peer *peer)
 
 		rdg_frame_build(peer, frame);
 		ls->inflight_bytes += frame->len;
+		ls->frames_sent++;
 		rdg_count(peer->rn, tx_frames);
 		if (frame->has_data)
 			ls->inflight_data++;
@@ -128,12 +129,46 @@ void rdg_peer_send_or_connect(struct rdg_peer *peer, bool more)
 		rdg_peer_wake_at(peer, peer->attempts.next_at);
 }
 
+/*
+ * A close may be waiting for pins that frames in flight hold, and the other end decides how fast
+ * those complete. The first mark has the oldest such wait, and the second all later ones.
+ */
+void rdg_link_recall_pins(struct rdg_peer *peer)
+{
+	struct rdg_link_state *ls = &peer->ls;
+	struct rdg_frame_mark *mark = &ls->recalls[ls->recalls[0].set];
+
+	if (!peer->link || ls->frames_sent == ls->frames_done)
+		return;
+	if (!mark->set)
+		mark->since = jiffies;
+	mark->set = true;
+	mark->number = ls->frames_sent;
+}
+
+bool rdg_link_keeps_pins(const struct rdg_peer *peer, unsigned long timeout)
+{
+	const struct rdg_frame_mark *mark = &peer->ls.recalls[0];
+
+	return mark->set && time_is_before_jiffies(mark->since + timeout);
+}
+
+static void rdg_frame_done(struct rdg_link_state *ls)
+{
+	ls->frames_done++;
+	while (unlikely(ls->recalls[0].set) && ls->recalls[0].number == ls->frames_done) {
+		ls->recalls[0] = ls->recalls[1];
+		ls->recalls[1].set = false;
+	}
+}
+
 void rdg_on_link_sent(struct rdg_link *link, u32 len, bool has_data)
 {
 	struct rdg_peer *peer = rdg_peer_lock_link(link);
 
 	if (!peer)
 		return;
+	rdg_frame_done(&peer->ls);
 	peer->ls.inflight_bytes -= len;
 	peer->ls.last_sent = jiffies;
 	if (has_data)

@@ -9,6 +9,8 @@
 #define RDG_FLOW_IDLE	(2 * HZ)
 /* A peer's pauses beyond this many are ignored. */
 #define RDG_PAUSES_MAX	8192
+/* With more flows than this, a peer ends one as soon as it has found no socket. */
+#define RDG_FLOWS_LAZY	256
 
 struct rdg_tx_flow *rdg_tx_flow_get(struct rdg_peer *peer, u16 port)
 {
@@ -66,16 +68,22 @@ static struct rdg_msg *rdg_tx_flow_skip_paused(struct rdg_tx_flow *flow)
 /* Put the flow in the queue where it now belongs, or in none if it cannot send. */
 void rdg_tx_flow_schedule(struct rdg_tx_flow *flow)
 {
-	struct rdg_msg *msg = rdg_tx_flow_skip_paused(flow);
-	bool stalled = msg && !flow->partial && flow->used >= flow->limit;
+	struct rdg_msg *msg = flow->port ? rdg_tx_flow_skip_paused(flow) : rdg_pings_next_msg(flow);
 	struct rdg_peer *peer = flow->peer;
 	struct list_head *queue = NULL;
+	bool stalled;
 
 	lockdep_assert_held(&peer->lock);
 
+	if (unlikely(flow->reserving) && flow->reserving != msg) {
+		flow->reserving = NULL;
+		flow->unreserve_due = true;
+	}
+	stalled = msg && !flow->partial &&
+		  (flow->reserving ? !flow->admitted : flow->used >= flow->limit);
 	if (msg)
 		flow->end_due = false;
-	if (flow->abort_due || flow->end_due)
+	if (flow->abort_due || flow->unreserve_due || flow->end_due)
 		queue = &peer->tx.small;
 	else if (msg && !stalled && !rdg_is_numbered(&flow->end))
 		queue = rdg_msg_is_small(msg) ? &peer->tx.small : &peer->tx.bulk;
@@ -127,7 +135,7 @@ void rdg_msg_set_held(struct rdg_msg *msg, bool held)
 /* Take back the datagram that was begun, and its cost. The receiver does the same. */
 void rdg_tx_flow_abandon(struct rdg_tx_flow *flow)
 {
-	flow->used -= rdg_cost(rdg_tx_flow_next_msg(flow)->len);
+	flow->used -= rdg_msg_credit(rdg_tx_flow_next_msg(flow));
 	flow->partial = false;
 }
 
@@ -140,6 +148,27 @@ void rdg_tx_flow_grant(struct rdg_peer *peer, u16 port, u64 limit)
 		return;
 	flow->limit = limit;
 	trace_rdg_flow_grant(&peer->key, port, flow->used, limit);
+	rdg_tx_flow_schedule(flow);
+	/* The credit that an END needs comes after the refusal. */
+	if (unlikely(flow->refused))
+		rdg_tx_flow_refused(flow);
+}
+
+/* Is @msg, whose turn it is, too large for the credit, and has it yet to say so? */
+bool rdg_tx_flow_must_reserve(const struct rdg_tx_flow *flow, const struct rdg_msg *msg)
+{
+	return flow->used + rdg_cost(msg->len) > flow->limit + RDG_FLOW_OVERDRAFT &&
+	       !flow->partial && !flow->reserving && rdg_peer_can_reserve(flow->peer, flow->port);
+}
+
+void rdg_tx_flow_admit(struct rdg_peer *peer, u16 port, u32 id)
+{
+	struct rdg_tx_flow *flow = xa_load(&peer->tx.flows, port);
+
+	/* It may have crossed the withdrawal of its RESERVE. */
+	if (!flow || !flow->reserving || id != flow->reserve_id)
+		return;
+	flow->admitted = true;
 	rdg_tx_flow_schedule(flow);
 }
 
@@ -172,7 +201,7 @@ static void rdg_tx_flow_begin_pause(struct rdg_tx_flow *flow, u16 sport)
 	struct list_head *pause = NULL;
 
 	if (flow->peer->tx.nr_pauses < RDG_PAUSES_MAX)
-		pause = kmalloc(sizeof(*pause), GFP_ATOMIC | __GFP_NOWARN);
+		pause = rdg_net_zalloc(flow->peer->rn, sizeof(*pause), GFP_ATOMIC | __GFP_NOWARN);
 	if (!pause || xa_insert(&flow->pauses, sport, pause, GFP_ATOMIC | __GFP_NOWARN)) {
 		kfree(pause);
 		return;
@@ -216,6 +245,8 @@ void rdg_tx_flow_reset(struct rdg_tx_flow *flow)
 	flow->limit = RDG_FLOW_CREDIT;
 	flow->opened = false;
 	flow->end_due = false;
+	flow->reserving = NULL;
+	flow->unreserve_due = false;
 	rdg_tx_flow_end_pauses(flow);
 	rdg_tx_flow_schedule(flow);
 	if (flow->nr_msgs)
@@ -227,25 +258,37 @@ void rdg_tx_flow_reset(struct rdg_tx_flow *flow)
 	kfree(flow);
 }
 
+/* The flow may be gone when this returns. */
+static void rdg_tx_flow_try_end(struct rdg_tx_flow *flow)
+{
+	/* An END would let a slow sender escape its pause again and again. */
+	if (flow->nr_msgs || rdg_is_numbered(&flow->end) || !xa_empty(&flow->pauses))
+		return;
+	if (!flow->opened) {
+		rdg_tx_flow_reset(flow);
+	} else if (flow->limit >= flow->used + RDG_FLOW_CREDIT) {
+		/* A new flow starts with this credit, so one that has less may not end. */
+		flow->end_due = true;
+		rdg_tx_flow_schedule(flow);
+	}
+}
+
+/* Nobody pays for an rx flow that has no socket, so a scan of ports must not leave many. */
+void rdg_tx_flow_refused(struct rdg_tx_flow *flow)
+{
+	if (flow->peer->tx.nr_flows > RDG_FLOWS_LAZY)
+		rdg_tx_flow_try_end(flow);
+}
+
 /* End the flows that are idle. */
 void rdg_tx_flows_sweep(struct rdg_peer *peer)
 {
 	struct rdg_tx_flow *flow;
 	unsigned long port;
 
-	xa_for_each(&peer->tx.flows, port, flow) {
-		/* An END would let a slow sender escape its pause again and again. */
-		if (flow->nr_msgs || rdg_is_numbered(&flow->end) || !xa_empty(&flow->pauses) ||
-		    time_is_after_jiffies(flow->last_used + RDG_FLOW_IDLE))
-			continue;
-		if (!flow->opened) {
-			rdg_tx_flow_reset(flow);
-		} else if (flow->limit >= flow->used + RDG_FLOW_CREDIT) {
-			/* A new flow starts with this credit, so one that has less may not end. */
-			flow->end_due = true;
-			rdg_tx_flow_schedule(flow);
-		}
-	}
+	xa_for_each(&peer->tx.flows, port, flow)
+		if (time_is_before_eq_jiffies(flow->last_used + RDG_FLOW_IDLE))
+			rdg_tx_flow_try_end(flow);
 }
 
 /* Both ends discard unfinished datagrams with the link. We will begin them again. */
@@ -258,6 +301,8 @@ void rdg_tx_flows_link_down(struct rdg_peer *peer)
 		if (flow->partial)
 			rdg_tx_flow_abandon(flow);
 		flow->abort_due = false;
+		flow->reserving = NULL;
+		flow->unreserve_due = false;
 		rdg_tx_flow_end_pauses(flow);
 		rdg_tx_flow_schedule(flow);
 	}

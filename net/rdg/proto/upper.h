@@ -24,6 +24,14 @@ struct rdg_upper_ops {
 	bool (*grant)(struct rdg_rx_flow *flow);
 	/* Take a whole datagram over, and grant. Returns 0 or an enum rdg_refusal_cause. */
 	int (*deliver)(struct rdg_rx_flow *flow, struct sk_buff *skb);
+	/*
+	 * Returns whether flow->reservation has room. If not, call rdg_rx_flow_admit()
+	 * when it has.
+	 */
+	bool (*reserve)(struct rdg_rx_flow *flow);
+	void (*unreserve)(struct rdg_rx_flow *flow);
+	/* Do others wait for the room that the flow has been given? */
+	bool (*is_in_the_way)(struct rdg_rx_flow *flow);
 	void (*rx_flow_end)(struct rdg_rx_flow *flow);
 
 	/* Does anybody want to hear when a node comes back? */

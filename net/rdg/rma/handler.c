@@ -22,7 +22,7 @@ struct rdg_rma_link *rdg_rma_link_get(struct rdg_peer *peer)
 
 	if (rp->rl)
 		return rp->rl;
-	rp->rl = kzalloc(sizeof(*rp->rl), GFP_ATOMIC | __GFP_NOWARN);
+	rp->rl = rdg_net_zalloc(peer->rn, sizeof(*rp->rl), GFP_ATOMIC | __GFP_NOWARN);
 	if (!rp->rl)
 		return NULL;
 	rp->rl->link = peer->link;
@@ -76,10 +76,26 @@ static void rdg_rma_put_records(struct rdg_peer *peer, struct rdg_builder *b)
 	rdg_slices_put_records(peer, b);
 }
 
+/* A peer that makes slow progress may go on, but not while a free or a close waits for it. */
+static bool rdg_rma_keeps_pins(const struct rdg_rma_link *rl, unsigned long timeout)
+{
+	unsigned int i;
+
+	for (i = 0; i < RDG_SLICES; i++)
+		if (rdg_pin_is_overdue(rl->slices[i].pin, timeout))
+			return true;
+	for (i = 0; i < RDG_LEASES; i++)
+		if (rdg_pin_is_overdue(rl->leases[i].pin, timeout))
+			return true;
+	return false;
+}
+
 static enum rdg_reason rdg_rma_heartbeat(struct rdg_peer *peer, unsigned long timeout)
 {
 	enum rdg_reason reason = rdg_leases_check(peer, timeout);
 
+	if (rdg_rma_link(peer) && rdg_rma_keeps_pins(rdg_rma_link(peer), timeout))
+		return RDG_REASON_LEASE_TIMEOUT;
 	rdg_ops_undefer(peer);
 	return reason ? reason : rdg_slices_check(peer, timeout);
 }

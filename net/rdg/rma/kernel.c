@@ -101,7 +101,7 @@ int rdg_rma_read(struct rdg_net *rn, struct rdg_kernel_read *read)
  */
 int rdg_rma_net_init(struct rdg_net *rn)
 {
-	struct rdg_rma_net *rma = kzalloc(sizeof(*rma), GFP_KERNEL);
+	struct rdg_rma_net *rma = kzalloc(sizeof(*rma), GFP_KERNEL_ACCOUNT);
 
 	if (!rma)
 		return -ENOMEM;

@@ -176,6 +176,7 @@ static struct rdg_pin *rdg_region_remove(struct rdg_region *region)
 	regions->count--;
 	rdg_uncount(regions->rn, regions);
 	region->pin = NULL;
+	rdg_pin_recall(pin);
 	kfree_rcu(region, rcu);
 	return pin;
 }

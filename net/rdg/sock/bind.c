@@ -21,8 +21,9 @@ static bool rdg_may_bind_nonlocal(const struct rdg_sock *rs, const struct rdg_ad
 
 static int rdg_check_bind(struct rdg_sock *rs, struct rdg_addr addr, u16 port)
 {
-	bool privileged = port && port < PROT_SOCK && !rdg_is_rds(&rs->sk);
 	struct rdg_net *rn = rs->ep->rn;
+	bool guarded = !rdg_is_rds(&rs->sk) || rdg_cfg(rn, rds_privileged_ports);
+	bool privileged = guarded && port && port < PROT_SOCK;
 	int err;
 
 	if (rdg_endpoint_is_bound(rs->ep))

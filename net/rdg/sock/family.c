@@ -126,6 +126,7 @@ int rdg_create(struct net *net, struct socket *sock, int family, const struct pr
 	struct sock *sk;
 	int err;
 
+	rdg_net_set_cgroup(rn);
 	sk = sk_alloc(net, family, GFP_KERNEL, &rdg_proto, kern);
 	if (!sk)
 		return -ENOMEM;
@@ -142,8 +143,7 @@ int rdg_create(struct net *net, struct socket *sock, int family, const struct pr
 	err = rdg_listeners_get(rn);
 	if (err)
 		goto destroy_regions;
-	/* A share goes by the real user, which a setuid helper does not change. */
-	err = rdg_endpoint_create(rn, sk, current_uid(), &rs->ep);
+	err = rdg_endpoint_create(rn, sk, &rs->ep);
 	if (err)
 		goto unlisten;
 	rdg_mcast_sock_init(&rs->mcast, rs->ep);

@@ -57,11 +57,13 @@ static int rdg_put_notice(struct rdg_sock *rs, struct msghdr *msg, struct rdg_no
 
 int rdg_recv_notice(struct rdg_sock *rs, struct msghdr *msg)
 {
-	struct rdg_notice *notice = rdg_notice_take_error(rs->ep);
-	int err;
+	int err = rdg_subscriber_catch_up(rs->ep);
+	struct rdg_notice *notice;
 
+	/* Reading what there is frees memory for the rest. */
+	notice = rdg_notice_take_error(rs->ep);
 	if (!notice)
-		return -EAGAIN;
+		return err ?: -EAGAIN;
 	err = rdg_put_notice(rs, msg, notice);
 	if (err)
 		rdg_notice_return_error(rs->ep, notice);

@@ -156,7 +156,7 @@ bool rdg_net_is_unused(const struct rdg_net *rn)
  */
 int rdg_listeners_init(struct rdg_net *rn)
 {
-	rn->listeners = kzalloc(sizeof(*rn->listeners), GFP_KERNEL);
+	rn->listeners = kzalloc(sizeof(*rn->listeners), GFP_KERNEL_ACCOUNT);
 	if (!rn->listeners)
 		return -ENOMEM;
 	mutex_init(&rn->listeners->lock);

@@ -307,6 +307,28 @@ static enum rdg_proto_error rdg_parse_pause(struct rdg_record *rec)
 	return RDG_ERR_NONE;
 }
 
+static enum rdg_proto_error rdg_parse_reserve(struct rdg_record *rec)
+{
+	const struct rdg_wire_reserve *wire = rdg_record_pull(rec, sizeof(*wire));
+
+	if (!wire || rec->len)
+		return RDG_ERR_RECORD_LENGTH;
+	rec->reserve.id = be32_to_cpu(wire->id);
+	rec->reserve.len = be32_to_cpu(wire->length);
+	rec->reserve.sport = be16_to_cpu(wire->sport);
+	return rec->reserve.len > RDG_MAX_DATAGRAM ? RDG_ERR_DATAGRAM_TOTAL : RDG_ERR_NONE;
+}
+
+static enum rdg_proto_error rdg_parse_admit(struct rdg_record *rec)
+{
+	const struct rdg_wire_admit *wire = rdg_record_pull(rec, sizeof(*wire));
+
+	if (!wire || rec->len)
+		return RDG_ERR_RECORD_LENGTH;
+	rec->reserve.id = be32_to_cpu(wire->id);
+	return RDG_ERR_NONE;
+}
+
 static enum rdg_proto_error rdg_parse_body(struct rdg_record *rec)
 {
 	switch (rec->type) {
@@ -342,6 +364,10 @@ static enum rdg_proto_error rdg_parse_body(struct rdg_record *rec)
 		return rdg_parse_watch(rec);
 	case RDG_REC_PAUSE:
 		return rdg_parse_pause(rec);
+	case RDG_REC_RESERVE:
+		return rdg_parse_reserve(rec);
+	case RDG_REC_ADMIT:
+		return rdg_parse_admit(rec);
 	default:
 		return RDG_ERR_RECORD_TYPE;
 	}

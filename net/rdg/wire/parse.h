@@ -105,12 +105,18 @@ struct rdg_record {
 			u16	dport;
 			u8	paused;	/* unless it is 0 */
 		} pause;
+		struct {		/* RESERVE, and with only @id ADMIT */
+			u32	id;
+			u32	len;
+			u16	sport;
+		} reserve;
 	};
 };
 
 static inline bool rdg_record_has_flow(const struct rdg_record *rec)
 {
-	return rec->type >= RDG_REC_DATA && rec->type <= RDG_REC_GRANT;
+	return (rec->type >= RDG_REC_DATA && rec->type <= RDG_REC_GRANT) ||
+	       rec->type == RDG_REC_RESERVE || rec->type == RDG_REC_ADMIT;
 }
 
 static inline bool rdg_record_begins_datagram(const struct rdg_record *rec)

@@ -17,8 +17,9 @@
 #define RDG_FEATURE_CANDIDATES	0x2	/* RDG_REC_CANDIDATES */
 #define RDG_FEATURE_WATCH	0x4	/* RDG_REC_WATCH */
 #define RDG_FEATURE_PAUSE	0x8	/* RDG_REC_PAUSE */
+#define RDG_FEATURE_RESERVE	0x10	/* RDG_REC_RESERVE and RDG_REC_ADMIT */
 #define RDG_FEATURES		(RDG_FEATURE_DEFER | RDG_FEATURE_CANDIDATES | RDG_FEATURE_WATCH | \
-				 RDG_FEATURE_PAUSE)
+				 RDG_FEATURE_PAUSE | RDG_FEATURE_RESERVE)
 
 /* Bounds on the receive buffer size that a hello announces. */
 #define RDG_FRAME_MIN		4096U
@@ -28,6 +29,8 @@
 #define RDG_LINK_CREDITS_MAX	65535U
 /* What a flow may spend before its first grant. */
 #define RDG_FLOW_CREDIT		8192U
+/* With RDG_FEATURE_RESERVE, how far a datagram may pass its flow's limit. */
+#define RDG_FLOW_OVERDRAFT	(8192U + RDG_DATAGRAM_OVERHEAD)
 /* The least payload of a fragment that is not its datagram's last. */
 #define RDG_FRAGMENT_MIN	1024U
 /* No datagram is numbered while this many records await their ack. */
@@ -122,6 +125,8 @@ enum rdg_record_type {
 	RDG_REC_CANDIDATES,	/* struct rdg_wire_candidates */
 	RDG_REC_WATCH,		/* numbered: struct rdg_wire_watch */
 	RDG_REC_PAUSE,		/* struct rdg_wire_pause */
+	RDG_REC_RESERVE,	/* struct rdg_wire_reserve */
+	RDG_REC_ADMIT,		/* struct rdg_wire_admit */
 };
 
 /* On DATA and FIRST. With either of the first two the body begins with a cookie. */
@@ -134,7 +139,7 @@ struct rdg_wire_record {
 	u8	flags;		/* RDG_DATA_* */
 	__be16	length;		/* of what follows */
 	__be16	sport;		/* DATA and FIRST; otherwise 0 */
-	__be16	dport;		/* names the flow; 0 in REFUSE and all later types */
+	__be16	dport;		/* names the flow; 0 in a record that has none */
 } __packed;
 
 struct rdg_wire_cookie {
@@ -242,6 +247,17 @@ struct rdg_wire_pause {
 	__be16	sport;
 	__be16	dport;
 	u8	paused;
+} __packed;
+
+/* The flow's next datagram needs room. */
+struct rdg_wire_reserve {
+	__be32	id;
+	__be32	length;		/* 0 only withdraws the last RESERVE */
+	__be16	sport;
+} __packed;
+
+struct rdg_wire_admit {
+	__be32	id;		/* of the RESERVE */
 } __packed;
 
 #endif /* _RDG_WIRE_H */

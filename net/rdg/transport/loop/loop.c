@@ -195,7 +195,7 @@ static void rdg_loop_connect_work(struct work_struct *work)
 	int i;
 
 	for (i = 0; i < 2 * RDG_LOOP_FRAMES; i++) {
-		void *stage = kmalloc(RDG_STAGE_SIZE, GFP_KERNEL);
+		void *stage = rdg_net_zalloc(loop->rn, RDG_STAGE_SIZE, GFP_KERNEL);
 
 		if (!stage) {
 			rdg_link_failed(&loop->ends[0].link, RDG_REASON_NO_MEMORY);
@@ -234,7 +234,7 @@ static void rdg_loop_connect(struct rdg_link *link, const struct rdg_wire_hello 
 	struct rdg_loop *loop = rdg_loop_end(link)->loop;
 
 	loop->hello = *hello;
-	queue_work(rdg_link_wq, &loop->connect_work);
+	queue_work(rdg_push_wq, &loop->connect_work);
 }
 
 static void rdg_loop_close(struct rdg_link *link)
@@ -242,7 +242,7 @@ static void rdg_loop_close(struct rdg_link *link)
 	struct rdg_loop *loop = rdg_loop_end(link)->loop;
 
 	if (!atomic_xchg(&loop->closed, 1))
-		queue_work(rdg_link_wq, &loop->close_work);
+		queue_work(rdg_push_wq, &loop->close_work);
 }
 
 static const struct rdg_link_ops rdg_loop_ops = {
@@ -257,7 +257,7 @@ static const struct rdg_link_ops rdg_loop_ops = {
 
 static struct rdg_link *rdg_loop_create(struct rdg_net *rn, const struct rdg_peer_key *key)
 {
-	struct rdg_loop *loop = kzalloc(sizeof(*loop), GFP_ATOMIC);
+	struct rdg_loop *loop = rdg_net_zalloc(rn, sizeof(*loop), GFP_ATOMIC);
 	int i;
 
 	if (!loop)

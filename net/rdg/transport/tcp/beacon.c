@@ -132,7 +132,7 @@ static int rdg_udp_configure(struct rdg_udp *udp, bool receive)
 struct rdg_ud *rdg_tcp_open_ud(struct rdg_net *rn, const struct rdg_group_key *key, bool receive,
 			       struct rdg_ud_client *client)
 {
-	struct rdg_udp *udp = kzalloc(sizeof(*udp), GFP_KERNEL);
+	struct rdg_udp *udp = rdg_net_zalloc(rn, sizeof(*udp), GFP_KERNEL);
 
 	if (!udp)
 		return NULL;

@@ -9,7 +9,7 @@
 
 #include "core/rules.h"
 #include "listen.h"
-#include "mem/owner.h"
+#include "mem/user.h"
 
 #define RDG_HANDSHAKES_MAX	512
 #define RDG_SOURCE_HANDSHAKES	64

@@ -5,7 +5,7 @@
 
 #include "core/compat.h"
 #include "internal.h"
-#include "mem/owner.h"
+#include "mem/user.h"
 #include "tcp.h"
 
 /*
@@ -233,7 +233,7 @@ static const struct rdg_link_ops rdg_tcp_ops = {
 static struct rdg_tcp_link *rdg_tcp_alloc(struct rdg_net *rn, const struct rdg_peer_key *ends,
 					  gfp_t gfp)
 {
-	struct rdg_tcp_link *tl = kzalloc(sizeof(*tl), gfp | __GFP_NOWARN);
+	struct rdg_tcp_link *tl = rdg_net_zalloc(rn, sizeof(*tl), gfp | __GFP_NOWARN);
 
 	if (!tl || !rdg_owner_add_connection(rn)) {
 		kfree(tl);

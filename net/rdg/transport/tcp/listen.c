@@ -109,7 +109,7 @@ static int rdg_ports_open(struct rdg_tcp_listener *listener, int vrf)
 			return 0;
 		}
 	}
-	ports = kzalloc(sizeof(*ports), GFP_KERNEL);
+	ports = rdg_net_zalloc(listener->rn, sizeof(*ports), GFP_KERNEL);
 	if (!ports)
 		return -ENOMEM;
 	ports->vrf = vrf;
@@ -235,7 +235,7 @@ int rdg_tcp_relisten(void *data)
 /* A port that is taken costs the namespace only its TCP, so that is no error here. */
 void *rdg_tcp_listen(struct rdg_net *rn)
 {
-	struct rdg_tcp_listener *listener = kzalloc(sizeof(*listener), GFP_KERNEL);
+	struct rdg_tcp_listener *listener = rdg_net_zalloc(rn, sizeof(*listener), GFP_KERNEL);
 
 	if (!listener)
 		return ERR_PTR(-ENOMEM);

@@ -5,11 +5,6 @@
 
 #define RDG_TCP_RX_ORDER	get_order(RDG_TCP_FRAME_SIZE)
 
-static struct page *rdg_tcp_rx_alloc(gfp_t gfp)
-{
-	return alloc_pages(gfp | __GFP_COMP | __GFP_NOWARN, RDG_TCP_RX_ORDER);
-}
-
 /* Returns the whole body with its last part, and NULL before. It is no longer than a frame. */
 const void *rdg_tcp_gather(struct rdg_tcp_link *tl, const struct rdg_pdu_part *part)
 {
@@ -29,7 +24,7 @@ static void rdg_tcp_rx_frame(struct rdg_tcp_link *tl, const void *data, u32 len)
 
 	/* A socket may keep our page only if its replacement is already in hand. */
 	if (data == page_address(tl->rx_page) && len > page_size(tl->rx_page) / 2)
-		spare = rdg_tcp_rx_alloc(GFP_ATOMIC);
+		spare = rdg_net_alloc_pages(tl->rn, RDG_TCP_RX_ORDER, GFP_ATOMIC);
 	rx.keep_size = spare ? page_size(spare) : 0;
 	WRITE_ONCE(tl->confirmed, true);
 	rdg_link_events->receive(&tl->link, &rx);
@@ -122,7 +117,7 @@ int rdg_tcp_rx_start(struct rdg_tcp_link *tl)
 	int err = -EBUSY;
 
 	tl->rx_credits = rdg_cfg(tl->rn, rx_ring) - RDG_LINK_CREDITS;
-	tl->rx_page = rdg_tcp_rx_alloc(GFP_KERNEL);
+	tl->rx_page = rdg_net_alloc_pages(tl->rn, RDG_TCP_RX_ORDER, GFP_KERNEL);
 	if (!tl->rx_page)
 		return -ENOMEM;
 	rdg_count(tl->rn, rx_buffers);

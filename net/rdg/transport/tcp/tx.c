@@ -13,8 +13,8 @@ static struct rdg_tcp_frame *rdg_tcp_frame_of(struct rdg_tcp_pdu *pdu)
 
 static struct rdg_tcp_frame *rdg_tcp_frame_alloc(struct rdg_tcp_link *tl, gfp_t gfp)
 {
-	struct rdg_tcp_frame *tf = kzalloc(sizeof(*tf), gfp | __GFP_NOWARN);
-	void *stage = kmalloc(RDG_STAGE_SIZE, gfp | __GFP_NOWARN);
+	struct rdg_tcp_frame *tf = rdg_net_zalloc(tl->rn, sizeof(*tf), gfp | __GFP_NOWARN);
+	void *stage = rdg_net_zalloc(tl->rn, RDG_STAGE_SIZE, gfp | __GFP_NOWARN);
 
 	if (!tf || !stage) {
 		kfree(tf);

@@ -245,7 +245,7 @@ static void rdg_qp_setup_work(struct work_struct *work)
 	spin_lock_bh(&qp->lock);
 	qp->in_setup = false;
 	if (qp->closing)
-		queue_work(rdg_link_wq, &qp->close_work);
+		queue_work(rdg_close_wq, &qp->close_work);
 	spin_unlock_bh(&qp->lock);
 }
 
@@ -389,7 +389,7 @@ static void rdg_qp_close(struct rdg_link *link)
 	in_setup = qp->in_setup;
 	spin_unlock(&qp->lock);
 	if (!in_setup)
-		queue_work(rdg_link_wq, &qp->close_work);
+		queue_work(rdg_close_wq, &qp->close_work);
 }
 
 static const struct rdg_link_ops rdg_qp_ops = {
@@ -409,7 +409,7 @@ static void rdg_qp_device_removed(struct rdg_device_user *user)
 
 struct rdg_qp *rdg_qp_alloc(struct rdg_net *rn, const struct rdg_peer_key *key, gfp_t gfp)
 {
-	struct rdg_qp *qp = kzalloc(sizeof(*qp), gfp);
+	struct rdg_qp *qp = rdg_net_zalloc(rn, sizeof(*qp), gfp);
 
 	if (!qp)
 		return NULL;

@@ -149,9 +149,10 @@ int rdg_dma_map(struct rdg_domain *dom, struct rdg_dma *dma, struct page *page, 
 int rdg_dma_alloc(struct rdg_domain *dom, struct rdg_dma *dma, u32 size,
 		  enum dma_data_direction dir, gfp_t gfp)
 {
-	void *cpu = kmalloc(ALIGN(size, dma_get_cache_alignment()), gfp | __GFP_NOWARN);
+	void *cpu;
 	int err;
 
+	cpu = rdg_net_zalloc(dom->rn, ALIGN(size, dma_get_cache_alignment()), gfp | __GFP_NOWARN);
 	if (!cpu)
 		return -ENOMEM;
 	*dma = (struct rdg_dma) { .cpu = cpu, .len = size, .dir = dir };

@@ -163,7 +163,7 @@ static bool rdg_listener_see(const struct rdg_addr *addr, int ifindex, void *arg
 		if (la->ifindex == ifindex && !rdg_addr_cmp(&la->addr, addr))
 			goto found;
 
-	la = kzalloc(sizeof(*la), GFP_ATOMIC | __GFP_NOWARN);
+	la = rdg_net_zalloc(listener->rn, sizeof(*la), GFP_ATOMIC | __GFP_NOWARN);
 	if (!la) {
 		listener->scan_failed = true;
 		return false;
@@ -247,7 +247,7 @@ void rdg_verbs_unlisten(void *data)
 
 void *rdg_verbs_listen(struct rdg_net *rn)
 {
-	struct rdg_listener *listener = kzalloc(sizeof(*listener), GFP_KERNEL);
+	struct rdg_listener *listener = rdg_net_zalloc(rn, sizeof(*listener), GFP_KERNEL);
 
 	if (!listener)
 		return ERR_PTR(-ENOMEM);

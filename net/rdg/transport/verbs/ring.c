@@ -59,7 +59,7 @@ static int rdg_rx_map_new(struct rdg_qp *qp, struct rdg_dma *dma, gfp_t gfp)
 	int err;
 
 	if (!rest->page) {
-		rest->page = alloc_pages(gfp | __GFP_COMP | __GFP_NOWARN, get_order(RDG_RX_SIZE));
+		rest->page = rdg_net_alloc_pages(qp->rn, get_order(RDG_RX_SIZE), gfp);
 		if (!rest->page)
 			return -ENOMEM;
 		rest->offset = 0;

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* A peer's part in what all peers share: the table, and the turns to connect. */
+#ifndef _RDG_PROTO_SHARE_H
+#define _RDG_PROTO_SHARE_H
+
+#include "call.h"
+
+/* A peer's place in the table; see quota.c. It changes under that file's lock. */
+struct rdg_place {
+	struct rdg_quota	*quota;		/* or NULL, at the accepting end of a local link */
+	unsigned int		weight;
+	struct list_head	in_table;	/* these are lists of dormant peers */
+	struct list_head	in_quota;
+};
+
+enum rdg_turn_state {
+	RDG_TURN_NONE,
+	RDG_TURN_WANTED,	/* the peer is in the pacer's queue, or its call is due */
+	RDG_TURN_HELD,
+};
+
+/* A peer's turn to connect; see pace.c. It is under the peer's lock. */
+struct rdg_turn {
+	enum rdg_turn_state	state;
+	unsigned long		until;		/* it is held no longer */
+	struct list_head	node;		/* under the pacer's lock */
+	struct rdg_peer_call	call;
+};
+
+/* The turns of one namespace. */
+struct rdg_pacer {
+	atomic_t		accepting;	/* peers in that state */
+
+	/* Protects the rest. */
+	spinlock_t		lock;
+	unsigned int		turns;		/* that are given out */
+	struct list_head	waiting[2];	/* the second has the peers that are out of reach */
+};
+
+#endif /* _RDG_PROTO_SHARE_H */
