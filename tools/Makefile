@@ -13,7 +13,8 @@ rdg_sources := $(wildcard rdg/*.c)
 .PHONY: all vm bench
 all: $(examples) $(O)/bin/rdg
 vm: $(O)/vm/agent $(O)/vm/switch $(O)/vm/tsc
-bench: $(O)/bin/overload $(O)/bin/crowd $(O)/bin/fanout $(O)/bin/local $(O)/bin/regions
+bench: $(O)/bin/overload $(O)/bin/crowd $(O)/bin/fanout $(O)/bin/local $(O)/bin/pings \
+	$(O)/bin/regions
 
 $(O)/bin/%: examples/%.c $(wildcard examples/*.h) $(uapi) | $(O)/bin
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $<

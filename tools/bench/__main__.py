@@ -12,13 +12,14 @@ from .instructions import instructions
 from .regions import regions
 from .rig import Rig
 from .scale import peers, sockets
+from .sharing import pings, storm
 from .speed import speed
 from .stress import failover, flood, outage, overload
 from .tcp import fallback, tcp
 
 PARTS = {part.__name__: part for part in (
     speed, costs, instructions, regions, sockets, overload, flood, outage, failover, fallback,
-    peers, groups, tcp)}
+    peers, groups, pings, storm, tcp)}
 
 
 def main() -> None:
