@@ -172,7 +172,7 @@ test-install: $(call needs,6.1)
 test-host: selftests
 	$(call run_tests,quick,host)
 
-soak: export RESETS ?= 1000
+soak: export FAULTS ?= 1000
 soak: export DATAGRAMS ?= 1000000
 soak: $(call needs,$(shell_kernel) $(if $(KERNEL)$(SUITE),,debug))
 	$(call run_tests,soak,$(shell_kernel))

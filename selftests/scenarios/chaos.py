@@ -7,9 +7,11 @@ import time
 from collections import Counter
 
 from admin_lib import JOIN, join_networks, wait_for_peer
+from group_traffic import GroupTraffic
 from lib import (address_removed, black_hole, context, crashed, device_removed, interface_down,
                  link_down, netem, note, parallel, scenario, tune, until_counted,
                  wait_for_one_qp_each, wait_for_zero, wait_until)
+from neighbours import Greedy, Watches
 from traffic import Traffic
 
 OBJECTS = ("sockets", "peers", "links", "tx_flows", "rx_flows", "tx_queued", "tx_buffers",
@@ -28,8 +30,11 @@ class Chaos:
 
     def __init__(self, nodes, traffic):
         self.nodes = nodes
+        self.mortal = nodes  # those that may restart
         self.traffic = traffic
         self.struck, self.seconds = Counter(), Counter()
+        self.faults = 0  # each reset of a burst counts
+        self.companions = []  # they have kill(), revive() and flows(), as the traffic has
         self.burst = 3 if context.debug else 12  # the most resets in one fault
         self._past = Counter()  # the counters of modules that are gone
 
@@ -39,17 +44,23 @@ class Chaos:
 
     def strike(self, fault):
         started = time.monotonic()
-        fault(self, *context.rng.sample(self.nodes, 2))
-        self.traffic.flows(60)
+        victim = context.rng.choice(self.mortal if fault in RESTARTS else self.nodes)
+        fault(self, victim, context.rng.choice([node for node in self.nodes if node is not victim]))
+        for traffic in self.traffic, *self.companions:
+            traffic.flows(120)
+        self.faults += 1
         self.struck[fault.__name__] += 1
         self.seconds[fault.__name__] += round(time.monotonic() - started)
 
     def _reset(self, node, other):
         count = context.rng.randint(2, self.burst)
         pauses = (f"0.{context.rng.randrange(200):03}" for _ in range(count))
+        before = node.counters()["link_end_reset"]
         with until_counted("link_end_reset", node):
             node.run(f"for pause in {' '.join(pauses)}; do "
                      f"rdg peer reset {other.ip} && sleep $pause || exit; done", 120)
+        # A reset may find no link, or one on each of several lanes.
+        self.faults += min(count, node.counters()["link_end_reset"] - before) - 1
 
     def reset_one_end(self, victim, other):
         self._reset(victim, other)
@@ -132,20 +143,26 @@ class Chaos:
         self._past += Counter(victim.counters())
         with until_counted("epochs", other):
             yield
-            self.traffic.revive(victim)
+            for traffic in self.traffic, *self.companions:
+                traffic.revive(victim)
+
+    def _kill(self, victim):
+        for traffic in self.traffic, *self.companions:
+            traffic.kill(victim)
 
     def reload(self, victim, other):
         with self._restart(victim, other):
-            self.traffic.kill(victim)
+            self._kill(victim)
             victim.unload()
             victim.load()
 
     def crash(self, victim, other):
         victim.check()
         with self._restart(victim, other), crashed(victim):
-            pass
+            self._kill(victim)
 
 
+RESTARTS = Chaos.reload, Chaos.crash
 QUICK = [Chaos.reset_one_end, Chaos.reset_both_ends, Chaos.hole, Chaos.loss, Chaos.device,
          Chaos.address, Chaos.reload]
 
@@ -221,17 +238,20 @@ def test_soak_on_two_networks(a, b, c):
 
 @scenario(netem=True, soak=True)
 def test_soak(a, b, c):
-    resets, datagrams = (int(os.environ[name]) for name in ("RESETS", "DATAGRAMS"))
+    """A group, watches and a greedy user go on beside the traffic. The group's sender lives."""
+    wanted = [int(os.environ[name]) for name in ("FAULTS", "DATAGRAMS")]
 
     def schedule(chaos):
         faults = [*QUICK, Chaos.crash]
-        yield from context.rng.sample(faults, len(faults))
-        chaos.burst *= 4
-        while True:
-            done = chaos.counters["resumes"] // 2, chaos.traffic.arrived
-            note("{} resets, {} datagrams".format(*done))
-            if done[0] >= resets and done[1] >= datagrams:
-                return
-            yield from context.rng.choices(faults, (100, 60, 6, 4, 4, 2, 4, 1), k=10)
+        with GroupTraffic([a], [b, c]) as group, Watches(a, [b, c]) as watches, \
+                Greedy(a, b) as greedy:
+            chaos.mortal, chaos.companions = [b, c], [group, watches, greedy]
+            yield from context.rng.sample(faults, len(faults))
+            chaos.burst *= 4
+            while chaos.faults < wanted[0] or chaos.traffic.arrived < wanted[1]:
+                yield from context.rng.choices(faults, (100, 60, 6, 4, 4, 2, 4, 1), k=10)
+                note(f"{chaos.faults} faults, {chaos.traffic.arrived} datagrams")
+        note(f"group: {dict(group.totals)}\nwatches: {dict(watches.totals)}\n"
+             f"greedy user: {dict(greedy.totals)}")
 
-    run((a, b, c), schedule, pause_ms=15)
+    run((a, b, c), schedule, pause_ms=int(os.environ.get("PAUSE_MS", 15)))
