@@ -196,12 +196,13 @@ static void try_send_congested(void)
 	set_option(tx, SOL_SOCKET, SO_SNDBUF, 0);
 	set_option(rx, SOL_SOCKET, SO_RCVBUF, 0);
 	set_option(tx, SOL_RDG, RDG_DEST_EVENTS, 1);
-	for (int i = 0; i < 3; i++)
+	/* One fills the reader, and one waits for room. */
+	for (int i = 0; i < 2; i++)
 		send_to(tx, &to, LARGE);
 	result = with_fault(sendto(tx, payload, 1, MSG_DONTWAIT, &to.sa, sizeof(to)));
 	check(is_fault(result) || result == -EAGAIN);
 
-	for (int i = 0; i < 3; i++)
+	for (int i = 0; i < 2; i++)
 		check(receives(rx, LARGE));
 	send_to(tx, &to, 2);
 	check(receives(rx, 2) && take_notice(tx, false) == (result == -EAGAIN));
