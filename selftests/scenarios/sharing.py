@@ -92,7 +92,7 @@ def test_links_that_fail_together_take_turns(a, b):
         a.run(f"rdg peer reset {b.ip}")
         wait_for_count("connects_paced", a, least=count - 2)
         assert a.counters()["connects"] == before + 2
-        # An attempt that nobody answers keeps its turn only for a part of its time.
+        # An attempt that nobody answers keeps its permit only for a part of its time.
         tune(a, connect_timeout_ms=2000)
         a.run(f"rdg peer reset {b.ip}")
         wait_for_count("connects", a, least=before + 2 + count)

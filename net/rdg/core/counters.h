@@ -109,7 +109,7 @@
 	X(peers_evicted)						\
 	X(connects)							\
 	X(connects_deferred)	/* by a limit on attempts */	\
-	X(connects_paced)	/* waited for their turn */		\
+	X(connects_paced)	/* waited for a permit */		\
 	X(accepts)							\
 	X(epochs)		/* links that began an epoch */		\
 	X(resumes)		/* links that resumed one */		\

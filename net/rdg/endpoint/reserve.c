@@ -16,7 +16,7 @@ static u32 rdg_reserved_cost(const struct rdg_ep_rx_flow *ef)
 }
 
 /* Other senders go on only once half the buffer is read, so large datagrams must let it sink. */
-static bool rdg_rcvbuf_is_closed(const struct rdg_endpoint *ep)
+static bool rdg_rcvbuf_is_too_full(const struct rdg_endpoint *ep)
 {
 	bool others_wait = !list_empty(&ep->rcvbuf.stalled) || !list_empty(&ep->rcvbuf.waiters);
 
@@ -30,7 +30,7 @@ static struct rdg_ep_rx_flow *rdg_rcvbuf_next_to_admit(struct rdg_endpoint *ep)
 	struct rdg_ep_rx_flow *ef, *oldest;
 	int budget = RDG_SKIP_MAX;
 
-	if (rdg_rcvbuf_is_closed(ep) || taken >= size + rdg_cost(RDG_MAX_DATAGRAM))
+	if (rdg_rcvbuf_is_too_full(ep) || taken >= size + rdg_cost(RDG_MAX_DATAGRAM))
 		return NULL;
 	oldest = list_first_entry_or_null(&ep->rcvbuf.admitted, struct rdg_ep_rx_flow, host_node);
 
@@ -88,7 +88,7 @@ void rdg_endpoint_unreserve(struct rdg_rx_flow *flow)
 	if (ef->has_room) {
 		ep->rcvbuf.reserved -= rdg_reserved_cost(ef);
 		/* Those who wait for a worker that is now full are paused, to free their flows. */
-		if (ep->shared && !ep->draining && rdg_rcvbuf_is_closed(ep))
+		if (ep->shared && !ep->draining && rdg_rcvbuf_is_too_full(ep))
 			rdg_rcvbuf_turn_away(ep);
 		rdg_rcvbuf_admit(ep, NULL);
 	}
@@ -128,7 +128,7 @@ bool rdg_endpoint_reserve(struct rdg_rx_flow *flow)
 	list_add_tail(&ef->host_node, &ep->rcvbuf.reserving);
 	rdg_rcvbuf_admit(ep, ef);
 	has_room = ef->has_room;
-	full = rdg_rcvbuf_is_closed(ep);
+	full = rdg_rcvbuf_is_too_full(ep);
 	__acquire(&ep->lock);
 	spin_unlock(&ep->lock);
 
@@ -151,7 +151,7 @@ bool rdg_endpoint_is_in_the_way(struct rdg_rx_flow *flow)
 		return false;
 	spin_lock(&ep->lock);
 	waited_for = !ep->draining && !list_empty(&ep->rcvbuf.reserving) &&
-		     !rdg_rcvbuf_is_closed(ep);
+		     !rdg_rcvbuf_is_too_full(ep);
 	spin_unlock(&ep->lock);
 	return waited_for;
 }

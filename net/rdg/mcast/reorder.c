@@ -61,14 +61,16 @@ static void *rdg_rx_stream_take(struct rdg_rx_stream *rxs, u64 seq)
  */
 static bool rdg_rx_stream_hold(struct rdg_rx_stream *rxs, u64 seq, void *entry)
 {
-	/* The next datagram goes to the socket at once, so the group's limit does not apply. */
-	bool due = seq == rxs->next && rxs->credit && !xa_is_value(entry) &&
-		   rdg_rx_stream_may_deliver(rxs);
+	bool is_next = seq == rxs->next && rxs->credit && !xa_is_value(entry);
 
 	rdg_rx_stream_take(rxs, seq);
-	if (rxs->held_cost + rdg_held_cost(entry) > RDG_HELD_MAX ||
-	    (!due && !rdg_group_may_hold(rxs->group, rxs->group->held_cost, RDG_ALL_HELD_MAX)) ||
-	    xa_insert(&rxs->held, seq, entry, GFP_KERNEL))
+	if (rxs->held_cost + rdg_held_cost(entry) > RDG_HELD_MAX)
+		return false;
+	/* The group's limit does not apply to a datagram that goes to the socket at once. */
+	if (!rdg_group_may_hold(rxs->group, rxs->group->held_cost, RDG_ALL_HELD_MAX) &&
+	    !(is_next && rdg_rx_stream_may_deliver(rxs)))
+		return false;
+	if (xa_insert(&rxs->held, seq, entry, GFP_KERNEL))
 		return false;
 	rdg_rx_stream_charge(rxs, rdg_held_cost(entry));
 	return true;

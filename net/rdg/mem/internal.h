@@ -23,7 +23,7 @@ bool rdg_mm_charge(struct mm_struct *mm, u32 pages, u64 limit);
 void rdg_unpin_pages(struct mm_struct *mm, struct page **pages, u32 count, u32 charged, bool dirty);
 
 /* pinner.c */
-bool rdg_process_is_live(struct pid *process, const struct mm_struct *mm);
+bool rdg_process_is_live(struct pid *process, const struct mm_struct *mm, bool or_exiting);
 bool rdg_pinner_is_barred(const struct rdg_pinner *pinner, u64 limit);
 struct rdg_pinner *rdg_pinner_current(struct rdg_pin_set *set);
 void rdg_pinner_put(struct rdg_pinner *pinner);

@@ -14,11 +14,17 @@
 /* A user who has many pinners has them checked less often: a jiffy later for each so many. */
 #define RDG_PINNERS_PER_JIFFY	32
 
+/* A thread leaves its address space before it closes its sockets, and they may be its alone. */
+static bool rdg_thread_is_exiting(const struct task_struct *thread)
+{
+	return READ_ONCE(thread->flags) & PF_EXITING && !READ_ONCE(thread->exit_state);
+}
+
 /*
  * Does the process still run in this address space? That the space has users does not
  * tell, since a fault of ours that is stuck counts as one.
  */
-bool rdg_process_is_live(struct pid *process, const struct mm_struct *mm)
+bool rdg_process_is_live(struct pid *process, const struct mm_struct *mm, bool or_exiting)
 {
 	struct task_struct *leader, *thread;
 	bool live = false;
@@ -27,29 +33,14 @@ bool rdg_process_is_live(struct pid *process, const struct mm_struct *mm)
 	leader = pid_task(process, PIDTYPE_TGID);
 	if (leader) {
 		for_each_thread(leader, thread) {
-			live = READ_ONCE(thread->mm) == mm;
+			live = READ_ONCE(thread->mm) == mm ||
+			       (or_exiting && rdg_thread_is_exiting(thread));
 			if (live)
 				break;
 		}
 	}
 	rcu_read_unlock();
 	return live;
-}
-
-/* A process leaves its address space before it closes its sockets, and they may be its alone. */
-static bool rdg_process_is_exiting(struct pid *process)
-{
-	struct task_struct *leader, *thread;
-	bool exiting = false;
-
-	rcu_read_lock();
-	leader = pid_task(process, PIDTYPE_TGID);
-	if (leader)
-		for_each_thread(leader, thread)
-			exiting |= READ_ONCE(thread->flags) & PF_EXITING &&
-				   !READ_ONCE(thread->exit_state);
-	rcu_read_unlock();
-	return exiting;
 }
 
 static void rdg_pinners_check(struct rdg_user *user)
@@ -60,8 +51,7 @@ static void rdg_pinners_check(struct rdg_user *user)
 	spin_lock(&user->lock);
 	list_for_each_entry(pinner, &user->pinners, node) {
 		pages = atomic_long_read(&pinner->pages);
-		if (pages && !rdg_process_is_live(pinner->process, pinner->mm) &&
-		    !rdg_process_is_exiting(pinner->process))
+		if (pages && !rdg_process_is_live(pinner->process, pinner->mm, true))
 			left += pages;
 	}
 	WRITE_ONCE(user->left, left);

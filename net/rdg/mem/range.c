@@ -20,7 +20,7 @@ struct rdg_locked_pages {
 
 bool rdg_range_is_live(const struct rdg_range *range)
 {
-	return rdg_process_is_live(range->process, range->mm);
+	return rdg_process_is_live(range->process, range->mm, false);
 }
 
 void rdg_range_free(struct rdg_range *range)

@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Each user's share of the workers that may get stuck. */
 
-#include <linux/cred.h>
 #include <linux/module.h>
 #include <linux/slab.h>
-#include <linux/user_namespace.h>
 
 #include "core/netns.h"
 #include "slow.h"

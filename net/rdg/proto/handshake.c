@@ -171,7 +171,7 @@ void rdg_peer_connect(struct rdg_peer *peer)
 
 	/* An address can move to or from this node, so look again for each attempt. */
 	peer->local = rdg_addr_is_local(rn->net, &peer->key.remote);
-	if (!rdg_peer_enforce_rules(peer) || !rdg_turn_take(peer))
+	if (!rdg_peer_enforce_rules(peer) || !rdg_permit_take(peer))
 		return;
 
 	peer->attempts.last_at = jiffies;

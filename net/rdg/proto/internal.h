@@ -170,9 +170,9 @@ void rdg_msg_drop_pages(struct rdg_msg *msg);
 void rdg_msg_unpin(struct rdg_msg *msg);
 
 /* pace.c */
-bool rdg_turn_take(struct rdg_peer *peer);
-void rdg_turn_end(struct rdg_peer *peer);
-void rdg_turn_review(struct rdg_peer *peer);
+bool rdg_permit_take(struct rdg_peer *peer);
+void rdg_permit_end(struct rdg_peer *peer);
+void rdg_permit_review(struct rdg_peer *peer);
 void rdg_pace_state(struct rdg_peer *peer, enum rdg_peer_state state);
 bool rdg_pace_is_swamped(const struct rdg_peer *peer);
 void rdg_pacer_init(struct rdg_pacer *pacer);

@@ -57,7 +57,7 @@ void rdg_peer_unlink(struct rdg_peer *peer)
 		rdg_user_give(peer->attempts.user, RDG_SHARE_NEW_PEERS);
 	peer->attempts.user = NULL;
 	rdg_quota_leave(peer);
-	rdg_turn_end(peer);
+	rdg_permit_end(peer);
 
 	spin_lock(&rn->peers->lock);
 	rhashtable_remove_fast(&rn->peers->keys, &peer->hash, rdg_peer_params);

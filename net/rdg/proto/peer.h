@@ -154,7 +154,7 @@ struct rdg_peer {
 	struct rdg_peer_tx	tx;
 	struct rdg_peer_rx	rx;
 	struct rdg_attempts	attempts;
-	struct rdg_turn		turn;
+	struct rdg_permit	permit;
 	struct rdg_address	address;
 	struct rdg_alternate	alternate;
 	struct rdg_failover	failover;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A peer's part in what all peers share: the table, and the turns to connect. */
+/* A peer's part in what all peers share: the table, and the permits to connect. */
 #ifndef _RDG_PROTO_SHARE_H
 #define _RDG_PROTO_SHARE_H
 
@@ -13,27 +13,27 @@ struct rdg_place {
 	struct list_head	in_quota;
 };
 
-enum rdg_turn_state {
-	RDG_TURN_NONE,
-	RDG_TURN_WANTED,	/* the peer is in the pacer's queue, or its call is due */
-	RDG_TURN_HELD,
+enum rdg_permit_state {
+	RDG_PERMIT_NONE,
+	RDG_PERMIT_WANTED,	/* the peer is in the pacer's queue, or its call is due */
+	RDG_PERMIT_HELD,
 };
 
-/* A peer's turn to connect; see pace.c. It is under the peer's lock. */
-struct rdg_turn {
-	enum rdg_turn_state	state;
+/* A peer's permit to connect; see pace.c. It is under the peer's lock. */
+struct rdg_permit {
+	enum rdg_permit_state	state;
 	unsigned long		until;		/* it is held no longer */
 	struct list_head	node;		/* under the pacer's lock */
 	struct rdg_peer_call	call;
 };
 
-/* The turns of one namespace. */
+/* The permits of one namespace. */
 struct rdg_pacer {
 	atomic_t		accepting;	/* peers in that state */
 
 	/* Protects the rest. */
 	spinlock_t		lock;
-	unsigned int		turns;		/* that are given out */
+	unsigned int		permits;	/* that are given out */
 	struct list_head	waiting[2];	/* the second has the peers that are out of reach */
 };
 

@@ -508,5 +508,5 @@ void rdg_peer_tick(struct rdg_peer *peer)
 		rdg_peer_link_end(peer, RDG_REASON_TIMEOUT);
 	else
 		rdg_failover_look_aside(peer);
-	rdg_turn_review(peer);
+	rdg_permit_review(peer);
 }
