@@ -35,7 +35,7 @@ ifndef CONFIG_RDG_KUNIT_TEST
 rdg-y += $(addprefix net/rdg/transport/tcp/, beacon.o handshake.o link.o listen.o rma.o rx.o \
 	socket.o tx.o)
 rdg-$(CONFIG_RDG_RDMA) += $(addprefix net/rdg/transport/verbs/, accept.o caps.o cm.o \
-	device.o dma.o listen.o mr.o ring.o rw.o ud.o)
+	device.o dma.o listen.o mr.o ring.o rw.o teardown.o ud.o)
 else
 # This module is good only for its tests. They stand in for the devices, and for these symbols.
 rdg-y += $(patsubst $(src)/%.c,%.o,$(sort $(wildcard $(src)/selftests/kunit/*.c)))

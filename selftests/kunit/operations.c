@@ -118,6 +118,16 @@ static void a_replay_waits_until_the_old_link_is_destroyed(struct kunit *test)
 	KUNIT_EXPECT_STREQ(test, rig_sent(rig), "WRITE0+8");
 }
 
+static void an_old_link_that_reaches_no_memory_holds_nothing_up(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+
+	start(rig, RDG_ACCESS_WRITE, 8);
+	rig->slow_release = true;
+	rig_connect(rig, 0);
+	KUNIT_EXPECT_STREQ(test, rig_sent(rig), "WRITE0+8 | WRITE0+8");
+}
+
 static void an_atomic_is_asked_for_again_but_never_run_again(struct kunit *test)
 {
 	struct rig *rig = test->priv;
@@ -318,6 +328,7 @@ static struct kunit_case rdg_operations_cases[] = {
 	KUNIT_CASE(a_read_that_the_owner_has_not_confirmed_is_replayed),
 	KUNIT_CASE(a_replay_begins_behind_what_was_confirmed),
 	KUNIT_CASE(a_replay_waits_until_the_old_link_is_destroyed),
+	KUNIT_CASE(an_old_link_that_reaches_no_memory_holds_nothing_up),
 	KUNIT_CASE(an_atomic_is_asked_for_again_but_never_run_again),
 	KUNIT_CASE(a_denial_fails_the_operation_and_its_leases_go_back_unused),
 	KUNIT_CASE(either_device_may_be_unable),

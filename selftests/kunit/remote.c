@@ -133,6 +133,15 @@ int rig_knock(struct rig *rig, struct rdg_peer_key ends, const struct rdg_hello 
 	return rig->answer.reject;
 }
 
+int rig_knock_on_lane(struct rig *rig, u32 remote, u8 lane)
+{
+	struct rdg_hello hello = rig->hello;
+
+	hello.epoch = 0;
+	hello.tos = lane;
+	return rig_knock(rig, rig_ends(RIG_LOCAL, remote), &hello);
+}
+
 void rig_request(struct rig *rig, u64 next)
 {
 	rig_drop_link(rig);

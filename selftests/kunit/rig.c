@@ -149,6 +149,17 @@ static void rig_end_peers(struct rig *rig)
 	rig_run(rig);
 }
 
+/* It would remember how slow this case's answers were. */
+static void rig_reset_pacer(struct rig *rig)
+{
+	struct rdg_pacer *pacer = &rig->rn->peers->pacer;
+
+	KUNIT_EXPECT_EQ(rig->test, pacer->permits + pacer->extra, 0);
+	timer_delete_sync(&pacer->timer);
+	pacer->moving = false;
+	pacer->latency = 0;
+}
+
 void rig_exit(struct kunit *test)
 {
 	struct rig *rig = test->priv;
@@ -168,6 +179,7 @@ void rig_exit(struct kunit *test)
 		rig_close(rig, i);
 	rig_run(rig);
 	rig_end_peers(rig);
+	rig_reset_pacer(rig);
 
 	rig->rn->cfg = rig->cfg;
 	for (i = 0; i < RDG_TABLES; i++)

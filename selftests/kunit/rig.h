@@ -191,6 +191,8 @@ const char *rig_take_text(struct rig *rig, struct seq_buf *log, const char *sepa
 const char *rig_sent(struct rig *rig);
 /* Ask for a link. Return: 0, or the enum rdg_reject. */
 int rig_knock(struct rig *rig, struct rdg_peer_key ends, const struct rdg_hello *hello);
+/* The same for a new epoch, with our usual hello. */
+int rig_knock_on_lane(struct rig *rig, u32 remote, u8 lane);
 /* Replace the link. The request names the peer's epoch, with @next. */
 void rig_request(struct rig *rig, u64 next);
 /* Send the first frame, and leave both ends with plenty of link credits. */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Reservations, where they cross each other or stall. */
+/* Reservations, where they cross each other or stall; and what one node may take of the peers. */
 
 #include "rig.h"
 
@@ -81,6 +81,60 @@ static void a_stall_is_no_fault_while_nobody_waits(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rig_ended(rig, STALLED), 0);
 }
 
+/* Keep the link busy with datagrams for port 2. */
+static void carry_others(struct rig *rig, unsigned int seconds)
+{
+	unsigned int i;
+
+	for (i = 0; i < 10 * seconds && rdg_peer_is_up(rig->peer); i++) {
+		rig_record(rig, RDG_REC_DATA, 2, 0, SZ_4K);
+		rig_deliver(rig, RDG_CLOSE_NONE);
+		KUNIT_ASSERT_EQ(rig->test, rig_recv(rig, 2), SZ_4K);
+		rig_wait(rig, 100);
+	}
+}
+
+static void a_busy_link_has_longer_before_it_counts_as_stalled(struct kunit *test)
+{
+	struct rig *rig = rig_with_reservations(test);
+	struct rig_link *busy = rig->link;
+
+	rig->rn->cfg.dead_timeout_ms = 600000;
+	rig_reserve(rig, RDG_REC_RESERVE, 1, 5, RDG_MAX_DATAGRAM);
+	KUNIT_ASSERT_EQ(test, rig_knock_on_lane(rig, RIG_REMOTE, 1), 0);
+	rig_confirm(rig);
+	rig_reserve(rig, RDG_REC_RESERVE, 1, 1, RDG_MAX_DATAGRAM);
+	KUNIT_ASSERT_EQ(test, rig_count(rig, rx_reservation_waits), 1);
+
+	rig_link_adopt(rig, busy);
+	carry_others(rig, 25);
+	KUNIT_EXPECT_EQ(test, rig_ended(rig, STALLED), 0);
+	carry_others(rig, 10);
+	KUNIT_EXPECT_EQ(test, rig_ended(rig, STALLED), 1);
+}
+
+static void only_a_lane_makes_way_for_a_lane(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+	int lane;
+
+	rig->rn->cfg.max_peers = 64;
+	rig_drop_link(rig);
+	sim_skip(2 * rdg_cfg_jiffies(rig->rn, idle_timeout));
+	rig_run(rig);
+	for (lane = 1; lane <= 24; lane++)
+		KUNIT_ASSERT_EQ(test, rig_knock_on_lane(rig, RIG_REMOTE, lane), 0);
+	KUNIT_EXPECT_EQ(test, rig_knock_on_lane(rig, RIG_REMOTE, lane), RDG_REJECT_LIMIT);
+	KUNIT_EXPECT_EQ(test, rig_count(rig, peers_evicted), 0);
+
+	rig_drop_link(rig);
+	rig_run(rig);
+	KUNIT_EXPECT_EQ(test, rig_knock_on_lane(rig, RIG_REMOTE, lane), 0);
+	KUNIT_EXPECT_EQ(test, rig_count(rig, peers_evicted), 1);
+	rig_connect(rig, 0);
+	KUNIT_EXPECT_EQ(test, rig_count(rig, resumes), 1);
+}
+
 /* A node without reservations has credit for one datagram of any size in each epoch. */
 static void restarts_cannot_fill_a_stopped_reader(struct kunit *test)
 {
@@ -118,6 +172,8 @@ static struct kunit_case rdg_sharing_cases[] = {
 	KUNIT_CASE(an_admit_may_cross_a_withdrawal),
 	KUNIT_CASE(a_large_datagram_without_room_ends_the_link),
 	KUNIT_CASE(a_stall_is_no_fault_while_nobody_waits),
+	KUNIT_CASE(a_busy_link_has_longer_before_it_counts_as_stalled),
+	KUNIT_CASE(only_a_lane_makes_way_for_a_lane),
 	KUNIT_CASE(restarts_cannot_fill_a_stopped_reader),
 	KUNIT_CASE(a_socket_that_comes_after_the_admit_gets_nothing),
 	{}

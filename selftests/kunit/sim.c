@@ -7,7 +7,7 @@
 #include "core/netns.h"
 #include "sim.h"
 
-#define SIM_EVENTS	64
+#define SIM_EVENTS	512
 
 typeof(mod_timer) __wrap_mod_timer;
 typeof(timer_reduce) __wrap_timer_reduce;

@@ -11,9 +11,9 @@ from group_traffic import GroupTraffic
 from lib import (black_hole, context, device_removed, interface_down, netem, note, parallel,
                  scenario, total, tune, wait_for_count, wait_until)
 from onesided_faults import stuck_halfway
-from rds import SET_TOS, TRANSPORT, info, process
+from rds import TRANSPORT, info, process
 from release_lib import releases
-from sockets import CAME_UP, PEER_EVENTS, SOL_RDS, Sockets, fails_with
+from sockets import CAME_UP, PEER_EVENTS, SET_TOS, SOL_RDS, Sockets, fails_with
 from traffic import Traffic
 
 mixed = scenario(tcp=True, only="stock")

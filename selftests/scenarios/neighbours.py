@@ -8,7 +8,6 @@ from collections import Counter
 
 from admin_lib import query
 from lib import tune, wait_until
-from rds import SET_TOS
 from sockets import RECVERR, Sockets
 
 PORT = 4100
@@ -78,9 +77,7 @@ class Greedy(Neighbour):
     def __init__(self, node, target):
         self.targets = [target]
         self._process = Sockets(node, uid=1000)
-        self._socks = [self._process.open(node.ip, 0, RECVERR) for _ in range(self.LANES)]
-        for lane, sock in enumerate(self._socks, 1):
-            sock.ioctl(SET_TOS, lane)
+        self._socks = self._process.on_lanes(node.ip, range(1, self.LANES + 1), RECVERR)
         self._servers, self._killed = {}, set()
 
     def __exit__(self, kind, *_):

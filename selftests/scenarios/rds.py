@@ -10,10 +10,9 @@ import struct
 import regions as r
 from lib import (black_hole, context, filter_command, scenario, tune, wait_for_count, wait_for_zero,
                  wait_until)
-from sockets import SOL_RDS, Sockets, fails_with
+from sockets import GET_TOS, SET_TOS, SOL_RDS, Sockets, fails_with
 
 AF_RDS = 21
-SET_TOS, GET_TOS = 0x89E0, 0x89E1
 TRANSPORT, SO_TIMESTAMP = 8, 29
 
 rds = scenario(params="af_rds=1")

@@ -3,12 +3,14 @@
 
 import errno
 import json
+import socket
 
-from admin_lib import hold_back, run_all
+from admin_lib import hold_back, query, run_all
 from group_traffic import GroupTraffic
-from lib import black_hole, note, parallel, scenario, total, until_counted, wait_until
+from lib import (black_hole, note, parallel, scenario, total, until_counted, wait_for_count,
+                 wait_until)
 from release_lib import releases, today
-from sockets import REUSEPORT, Sockets
+from sockets import REUSEPORT, SO_SNDBUFFORCE, Sockets
 from traffic import Traffic
 
 guard = scenario(only="releases", load=False)
@@ -78,6 +80,25 @@ def test_watches_and_workers(a, b):
         assert not total("link_end_protocol", a, b) and not a.counters()["failed_refused"]
         process.exit()
         client.owner.exit()
+
+
+@guard
+def test_incast(a, b):
+    """The release cannot wait for room, so each of its lanes has credit for one datagram."""
+    lanes, size = 6, 1 << 20
+    for release in releases(a):
+        parallel(lambda node: (release if node is a else today(node)).load(node), (a, b))
+        server, process = Sockets(b).open(b.ip, 4000), Sockets(a)
+        for sock in process.on_lanes(a.ip, range(lanes)):
+            sock.set(SO_SNDBUFFORCE, 4 * size, socket.SOL_SOCKET)
+            sock.send(size, server.name, times=3)
+        wait_for_count("rx_flow_stalls", b, least=lanes)
+        wait_for_count("rx_datagrams", b, least=lanes)
+        assert query(b, "socket")[0]["recv_bytes"] <= 2 * lanes * size
+        server.discard(3 * lanes)
+        assert not total("link_end_protocol", a, b) and not a.counters()["failed_refused"]
+        process.exit()
+        server.owner.exit()
 
 
 @guard

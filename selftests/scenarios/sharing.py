@@ -1,19 +1,24 @@
 # SPDX-License-Identifier: GPL-2.0
 """A node that many share, and many links that fail at once. socket/sock_share.c has the rest."""
 
+import struct
+
+import regions
 from admin_lib import query
-from lib import (black_hole, context, scenario, total, tune, until_counted, wait_for_count,
-                 wait_until)
-from rds import SET_TOS
-from sockets import CAME_UP, PEER_EVENTS, WENT_DOWN, Sockets
+from lib import (black_hole, context, gave_up, scenario, total, tune, until_counted,
+                 wait_for_count, wait_until)
+from onesided_faults import READ_OR_WRITE_DATA
+from sockets import CAME_UP, PEER_EVENTS, SOL_RDS, WENT_DOWN, Sockets
 
 MIB = 1 << 20
 
 
-def on_lanes(process, host, lanes):
-    socks = [process.open(host) for _ in lanes]
-    for sock, lane in zip(socks, lanes):
-        sock.ioctl(SET_TOS, lane)
+def connected_lanes(a, b, count):
+    socks = Sockets(a).on_lanes(a.ip, range(count))
+    for sock in socks:
+        sock.send(b"", (b.ip, 0))
+    for sock in socks:
+        sock.recv(30)
     return socks
 
 
@@ -21,7 +26,7 @@ def on_lanes(process, host, lanes):
 def test_incast(a, b):
     count = 40 // context.slow
     server = Sockets(b).open(b.ip, 4000)
-    for sock in on_lanes(Sockets(a), a.ip, range(count)):
+    for sock in Sockets(a).on_lanes(a.ip, range(count)):
         sock.send(MIB, server.name)
     wait_for_count("rx_reservation_waits", b, least=count - 1)
     wait_for_count("rx_datagrams", b)
@@ -55,7 +60,7 @@ def test_a_stalled_sender_gives_its_room_up(a, b):
 @scenario(also="tcp")
 def test_no_node_takes_the_whole_table(a, b):
     tune(b, max_peers=64)
-    for sock in on_lanes(Sockets(a, uid=1000), a.ip, range(1, 41)):
+    for sock in Sockets(a, uid=1000).on_lanes(a.ip, range(1, 41)):
         sock.send(b"", (b.ip, 0))
     wait_for_count("rejected_limit", b)
     wait_until(lambda: len(query(b, "peer")) == 24, "the lanes have their share")
@@ -83,17 +88,46 @@ def test_subscribers_cost_nothing_until_they_read(a, b):
 @scenario(also="debug")
 def test_links_that_fail_together_take_turns(a, b):
     count = 8
-    for sock in on_lanes(Sockets(a), a.ip, range(count)):
-        sock.send(b"", (b.ip, 0))
-        sock.recv(30)
+    connected_lanes(a, b, count)
     tune(a, b, max_reconnects=2, connect_timeout_ms=60000)
     before = a.counters()["connects"]
     with black_hole(b):
         a.run(f"rdg peer reset {b.ip}")
         wait_for_count("connects_paced", a, least=count - 2)
         assert a.counters()["connects"] == before + 2
-        # An attempt that nobody answers keeps its permit only for a part of its time.
+        # Attempts that nobody answers do not keep the others waiting for their whole time.
         tune(a, connect_timeout_ms=2000)
         a.run(f"rdg peer reset {b.ip}")
         wait_for_count("connects", a, least=before + 2 + count)
     wait_for_count("resumes", a, least=count, timeout=30)
+
+
+@scenario(also="debug", roce_only=True, rdma_only=True)
+def test_teardowns_take_turns_unless_they_hold_memory(a, b):
+    count = 16
+    socks = connected_lanes(a, b, count)
+    tune(a, b, max_reconnects=1, connect_timeout_ms=60000, dead_timeout_ms=600000,
+         ack_timeout_us=30000000)
+    with until_counted("teardowns_paced", a):
+        a.run(f"rdg peer reset {b.ip}")
+    wait_for_count("resumes", a, b, least=2 * count, timeout=30)
+    wait_until(lambda: total("links", a, b) == 2 * count, "the old links are destroyed")
+    assert b.counters()["link_end_disconnected"] >= count and not gave_up(a, b)
+
+    owner, memory = Sockets(b).open(b.ip, 4000), socks[0].owner.buffer(8000)
+    region = regions.get_mr(owner, owner.owner.buffer(8))
+    cookie = SOL_RDS, regions.ZCOPY_COOKIE, struct.pack("I", 1)
+    before = a.counters()["teardowns_paced"]
+    with black_hole(a, only=READ_OR_WRITE_DATA) as hole:
+        for sock in socks[::2]:
+            sock.send(b"", owner.name, control=[regions.transfer(region, memory[:8])])
+        wait_until(lambda: hole.dropped >= count // 2, "each read has lost its answer")
+        with black_hole(b):
+            for sock in socks[1::2]:
+                sock.set(regions.ZEROCOPY, 1)
+                sock.send(memory, owner.name, flags=regions.MSG_ZEROCOPY, control=[cookie])
+            with until_counted("link_end_reset", a):
+                a.run(f"rdg peer reset {b.ip}")
+            assert a.counters()["teardowns_paced"] == before
+    b.run(f"rdg peer reset {a.ip}")
+    regions.free_mr(owner, region)

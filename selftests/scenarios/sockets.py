@@ -30,6 +30,8 @@ MSG_TIMEOUT, WATCH_EVENT, MR_EVENT = range(69, 72)
 ADMITTED, LEFT, DROPPED, LOST = range(4)
 POSITION_FIRST = 1
 RDS_CANCEL_SENT_TO = 1
+SET_TOS, GET_TOS = 0x89E0, 0x89E1
+SO_SNDBUFFORCE = 32
 DELIVERED, NOT_DELIVERED, UNKNOWN = range(3)
 WENT_DOWN, CAME_UP, RESTARTED = 1, 2, 4
 OVERHEAD = 256
@@ -136,6 +138,12 @@ class Sockets:
         if host:
             sock.bind((host, port))
         return sock
+
+    def on_lanes(self, host, lanes, *options):
+        socks = [self.open(host, 0, *options) for _ in lanes]
+        for sock, lane in zip(socks, lanes):
+            sock.ioctl(SET_TOS, lane)
+        return socks
 
     def exit(self):
         self.process.close_stdin()

@@ -1,21 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Multicast groups within one node: the calls, their errors and their limits. */
 
-#include "helpers.h"
+#include "group.h"
 
 #define GROUP	"239.1.2.3"
-
-static int membership(int fd, int option, const char *group, const char *interface)
-{
-	struct ip_mreq mreq = { addr_of(group, 0).in.sin_addr, addr_of(interface, 0).in.sin_addr };
-
-	return setsockopt(fd, IPPROTO_IP, option, &mreq, sizeof(mreq));
-}
-
-static int join(int fd, const char *group)
-{
-	return membership(fd, IP_ADD_MEMBERSHIP, group, "0.0.0.0");
-}
 
 static int leave(int fd)
 {
@@ -27,14 +15,6 @@ static struct sock member(struct sock s)
 {
 	ASSERT_OK(join(s.fd, GROUP));
 	return (struct sock) { s.fd, addr_of(GROUP, port_of(s.addr)) };
-}
-
-static int await_members(int fd, struct addr group, int count)
-{
-	struct rdg_group_open args = { .members = count };
-
-	memcpy(&args.group, &group.sa, group.len);
-	return setsockopt(fd, SOL_RDG, RDG_GROUP_OPEN, &args, sizeof(args));
 }
 
 static struct sock sender_to(struct sock rx, int members)

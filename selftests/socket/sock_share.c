@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 
 #include "cgroup.h"
-#include "helpers.h"
+#include "group.h"
 
 #define GREEDY		1000
 #define MODEST		1001
@@ -150,24 +150,20 @@ RDG_TEST(a_waiting_datagram_follows_its_port)
 
 RDG_TEST(a_group_buries_no_member)
 {
-	struct ip_mreq mreq = { .imr_interface = addr_of("127.0.0.1", 0).in.sin_addr };
 	struct addr to = addr_of("239.1.2.3", 6000);
-	struct rdg_group_open open = { .members = 1 };
 	const int senders = 12;
 	struct sock member;
 
 	new_namespace();
 	write_file(SYSCTL "max_user_group_bytes", "2000000");
 	member = bound("127.0.0.1", 6000);
-	mreq.imr_multiaddr = to.in.sin_addr;
-	ASSERT_OK(setsockopt(member.fd, SOL_IP, IP_ADD_MEMBERSHIP, &mreq, sizeof(mreq)));
-	memcpy(&open.group, &to, to.len);
+	ASSERT_OK(join(member.fd, "239.1.2.3"));
 
 	int fds[senders];
 
 	for (int i = 0; i < senders; i++) {
 		fds[i] = local().fd;
-		ASSERT_OK(setsockopt(fds[i], SOL_RDG, RDG_GROUP_OPEN, &open, sizeof(open)));
+		ASSERT_OK(await_members(fds[i], to, 1));
 	}
 	for (int i = 0; i < senders; i++)
 		ASSERT_EQ(MIB, send_seq(fds[i], to, MIB, 0, 0));
@@ -178,6 +174,26 @@ RDG_TEST(a_group_buries_no_member)
 	for (int i = 0; i < senders; i++)
 		ASSERT_TRUE(gets_seq(member.fd, MIB, 0));
 	EXPECT_EQ(0, counter("group_dropped"));
+}
+
+RDG_TEST(a_member_that_leaves_pays_no_longer)
+{
+	struct sock member;
+
+	new_namespace();
+	write_file(SYSCTL "max_groups", "4");
+	become(MODEST);
+	member = bound("127.0.0.1", 6000);
+	ASSERT_OK(join(member.fd, "239.1.2.1"));
+	ASSERT_OK(join(member.fd, "239.1.2.2"));
+	EXPECT_ERRNO(ENOBUFS, join(member.fd, "239.1.2.3"));
+
+	/* Another user's sender keeps the first group alive. */
+	become(GREEDY);
+	ASSERT_OK(await_members(local().fd, addr_of("239.1.2.1", 6000), 1));
+	ASSERT_OK(membership(member.fd, IP_DROP_MEMBERSHIP, "239.1.2.1", "0.0.0.0"));
+	EXPECT_EQ(0, sys(join(member.fd, "239.1.2.3")));
+	EXPECT_EQ(3, counter("groups"));
 }
 
 RDG_TEST(nobody_takes_the_whole_table)
@@ -309,6 +325,34 @@ RDG_TEST(exiting_multiplies_no_pins)
 	become(GREEDY);
 	close(shared);
 	EXPECT_EQ(0, pin(own, 64 * KIB));
+}
+
+/* The first process of a PID namespace cannot finish its exit until the others are reaped. */
+RDG_TEST(a_process_that_is_still_exiting_has_left_nothing)
+{
+	int shared, go[2];
+	pid_t first, zombie;
+	char statm[64];
+
+	ASSERT_OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit) { 256 * KIB, 256 * KIB }));
+	ASSERT_OK(unshare(CLONE_NEWPID));
+	ASSERT_OK(pipe(go));
+	become(GREEDY);
+	shared = local().fd;
+	first = fork();
+	if (!first)
+		_exit(read(go[0], statm, 1) != 1 || pin(shared, 256 * KIB));
+	zombie = fork();
+	if (!zombie)
+		_exit(0);
+	ASSERT_EQ(1, write(go[1], "", 1));
+
+	snprintf(statm, sizeof(statm), "/proc/%d/statm", first);
+	ASSERT_SOON(!atoi(read_file(statm)));
+	EXPECT_EQ(0, pin(shared, 64 * KIB));
+	EXPECT_EQ(0, exits_with(zombie));
+	EXPECT_EQ(0, exits_with(first));
+	EXPECT_EQ(-ENOMEM, pin(shared, 64 * KIB));
 }
 
 static atomic_bool reserved_enough;

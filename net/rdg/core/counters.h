@@ -110,6 +110,7 @@
 	X(connects)							\
 	X(connects_deferred)	/* by a limit on attempts */	\
 	X(connects_paced)	/* waited for a permit */		\
+	X(teardowns_paced)						\
 	X(accepts)							\
 	X(epochs)		/* links that began an epoch */		\
 	X(resumes)		/* links that resumed one */		\

@@ -143,7 +143,13 @@ void rdg_on_link_release(struct rdg_link *link)
 
 	if (!peer)
 		return;
-	rdg_on_link_drained(link);
+	rdg_peer_lock(peer);
+	rdg_handlers_link_released(peer, link);
+	if (link->accepted)
+		--*link->accepted;
+	rdg_peer_unlock(peer);
+	if (link->was_up && link->transport == RDG_TRANSPORT_RDMA)
+		rdg_pace_progress(peer->rn);
 	atomic_dec(&peer->links);
 	rdg_peer_put(peer);
 }
@@ -390,6 +396,14 @@ static bool rdg_link_is_allowed(const struct rdg_link *link, struct rdg_net *rn,
 	       rdg_transport_is_allowed(rn, link->transport, key);
 }
 
+/* Requests must not pile up links faster than those are destroyed. Another candidate may do. */
+static bool rdg_peer_may_accept(const struct rdg_peer *peer, const struct rdg_link *link,
+				enum rdg_path path)
+{
+	return rdg_link_is_allowed(link, peer->rn, &peer->key) &&
+	       peer->accepted[rdg_candidate(link->transport, path)] < RDG_LINKS_MAX;
+}
+
 static enum rdg_reject rdg_peer_accept(struct rdg_peer *peer, struct rdg_link *link, bool local,
 				       struct rdg_hello *hello, struct rdg_wire_hello *reply)
 {
@@ -400,7 +414,7 @@ static enum rdg_reject rdg_peer_accept(struct rdg_peer *peer, struct rdg_link *l
 	/* We hold the peer's lock, so a new rule either stops us here or ends this link later. */
 	if (!local && !rdg_acl_allows(peer->rn, &peer->key.remote))
 		return RDG_REJECT_DENIED;
-	if (!rdg_link_is_allowed(link, peer->rn, &peer->key))
+	if (!rdg_peer_may_accept(peer, link, path))
 		return RDG_REJECT_PATH;
 	if (READ_ONCE(peer->rn->peers->stopping) || (!local && rdg_pace_is_swamped(peer)))
 		return RDG_REJECT_BUSY;
@@ -416,6 +430,8 @@ static enum rdg_reject rdg_peer_accept(struct rdg_peer *peer, struct rdg_link *l
 	peer->local = local;
 	peer->failover.in_use = candidate;
 	peer->attempts.last_at = jiffies;
+	link->accepted = &peer->accepted[candidate];
+	++*link->accepted;
 	rdg_peer_attach(peer, link, RDG_PEER_ACCEPTING);
 	peer->ls.hello = *hello;
 	rdg_reply_fill(reply, peer);
@@ -427,7 +443,7 @@ static enum rdg_reject rdg_probe_answer(const struct rdg_peer *peer, const struc
 {
 	enum rdg_path path = hello->ticket ? RDG_PATH_ALTERNATE : RDG_PATH_PREFERRED;
 
-	if (!rdg_hello_resumes(peer, hello) || !rdg_link_is_allowed(link, peer->rn, &peer->key))
+	if (!rdg_hello_resumes(peer, hello) || !rdg_peer_may_accept(peer, link, path))
 		return RDG_REJECT_PATH;
 	return rdg_failover_may_return(peer, path) ? RDG_REJECT_WELCOME : RDG_REJECT_BUSY;
 }

@@ -175,7 +175,9 @@ void rdg_permit_end(struct rdg_peer *peer);
 void rdg_permit_review(struct rdg_peer *peer);
 void rdg_pace_state(struct rdg_peer *peer, enum rdg_peer_state state);
 bool rdg_pace_is_swamped(const struct rdg_peer *peer);
-void rdg_pacer_init(struct rdg_pacer *pacer);
+bool rdg_pace_extend(struct rdg_peer *peer);
+void rdg_pace_progress(struct rdg_net *rn);
+void rdg_pacer_init(struct rdg_pacer *pacer, struct rdg_net *rn);
 
 /* path.c */
 bool rdg_path_joins(const struct rdg_peer *peer, const struct rdg_addr *local,

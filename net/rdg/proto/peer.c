@@ -367,7 +367,7 @@ int rdg_peers_init(struct rdg_net *rn)
 	xa_init_flags(&table->ids, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
 	spin_lock_init(&table->lock);
 	INIT_LIST_HEAD(&table->dormant);
-	rdg_pacer_init(&table->pacer);
+	rdg_pacer_init(&table->pacer, rn);
 	rn->peers = table;
 	return 0;
 }
@@ -404,6 +404,7 @@ void rdg_peers_stop(struct rdg_net *rn)
  */
 void rdg_peers_exit(struct rdg_net *rn)
 {
+	timer_delete_sync(&rn->peers->pacer.timer);
 	rhashtable_destroy(&rn->peers->keys);
 	kfree(rn->peers);
 }

@@ -155,6 +155,7 @@ struct rdg_peer {
 	struct rdg_peer_rx	rx;
 	struct rdg_attempts	attempts;
 	struct rdg_permit	permit;
+	u8			accepted[RDG_CANDIDATES]; /* those of @links, on each */
 	struct rdg_address	address;
 	struct rdg_alternate	alternate;
 	struct rdg_failover	failover;

@@ -22,18 +22,23 @@ enum rdg_permit_state {
 /* A peer's permit to connect; see pace.c. It is under the peer's lock. */
 struct rdg_permit {
 	enum rdg_permit_state	state;
-	unsigned long		until;		/* it is held no longer */
 	struct list_head	node;		/* under the pacer's lock */
 	struct rdg_peer_call	call;
 };
 
 /* The permits of one namespace. */
 struct rdg_pacer {
+	struct rdg_net		*rn;
 	atomic_t		accepting;	/* peers in that state */
 
 	/* Protects the rest. */
 	spinlock_t		lock;
 	unsigned int		permits;	/* that are given out */
+	unsigned int		extra;		/* so many may be, beyond the limit */
+	bool			moving;		/* peers wait, and there is no silence */
+	unsigned long		latency;	/* of the slowest recent answer */
+	unsigned long		answered_at;
+	struct timer_list	timer;		/* ends a silence, while peers wait */
 	struct list_head	waiting[2];	/* the second has the peers that are out of reach */
 };
 

@@ -124,6 +124,7 @@ void rdg_peer_link_up(struct rdg_peer *peer)
 	peer->attempts.refused = false;
 	peer->attempts.setup_time = jiffies - peer->ls.started;
 	peer->attempts.reconnect = true;
+	peer->link->was_up = true;
 	peer->stats.links++;
 	peer->up_stamp = atomic64_inc_return(&peer->rn->peers->link_ups);
 	peer->ls.needed_at = jiffies;
@@ -504,7 +505,7 @@ void rdg_peer_tick(struct rdg_peer *peer)
 		rdg_peer_tick_down(peer);
 	else if (rdg_peer_is_up(peer))
 		rdg_peer_tick_up(peer);
-	else if (rdg_peer_due(peer, peer->deadline))
+	else if (rdg_peer_due(peer, peer->deadline) && !rdg_pace_extend(peer))
 		rdg_peer_link_end(peer, RDG_REASON_TIMEOUT);
 	else
 		rdg_failover_look_aside(peer);

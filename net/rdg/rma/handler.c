@@ -53,12 +53,16 @@ static enum rdg_reason rdg_rma_prepare(struct rdg_peer *peer)
 	return RDG_REASON_NO_MEMORY;
 }
 
-/* While an old queue pair exists, a late packet on it could undo what a replay has done. */
+/* While an old queue pair reaches memory, a late packet on it could undo a replay. */
 static bool rdg_rma_may_run(const struct rdg_peer *peer)
 {
 	const struct rdg_rma_peer *rp = rdg_rma_peer(peer);
+	const struct rdg_rma_link *old;
 
-	return rp->rl && list_empty(&rp->stale);
+	list_for_each_entry(old, &rp->stale, node)
+		if (old->link->has_pins)
+			return false;
+	return rp->rl;
 }
 
 static bool rdg_rma_is_due(const struct rdg_peer *peer)
@@ -100,6 +104,19 @@ static enum rdg_reason rdg_rma_heartbeat(struct rdg_peer *peer, unsigned long ti
 	return reason ? reason : rdg_slices_check(peer, timeout);
 }
 
+static bool rdg_rma_has_pins(const struct rdg_rma_link *rl)
+{
+	unsigned int i;
+
+	for (i = 0; i < RDG_SLICES; i++)
+		if (rl->slices[i].pin)
+			return true;
+	for (i = 0; i < RDG_LEASES; i++)
+		if (rl->leases[i].pin)
+			return true;
+	return false;
+}
+
 static void rdg_rma_link_down(struct rdg_peer *peer)
 {
 	struct rdg_rma_peer *rp = rdg_rma_peer(peer);
@@ -109,6 +126,7 @@ static void rdg_rma_link_down(struct rdg_peer *peer)
 	rdg_slices_link_down(peer);
 	rdg_ops_undefer(peer);
 	rdg_demand_link_down(peer);
+	peer->link->has_pins = rdg_rma_has_pins(rp->rl);
 	list_add(&rp->rl->node, &rp->stale);
 	rp->rl = NULL;
 }

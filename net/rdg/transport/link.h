@@ -147,6 +147,11 @@ struct rdg_link {
 	u8		transport;	/* enum rdg_transport_id */
 	atomic_t	heard;		/* set by a transport that got bytes other than frames */
 
+	/* The protocol and its handlers set these, under the peer's lock and before the close. */
+	u8		*accepted;	/* the peer's count that it is in, if the other end asked */
+	bool		was_up;
+	bool		has_pins;	/* a job of it has one, which only its release will free */
+
 	/* The transport sets the rest before it reports a reply or a frame. */
 	u32		max_vecs;	/* in a frame that it sends */
 	u8		access;		/* the enum rdg_access that it is able to do */

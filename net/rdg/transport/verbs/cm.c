@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Setting a link up through the RDMA CM, and tearing it down.
+ * Setting a link up through the RDMA CM, and closing it.
  *
  * CM handlers share workqueues with other consumers, so they only report to the
  * peer or name the next step; everything slow runs in the link's own work. A
  * failure is always reported first, and the peer then closes the link.
  */
 
-#include <linux/iopoll.h>
 #include <linux/random.h>
 #include <rdma/ib_cache.h>
 #include <rdma/ib_cm.h>
@@ -329,42 +328,6 @@ void rdg_qp_free(struct rdg_qp *qp)
 	kfree(qp);
 }
 
-/*
- * An address goes a moment before its GID. A disconnect that is sent in between
- * has no route, which on soft-RoCE ends the port's management queue pair for good.
- */
-static bool rdg_qp_gid_is_stale(const struct rdg_qp *qp)
-{
-	const struct rdma_dev_addr *addr = &qp->id->route.addr.dev_addr;
-
-	return addr->sgid_attr && rdma_protocol_roce(qp->id->device, qp->id->port_num) &&
-	       !rdg_addr_is_local(addr->net, &qp->key.local) && !rdg_cm_gid_is_lost(qp->id);
-}
-
-/*
- * The peer posts no more sends, and with @closing set nothing posts a receive or
- * queues a work item. Destroying the id then waits for a running handler.
- */
-static void rdg_qp_close_work(struct work_struct *work)
-{
-	struct rdg_qp *qp = container_of(work, struct rdg_qp, close_work);
-	bool stale;
-
-	cancel_work_sync(&qp->setup_work);
-	cancel_delayed_work_sync(&qp->rw_work);
-	cancel_delayed_work_sync(&qp->mr_work);
-	if (qp->id) {
-		read_poll_timeout(rdg_qp_gid_is_stale, stale, !stale, 10 * USEC_PER_MSEC,
-				  USEC_PER_SEC, false, qp);
-		rdg_rings_destroy(qp);
-		/* A wedged CM may never let the id go, and operations must go on over TCP. */
-		rdg_link_events->drained(&qp->link);
-		rdma_destroy_id(qp->id);
-	}
-	rdg_device_detach(&qp->user);
-	rdg_qp_free(qp);
-}
-
 static void rdg_qp_connect(struct rdg_link *link, const struct rdg_wire_hello *hello)
 {
 	struct rdg_qp *qp = rdg_qp(link);
@@ -423,7 +386,7 @@ struct rdg_qp *rdg_qp_alloc(struct rdg_net *rn, const struct rdg_peer_key *key, 
 	qp->rd_atomic_out = RDG_RD_ATOMIC;
 	spin_lock_init(&qp->lock);
 	INIT_WORK(&qp->setup_work, rdg_qp_setup_work);
-	INIT_WORK(&qp->close_work, rdg_qp_close_work);
+	rdg_teardown_init(qp);
 	INIT_LIST_HEAD(&qp->rx_all);
 	INIT_LIST_HEAD(&qp->tx_free);
 	INIT_LIST_HEAD(&qp->tx_busy);

@@ -36,6 +36,7 @@ static int rdg_device_add(struct ib_device *ib)
 		return -ENOMEM;
 	device->ib = ib;
 	INIT_LIST_HEAD(&device->users);
+	rdg_teardowns_init(&device->teardowns);
 	rdg_caps_read(&device->caps, ib);
 	device->max_inline = device->caps.may_inline ? RDG_INLINE_MAX : 0;
 

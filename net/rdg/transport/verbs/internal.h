@@ -43,11 +43,20 @@ struct rdg_mr {
 	struct rdg_dma_sg	sg;
 };
 
+/* The teardowns on one device. */
+struct rdg_teardowns {
+	spinlock_t		lock;		/* protects the rest */
+	unsigned int		running;
+	unsigned int		nr_waiting;
+	struct list_head	waiting;
+};
+
 struct rdg_device {
 	struct ib_device	*ib;
 	struct rdg_caps		caps;
 	struct ib_event_handler	events;
 	u32			max_inline;	/* it only falls, and needs no lock */
+	struct rdg_teardowns	teardowns;
 	/* Under the lock of the device list. */
 	struct list_head	users;
 	unsigned int		nr_qps;		/* of those */
@@ -79,6 +88,8 @@ struct rdg_qp {
 	struct rdg_wire_hello	hello;		/* ours */
 	struct work_struct	setup_work;
 	struct work_struct	close_work;
+	struct delayed_work	destroy_work;	/* the rest of that, if it has to wait */
+	struct list_head	destroy_node;	/* under the lock of its device's teardowns */
 	unsigned long		resolve_by;	/* the deadline for the remote address */
 	u8			resolve_rounds;	/* only the setup work uses it */
 	bool			passive;
@@ -186,6 +197,7 @@ void rdg_mrs_destroy(struct rdg_qp *qp);
 /* ring.c */
 struct rdg_tx_frame *rdg_ring_get_frame(struct rdg_link *link);
 enum rdg_reason rdg_ring_send(struct rdg_link *link, struct rdg_tx_frame *frame);
+bool rdg_ring_has_pins(struct rdg_qp *qp);
 int rdg_rings_create(struct rdg_qp *qp);
 void rdg_rings_destroy(struct rdg_qp *qp);
 
@@ -193,6 +205,10 @@ void rdg_rings_destroy(struct rdg_qp *qp);
 void rdg_rw_transfer(struct rdg_link *link, struct rdg_job *job);
 void rdg_transfers_init(struct rdg_qp *qp);
 void rdg_transfers_destroy(struct rdg_qp *qp);
+
+/* teardown.c */
+void rdg_teardown_init(struct rdg_qp *qp);
+void rdg_teardowns_init(struct rdg_teardowns *all);
 
 /* ud.c */
 struct rdg_ud *rdg_verbs_open_ud(struct rdg_net *rn, const struct rdg_group_key *key, bool receive,

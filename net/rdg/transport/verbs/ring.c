@@ -267,6 +267,20 @@ struct rdg_tx_frame *rdg_ring_get_frame(struct rdg_link *link)
 	return buf ? &buf->frame : NULL;
 }
 
+/* Does a frame of a closed link still refer to a program's memory? */
+bool rdg_ring_has_pins(struct rdg_qp *qp)
+{
+	struct rdg_tx_buf *buf;
+	bool found = false;
+
+	spin_lock_bh(&qp->lock);
+	/* A completion may be releasing them, and then either answer will do. */
+	list_for_each_entry(buf, &qp->tx_busy, node)
+		found |= data_race(buf->frame.nr_pins) > 0;
+	spin_unlock_bh(&qp->lock);
+	return found;
+}
+
 static int rdg_tx_map(struct rdg_qp *qp, struct rdg_tx_buf *buf, struct ib_sge *sge)
 {
 	const struct rdg_tx_frame *frame = &buf->frame;
@@ -416,13 +430,13 @@ int rdg_rings_create(struct rdg_qp *qp)
 	return qp->rx_count < RDG_LINK_CREDITS ? -ENOMEM : 0;
 }
 
+/* The caller has disconnected the queue pair, if there is one. */
 void rdg_rings_destroy(struct rdg_qp *qp)
 {
 	struct rdg_rx_buf *rx, *next_rx;
 	struct rdg_tx_buf *tx, *next_tx;
 
 	if (qp->id->qp) {
-		rdma_disconnect(qp->id);
 		/*
 		 * A queue pair that never came up has only receives, which it cannot fill. qedr
 		 * never flushes those, nor does soft-RoCE if it failed for lack of memory.
