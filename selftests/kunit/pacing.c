@@ -26,24 +26,29 @@ static struct rig *rig_in_a_storm(struct kunit *test)
 	return rig;
 }
 
+static void answer(struct rig *rig, struct rig_link *link)
+{
+	rig->hello.epoch = link->request.epoch;
+	rig_link_adopt(rig, link);
+	rig_answer(link, &rig->hello);
+	rig_confirm(rig);
+	rig_run(rig);
+}
+
 static void answer_oldest(struct rig *rig)
 {
 	struct rig_link *link;
 
 	list_for_each_entry(link, &rig->links, node) {
-		if (!link->unanswered || link->closed)
-			continue;
-		rig->hello.epoch = link->request.epoch;
-		rig_link_adopt(rig, link);
-		rig_answer(link, &rig->hello);
-		rig_confirm(rig);
-		rig_run(rig);
-		return;
+		if (link->unanswered && !link->closed) {
+			answer(rig, link);
+			return;
+		}
 	}
 	KUNIT_FAIL(rig->test, "no attempt is under way");
 }
 
-static void silence_gives_more_permits_and_an_answer_takes_them_back(struct kunit *test)
+static void a_silence_gives_more_permits_and_a_late_answer_takes_them_back(struct kunit *test)
 {
 	struct rig *rig = rig_in_a_storm(test);
 
@@ -54,6 +59,17 @@ static void silence_gives_more_permits_and_an_answer_takes_them_back(struct kuni
 	KUNIT_EXPECT_EQ(test, rig_count(rig, connects), 3 * PERMITS);
 	answer_oldest(rig);
 	KUNIT_EXPECT_EQ(test, rig_count(rig, connects), 3 * PERMITS + 1);
+}
+
+static void dead_nodes_hold_live_ones_up_for_one_silence(struct kunit *test)
+{
+	struct rig *rig = rig_in_a_storm(test);
+
+	rig_pass(rig, 300);
+	while (rig_count(rig, connects) < LANES) {
+		KUNIT_ASSERT_TRUE(test, rig->link->unanswered);
+		answer(rig, rig->link);
+	}
 }
 
 static void slow_answers_cause_no_more_attempts_and_no_timeouts(struct kunit *test)
@@ -100,7 +116,8 @@ static void requests_cannot_pile_up_old_links(struct kunit *test)
 }
 
 static struct kunit_case rdg_pacing_cases[] = {
-	KUNIT_CASE(silence_gives_more_permits_and_an_answer_takes_them_back),
+	KUNIT_CASE(a_silence_gives_more_permits_and_a_late_answer_takes_them_back),
+	KUNIT_CASE(dead_nodes_hold_live_ones_up_for_one_silence),
 	KUNIT_CASE(slow_answers_cause_no_more_attempts_and_no_timeouts),
 	KUNIT_CASE(too_many_links_coming_up_make_a_node_busy),
 	KUNIT_CASE(requests_cannot_pile_up_old_links),

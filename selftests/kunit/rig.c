@@ -154,9 +154,10 @@ static void rig_reset_pacer(struct rig *rig)
 {
 	struct rdg_pacer *pacer = &rig->rn->peers->pacer;
 
-	KUNIT_EXPECT_EQ(rig->test, pacer->permits + pacer->extra, 0);
+	KUNIT_EXPECT_EQ(rig->test, pacer->permits + pacer->overdue, 0);
 	timer_delete_sync(&pacer->timer);
 	pacer->moving = false;
+	pacer->only_slow = false;
 	pacer->latency = 0;
 }
 

@@ -115,6 +115,12 @@ bool rdg_failover_has_spare(const struct rdg_peer *peer)
 	return rdg_candidates_shared(peer) & ~peer->failover.failed;
 }
 
+/* Would the next attempt take a candidate that has not failed since a link was up? */
+bool rdg_failover_has_untried(const struct rdg_peer *peer)
+{
+	return rdg_candidates_usable(peer) & ~peer->failover.failed & ~BIT(peer->failover.in_use);
+}
+
 /* May probes bring the peer to a better candidate on @path? */
 bool rdg_failover_may_return(const struct rdg_peer *peer, enum rdg_path path)
 {

@@ -114,6 +114,7 @@ void rdg_failover_put_record(struct rdg_peer *peer, struct rdg_builder *b);
 void rdg_failover_rx_record(struct rdg_peer *peer, const struct rdg_record *rec);
 bool rdg_failover_has_fallback(const struct rdg_peer *peer);
 bool rdg_failover_has_spare(const struct rdg_peer *peer);
+bool rdg_failover_has_untried(const struct rdg_peer *peer);
 bool rdg_failover_may_return(const struct rdg_peer *peer, enum rdg_path path);
 bool rdg_failover_choose(struct rdg_peer *peer);
 void rdg_failover_review(struct rdg_peer *peer);
@@ -241,6 +242,7 @@ void rdg_sendqs_expire(struct rdg_peer *peer);
 /* state.c */
 void rdg_peer_set_state(struct rdg_peer *peer, enum rdg_peer_state state);
 void rdg_peer_wake_at(struct rdg_peer *peer, unsigned long when);
+bool rdg_attempt_was_heard(const struct rdg_peer *peer);
 void rdg_peer_back_off(struct rdg_peer *peer);
 void rdg_peer_link_up(struct rdg_peer *peer);
 void rdg_peer_link_end(struct rdg_peer *peer, enum rdg_reason reason);

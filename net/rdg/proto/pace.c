@@ -4,9 +4,9 @@
  * they all began, each would take as long as all together, and would time out and begin again.
  * So an attempt needs one of a few permits, and its time starts when it has that.
  *
- * Dead nodes would keep every permit until they time out. So when nothing has moved for a while,
- * as many permits again are given out. The first answer takes those back: a node that is only slow
- * must not be given more to do.
+ * Dead nodes would keep every permit until they time out. So after a silence, the permits that are
+ * held become overdue, and no longer count. If one of those is answered after all, they count
+ * again: a node that is only slow must not be given more to do.
  *
  * Peers that have never had a link are paced by their user's max_user_connects instead.
  */
@@ -20,7 +20,8 @@
 
 static bool rdg_pacer_has_permit(const struct rdg_pacer *pacer)
 {
-	return pacer->permits < rdg_cfg(pacer->rn, max_reconnects) + pacer->extra;
+	return pacer->permits + (pacer->only_slow ? pacer->overdue : 0) <
+	       rdg_cfg(pacer->rn, max_reconnects);
 }
 
 /* Attempts that begin together are answered together, so a silence must outlast an attempt. */
@@ -28,7 +29,7 @@ static unsigned long rdg_pacer_silence_end(const struct rdg_pacer *pacer)
 {
 	unsigned long timeout = rdg_cfg_jiffies(pacer->rn, connect_timeout);
 
-	return jiffies + clamp(2 * pacer->latency, timeout / 4, 2 * timeout);
+	return jiffies + max(2 * pacer->latency, timeout / 4);
 }
 
 static bool rdg_pacer_is_crowded(const struct rdg_pacer *pacer)
@@ -42,6 +43,17 @@ static void rdg_pacer_restart_timer(struct rdg_pacer *pacer)
 {
 	if (rdg_pacer_is_crowded(pacer))
 		mod_timer(&pacer->timer, rdg_pacer_silence_end(pacer));
+}
+
+static void rdg_pacer_count(struct rdg_pacer *pacer, struct rdg_permit *permit)
+{
+	permit->silences = pacer->silences;
+	pacer->permits++;
+}
+
+static bool rdg_permit_is_overdue(const struct rdg_pacer *pacer, const struct rdg_permit *permit)
+{
+	return permit->silences != pacer->silences;
 }
 
 /* Give the free permits to those who wait. Nodes that are known to be out of reach come last. */
@@ -58,7 +70,7 @@ static void rdg_pacer_run(struct rdg_pacer *pacer)
 		if (!peer)
 			break;
 		list_del_init(&peer->permit.node);
-		pacer->permits++;
+		rdg_pacer_count(pacer, &peer->permit);
 		rdg_peer_call(peer, &peer->permit.call);
 	}
 }
@@ -70,7 +82,10 @@ static void rdg_pacer_silent(struct timer_list *timer)
 	spin_lock_bh(&pacer->lock);
 	pacer->moving = false;
 	pacer->latency /= 2;
-	pacer->extra = pacer->permits;
+	pacer->only_slow = false;
+	pacer->silences++;
+	pacer->overdue += pacer->permits;
+	pacer->permits = 0;
 	rdg_pacer_run(pacer);
 	rdg_pacer_restart_timer(pacer);
 	spin_unlock_bh(&pacer->lock);
@@ -83,22 +98,29 @@ void rdg_pace_progress(struct rdg_net *rn)
 
 	spin_lock_bh(&pacer->lock);
 	pacer->moving = rdg_pacer_is_crowded(pacer);
-	pacer->extra = 0;
 	rdg_pacer_restart_timer(pacer);
 	spin_unlock_bh(&pacer->lock);
 }
 
+/* Is pacer->latency recent enough to mean anything? */
+static bool rdg_pacer_was_answered(const struct rdg_pacer *pacer)
+{
+	return jiffies - pacer->answered_at < 2 * rdg_cfg_jiffies(pacer->rn, connect_timeout);
+}
+
 static void rdg_pace_answered(struct rdg_peer *peer)
 {
+	unsigned long timeout = rdg_cfg_jiffies(peer->rn, connect_timeout);
 	struct rdg_pacer *pacer = &peer->rn->peers->pacer;
 
 	spin_lock(&pacer->lock);
-	pacer->latency = max(jiffies - peer->ls.started, pacer->latency * 63 / 64);
+	if (!rdg_pacer_was_answered(pacer))
+		pacer->latency = 0;
+	pacer->latency = max(min(jiffies - peer->ls.started, timeout), pacer->latency * 15 / 16);
 	pacer->answered_at = jiffies;
+	if (peer->permit.state == RDG_PERMIT_HELD && rdg_permit_is_overdue(pacer, &peer->permit))
+		pacer->only_slow = true;
 	spin_unlock(&pacer->lock);
-	/* Any user can have new peers answered, and must not hold the others up with that. */
-	if (peer->permit.state == RDG_PERMIT_HELD)
-		rdg_pace_progress(peer->rn);
 }
 
 static void rdg_permit_came(struct rdg_peer_call *call)
@@ -143,7 +165,7 @@ bool rdg_permit_take(struct rdg_peer *peer)
 
 	spin_lock(&pacer->lock);
 	if (rdg_pacer_has_permit(pacer)) {
-		pacer->permits++;
+		rdg_pacer_count(pacer, &peer->permit);
 		peer->permit.state = RDG_PERMIT_HELD;
 	} else {
 		rdg_permit_wait(pacer, peer);
@@ -164,9 +186,10 @@ void rdg_permit_end(struct rdg_peer *peer)
 	spin_lock(&pacer->lock);
 	if (peer->permit.state == RDG_PERMIT_HELD ||
 	    rdg_peer_call_cancel(peer, &peer->permit.call)) {
-		pacer->permits--;
-		if (pacer->extra)
-			pacer->extra--;
+		if (rdg_permit_is_overdue(pacer, &peer->permit))
+			pacer->overdue--;
+		else
+			pacer->permits--;
 	} else {
 		list_del(&peer->permit.node);
 	}
@@ -182,22 +205,21 @@ void rdg_permit_review(struct rdg_peer *peer)
 		rdg_permit_end(peer);
 }
 
-static bool rdg_state_is_answer(const struct rdg_peer *peer, enum rdg_peer_state state)
-{
-	if (peer->state != RDG_PEER_CONNECTING && peer->state != RDG_PEER_CONFIRMING)
-		return false;
-	if (state == RDG_PEER_DOWN)
-		return peer->reason == RDG_REASON_RACE || peer->reason == RDG_REASON_BUSY;
-	return true;
-}
-
 /* The peer is about to enter @state. */
 void rdg_pace_state(struct rdg_peer *peer, enum rdg_peer_state state)
 {
+	bool answered = state == RDG_PEER_CONFIRMING ||
+			(state == RDG_PEER_UP && peer->state == RDG_PEER_CONFIRMING);
+	bool yields = state == RDG_PEER_DOWN &&
+		      (peer->reason == RDG_REASON_RACE || peer->reason == RDG_REASON_BUSY);
+
 	atomic_add((state == RDG_PEER_ACCEPTING) - (peer->state == RDG_PEER_ACCEPTING),
 		   &peer->rn->peers->pacer.accepting);
-	if (!peer->local && rdg_state_is_answer(peer, state))
+	if (answered && !peer->local)
 		rdg_pace_answered(peer);
+	/* Any user can have new peers answered, and must not hold the others up with that. */
+	if ((answered || yields) && peer->permit.state == RDG_PERMIT_HELD)
+		rdg_pace_progress(peer->rn);
 	if (state != RDG_PEER_CONNECTING && state != RDG_PEER_CONFIRMING)
 		rdg_permit_end(peer);
 }
@@ -208,8 +230,8 @@ static bool rdg_pacer_excuses(struct rdg_pacer *pacer, unsigned long age, unsign
 	bool excused;
 
 	spin_lock(&pacer->lock);
-	excused = pacer->moving || (age < RDG_CROWD_SCALE * pacer->latency &&
-				    jiffies - pacer->answered_at < 2 * timeout);
+	excused = pacer->moving ||
+		  (rdg_pacer_was_answered(pacer) && age < RDG_CROWD_SCALE * pacer->latency);
 	spin_unlock(&pacer->lock);
 	return excused && age < RDG_CROWD_SCALE * timeout;
 }
@@ -221,8 +243,12 @@ bool rdg_pace_extend(struct rdg_peer *peer)
 
 	lockdep_assert_held(&peer->lock);
 
-	if (peer->state == RDG_PEER_LEAVING ||
-	    !rdg_pacer_excuses(&peer->rn->peers->pacer, jiffies - peer->ls.started, timeout))
+	if (peer->state == RDG_PEER_LEAVING)
+		return false;
+	/* A failover must not be put off for a node that may be silent. */
+	if (!rdg_attempt_was_heard(peer) && rdg_failover_has_untried(peer))
+		return false;
+	if (!rdg_pacer_excuses(&peer->rn->peers->pacer, jiffies - peer->ls.started, timeout))
 		return false;
 	peer->deadline = jiffies + timeout / 4;
 	rdg_peer_wake_at(peer, peer->deadline);

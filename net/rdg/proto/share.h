@@ -22,8 +22,10 @@ enum rdg_permit_state {
 /* A peer's permit to connect; see pace.c. It is under the peer's lock. */
 struct rdg_permit {
 	enum rdg_permit_state	state;
-	struct list_head	node;		/* under the pacer's lock */
 	struct rdg_peer_call	call;
+	/* These two are under the pacer's lock. */
+	struct list_head	node;
+	unsigned int		silences;	/* the pacer's count, when it was given */
 };
 
 /* The permits of one namespace. */
@@ -33,8 +35,10 @@ struct rdg_pacer {
 
 	/* Protects the rest. */
 	spinlock_t		lock;
-	unsigned int		permits;	/* that are given out */
-	unsigned int		extra;		/* so many may be, beyond the limit */
+	unsigned int		permits;	/* given out since the last silence */
+	unsigned int		overdue;	/* the others that are held */
+	unsigned int		silences;
+	bool			only_slow;	/* one of those others has been answered */
 	bool			moving;		/* peers wait, and there is no silence */
 	unsigned long		latency;	/* of the slowest recent answer */
 	unsigned long		answered_at;

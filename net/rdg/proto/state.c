@@ -179,7 +179,7 @@ static void rdg_peer_apply_reason(struct rdg_peer *peer, enum rdg_reason reason)
 }
 
 /* Did the other node show any sign of life during the present attempt? */
-static bool rdg_attempt_was_heard(const struct rdg_peer *peer)
+bool rdg_attempt_was_heard(const struct rdg_peer *peer)
 {
 	return peer->ls.contested || peer->state != RDG_PEER_CONNECTING;
 }

@@ -274,9 +274,10 @@ bool rdg_ring_has_pins(struct rdg_qp *qp)
 	bool found = false;
 
 	spin_lock_bh(&qp->lock);
-	/* A completion may be releasing them, and then either answer will do. */
-	list_for_each_entry(buf, &qp->tx_busy, node)
+	list_for_each_entry(buf, &qp->tx_busy, node) {
+		/* A completion may be releasing them, and then either answer will do. */
 		found |= data_race(buf->frame.nr_pins) > 0;
+	}
 	spin_unlock_bh(&qp->lock);
 	return found;
 }
