@@ -167,8 +167,8 @@ QUICK = [Chaos.reset_one_end, Chaos.reset_both_ends, Chaos.hole, Chaos.loss, Cha
          Chaos.address, Chaos.reload]
 
 
-def run(nodes, schedule, pause_ms=100):
-    with Traffic(*nodes, processes=3, largest=1 << 20, timeout_ms=1500 * context.slow,
+def run(nodes, schedule, pause_ms=100, largest=1 << 20):
+    with Traffic(*nodes, processes=3, largest=largest, timeout_ms=1500 * context.slow,
                  pause_ms=pause_ms, lossy=True, ops=True) as traffic:
         traffic.flows()
         chaos = Chaos(nodes, traffic)
@@ -240,10 +240,11 @@ def test_soak_on_two_networks(a, b, c):
 def test_soak(a, b, c):
     """A group, watches and a greedy user go on beside the traffic. The group's sender lives."""
     wanted = [int(os.environ[name]) for name in ("FAULTS", "DATAGRAMS")]
+    largest = int(os.environ.get("LARGEST", 1 << 20))
 
     def schedule(chaos):
         faults = [*QUICK, Chaos.crash]
-        with GroupTraffic([a], [b, c]) as group, Watches(a, [b, c]) as watches, \
+        with GroupTraffic([a], [b, c], largest) as group, Watches(a, [b, c]) as watches, \
                 Greedy(a, b) as greedy:
             chaos.mortal, chaos.companions = [b, c], [group, watches, greedy]
             yield from context.rng.sample(faults, len(faults))
@@ -254,4 +255,4 @@ def test_soak(a, b, c):
         note(f"group: {dict(group.totals)}\nwatches: {dict(watches.totals)}\n"
              f"greedy user: {dict(greedy.totals)}")
 
-    run((a, b, c), schedule, pause_ms=int(os.environ.get("PAUSE_MS", 15)))
+    run((a, b, c), schedule, int(os.environ.get("PAUSE_MS", 15)), largest)
