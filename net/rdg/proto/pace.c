@@ -4,22 +4,23 @@
  * they all began, each would take as long as all together, and would time out and begin again.
  * So an attempt needs one of a few permits, and its time starts when it has that.
  *
- * Dead nodes would keep every permit until they time out. So after a silence, the permits that are
- * held become overdue, and no longer count. If one of those is answered after all, they count
- * again: a node that is only slow must not be given more to do.
+ * Dead nodes would keep every permit until they time out. So when nothing has moved for a while,
+ * which we call a silence, the permits that are held become overdue and no longer count. If one
+ * is answered after all, they count again: a node that is only slow must not get more to do.
  *
  * Peers that have never had a link are paced by their user's max_user_connects instead.
  */
 
 #include "internal.h"
 
-/* An attempt may last so many times as long as recent ones took, up to so many timeouts. */
+/* An attempt is extended to at most this multiple of recent ones' time, and of its timeout. */
 #define RDG_CROWD_SCALE		4
 /* With so many requests accepted and not yet up, more are told to come again. Lanes get half. */
 #define RDG_ACCEPTING_MAX	256
 
 static bool rdg_pacer_has_permit(const struct rdg_pacer *pacer)
 {
+	lockdep_assert_held(&pacer->lock);
 	return pacer->permits + (pacer->only_slow ? pacer->overdue : 0) <
 	       rdg_cfg(pacer->rn, max_reconnects);
 }
@@ -45,7 +46,7 @@ static void rdg_pacer_restart_timer(struct rdg_pacer *pacer)
 		mod_timer(&pacer->timer, rdg_pacer_silence_end(pacer));
 }
 
-static void rdg_pacer_count(struct rdg_pacer *pacer, struct rdg_permit *permit)
+static void rdg_pacer_give(struct rdg_pacer *pacer, struct rdg_permit *permit)
 {
 	permit->silences = pacer->silences;
 	pacer->permits++;
@@ -53,6 +54,7 @@ static void rdg_pacer_count(struct rdg_pacer *pacer, struct rdg_permit *permit)
 
 static bool rdg_permit_is_overdue(const struct rdg_pacer *pacer, const struct rdg_permit *permit)
 {
+	lockdep_assert_held(&pacer->lock);
 	return permit->silences != pacer->silences;
 }
 
@@ -70,7 +72,7 @@ static void rdg_pacer_run(struct rdg_pacer *pacer)
 		if (!peer)
 			break;
 		list_del_init(&peer->permit.node);
-		rdg_pacer_count(pacer, &peer->permit);
+		rdg_pacer_give(pacer, &peer->permit);
 		rdg_peer_call(peer, &peer->permit.call);
 	}
 }
@@ -102,19 +104,19 @@ void rdg_pace_progress(struct rdg_net *rn)
 	spin_unlock_bh(&pacer->lock);
 }
 
-/* Is pacer->latency recent enough to mean anything? */
-static bool rdg_pacer_was_answered(const struct rdg_pacer *pacer)
+static bool rdg_latency_is_recent(const struct rdg_pacer *pacer)
 {
 	return jiffies - pacer->answered_at < 2 * rdg_cfg_jiffies(pacer->rn, connect_timeout);
 }
 
+/* Learn from a reply how slow attempts are just now. */
 static void rdg_pace_answered(struct rdg_peer *peer)
 {
 	unsigned long timeout = rdg_cfg_jiffies(peer->rn, connect_timeout);
 	struct rdg_pacer *pacer = &peer->rn->peers->pacer;
 
 	spin_lock(&pacer->lock);
-	if (!rdg_pacer_was_answered(pacer))
+	if (!rdg_latency_is_recent(pacer))
 		pacer->latency = 0;
 	pacer->latency = max(min(jiffies - peer->ls.started, timeout), pacer->latency * 15 / 16);
 	pacer->answered_at = jiffies;
@@ -165,7 +167,7 @@ bool rdg_permit_take(struct rdg_peer *peer)
 
 	spin_lock(&pacer->lock);
 	if (rdg_pacer_has_permit(pacer)) {
-		rdg_pacer_count(pacer, &peer->permit);
+		rdg_pacer_give(pacer, &peer->permit);
 		peer->permit.state = RDG_PERMIT_HELD;
 	} else {
 		rdg_permit_wait(pacer, peer);
@@ -231,7 +233,7 @@ static bool rdg_pacer_excuses(struct rdg_pacer *pacer, unsigned long age, unsign
 
 	spin_lock(&pacer->lock);
 	excused = pacer->moving ||
-		  (rdg_pacer_was_answered(pacer) && age < RDG_CROWD_SCALE * pacer->latency);
+		  (rdg_latency_is_recent(pacer) && age < RDG_CROWD_SCALE * pacer->latency);
 	spin_unlock(&pacer->lock);
 	return excused && age < RDG_CROWD_SCALE * timeout;
 }
