@@ -67,6 +67,7 @@ class Cluster:
     def close(self) -> None:
         for node in self.nodes:
             node.crash()
+            node.console.close()
         for switch in self._switches:
             switch.kill()
             switch.wait()

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """A node's kernel log."""
 
+import os
 import re
 from pathlib import Path
 
@@ -17,18 +18,22 @@ class Console:
         self.path = path
         self._start = 0
         self._tolerated: set[str] = set()
-        path.touch()
+        # Another run in the same build tree removes the logs, which must not hide an oops.
+        self._log = path.open("a+b", buffering=0)
         self.mark()
 
     def mark(self) -> None:
         """Starts a new stretch."""
-        self._start = self.path.stat().st_size
+        self._start = os.fstat(self._log.fileno()).st_size
         self._tolerated.clear()
 
     def text(self) -> str:
-        with self.path.open("rb") as log:
-            log.seek(self._start)
-            return log.read().decode(errors="replace").replace("\r", "")
+        fd = self._log.fileno()
+        data = os.pread(fd, os.fstat(fd).st_size - self._start, self._start)
+        return data.decode(errors="replace").replace("\r", "")
+
+    def close(self) -> None:
+        self._log.close()
 
     def tolerate(self, pattern: str) -> None:
         """Excuses matching lines in this stretch, for known faults in other kernel code."""
