@@ -42,7 +42,7 @@ struct rdg_pacer {
 	bool			moving;		/* peers wait, and there is no silence */
 	unsigned long		latency;	/* of the slowest recent answer */
 	unsigned long		answered_at;
-	struct timer_list	timer;		/* ends a silence, while peers wait */
+	struct timer_list	timer;		/* fires if peers wait and nothing moves */
 	struct list_head	waiting[2];	/* the second has the peers that are out of reach */
 };
 
