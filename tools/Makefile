@@ -14,12 +14,12 @@ rdg_sources := $(wildcard rdg/*.c)
 all: $(examples) $(O)/bin/rdg
 vm: $(O)/vm/agent $(O)/vm/switch $(O)/vm/tsc
 bench: $(O)/bin/overload $(O)/bin/crowd $(O)/bin/fanout $(O)/bin/local $(O)/bin/pings \
-	$(O)/bin/regions
+	$(O)/bin/reads $(O)/bin/regions
 
 $(O)/bin/%: examples/%.c $(wildcard examples/*.h) $(uapi) | $(O)/bin
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $<
 
-$(O)/bin/%: bench/%.c ../selftests/progs/prog.h $(uapi) | $(O)/bin
+$(O)/bin/%: bench/%.c bench/transfer.h ../selftests/progs/prog.h $(uapi) | $(O)/bin
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $<
 
 $(O)/bin/rdg: $(rdg_sources) $(wildcard rdg/*.h) $(uapi) ../VERSION | $(O)/bin

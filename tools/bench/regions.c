@@ -10,7 +10,7 @@
 
 #include <sys/mman.h>
 
-#include "../../selftests/progs/prog.h"
+#include "transfer.h"
 
 #define PORT		6100
 #define REGION_SIZE	(256UL << 20)
@@ -54,23 +54,6 @@ static void offer(const char *host, const char *kind)
 	}
 }
 
-static void run_one(int fd, const struct rds_rdma_args *args)
-{
-	union {
-		struct cmsghdr header;
-		char bytes[CMSG_SPACE(sizeof(*args))];
-	} control = { .header = { CMSG_LEN(sizeof(*args)), SOL_RDS, RDS_CMSG_RDMA_ARGS } };
-	struct msghdr msg = { .msg_control = &control, .msg_controllen = sizeof(control) };
-	struct rds_rdma_notify status;
-
-	memcpy(CMSG_DATA(&control.header), args, sizeof(*args));
-	must(sendmsg(fd, &msg, 0), "sendmsg");
-	must(recvmsg(fd, &msg, 0), "recvmsg");
-	memcpy(&status, CMSG_DATA(&control.header), sizeof(status));
-	if (status.status != RDS_RDMA_SUCCESS)
-		errx(1, "status %d", status.status);
-}
-
 static void transfer(bool write, size_t size, const char *host, double seconds)
 {
 	struct rds_iovec local = { (uintptr_t)map(size, true), size };
@@ -87,7 +70,7 @@ static void transfer(bool write, size_t size, const char *host, double seconds)
 	must(recv(fd, &args.cookie, sizeof(args.cookie), 0), "recv");
 	start = now_us();
 	while (now_us() - start < seconds * 1e6 && args.remote_vec.addr < REGION_SIZE) {
-		run_one(fd, &args);
+		run_one(fd, &args, 0);
 		args.remote_vec.addr += size;
 	}
 	printf("%f\n", (double)args.remote_vec.addr / (now_us() - start));

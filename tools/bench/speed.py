@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from matplotlib.figure import Figure
 
-from .rig import COLOURS, Rig, figure_text, running, summary, table
+from .rig import COLOURS, FAMILIES, Rig, figure_text, running, summary, table
 
 TRANSPORTS = ("rdg", "rds", "tcp", "raw")
 # Mainline refuses a datagram that is larger than its send buffer.
@@ -25,6 +25,7 @@ class Work:
     qperf: str = ""
     tcp: bool = True
     beside: str = ""
+    program: str = "rdg perf"
 
 
 WORKS = [
@@ -37,6 +38,8 @@ WORKS = [
     Work("256 KiB stream beside round trips", BULK, "bytes_per_second", beside="rtt"),
     Work("1 MiB RDMA read", "read", "bytes_per_second", tcp=False),
     Work("1 MiB RDMA write", "write", "bytes_per_second", tcp=False),
+    Work("8 KiB RDMA reads", "silent", "per_second", tcp=False, program="reads"),
+    Work("Those, each with a datagram", "told", "per_second", tcp=False, program="reads"),
 ]
 
 
@@ -48,7 +51,16 @@ def raw(rig: Rig, work: Work) -> float:
     return found["msg_rate" if work.key == "per_second" else "bw"]
 
 
+def reads(rig: Rig, work: Work, family: int, net: int) -> float:
+    ours, theirs = rig.a.ips[net], rig.b.ips[net]
+    with running(rig.b, f"exec reads offer {family} {theirs}", "ready"):
+        return float(rig.a.run(
+            f"reads {work.arguments} {family} {ours} {theirs} {rig.seconds}", 60).stdout)
+
+
 def measure(rig: Rig, work: Work, transport: str, net: int = 0) -> float:
+    if work.program == "reads":
+        return reads(rig, work, FAMILIES[transport], net)
     if transport == "raw":
         return raw(rig, work)
     # The other work outlasts the measured one, so its own figure would be too good.

@@ -38,7 +38,7 @@ def roomy(work: Work) -> Work:
 def measure_or_stall(rig: Rig, work: Work, family: str) -> float | None:
     """Returns None if mainline hung, and then gives it a fresh start."""
     try:
-        return measure(rig, roomy(work), family, NET)
+        return measure(rig, roomy(work) if work.tcp else work, family, NET)
     except Timeout:
         if family != "rds":
             raise
