@@ -9,12 +9,12 @@ rdg-y += $(addprefix net/rdg/sock/, bind.o cmsg.o family.o info.o ip.o mcast.o n
 	option.o rds.o recv.o rma.o send.o source.o)
 rdg-y += $(addprefix net/rdg/mcast/, discover.o group.o member.o message.o reorder.o \
 	rx_stream.o tx_stream.o ud.o)
-rdg-y += $(addprefix net/rdg/rma/, demand.o handler.o kernel.o lease.o op.o region.o \
-	slice.o)
-rdg-y += $(addprefix net/rdg/endpoint/, credit.o endpoint.o kernel.o notice.o order.o \
-	pause.o port.o recv.o reserve.o reuseport.o send.o sndbuf.o subscriber.o tag.o watch.o \
-	watcher.o)
-rdg-y += $(addprefix net/rdg/proto/, address.o call.o failover.o frame.o handler.o \
+rdg-y += $(addprefix net/rdg/rma/, demand.o fetch.o handler.o kernel.o lease.o op.o \
+	region.o slice.o)
+rdg-y += $(addprefix net/rdg/endpoint/, autotune.o credit.o direct.o endpoint.o kernel.o \
+	notice.o order.o pause.o port.o recv.o reserve.o reuseport.o send.o sndbuf.o subscriber.o \
+	tag.o watch.o watcher.o)
+rdg-y += $(addprefix net/rdg/proto/, address.o call.o direct.o failover.o frame.o handler.o \
 	handshake.o lane.o msg.o pace.o path.o payload.o peer.o ping.o quota.o reserve.o \
 	rx.o rx_flow.o sendq.o state.o tx.o tx_flow.o)
 rdg-y += $(addprefix net/rdg/transport/, link.o listeners.o transport.o)

@@ -34,6 +34,7 @@ static struct rdg_setting rdg_settings[] = {
 	RDG_SETTING(rx_ring,		32,	    RDG_LINK_CREDITS, 1024),
 	RDG_SETTING(tx_ring,		32,	    2,	  1024),
 	RDG_SETTING(inflight_bytes,	SZ_512K,    4096, SZ_64M),
+	RDG_SETTING(max_auto_buffer,	SZ_1M,	    0,	  SZ_64M, RDG_LIMIT),
 	RDG_SETTING(ack_delay_ms,	10,	    1,	  500),
 	RDG_SETTING(heartbeat_ms,	1000,	    100,  60000),
 	RDG_SETTING(dead_timeout_ms,	5000,	    200,  600000),

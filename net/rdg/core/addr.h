@@ -42,9 +42,21 @@ union rdg_sockaddr {
 	struct sockaddr_in6	in6;
 };
 
+static inline bool rdg_addr_equal(const struct rdg_addr *a, const struct rdg_addr *b)
+{
+	return ipv6_addr_equal(&a->ip, &b->ip) && a->scope == b->scope;
+}
+
 static inline int rdg_addr_cmp(const struct rdg_addr *a, const struct rdg_addr *b)
 {
-	return memcmp(a, b, sizeof(*a));
+	/* Most callers on the data path find the two equal, and memcmp() is slow to say so. */
+	return rdg_addr_equal(a, b) ? 0 : memcmp(a, b, sizeof(*a));
+}
+
+/* Does the key join an address to itself? */
+static inline bool rdg_key_is_self(const struct rdg_peer_key *key)
+{
+	return rdg_addr_equal(&key->local, &key->remote);
 }
 
 static inline bool rdg_addr_is_v4(const struct rdg_addr *addr)

@@ -9,6 +9,7 @@
 #include <linux/uio.h>
 #include <net/ipv6.h>
 #include <net/net_namespace.h>
+#include <net/sock.h>
 
 #include "rdg_probes.h"
 
@@ -60,6 +61,15 @@ static inline void rdg_claim_socket_options(struct socket *sock)
 {
 #ifdef RDG_HAVE_CUSTOM_SOCKOPT
 	set_bit(SOCK_CUSTOM_SOCKOPT, &sock->flags);
+#endif
+}
+
+/* A socket that may not sleep may be in softirq, where the task's page is not its to use. */
+static inline void rdg_sock_set_allocation(struct sock *sk, gfp_t gfp)
+{
+	sk->sk_allocation = gfp;
+#ifdef RDG_HAVE_USE_TASK_FRAG
+	sk->sk_use_task_frag = gfpflags_allow_blocking(gfp);
 #endif
 }
 

@@ -38,6 +38,7 @@
 	X(tx_resent)							\
 	X(tx_frames)							\
 	X(tx_frames_inline)						\
+	X(tx_frames_lone)	/* finished without a completion */	\
 	X(tx_frames_control)	/* with no datagram in them */		\
 	X(tx_aborted)		/* withdrawn between fragments */	\
 	X(tx_link_stalls)	/* the link credits ran out */		\
@@ -46,11 +47,13 @@
 	X(tx_fenced)		/* a send queue waited for an earlier one */ \
 	X(tx_pauses)		/* a full worker held a socket here back */ \
 	X(tx_lane_fallbacks)	/* a send queue gave its lane up */	\
+	X(tx_direct)		/* to this node, without a frame */	\
 	X(tx_zerocopy)		/* sent from the caller's pages */	\
 	X(rdma_reads)		/* accepted from sockets... */		\
 	X(rdma_writes)							\
 	X(rdma_atomics)							\
 	X(rdma_replayed)	/* begun again on a new link */		\
+	X(fetches_granted)	/* reads that are answered in frames */	\
 	X(leases_granted)						\
 	X(leases_denied)						\
 	X(leases_deferred)	/* until a page fault had ended */	\

@@ -20,6 +20,7 @@ struct rdg_config {
 	int rx_ring;
 	int tx_ring;
 	int inflight_bytes;
+	int max_auto_buffer;
 	int ack_delay_ms;
 	int heartbeat_ms;
 	int dead_timeout_ms;

@@ -36,6 +36,12 @@ static_assert(__same_type(proc_handler,
 			  int (const struct ctl_table *, int, void *, size_t *, loff_t *)));
 #endif
 
+#ifdef PROBE_USE_TASK_FRAG
+#include <net/sock.h>
+bool probe(const struct sock *sk);
+bool probe(const struct sock *sk) { return sk->sk_use_task_frag; }
+#endif
+
 #ifdef PROBE_CUSTOM_SOCKOPT
 #include <linux/net.h>
 int probe = SOCK_CUSTOM_SOCKOPT;

@@ -48,6 +48,10 @@ struct rdg_sndbuf {
 	unsigned int		nr_dests;	/* accounts that hold any of that */
 	struct list_head	congested_dests; /* accounts that turned a send away */
 	bool			congested;	/* the last send was turned away by one */
+	unsigned int		nr_self;	/* send queues from an address to itself */
+	/* See autotune.c. */
+	unsigned int		refills;	/* in a row, that left nothing waiting to be sent */
+	int			first_size;	/* before it first grew, or 0 */
 };
 
 /* A source of datagrams, other than an rx flow, that waits for room in a receive buffer. */
@@ -70,6 +74,8 @@ struct rdg_rcvbuf {
 	struct list_head	reserving;	/* rx flows whose large datagram waits for room */
 	struct list_head	admitted;	/* those whose large datagram may come */
 	s64			uncharged;	/* see rdg_rcvbuf_charge() */
+	u64			period_cost;	/* read since @period_at; see autotune.c */
+	unsigned long		period_at;
 };
 
 /* The default destination that connect() sets. */
@@ -238,6 +244,12 @@ void rdg_rcvbuf_count_sources(struct rdg_endpoint *ep, int change);
 bool rdg_rcvbuf_has_room(struct rdg_endpoint *ep, u32 overdraft, struct rdg_room_waiter *waiter);
 void rdg_rcvbuf_cancel_wait(struct rdg_endpoint *ep, struct rdg_room_waiter *waiter);
 bool rdg_rcvbuf_add(struct rdg_endpoint *ep, struct sk_buff *skb);
+
+/* direct.c */
+bool rdg_endpoint_may_send_direct(const struct rdg_endpoint *ep, const struct rdg_send *send,
+				  size_t len);
+bool rdg_endpoint_send_direct(struct rdg_endpoint *ep, const struct rdg_send *send,
+			      struct iov_iter *iter);
 
 /* endpoint.c */
 void rdg_endpoint_put(struct rdg_endpoint *ep);

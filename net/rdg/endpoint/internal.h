@@ -5,7 +5,9 @@
 
 #include "endpoint.h"
 
-#define RDG_ORDER_HINTS	64
+#define RDG_ORDER_HINTS		64
+/* See sndbuf.c. */
+#define RDG_RESERVED_DESTS	16
 
 /* What has happened to a namespace's peers; see subscriber.c. */
 struct rdg_event_log {
@@ -166,6 +168,23 @@ static inline bool rdg_rcvbuf_is_above(const struct rdg_endpoint *ep, u64 level)
 	return ep->rcvbuf.cost >= level || READ_ONCE(ep->sk->sk_forward_alloc) < 0;
 }
 
+/* Might a new send queue from the endpoint's port have to wait for an earlier one? */
+static inline bool rdg_order_is_kept(const struct rdg_endpoint *ep)
+{
+	return READ_ONCE(ep->rn->endpoints->nr_ordered[ep->port % RDG_ORDER_HINTS]);
+}
+
+/* Is the send buffer far from turning a send away? This needs no lock. */
+static inline bool rdg_sndbuf_is_at_ease(const struct rdg_endpoint *ep)
+{
+	return !READ_ONCE(ep->sndbuf.congested) &&
+	       READ_ONCE(ep->sndbuf.nr_dests) < RDG_RESERVED_DESTS;
+}
+
+/* autotune.c */
+void rdg_sndbuf_autotune(struct rdg_endpoint *ep, bool backlog);
+void rdg_rcvbuf_autotune(struct rdg_endpoint *ep);
+
 /* credit.c */
 struct rdg_endpoint *rdg_rx_flow_lock_receiver(struct rdg_ep_rx_flow *ef, u16 sport);
 bool rdg_endpoint_grant(struct rdg_rx_flow *flow);
@@ -249,7 +268,7 @@ u32 rdg_sndbuf_dest_limit(const struct rdg_endpoint *ep);
 int __rdg_sndbuf_admit(struct rdg_endpoint *ep, struct rdg_dest_account *account,
 		       const struct rdg_send *send);
 void __rdg_sndbuf_charge(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost);
-void __rdg_sndbuf_uncharge(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost);
+bool __rdg_sndbuf_uncharge(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost);
 
 /* subscriber.c */
 void rdg_subscribers_notify(struct rdg_net *rn, const struct rdg_peer_key *key,

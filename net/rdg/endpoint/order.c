@@ -79,7 +79,7 @@ void rdg_order_join(struct rdg_ep_sendq *q)
 
 	lockdep_assert_held(&q->ep->lock);
 
-	if (likely(!READ_ONCE(*rdg_order_count(q))))
+	if (likely(!rdg_order_is_kept(q->ep)))
 		return;
 	spin_lock(&table->order_lock);
 	if (rb_find(&q->sendq, &table->order, rdg_order_cmp)) {

@@ -145,7 +145,8 @@ static void rdg_pauses_init(struct rdg_peer *peer)
 	INIT_LIST_HEAD(rdg_pauses_due(peer));
 }
 
-static int rdg_pause_receive(struct rdg_peer *peer, const struct rdg_record *rec)
+static int rdg_pause_receive(struct rdg_peer *peer, const struct rdg_record *rec,
+			     const struct rdg_rx_frame *payload)
 {
 	if (!rdg_peer_can_pause(peer))
 		return rdg_protocol_error(&peer->key, RDG_ERR_RECORD_TYPE);

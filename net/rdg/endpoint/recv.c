@@ -153,6 +153,9 @@ void rdg_endpoint_consume(struct rdg_endpoint *ep, struct sk_buff *skb)
 
 	spin_lock_bh(&ep->lock);
 	ep->rcvbuf.cost -= rdg_cost(skb->len);
+	ep->rcvbuf.period_cost += rdg_cost(skb->len);
+	if (!ep->rcvbuf.cost)
+		rdg_rcvbuf_autotune(ep);
 	rdg_rcvbuf_charge(ep, -skb->truesize);
 	stalled = !list_empty(&ep->rcvbuf.stalled) || !list_empty(&ep->rcvbuf.waiters) ||
 		  !list_empty(&ep->rcvbuf.reserving);

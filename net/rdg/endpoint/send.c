@@ -145,6 +145,8 @@ static struct rdg_ep_sendq *rdg_sendq_create(struct rdg_endpoint *ep, struct rdg
 	q->sendq.any_source = send->any_source;
 	rdg_dest_account_init(&q->account);
 	rb_add(&q->node, &ep->sndbuf.sendqs, rdg_sendq_less);
+	if (rdg_key_is_self(&peer->key))
+		WRITE_ONCE(ep->sndbuf.nr_self, ep->sndbuf.nr_self + 1);
 	rdg_order_join(q);
 	return q;
 }
@@ -261,7 +263,8 @@ int rdg_endpoint_queue(struct rdg_endpoint *ep, struct rdg_peer *peer, const str
 	__rdg_sndbuf_charge(ep, &q->account, rdg_cost(msg->len));
 	/* An ack should be on its way before the destination's part of the buffer is full. */
 	ack_every = rdg_sndbuf_dest_limit(ep) / 2;
-	msg->ack_now = msg->report && msg->report->confirm;
+	/* Direct delivery can go on only once the flow's msgs are acked. */
+	msg->ack_now = (msg->report && msg->report->confirm) || rdg_key_is_self(&peer->key);
 	msg->stamp = jiffies;
 	if (msg->tag)
 		rdg_tag_add(q, msg->tag);
@@ -343,6 +346,8 @@ static struct rdg_ep_sendq *rdg_sendq_remove(struct rdg_ep_sendq *q)
 	struct rdg_endpoint *ep = q->ep;
 
 	rb_erase(&q->node, &ep->sndbuf.sendqs);
+	if (rdg_key_is_self(&flow->peer->key))
+		WRITE_ONCE(ep->sndbuf.nr_self, ep->sndbuf.nr_self - 1);
 	rdg_order_leave(q);
 	/* A peer may have come to lead to another node, so the port's last queue reviews all. */
 	if (unlikely(ep->closing))
@@ -371,7 +376,8 @@ void rdg_endpoint_settled(struct rdg_sendq *sendq, struct rdg_msg *msg, enum rdg
 	else if (unlikely(q->seal))
 		payer = rdg_sendq_newest(ep, flow->peer, flow->port);
 	rdg_notice_report(ep, msg, &flow->peer->key.remote, flow->port, failure, fate);
-	__rdg_sndbuf_uncharge(ep, &payer->account, rdg_cost(msg->len));
+	if (__rdg_sndbuf_uncharge(ep, &payer->account, rdg_cost(msg->len)))
+		rdg_sndbuf_autotune(ep, failure || sendq->next);
 	spin_unlock(&ep->lock);
 
 	if (empty) {

@@ -11,7 +11,6 @@
 
 #include "internal.h"
 
-#define RDG_RESERVED_DESTS	16
 #define RDG_ECHO_SNDBUF		SZ_1M
 
 static u32 rdg_sndbuf_size(const struct rdg_endpoint *ep)
@@ -53,7 +52,7 @@ int __rdg_sndbuf_admit(struct rdg_endpoint *ep, struct rdg_dest_account *account
 		account->cleared->port = send->dport;
 	}
 	list_move_tail(&account->node, &ep->sndbuf.congested_dests);
-	ep->sndbuf.congested = true;
+	WRITE_ONCE(ep->sndbuf.congested, true);
 	return -EBUSY;
 }
 
@@ -101,12 +100,12 @@ void __rdg_sndbuf_charge(struct rdg_endpoint *ep, struct rdg_dest_account *accou
 	lockdep_assert_held(&ep->lock);
 
 	if (!account->cost)
-		ep->sndbuf.nr_dests++;
+		WRITE_ONCE(ep->sndbuf.nr_dests, ep->sndbuf.nr_dests + 1);
 	account->cost += cost;
 	ep->sndbuf.cost += cost;
 	/* The last send was now accepted, so poll() may report the socket as writable again. */
 	if (ep->sndbuf.congested) {
-		ep->sndbuf.congested = false;
+		WRITE_ONCE(ep->sndbuf.congested, false);
 		rdg_sndbuf_wake(ep);
 	}
 }
@@ -136,7 +135,7 @@ static bool rdg_dest_clear(struct rdg_endpoint *ep, struct rdg_dest_account *acc
 		return false;
 
 	list_del_init(&account->node);
-	ep->sndbuf.congested = false;
+	WRITE_ONCE(ep->sndbuf.congested, false);
 	if (account->cleared)
 		__rdg_notice_queue(ep, account->cleared);
 	account->cleared = NULL;
@@ -183,16 +182,17 @@ void rdg_sndbuf_review(struct rdg_endpoint *ep)
 	spin_unlock_bh(&ep->lock);
 }
 
-/* An orphan retires with its last datagram. */
-void __rdg_sndbuf_uncharge(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost)
+/* An orphan retires with its last datagram. Returns whether @account's congestion has ended. */
+bool __rdg_sndbuf_uncharge(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost)
 {
+	bool was_congested = !list_empty(&account->node);
 	bool was_full = rdg_sndbuf_is_full(ep);
 	bool cleared, has_room, drained;
 
 	account->cost -= cost;
 	ep->sndbuf.cost -= cost;
 	if (!account->cost)
-		ep->sndbuf.nr_dests--;
+		WRITE_ONCE(ep->sndbuf.nr_dests, ep->sndbuf.nr_dests - 1);
 
 	cleared = rdg_sndbuf_clear_dests(ep, account, cost);
 	has_room = was_full && !rdg_sndbuf_is_full(ep);
@@ -206,6 +206,7 @@ void __rdg_sndbuf_uncharge(struct rdg_endpoint *ep, struct rdg_dest_account *acc
 		if (!ep->sndbuf.nr_dests)
 			rdg_endpoint_retire(ep);
 	}
+	return was_congested && list_empty(&account->node);
 }
 
 /**

@@ -293,7 +293,8 @@ static void rdg_watch_peer_init(struct rdg_peer *peer)
 	rdg_watch_peer(peer)->linked = rdg_peer_is_up(peer);
 }
 
-static int rdg_watch_receive(struct rdg_peer *peer, const struct rdg_record *rec)
+static int rdg_watch_receive(struct rdg_peer *peer, const struct rdg_record *rec,
+			     const struct rdg_rx_frame *payload)
 {
 	struct rdg_watch_half *half;
 

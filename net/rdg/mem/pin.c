@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Pinning memory, and unpinning it again, which only rdg_pin_unpin() begins. */
+/* Pinning memory, and unpinning it again, which only rdg_pin_release() does. */
 
 #include <linux/mm.h>
 #include <linux/sched/mm.h>
@@ -8,6 +8,9 @@
 #include <linux/wait_bit.h>
 
 #include "internal.h"
+
+/* A larger pin is not worth the time with bottom halves off. Nor is its array from vmalloc(). */
+#define RDG_UNPIN_NOW_MAX	17
 
 u32 rdg_vec_pages(const struct rds_iovec *vec)
 {
@@ -190,10 +193,8 @@ struct rdg_pin *rdg_pin_kernel(struct rdg_pin_set *set, const struct bio_vec *ve
 	return pin;
 }
 
-static void rdg_pin_unpin(struct rdg_pin *pin)
+static void rdg_pin_release(struct rdg_pin *pin)
 {
-	struct rdg_pin_set *set = pin->set;
-
 	if (pin->mm) {
 		if (pin->whole)
 			rdg_part_unpin(pin);
@@ -204,24 +205,40 @@ static void rdg_pin_unpin(struct rdg_pin *pin)
 			atomic_long_sub(pin->nr_pages, &pin->pinner->pages);
 		rdg_pinner_put(pin->pinner);
 		mmdrop(pin->mm);
-		rdg_count_add(set->rn, pinned_pages, -(s64)pin->nr_pages);
+		rdg_count_add(pin->set->rn, pinned_pages, -(s64)pin->nr_pages);
 	} else {
 		release_pages(pin->pages, pin->nr_pages);
 		kfree(pin->pages);
 	}
+}
+
+/* With its last pin the set may go, so this wakes whoever waits for that. */
+static void rdg_pin_free(struct rdg_pin *pin, bool was_idle)
+{
+	struct rdg_pin_set *set = pin->set;
+
+	spin_lock_bh(&set->lock);
+	WRITE_ONCE(set->nr_pins, set->nr_pins - 1);
+	if (pin->cancelled)
+		WRITE_ONCE(set->nr_cancelled, set->nr_cancelled - 1);
+	set->nr_idle -= was_idle;
+	spin_unlock_bh(&set->lock);
+	kfree(pin);
+	/* Pairs with the barrier in wait_var_event(). The wake-up only hashes the address. */
+	smp_mb();
+	wake_up_var(&set->nr_pins);
+}
+
+static void rdg_pin_unpin(struct rdg_pin *pin, bool was_idle)
+{
+	rdg_pin_release(pin);
 	if (pin->done)
 		pin->done(pin);
 	if (pin->whole)
 		rdg_pin_put(pin->whole);
 	if (pin->range)
 		rdg_range_free(pin->range);
-
-	spin_lock_bh(&set->lock);
-	WRITE_ONCE(set->nr_pins, set->nr_pins - 1);
-	if (pin->cancelled)
-		WRITE_ONCE(set->nr_cancelled, set->nr_cancelled - 1);
-	spin_unlock_bh(&set->lock);
-	kfree(pin);
+	rdg_pin_free(pin, was_idle);
 }
 
 /**
@@ -233,7 +250,7 @@ static void rdg_pin_unpin(struct rdg_pin *pin)
 void rdg_pin_destroy(struct rdg_pin *pin)
 {
 	wait_var_event(pin, refcount_dec_if_one(&pin->ref));
-	rdg_pin_unpin(pin);
+	rdg_pin_unpin(pin, false);
 }
 
 /**
@@ -256,8 +273,53 @@ void rdg_pin_put(struct rdg_pin *pin)
 	}
 	spin_lock_bh(&set->lock);
 	list_add_tail(&pin->node, &set->idle);
+	set->nr_idle++;
 	queue_work(rdg_peer_wq, &set->work);
 	spin_unlock_bh(&set->lock);
+}
+
+/* Marking a page as dirty may sleep. A buffer that is used again and again is dirty already. */
+static bool rdg_pin_needs_dirtying(const struct rdg_pin *pin)
+{
+	u32 i;
+
+	for (i = 0; pin->writable && i < pin->nr_pages; i++)
+		if (!folio_test_dirty(page_folio(pin->pages[i])))
+			return true;
+	return false;
+}
+
+/**
+ * rdg_pin_put_now() - drop a reference, and if possible unpin without waiting for a work item
+ * @pin: the pin of a msg
+ *
+ * Context: Any context but hardirq. The caller holds no lock that pin->done takes.
+ */
+void rdg_pin_put_now(struct rdg_pin *pin)
+{
+	struct rdg_pin_set *set = pin->set;
+	bool now = false;
+
+	/*
+	 * It must not overtake the pins that the work item has. Nor may it drop the last reference
+	 * to its pinner, and so to its address space; the set's stays while we hold this lock.
+	 */
+	spin_lock_bh(&set->lock);
+	if (pin->pinner && pin->pinner == set->pinner && !set->nr_idle &&
+	    pin->nr_pages <= RDG_UNPIN_NOW_MAX && !rdg_pin_needs_dirtying(pin))
+		now = refcount_dec_if_one(&pin->ref);
+	if (now) {
+		pin->writable = false;
+		rdg_pin_release(pin);
+	}
+	spin_unlock_bh(&set->lock);
+	if (!now) {
+		rdg_pin_put(pin);
+		return;
+	}
+	if (pin->done)
+		pin->done(pin);
+	rdg_pin_free(pin, false);
 }
 
 static void rdg_pin_set_work(struct work_struct *work)
@@ -271,10 +333,7 @@ static void rdg_pin_set_work(struct work_struct *work)
 	spin_unlock_bh(&set->lock);
 
 	list_for_each_entry_safe(pin, next, &pins, node)
-		rdg_pin_unpin(pin);
-	/* Pairs with the barrier in wait_var_event(). */
-	smp_mb();
-	wake_up_var(&set->nr_pins);
+		rdg_pin_unpin(pin, true);
 }
 
 /**
@@ -330,6 +389,9 @@ void rdg_pin_set_wait_cancelled(struct rdg_pin_set *set)
 void rdg_pin_set_drain(struct rdg_pin_set *set)
 {
 	wait_var_event(&set->nr_pins, !READ_ONCE(set->nr_pins));
+	/* Whoever has freed the last pin may still hold the lock. */
+	spin_lock_bh(&set->lock);
+	spin_unlock_bh(&set->lock);
 	cancel_work_sync(&set->work);
 	rdg_pinner_put(set->pinner);
 }
@@ -349,9 +411,5 @@ struct rdg_span rdg_pin_span(const struct rdg_pin *pin, u32 at, u32 max)
 
 	for (; at >= span->len; span++)
 		at -= span->len;
-	return (struct rdg_span) {
-		.pages	= span->pages + (span->offset + at) / PAGE_SIZE,
-		.offset	= offset_in_page(span->offset + at),
-		.len	= min(span->len - at, max),
-	};
+	return rdg_span_part(span, at, max);
 }

@@ -25,6 +25,28 @@ static inline u32 rdg_span_pages(const struct rdg_span *span)
 	return DIV_ROUND_UP(span->offset + span->len, PAGE_SIZE);
 }
 
+/* List @span in @vecs, a page in each. Returns how many that took. */
+static inline u32 rdg_span_bvecs(const struct rdg_span *span, struct bio_vec *vecs)
+{
+	u32 i, offset = span->offset, left = span->len;
+
+	for (i = 0; left; left -= vecs[i++].bv_len, offset = 0)
+		vecs[i] = (struct bio_vec) {
+			span->pages[i], min_t(u32, left, PAGE_SIZE - offset), offset
+		};
+	return i;
+}
+
+/* Returns what @span has from its byte @at on, but no more than @max bytes. */
+static inline struct rdg_span rdg_span_part(const struct rdg_span *span, u32 at, u32 max)
+{
+	return (struct rdg_span) {
+		.pages	= span->pages + (span->offset + at) / PAGE_SIZE,
+		.offset	= offset_in_page(span->offset + at),
+		.len	= min(span->len - at, max),
+	};
+}
+
 /* Map the page that has the byte @at of @span, and return that byte. Undo with kunmap_local(). */
 static inline void *rdg_span_map(const struct rdg_span *span, u32 at)
 {
@@ -51,6 +73,7 @@ struct rdg_pin_set {
 	spinlock_t		lock;
 	unsigned int		nr_pins;
 	unsigned int		nr_cancelled;	/* of those, the ones that a cancel waits for */
+	unsigned int		nr_idle;	/* and those that @work has yet to finish */
 	struct rdg_pinner	*pinner;	/* referenced: the last to have made a pin */
 	struct list_head	idle;		/* no longer referenced, for @work to unpin */
 };
@@ -64,7 +87,7 @@ struct rdg_pin {
 	struct rdg_pinner	*pinner;	/* referenced, if it is for the long term */
 	struct rdg_range	*range;		/* or NULL; with it, the pin has no pages */
 	struct rdg_pin		*whole;		/* or NULL: the range that this is a part of */
-	/* Optional. It is called in process context, once the memory is unpinned. */
+	/* Optional. It is called once the memory is unpinned, and may sleep only without @mm. */
 	void			(*done)(struct rdg_pin *pin);
 	void			*context;	/* for @done */
 	bool			settled;	/* its msg was accepted, and has met its fate */
@@ -112,6 +135,7 @@ struct rdg_pin *rdg_pin_range(struct rdg_pin_set *set, u64 addr, u64 len);
 struct rdg_pin *rdg_pin_resident(struct rdg_pin *whole, u64 at, u32 len, bool writable);
 void rdg_pin_destroy(struct rdg_pin *pin);
 void rdg_pin_put(struct rdg_pin *pin);
+void rdg_pin_put_now(struct rdg_pin *pin);
 void rdg_pin_set_init(struct rdg_pin_set *set, struct rdg_net *rn);
 void rdg_pin_cancel(struct rdg_pin *pin);
 void rdg_pin_set_wait_cancelled(struct rdg_pin_set *set);

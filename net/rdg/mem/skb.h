@@ -5,6 +5,12 @@
 
 #include <linux/skbuff.h>
 
+/*
+ * Longer payloads go in single pages, which atomic allocations can count on. Where pages are
+ * large, only a payload that fills about half of one is worth that.
+ */
+#define RDG_SKB_LINEAR_MAX	SKB_WITH_OVERHEAD(max_t(u32, SZ_4K, PAGE_SIZE / 2))
+
 /* The parts after the first are on its frag_list, so @head is the whole datagram so far. */
 struct rdg_skb_chain {
 	struct sk_buff	*head;

@@ -17,6 +17,7 @@ struct rdg_builder {
 	u32			max_len;
 	u32			max_vecs;
 	u8			flags;
+	bool			data_first;
 };
 
 static bool rdg_ends_in_stage(const struct rdg_tx_frame *frame)
@@ -241,7 +242,7 @@ static void rdg_msg_framed(struct rdg_builder *b, struct rdg_msg *msg)
 	rdg_number(b, &msg->num);
 	if (unlikely(!msg->flow->port))
 		rdg_pings_msg_framed(msg);
-	if (msg->ack_now)
+	if (msg->ack_now || msg->pin)
 		b->flags |= RDG_FRAME_ACK_NOW;
 	peer->tx.unacked_cost += rdg_cost(msg->len);
 	msg->flow->unnumbered -= rdg_cost(msg->len);
@@ -269,7 +270,7 @@ static bool rdg_put_small(struct rdg_builder *b, struct rdg_msg *msg)
  * Returns how much of @rest fits into the frame behind a header of @hdr bytes. Pages go by
  * reference, unless so few vectors are left that copying carries more. Then @copy is set.
  */
-static u32 rdg_bulk_fit(const struct rdg_builder *b, const struct rdg_msg *msg,
+static u32 rdg_bulk_fit(const struct rdg_builder *b, const struct bio_vec *from,
 			struct bvec_iter rest, u32 hdr, bool *copy)
 {
 	u32 room = rdg_stage_room(b), want, by_copy, by_ref = 0;
@@ -280,25 +281,22 @@ static u32 rdg_bulk_fit(const struct rdg_builder *b, const struct rdg_msg *msg,
 	want = min(rest.bi_size, b->max_len - b->frame->len - hdr);
 	by_copy = min(want, room - hdr);
 	while (vecs-- > 0 && by_ref < want) {
-		u32 len = mp_bvec_iter_len(msg->vecs, rest);
+		u32 len = mp_bvec_iter_len(from, rest);
 
 		by_ref += len;
-		bvec_iter_advance_single(msg->vecs, &rest, len);
+		bvec_iter_advance_single(from, &rest, len);
 	}
 	by_ref = min(by_ref, want);
 	*copy = by_copy > by_ref;
 	return max(by_copy, by_ref);
 }
 
-static void rdg_put_payload(struct rdg_tx_frame *frame, struct rdg_msg *msg, u32 len, bool copy)
+static void rdg_put_payload(struct rdg_tx_frame *frame, const struct bio_vec *from,
+			    struct bvec_iter *rest, u32 len, bool copy)
 {
-	struct bvec_iter *rest = &msg->flow->rest;
-
-	if (msg->zerocopy && !copy)
-		frame->pins[frame->nr_pins++] = rdg_pin_get(msg->pin);
 	while (len) {
-		struct bio_vec vec = copy ? bvec_iter_bvec(msg->vecs, *rest) :
-					    mp_bvec_iter_bvec(msg->vecs, *rest);
+		struct bio_vec vec = copy ? bvec_iter_bvec(from, *rest) :
+					    mp_bvec_iter_bvec(from, *rest);
 
 		vec.bv_len = min(vec.bv_len, len);
 		if (copy) {
@@ -307,9 +305,46 @@ static void rdg_put_payload(struct rdg_tx_frame *frame, struct rdg_msg *msg, u32
 			frame->vecs[frame->nr_vecs++] = vec;
 			frame->len += vec.bv_len;
 		}
-		bvec_iter_advance_single(msg->vecs, rest, vec.bv_len);
+		bvec_iter_advance_single(from, rest, vec.bv_len);
 		len -= vec.bv_len;
 	}
+}
+
+/**
+ * rdg_frame_put_span() - add a handler's record, with as much payload as fits
+ * @b: the frame
+ * @type: an enum rdg_record_type
+ * @len: the length of its body before the payload
+ * @pin: has the payload. The frame takes its own reference if it needs one
+ * @span: the payload, which is not empty. What is added is taken off its front
+ *
+ * Context: The caller holds the peer's lock.
+ * Return: The body, for the caller to fill in; or NULL if nothing fits.
+ */
+void *rdg_frame_put_span(struct rdg_builder *b, u8 type, u32 len, struct rdg_pin *pin,
+			 struct rdg_span *span)
+{
+	struct rdg_tx_frame *frame = b->frame;
+	struct bio_vec vecs[RDG_FRAME_VECS];
+	struct rdg_span front = *span;
+	struct bvec_iter rest = {};
+	bool copy = false;
+	u32 payload;
+	void *body;
+
+	front.len = min_t(u32, span->len, ARRAY_SIZE(vecs) * PAGE_SIZE - span->offset);
+	rdg_span_bvecs(&front, vecs);
+	rest.bi_size = front.len;
+	payload = rdg_bulk_fit(b, vecs, rest, RDG_RECORD_HDR + len, &copy);
+	if (!payload)
+		return NULL;
+	body = rdg_put_record(b, type, 0, 0, len + payload, len);
+	rdg_put_payload(frame, vecs, &rest, payload, copy);
+	if (!copy)
+		frame->pins[frame->nr_pins++] = rdg_pin_get(pin);
+	b->peer->ls.had_payload = true;
+	*span = rdg_span_part(span, payload, span->len);
+	return body;
 }
 
 static bool rdg_put_bulk(struct rdg_builder *b, struct rdg_msg *msg)
@@ -324,14 +359,14 @@ static bool rdg_put_bulk(struct rdg_builder *b, struct rdg_msg *msg)
 	if (!flow->partial)
 		flow->rest = (struct bvec_iter) { .bi_size = msg->len };
 
-	len = rdg_bulk_fit(b, msg, flow->rest, hdr, &copy);
+	len = rdg_bulk_fit(b, msg->vecs, flow->rest, hdr, &copy);
 	if (len == flow->rest.bi_size) {
 		type = flow->partial ? RDG_REC_LAST : RDG_REC_DATA;
 	} else {
 		type = flow->partial ? RDG_REC_MORE : RDG_REC_FIRST;
 		if (type == RDG_REC_FIRST) {
 			extra = sizeof(*first);
-			len = rdg_bulk_fit(b, msg, flow->rest, hdr + extra, &copy);
+			len = rdg_bulk_fit(b, msg->vecs, flow->rest, hdr + extra, &copy);
 		}
 		if (len < RDG_FRAGMENT_MIN)
 			return false;
@@ -340,7 +375,9 @@ static bool rdg_put_bulk(struct rdg_builder *b, struct rdg_msg *msg)
 	first = rdg_put_part(b, msg, type, extra + len, extra);
 	if (type == RDG_REC_FIRST)
 		first->total = cpu_to_be32(msg->len);
-	rdg_put_payload(b->frame, msg, len, copy);
+	rdg_put_payload(b->frame, msg->vecs, &flow->rest, len, copy);
+	if (msg->zerocopy && !copy)
+		b->frame->pins[b->frame->nr_pins++] = rdg_pin_get(msg->pin);
 
 	if (!flow->partial)
 		rdg_msg_begun(msg);
@@ -441,6 +478,20 @@ static void rdg_put_data(struct rdg_builder *b)
 	ls->batching = peer->tx.next - first > 1;
 }
 
+/* Datagrams and the handlers' payloads take turns at going first. */
+static void rdg_put_payloads(struct rdg_builder *b)
+{
+	struct rdg_peer *peer = b->peer;
+	bool handlers = peer->has_handlers && rdg_peer_is_up(peer);
+
+	if (handlers && !b->data_first)
+		rdg_handlers_put_payloads(peer, b);
+	if (rdg_data_ready(peer))
+		rdg_put_data(b);
+	if (handlers && b->data_first)
+		rdg_handlers_put_payloads(peer, b);
+}
+
 /*
  * An ack says "delivered", so it must stop short of a datagram whose refusal
  * is still to be sent.
@@ -463,6 +514,7 @@ void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame)
 		.max_len	= ls->frame_size,
 		.max_vecs	= peer->link->max_vecs,
 		.flags		= ls->flags_due,
+		.data_first	= ls->had_payload,
 	};
 	struct rdg_wire_frame *hdr;
 
@@ -470,6 +522,7 @@ void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame)
 	frame->len = 0;
 	frame->nr_vecs = 0;
 	frame->has_data = false;
+	ls->had_payload = false;
 	hdr = rdg_stage(frame, sizeof(*hdr));
 	hdr->seq = cpu_to_be32(lower_32_bits(peer->tx.next));
 	hdr->close = RDG_CLOSE_NONE;
@@ -488,8 +541,7 @@ void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame)
 	}
 	/* Refusals that did not fit hold the ack back, so they go before any data or close. */
 	if (list_empty(&peer->rx.refusals)) {
-		if (rdg_data_ready(peer))
-			rdg_put_data(&b);
+		rdg_put_payloads(&b);
 		hdr->close = ls->close_due;
 		ls->close_due = RDG_CLOSE_NONE;
 	}

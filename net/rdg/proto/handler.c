@@ -93,7 +93,8 @@ static const struct rdg_handler *rdg_handler_of(u8 type)
 	return NULL;
 }
 
-int rdg_handlers_receive(struct rdg_peer *peer, const struct rdg_record *rec)
+int rdg_handlers_receive(struct rdg_peer *peer, const struct rdg_record *rec,
+			 const struct rdg_rx_frame *rx)
 {
 	const struct rdg_handler *handler = rdg_handler_of(rec->type);
 	int err;
@@ -102,7 +103,7 @@ int rdg_handlers_receive(struct rdg_peer *peer, const struct rdg_record *rec)
 		return rdg_protocol_error(&peer->key, RDG_ERR_RECORD_TYPE);
 	err = rdg_handler_attach(peer, handler);
 	if (!err)
-		err = handler->receive(peer, rec);
+		err = handler->receive(peer, rec, rx);
 	if (!err && handler->numbered & BIT(rec->type))
 		peer->rx.next++;
 	return err;
@@ -152,6 +153,15 @@ void rdg_handlers_put_records(struct rdg_peer *peer, struct rdg_builder *b)
 	for (id = 0; id < RDG_HANDLERS; id++)
 		if (peer->handler_state[id] && rdg_handlers[id]->put_records)
 			rdg_handlers[id]->put_records(peer, b);
+}
+
+void rdg_handlers_put_payloads(struct rdg_peer *peer, struct rdg_builder *b)
+{
+	int id;
+
+	for (id = 0; id < RDG_HANDLERS; id++)
+		if (peer->handler_state[id] && rdg_handlers[id]->put_payloads)
+			rdg_handlers[id]->put_payloads(peer, b);
 }
 
 void rdg_handlers_link_up(struct rdg_peer *peer)

@@ -28,7 +28,8 @@ struct rdg_handler {
 	void (*init)(struct rdg_peer *peer);
 
 	/* Returns 0; or -EPROTO, -ENOMEM or -EIO, each of which ends the link. */
-	int (*receive)(struct rdg_peer *peer, const struct rdg_record *rec);
+	int (*receive)(struct rdg_peer *peer, const struct rdg_record *rec,
+		       const struct rdg_rx_frame *payload);
 	/* A datagram with RDG_DATA_USED has come. */
 	void (*cookie_used)(struct rdg_peer *peer, u64 cookie);
 
@@ -41,6 +42,8 @@ struct rdg_handler {
 	 * so they fit as long as all handlers together stay well below RDG_FRAME_MIN.
 	 */
 	void (*put_records)(struct rdg_peer *peer, struct rdg_builder *b);
+	/* The same for records with a payload, which must make do with the room that is left. */
+	void (*put_payloads)(struct rdg_peer *peer, struct rdg_builder *b);
 
 	/* A msg that names this handler has joined its send queue, or is about to leave it. */
 	void (*msg_queued)(struct rdg_msg *msg);
@@ -91,6 +94,8 @@ static inline void *rdg_handler_state(const struct rdg_peer *peer, enum rdg_hand
 /* frame.c */
 void *rdg_frame_put_control(struct rdg_builder *b, u8 type, u32 len);
 void *rdg_frame_put_numbered(struct rdg_builder *b, struct rdg_numbered *num, u32 len);
+void *rdg_frame_put_span(struct rdg_builder *b, u8 type, u32 len, struct rdg_pin *pin,
+			 struct rdg_span *span);
 bool rdg_peer_may_number(const struct rdg_peer *peer);
 
 /* handler.c */
@@ -98,7 +103,14 @@ void rdg_handler_register(const struct rdg_handler *handler);
 void rdg_port0_register(rdg_port0_handler_t *handler);
 int rdg_handler_attach(struct rdg_peer *peer, const struct rdg_handler *handler);
 
+/* payload.c */
+void rdg_rx_frame_to_span(const struct rdg_rx_frame *rx, const struct rdg_span *span, u32 at,
+			  u32 len);
+
 /* rx.c */
 int rdg_peer_refuse(struct rdg_peer *peer, enum rdg_refusal_cause cause);
+
+/* sendq.c */
+void rdg_msg_leave_handler(struct rdg_msg *msg);
 
 #endif /* _RDG_PROTO_HANDLER_H */

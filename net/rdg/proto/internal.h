@@ -132,13 +132,15 @@ void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame);
 /* handler.c */
 int rdg_port0_receive(struct rdg_peer *peer, struct sk_buff *skb);
 void rdg_handlers_free(struct rdg_peer *peer);
-int rdg_handlers_receive(struct rdg_peer *peer, const struct rdg_record *rec);
+int rdg_handlers_receive(struct rdg_peer *peer, const struct rdg_record *rec,
+			 const struct rdg_rx_frame *rx);
 void rdg_handlers_release(struct rdg_peer *peer, struct rdg_numbered *num,
 			  enum rdg_failure failure);
 void rdg_handlers_cookie_used(struct rdg_peer *peer, u64 cookie);
 enum rdg_reason rdg_handlers_prepare(struct rdg_peer *peer);
 bool rdg_handlers_are_due(const struct rdg_peer *peer);
 void rdg_handlers_put_records(struct rdg_peer *peer, struct rdg_builder *b);
+void rdg_handlers_put_payloads(struct rdg_peer *peer, struct rdg_builder *b);
 void rdg_handlers_link_up(struct rdg_peer *peer);
 enum rdg_reason rdg_handlers_heartbeat(struct rdg_peer *peer, unsigned long timeout);
 void rdg_handlers_link_down(struct rdg_peer *peer);

@@ -284,7 +284,7 @@ void rdg_msg_unpin(struct rdg_msg *msg)
 	rdg_pin_recall(msg->pin);
 	if (msg->zerocopy && refcount_read(&msg->pin->ref) > 1)
 		rdg_link_recall_pins(msg->flow->peer);
-	rdg_pin_put(msg->pin);
+	rdg_pin_put_now(msg->pin);
 	msg->pin = NULL;
 	kfree(msg->handler_data);
 	msg->handler_data = NULL;

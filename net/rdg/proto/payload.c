@@ -3,12 +3,6 @@
 
 #include "internal.h"
 
-/*
- * Longer payloads go in single pages, which atomic allocations can count on. Where pages are
- * large, only a payload that fills about half of one is worth that.
- */
-#define RDG_LINEAR_MAX		SKB_WITH_OVERHEAD(max_t(u32, SZ_4K, PAGE_SIZE / 2))
-
 static void rdg_rx_frame_iter(const struct rdg_rx_frame *rx, struct iov_iter *iter)
 {
 	iov_iter_kvec(iter, ITER_SOURCE, rx->pieces, rx->nr_pieces, rx->offset + rx->len);
@@ -23,6 +17,32 @@ void rdg_rx_frame_gather(const struct rdg_rx_frame *rx, void *to, u32 len)
 	rdg_rx_frame_iter(rx, &iter);
 	/* The usercopy check of copy_from_iter() may take a lock that softirq must not take. */
 	WARN_ON_ONCE(_copy_from_iter(to, len, &iter) != len);
+}
+
+/**
+ * rdg_rx_frame_to_span() - copy a record's payload into pinned memory
+ * @rx: the frame, which has reached the payload, and stays there
+ * @span: the memory
+ * @at: where in that the payload belongs
+ * @len: its length
+ *
+ * Context: Any context.
+ */
+void rdg_rx_frame_to_span(const struct rdg_rx_frame *rx, const struct rdg_span *span, u32 at,
+			  u32 len)
+{
+	struct iov_iter iter;
+	u32 part;
+
+	rdg_rx_frame_iter(rx, &iter);
+	for (; len; at += part, len -= part) {
+		void *to = rdg_span_map(span, at);
+
+		part = min_t(u32, len, PAGE_SIZE - offset_in_page(to));
+		WARN_ON_ONCE(_copy_from_iter(to, part, &iter) != part);
+		kunmap_local(to);
+		flush_dcache_page(span->pages[(span->offset + at) / PAGE_SIZE]);
+	}
 }
 
 /* Share the page that the payload came in, where that saves more than it wastes. */
@@ -92,7 +112,7 @@ struct sk_buff *rdg_payload_skb(const struct rdg_record *rec, struct rdg_rx_fram
 
 	if (rdg_payload_may_stay(rx, data, rec->len))
 		skb = rdg_payload_share(rx, data, rec->len, headroom, gfp);
-	else if (headroom + rec->len <= RDG_LINEAR_MAX)
+	else if (headroom + rec->len <= RDG_SKB_LINEAR_MAX)
 		skb = rdg_payload_linear(rx, data, rec->len, headroom, gfp);
 	else
 		skb = rdg_payload_paged(rx, data, rec->len, headroom, gfp);

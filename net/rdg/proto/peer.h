@@ -51,6 +51,7 @@ struct rdg_link_state {
 
 	bool			batching;	/* more datagrams are likely to follow soon */
 	bool			bulk_first;	/* the last frame had no room for a bulk flow */
+	bool			had_payload;	/* the last frame had one from a handler */
 	bool			mixed;		/* small flows met bulk ones at @mixed_at */
 	unsigned long		mixed_at;
 
@@ -248,6 +249,9 @@ static inline struct rdg_peer *rdg_peer_lock_link(const struct rdg_link *link)
 
 /* address.c */
 bool rdg_peer_has_source(struct rdg_peer *peer, bool patient);
+
+/* direct.c */
+bool rdg_peer_send_direct(struct rdg_peer *peer, u16 sport, u16 dport, struct sk_buff *skb);
 
 /* failover.c */
 int rdg_peer_move(struct rdg_peer *peer, enum rdg_path path);

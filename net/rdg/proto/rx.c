@@ -219,7 +219,7 @@ static int rdg_rx_record(struct rdg_peer *peer, const struct rdg_record *rec,
 		rdg_failover_rx_record(peer, rec);
 		return 0;
 	default:
-		return rdg_handlers_receive(peer, rec);
+		return rdg_handlers_receive(peer, rec, rx);
 	}
 }
 

@@ -151,7 +151,7 @@ void rdg_sendq_add(struct rdg_sendq *sendq, struct rdg_msg *msg, u32 ack_every)
 
 	/* Whoever will wait for this ack should not have to wait for the ack timer too. */
 	sendq->cost_since_ack_now += cost;
-	if (sendq->cost_since_ack_now >= ack_every || msg->pin)
+	if (sendq->cost_since_ack_now >= ack_every)
 		msg->ack_now = true;
 	if (msg->ack_now)
 		sendq->cost_since_ack_now = 0;
@@ -218,9 +218,22 @@ void rdg_msg_destroy(struct rdg_msg *msg)
 }
 
 /**
+ * rdg_msg_leave_handler() - let a msg go on as a plain datagram, as its handler's work is done
+ * @msg: a msg in a send queue. It has a pin, and is not held
+ *
+ * Context: The caller holds the peer's lock.
+ */
+void rdg_msg_leave_handler(struct rdg_msg *msg)
+{
+	msg->handler->msg_settled(msg, RDG_FAIL_NONE);
+	msg->handler = NULL;
+	rdg_msg_unpin(msg);
+}
+
+/**
  * rdg_msg_withdraw() - settle a msg as failed, whether or not it has been sent
  * @msg: a msg in a send queue, which may be gone afterwards
- * @failure: why
+ * @failure: why; or RDG_FAIL_NONE, for one that has not left and has nothing to deliver
  *
  * Context: The caller holds the peer's lock.
  * Return: Whether its send queue still exists.
@@ -247,7 +260,7 @@ bool rdg_msg_withdraw(struct rdg_msg *msg, enum rdg_failure failure)
 	}
 	if (sendq->next == msg)
 		rdg_tx_flow_set_next(sendq, rdg_msg_after(msg));
-	rdg_msg_settle(msg, failure, RDG_FATE_NOT_DELIVERED);
+	rdg_msg_settle(msg, failure, failure ? RDG_FATE_NOT_DELIVERED : RDG_FATE_DELIVERED);
 	rdg_msg_destroy(msg);
 	/* Idle flows are swept only while a link is up, so free an unused one here. */
 	if (!flow->opened && !flow->nr_msgs)

@@ -68,6 +68,41 @@ static bool rdg_has_link_credit(const struct rdg_link_state *ls)
 	return ls->tx_credits > 1 || (ls->tx_credits && ls->rx_owed);
 }
 
+/* Fill @frame and hand it to the link, which may have ended when this returns. */
+static void rdg_frame_send(struct rdg_peer *peer, struct rdg_tx_frame *frame)
+{
+	bool idle = peer->tx.acked == peer->tx.next && !peer->ls.inflight_data;
+	struct rdg_link_state *ls = &peer->ls;
+	bool has_data, done = false;
+	enum rdg_reason reason;
+	u32 len;
+
+	rdg_frame_build(peer, frame);
+	len = frame->len;
+	has_data = frame->has_data;
+	/* On a busy link, datagrams gather until a completion comes, so there must be one. */
+	frame->lone = !frame->nr_pins && (!has_data || (idle && !ls->batching && !rdg_data_ready(peer)));
+	rdg_count(peer->rn, tx_frames);
+	if (!has_data)
+		rdg_count(peer->rn, tx_frames_control);
+	else if (ls->tx_credits == 1)
+		rdg_count(peer->rn, tx_link_stalls);
+
+	reason = rdg_link_send(peer->link, frame, &done);
+	if (reason) {
+		rdg_peer_link_end(peer, reason);
+	} else if (done) {
+		rdg_count(peer->rn, tx_frames_lone);
+	} else {
+		ls->inflight_bytes += len;
+		ls->inflight_data += has_data;
+		ls->frames_sent++;
+		/* The memory's owner may want it back at any time, and we would not hear. */
+		if (ls->had_payload)
+			rdg_link_recall_pins(peer);
+	}
+}
+
 /**
  * rdg_peer_transmit() - send whatever is due and has credit
  * @peer: the peer
@@ -94,21 +129,7 @@ void rdg_peer_transmit(struct rdg_peer *peer)
 		frame = peer->link->ops->get_frame(peer->link);
 		if (!frame)
 			return;
-
-		rdg_frame_build(peer, frame);
-		ls->inflight_bytes += frame->len;
-		ls->frames_sent++;
-		rdg_count(peer->rn, tx_frames);
-		if (frame->has_data)
-			ls->inflight_data++;
-		else
-			rdg_count(peer->rn, tx_frames_control);
-		if (frame->has_data && ls->tx_credits == 1)
-			rdg_count(peer->rn, tx_link_stalls);
-
-		reason = rdg_link_send(peer->link, frame);
-		if (reason)
-			rdg_peer_link_end(peer, reason);
+		rdg_frame_send(peer, frame);
 	}
 }
 

@@ -30,11 +30,15 @@ struct rdg_rma_link *rdg_rma_link_get(struct rdg_peer *peer)
 	return rp->rl;
 }
 
-static int rdg_rma_receive(struct rdg_peer *peer, const struct rdg_record *rec)
+static int rdg_rma_receive(struct rdg_peer *peer, const struct rdg_record *rec,
+			   const struct rdg_rx_frame *payload)
 {
 	switch (rec->type) {
 	case RDG_REC_LEASE_REQ:
-		return rdg_lease_rx_request(peer, &rec->lease_req);
+	case RDG_REC_FETCH:
+		return rdg_lease_rx_request(peer, rec);
+	case RDG_REC_BYTES:
+		return rdg_fetch_rx_bytes(peer, rec, payload);
 	case RDG_REC_LEASE:
 		return rdg_slice_rx_lease(peer, rec);
 	case RDG_REC_RETURN:
@@ -48,6 +52,8 @@ static int rdg_rma_receive(struct rdg_peer *peer, const struct rdg_record *rec)
 
 static enum rdg_reason rdg_rma_prepare(struct rdg_peer *peer)
 {
+	if (rdg_rma_link(peer))
+		rdg_fetches_complete(peer);
 	if (list_empty(&rdg_rma_peer(peer)->turns) || rdg_rma_link_get(peer))
 		return RDG_REASON_NONE;
 	return RDG_REASON_NO_MEMORY;
@@ -75,9 +81,15 @@ static void rdg_rma_put_records(struct rdg_peer *peer, struct rdg_builder *b)
 {
 	if (!rdg_rma_may_run(peer))
 		return;
-	rdg_leases_put_records(peer, b);
+	rdg_leases_put_records(peer, b, false);
 	rdg_demand_put_records(peer, b);
 	rdg_slices_put_records(peer, b);
+}
+
+static void rdg_rma_put_payloads(struct rdg_peer *peer, struct rdg_builder *b)
+{
+	if (rdg_rma_may_run(peer))
+		rdg_leases_put_records(peer, b, true);
 }
 
 /* A peer that makes slow progress may go on, but not while a free or a close waits for it. */
@@ -162,7 +174,7 @@ static void rdg_rma_link_released(struct rdg_peer *peer, const struct rdg_link *
 const struct rdg_handler rdg_rma_handler = {
 	.id		= RDG_HANDLER_RMA,
 	.records	= BIT(RDG_REC_LEASE_REQ) | BIT(RDG_REC_LEASE) | BIT(RDG_REC_RETURN) |
-			  BIT(RDG_REC_READY),
+			  BIT(RDG_REC_READY) | BIT(RDG_REC_FETCH) | BIT(RDG_REC_BYTES),
 	.state_size	= sizeof(struct rdg_rma_peer),
 	.init		= rdg_rma_init,
 	.receive	= rdg_rma_receive,
@@ -170,6 +182,7 @@ const struct rdg_handler rdg_rma_handler = {
 	.prepare	= rdg_rma_prepare,
 	.is_due		= rdg_rma_is_due,
 	.put_records	= rdg_rma_put_records,
+	.put_payloads	= rdg_rma_put_payloads,
 	.msg_queued	= rdg_op_queued,
 	.msg_settled	= rdg_op_settled,
 	.unfenced	= rdg_ops_unfenced,

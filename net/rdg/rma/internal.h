@@ -42,6 +42,7 @@ struct rdg_op {
 	u32			next_max;	/* the most bytes for the next request, or 0 */
 	u8			deferrals;	/* since a slice of it last finished */
 	bool			begun;		/* it may have touched memory */
+	bool			needs_ack;	/* of its datagram; see fetch.c */
 	bool			deferred;	/* it is its queue's next, and waits for READY */
 };
 
@@ -60,6 +61,8 @@ struct rdg_slice {
 	struct rdg_pin	*pin;		/* referenced while the link has the job */
 	/* op->finished at the request. The LEASE proves that the owner got those RETURNs. */
 	u32		confirms;
+	u32		fetched;	/* bytes that have come in frames */
+	bool		fetch;		/* it asks for them, and not for a lease */
 	bool		posting;	/* the link has yet to report the job as posted */
 	bool		spent;		/* the lease may go back */
 };
@@ -70,6 +73,8 @@ struct rdg_lease {
 	struct rdg_pin	*pin;		/* referenced until it is invalidated; NULL if denied */
 	struct rdg_lease_req req;
 	u8		denial;		/* enum rdg_denial */
+	bool		fetch;		/* the answer is the bytes that job.span has left */
+	bool		use_once;	/* so is its region */
 	bool		ready;		/* its request can be answered */
 };
 
@@ -86,6 +91,7 @@ struct rdg_rma_link {
 	u32		spent;		/* the transfer no longer needs the lease */
 	u32		returned;	/* RETURN was sent */
 	u32		retired;	/* the link has let go, so the slot is free */
+	bool		return_due;	/* a spent one may keep the owner's memory */
 	u32		requested_bytes; /* of slices that are not yet spent */
 	u32		running_bytes;	/* of transfers that the link has */
 	unsigned long	moved_at;	/* when one of those last ended, or the first began */
@@ -123,6 +129,11 @@ static inline struct rdg_rma_link *rdg_rma_link(const struct rdg_peer *peer)
 	return rdg_rma_peer(peer)->rl;
 }
 
+static inline struct rdg_slice *rdg_slice(struct rdg_rma_link *rl, u32 number)
+{
+	return &rl->slices[number % RDG_SLICES];
+}
+
 static inline struct rdg_lease *rdg_lease(struct rdg_rma_link *rl, u32 number)
 {
 	return &rl->leases[number % RDG_LEASES];
@@ -140,6 +151,13 @@ bool rdg_demand_is_due(const struct rdg_peer *peer);
 void rdg_demand_put_records(struct rdg_peer *peer, struct rdg_builder *b);
 void rdg_demand_link_down(struct rdg_peer *peer);
 
+/* fetch.c */
+bool rdg_op_wants_fetch(const struct rdg_peer *peer, const struct rdg_op *op);
+int rdg_fetch_rx_bytes(struct rdg_peer *peer, const struct rdg_record *rec,
+		       const struct rdg_rx_frame *rx);
+bool rdg_fetch_put_bytes(struct rdg_peer *peer, struct rdg_builder *b, struct rdg_lease *lease);
+void rdg_fetches_complete(struct rdg_peer *peer);
+
 /* handler.c */
 struct rdg_rma_link *rdg_rma_link_get(struct rdg_peer *peer);
 
@@ -147,9 +165,9 @@ struct rdg_rma_link *rdg_rma_link_get(struct rdg_peer *peer);
 void rdg_lease_grant(struct rdg_peer *peer, struct rdg_lease *lease, u32 at);
 struct rdg_lease *rdg_leases_prepare(struct rdg_peer *peer);
 void rdg_lease_deny(struct rdg_peer *peer, struct rdg_lease *lease, enum rdg_denial denial);
-int rdg_lease_rx_request(struct rdg_peer *peer, const struct rdg_lease_req *req);
+int rdg_lease_rx_request(struct rdg_peer *peer, const struct rdg_record *rec);
 bool rdg_leases_due(const struct rdg_peer *peer);
-void rdg_leases_put_records(struct rdg_peer *peer, struct rdg_builder *b);
+void rdg_leases_put_records(struct rdg_peer *peer, struct rdg_builder *b, bool with_bytes);
 int rdg_lease_rx_return(struct rdg_peer *peer, const struct rdg_record *rec);
 enum rdg_reason rdg_leases_check(struct rdg_peer *peer, unsigned long timeout);
 
@@ -166,10 +184,12 @@ void rdg_ops_resume(struct rdg_peer *peer);
 
 /* region.c */
 int rdg_region_table_init(struct rhashtable *table);
-struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_lease_req *req);
+struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_lease_req *req,
+				 bool *use_once);
 void rdg_region_used(struct rdg_peer *peer, u64 cookie);
 
 /* slice.c */
+void rdg_slices_advance(struct rdg_peer *peer);
 bool rdg_slices_due(const struct rdg_peer *peer);
 void rdg_slices_put_records(struct rdg_peer *peer, struct rdg_builder *b);
 int rdg_slice_rx_lease(struct rdg_peer *peer, const struct rdg_record *rec);

@@ -32,8 +32,13 @@ void rdg_lease_deny(struct rdg_peer *peer, struct rdg_lease *lease, enum rdg_den
 /* Have the link register the lease's memory, which begins @at bytes into its pin. */
 void rdg_lease_grant(struct rdg_peer *peer, struct rdg_lease *lease, u32 at)
 {
-	rdg_count(peer->rn, leases_granted);
 	lease->job.span = rdg_pin_span(lease->pin, at, lease->req.length);
+	if (lease->fetch) {
+		rdg_count(peer->rn, fetches_granted);
+		lease->ready = true;
+		return;
+	}
+	rdg_count(peer->rn, leases_granted);
 	peer->link->ops->reg(peer->link, &lease->job);
 }
 
@@ -95,7 +100,7 @@ static void rdg_lease_check(struct rdg_peer *peer, struct rdg_lease *lease)
 		rdg_lease_deny(peer, lease, RDG_DENY_DEVICE);
 		return;
 	}
-	lease->pin = rdg_region_lease(peer, &lease->req);
+	lease->pin = rdg_region_lease(peer, &lease->req, &lease->use_once);
 	if (!lease->pin) {
 		rdg_lease_deny(peer, lease, RDG_DENY_COOKIE);
 		return;
@@ -105,11 +110,15 @@ static void rdg_lease_check(struct rdg_peer *peer, struct rdg_lease *lease)
 		rdg_lease_deny(peer, lease, RDG_DENY_DEVICE);
 }
 
-int rdg_lease_rx_request(struct rdg_peer *peer, const struct rdg_lease_req *req)
+int rdg_lease_rx_request(struct rdg_peer *peer, const struct rdg_record *rec)
 {
+	const struct rdg_lease_req *req = &rec->lease_req;
 	struct rdg_rma_link *rl = rdg_rma_link_get(peer);
+	bool fetch = rec->type == RDG_REC_FETCH;
 	struct rdg_lease *lease;
 
+	if (fetch && !(peer->ls.hello.features & RDG_FEATURE_FETCH))
+		return rdg_protocol_error(&peer->key, RDG_ERR_RECORD_TYPE);
 	if (!rl)
 		return -ENOMEM;
 	if (rl->taken - rl->back >= RDG_SLICES)
@@ -125,6 +134,7 @@ int rdg_lease_rx_request(struct rdg_peer *peer, const struct rdg_lease_req *req)
 		.job.access	= req->access,
 		.job.is_lease	= true,
 		.req		= *req,
+		.fetch		= fetch,
 	};
 	rdg_lease_check(peer, lease);
 	if (rdg_leases_prepare(peer))
@@ -141,18 +151,34 @@ bool rdg_leases_due(const struct rdg_peer *peer)
 	       rl->answered - rl->freed < RDG_SLICES;
 }
 
-void rdg_leases_put_records(struct rdg_peer *peer, struct rdg_builder *b)
+static bool rdg_lease_put_answer(struct rdg_builder *b, const struct rdg_lease *lease)
+{
+	struct rdg_wire_lease *wire = rdg_frame_put_control(b, RDG_REC_LEASE, sizeof(*wire));
+
+	if (!wire)
+		return false;
+	wire->addr = cpu_to_be64(lease->job.addr);
+	wire->rkey = cpu_to_be32(lease->job.rkey);
+	wire->denial = lease->denial;
+	return true;
+}
+
+/* Add the answers that are due. Unless @with_bytes is set, this stops at that of a fetch. */
+void rdg_leases_put_records(struct rdg_peer *peer, struct rdg_builder *b, bool with_bytes)
 {
 	struct rdg_rma_link *rl = rdg_rma_link(peer);
 
-	while (rdg_leases_due(peer)) {
-		struct rdg_wire_lease *wire = rdg_frame_put_control(b, RDG_REC_LEASE,
-								    sizeof(*wire));
-		const struct rdg_lease *lease = rdg_lease(rl, rl->answered++);
+	for (; rdg_leases_due(peer); rl->answered++) {
+		struct rdg_lease *lease = rdg_lease(rl, rl->answered);
 
-		wire->addr = cpu_to_be64(lease->job.addr);
-		wire->rkey = cpu_to_be32(lease->job.rkey);
-		wire->denial = lease->denial;
+		if (!lease->fetch || lease->denial) {
+			if (!rdg_lease_put_answer(b, lease))
+				return;
+		} else if (with_bytes && rdg_fetch_put_bytes(peer, b, lease)) {
+			rdg_lease_end(peer, lease);
+		} else {
+			return;
+		}
 	}
 }
 

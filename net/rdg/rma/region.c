@@ -352,7 +352,8 @@ static bool rdg_region_allows(const struct rdg_region *region, const struct rdg_
 }
 
 /* Returns a reference to the region's pin, or NULL if @peer may not have what it requests. */
-struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_lease_req *req)
+struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_lease_req *req,
+				 bool *use_once)
 {
 	struct rdg_region *region = rdg_region_lock(peer->rn, req->cookie);
 	struct rdg_pin *pin = NULL;
@@ -362,6 +363,7 @@ struct rdg_pin *rdg_region_lease(struct rdg_peer *peer, const struct rdg_lease_r
 	if (rdg_region_serves(region, peer) && rdg_region_allows(region, req)) {
 		region->claimed = region->flags & RDG_MR_USE_ONCE;
 		region->claim = req->op;
+		*use_once = region->claimed;
 		pin = rdg_pin_get(region->pin);
 	}
 	rdg_regions_unlock(region->owner);

@@ -3,11 +3,6 @@
 
 #include "internal.h"
 
-static struct rdg_slice *rdg_slice(struct rdg_rma_link *rl, u32 number)
-{
-	return &rl->slices[number % RDG_SLICES];
-}
-
 /* Leases are requested ahead of their transfers, up to this, so that the round trip is hidden. */
 static u32 rdg_request_ahead(const struct rdg_peer *peer)
 {
@@ -36,7 +31,7 @@ bool rdg_slices_due(const struct rdg_peer *peer)
 
 	if (to_return >= RDG_SLICES / 2)
 		return true;
-	if (to_return && rl->spent == rl->leased)
+	if (rl->return_due && rl->spent == rl->leased)
 		return true;
 	return rdg_may_request(peer, RDG_SLICES / 2, rdg_request_ahead(peer) / 2);
 }
@@ -52,7 +47,7 @@ static void rdg_slices_retire(struct rdg_rma_link *rl)
 }
 
 /* Start the transfers that have a lease, and credit operations with the slices that are spent. */
-static void rdg_slices_advance(struct rdg_peer *peer)
+void rdg_slices_advance(struct rdg_peer *peer)
 {
 	struct rdg_link *link = peer->link;
 	struct rdg_rma_link *rl = rdg_rma_link(peer);
@@ -60,7 +55,7 @@ static void rdg_slices_advance(struct rdg_peer *peer)
 
 	for (; rl->started != rl->leased; rl->started++) {
 		slice = rdg_slice(rl, rl->started);
-		slice->spent = !slice->op;
+		slice->spent = !slice->op || slice->fetch;
 		if (slice->spent)
 			continue;
 		/* Frames queue behind transfers, so transfers have the same limit as frames. */
@@ -81,6 +76,7 @@ static void rdg_slices_advance(struct rdg_peer *peer)
 		if (!slice->spent)
 			break;
 		rl->requested_bytes -= slice->job.span.len;
+		rl->return_due |= !slice->fetch;
 		if (slice->op)
 			rdg_op_finished(slice->op, slice->job.span.len);
 	}
@@ -140,7 +136,7 @@ static const struct rdg_job_events rdg_slice_events = {
 	.done	= rdg_slice_done,
 };
 
-static void rdg_slice_request(struct rdg_rma_link *rl, struct rdg_op *op,
+static void rdg_slice_request(struct rdg_rma_link *rl, struct rdg_op *op, bool fetch,
 			      struct rdg_wire_lease_req *wire)
 {
 	struct rdg_slice *slice = rdg_slice(rl, rl->requested++);
@@ -156,6 +152,7 @@ static void rdg_slice_request(struct rdg_rma_link *rl, struct rdg_op *op,
 		.job.swap_with	 = op->args.swap_with,
 		.op		 = op,
 		.confirms	 = op->finished,
+		.fetch		 = fetch,
 	};
 	*wire = (struct rdg_wire_lease_req) {
 		.cookie	= cpu_to_be64(op->args.cookie),
@@ -166,6 +163,7 @@ static void rdg_slice_request(struct rdg_rma_link *rl, struct rdg_op *op,
 		.access	= op->args.access,
 	};
 	rl->requested_bytes += slice->job.span.len;
+	op->needs_ack |= !fetch;
 	rdg_op_requested(op, slice->job.span.len);
 }
 
@@ -173,6 +171,7 @@ static void rdg_slices_return(struct rdg_rma_link *rl, struct rdg_wire_return *w
 {
 	u16 unused = 0;
 
+	rl->return_due = false;
 	for (wire->count = 0; rl->returned != rl->spent; rl->returned++, wire->count++)
 		if (!rdg_slice(rl, rl->returned)->job.used)
 			unused |= BIT(wire->count);
@@ -186,6 +185,7 @@ void rdg_slices_put_records(struct rdg_peer *peer, struct rdg_builder *b)
 	struct rdg_wire_lease_req *req;
 	struct rdg_wire_return *ret;
 	struct rdg_op_queue *queue;
+	bool fetch;
 
 	if (rp->rl->returned != rp->rl->spent) {
 		ret = rdg_frame_put_control(b, RDG_REC_RETURN, sizeof(*ret));
@@ -193,8 +193,10 @@ void rdg_slices_put_records(struct rdg_peer *peer, struct rdg_builder *b)
 	}
 	while (rdg_may_request(peer, RDG_SLICES, rdg_request_ahead(peer))) {
 		queue = list_first_entry(&rp->turns, struct rdg_op_queue, turn);
-		req = rdg_frame_put_control(b, RDG_REC_LEASE_REQ, sizeof(*req));
-		rdg_slice_request(rp->rl, queue->next, req);
+		fetch = rdg_op_wants_fetch(peer, queue->next);
+		req = rdg_frame_put_control(b, fetch ? RDG_REC_FETCH : RDG_REC_LEASE_REQ,
+					    sizeof(*req));
+		rdg_slice_request(rp->rl, queue->next, fetch, req);
 	}
 }
 
@@ -225,7 +227,10 @@ int rdg_slice_rx_lease(struct rdg_peer *peer, const struct rdg_record *rec)
 
 	if (!rl || rl->leased == rl->requested)
 		return rdg_protocol_error(&peer->key, RDG_ERR_LEASE_UNREQUESTED);
-	slice = rdg_slice(rl, rl->leased++);
+	slice = rdg_slice(rl, rl->leased);
+	if (slice->fetch && (slice->fetched || !rec->lease.denial))
+		return rdg_protocol_error(&peer->key, RDG_ERR_LEASE_UNREQUESTED);
+	rl->leased++;
 	slice->job.addr = rec->lease.addr;
 	slice->job.rkey = rec->lease.rkey;
 

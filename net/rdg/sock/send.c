@@ -18,6 +18,7 @@ struct rdg_call {
 	const struct rdg_origin	*origin;	/* @named, if the program named anything */
 	struct rdg_stream	*stream;	/* if the destination is a group */
 	long			timeout;	/* what is left of SO_SNDTIMEO */
+	bool			has_source;	/* send.key.local is chosen */
 };
 
 static int rdg_get_destination(struct rdg_sock *rs, struct msghdr *msg, struct rdg_send *send)
@@ -67,6 +68,17 @@ static bool rdg_should_wait(const struct rdg_call *call, int err)
 	return (err == -EAGAIN || err == -EBUSY) && call->timeout;
 }
 
+static int rdg_call_choose_source(struct rdg_sock *rs, struct rdg_call *call)
+{
+	int err;
+
+	if (call->stream || call->has_source)
+		return 0;
+	err = rdg_choose_source(rs, call->origin, &call->send);
+	call->has_source = !err;
+	return err;
+}
+
 /* Queue the call's msg, or with none only wait until there is room for one. */
 static int rdg_send_or_wait(struct rdg_sock *rs, struct rdg_call *call)
 {
@@ -74,7 +86,7 @@ static int rdg_send_or_wait(struct rdg_sock *rs, struct rdg_call *call)
 	struct sock *sk = &rs->sk;
 	int err;
 
-	err = call->stream ? 0 : rdg_choose_source(rs, call->origin, &call->send);
+	err = rdg_call_choose_source(rs, call);
 	if (err)
 		return err;
 	err = rdg_try_send(rs, call);
@@ -252,6 +264,33 @@ static bool rdg_call_is_costly(const struct rdg_call *call, size_t len)
 	return len > RDG_MSG_SMALL || call->control.op || call->control.region;
 }
 
+/* Returns whether the datagram is delivered already. If not, any error will come again. */
+static bool rdg_try_direct(struct rdg_sock *rs, struct rdg_call *call, struct msghdr *msg,
+			   size_t len)
+{
+	const struct rdg_control *control = &call->control;
+
+	if (call->stream || control->op || control->region || control->zcopy ||
+	    control->id.flags & RDG_MSG_CONFIRM || !rdg_endpoint_is_bound(rs->ep))
+		return false;
+	return !rdg_call_choose_source(rs, call) &&
+	       rdg_endpoint_may_send_direct(rs->ep, &call->send, len) &&
+	       rdg_endpoint_send_direct(rs->ep, &call->send, &msg->msg_iter);
+}
+
+static int rdg_send_msg(struct rdg_sock *rs, struct rdg_call *call, struct msghdr *msg, size_t len)
+{
+	int err = 0;
+
+	/*
+	 * Wait for room before making a costly msg. An unbound socket skips that, as its buffer
+	 * is empty, and the wait would bind it for a send that may yet fail.
+	 */
+	if (rdg_call_is_costly(call, len) && rdg_endpoint_is_bound(rs->ep))
+		err = rdg_send_or_wait(rs, call);
+	return err ?: rdg_send_new(rs, call, &msg->msg_iter, len);
+}
+
 /* A congested destination gives ENOBUFS to a program that speaks RDS, and EAGAIN to others. */
 static int rdg_congestion_errno(const struct rdg_sock *rs)
 {
@@ -271,17 +310,8 @@ int rdg_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 	int err;
 
 	err = rdg_call_prepare(rs, &call, msg, len);
-	if (err)
-		return err;
-
-	/*
-	 * Wait for room before making a costly msg. An unbound socket skips that, as its buffer
-	 * is empty, and the wait would bind it for a send that may yet fail.
-	 */
-	if (rdg_call_is_costly(&call, len) && rdg_endpoint_is_bound(rs->ep))
-		err = rdg_send_or_wait(rs, &call);
-	if (!err)
-		err = rdg_send_new(rs, &call, &msg->msg_iter, len);
+	if (!err && !rdg_try_direct(rs, &call, msg, len))
+		err = rdg_send_msg(rs, &call, msg, len);
 	if (err == -EBUSY)
 		return rdg_congestion_errno(rs);
 	if (err)

@@ -88,15 +88,16 @@ void rdg_link_cancel_push(struct rdg_link *link)
  * rdg_link_send() - hand a filled frame to its link
  * @link: the link
  * @frame: from the link's get_frame operation, and the link's again
+ * @done: is set if the link has finished with the frame, so that no event will follow
  *
  * Context: The caller holds the peer's lock.
  * Return: 0, or the reason why the link must end.
  */
-enum rdg_reason rdg_link_send(struct rdg_link *link, struct rdg_tx_frame *frame)
+enum rdg_reason rdg_link_send(struct rdg_link *link, struct rdg_tx_frame *frame, bool *done)
 {
-	enum rdg_reason reason = link->ops->send(link, frame);
+	enum rdg_reason reason = link->ops->send(link, frame, done);
 
-	if (!reason && link->ops->push)
+	if (!reason && !*done && link->ops->push)
 		rdg_link_push(link);
 	return reason;
 }

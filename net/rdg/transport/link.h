@@ -45,6 +45,7 @@ struct rdg_tx_frame {
 	u32		len;
 	u32		nr_vecs;
 	bool		has_data;	/* it holds a datagram, or a part of one */
+	bool		lone;		/* it has no pins, and no data waits for its completion */
 	struct bio_vec	vecs[RDG_FRAME_VECS];
 	u32		nr_pins;
 	struct rdg_pin	*pins[RDG_FRAME_VECS];	/* referenced until rdg_tx_frame_done() */
@@ -119,8 +120,11 @@ struct rdg_link_ops {
 	void (*connect)(struct rdg_link *link, const struct rdg_wire_hello *hello);
 	/* Lend an empty frame. It may return NULL only while a sent event is still to come. */
 	struct rdg_tx_frame *(*get_frame)(struct rdg_link *link);
-	/* Take that frame back, filled. The event sent follows, unless this returns a failure. */
-	enum rdg_reason (*send)(struct rdg_link *link, struct rdg_tx_frame *frame);
+	/*
+	 * Take that frame back, filled. The event sent follows, unless this returns a failure.
+	 * But a link that can finish with a lone frame at once may set @done instead.
+	 */
+	enum rdg_reason (*send)(struct rdg_link *link, struct rdg_tx_frame *frame, bool *done);
 	/*
 	 * Optional, for a transport that can send only in process context, and whose @send
 	 * therefore just queues the frame. It follows @send and rdg_link_push(), one call at a
@@ -143,6 +147,7 @@ struct rdg_link {
 	const struct rdg_link_ops *ops;
 	struct work_struct push_work;
 	struct rdg_peer	*peer;		/* the protocol sets it once, if it takes the link */
+	struct rdg_link	*other_end;	/* only of a link within this node */
 	u32		frame_size;	/* of the longest frame that it can receive */
 	u8		transport;	/* enum rdg_transport_id */
 	atomic_t	heard;		/* set by a transport that got bytes other than frames */
@@ -225,7 +230,7 @@ void rdg_link_init(struct rdg_link *link, enum rdg_transport_id transport,
 enum rdg_reason rdg_error_reason(int err, enum rdg_reason otherwise);
 void rdg_link_push(struct rdg_link *link);
 void rdg_link_cancel_push(struct rdg_link *link);
-enum rdg_reason rdg_link_send(struct rdg_link *link, struct rdg_tx_frame *frame);
+enum rdg_reason rdg_link_send(struct rdg_link *link, struct rdg_tx_frame *frame, bool *done);
 void rdg_tx_frame_done(struct rdg_tx_frame *frame);
 u64 rdg_atomic_run(const struct rdg_span *span, bool swap, u64 compare_add, u64 swap_with);
 

@@ -53,7 +53,8 @@
 	X(PDU_ANSWER, pdu_answer)					\
 	X(RETURN_BEFORE_ANSWER, return_before_answer)			\
 	X(WATCH_OP, watch_op)						\
-	X(WATCH_ID_IN_USE, watch_id_in_use)
+	X(WATCH_ID_IN_USE, watch_id_in_use)				\
+	X(BYTES_UNREQUESTED, bytes_unrequested)
 
 #define RDG_PROTO_ERROR_ID(id, name)	RDG_ERR_##id,
 

@@ -198,6 +198,8 @@ static enum rdg_proto_error rdg_parse_lease_req(struct rdg_record *rec)
 	req->length = be32_to_cpu(wire->length);
 	req->rest = be32_to_cpu(wire->rest);
 	req->access = wire->access;
+	if (rec->type == RDG_REC_FETCH && req->access != RDG_ACCESS_READ)
+		return RDG_ERR_LEASE_REQ_ACCESS;
 
 	switch (req->access) {
 	case RDG_ACCESS_READ:
@@ -223,6 +225,16 @@ static enum rdg_proto_error rdg_parse_lease(struct rdg_record *rec)
 	rec->lease.addr = be64_to_cpu(wire->addr);
 	rec->lease.rkey = be32_to_cpu(wire->rkey);
 	rec->lease.denial = wire->denial;
+	return RDG_ERR_NONE;
+}
+
+static enum rdg_proto_error rdg_parse_bytes(struct rdg_record *rec)
+{
+	const struct rdg_wire_bytes *wire = rdg_record_pull(rec, sizeof(*wire));
+
+	if (!wire || !rec->len)
+		return RDG_ERR_RECORD_LENGTH;
+	rec->bytes.flags = wire->flags;
 	return RDG_ERR_NONE;
 }
 
@@ -349,7 +361,10 @@ static enum rdg_proto_error rdg_parse_body(struct rdg_record *rec)
 	case RDG_REC_REFUSE:
 		return rdg_parse_refuse(rec);
 	case RDG_REC_LEASE_REQ:
+	case RDG_REC_FETCH:
 		return rdg_parse_lease_req(rec);
+	case RDG_REC_BYTES:
+		return rdg_parse_bytes(rec);
 	case RDG_REC_LEASE:
 		return rdg_parse_lease(rec);
 	case RDG_REC_RETURN:

@@ -70,7 +70,10 @@ struct rdg_record {
 			u64	seq;
 			u8	cause;	/* enum rdg_refusal_cause */
 		} refuse;
-		struct rdg_lease_req lease_req;
+		struct rdg_lease_req lease_req;	/* also of a FETCH */
+		struct {
+			u8	flags;	/* RDG_BYTES_* */
+		} bytes;
 		struct {
 			u64	addr;
 			u32	rkey;

@@ -18,8 +18,9 @@
 #define RDG_FEATURE_WATCH	0x4	/* RDG_REC_WATCH */
 #define RDG_FEATURE_PAUSE	0x8	/* RDG_REC_PAUSE */
 #define RDG_FEATURE_RESERVE	0x10	/* RDG_REC_RESERVE and RDG_REC_ADMIT */
+#define RDG_FEATURE_FETCH	0x20	/* RDG_REC_FETCH and RDG_REC_BYTES */
 #define RDG_FEATURES		(RDG_FEATURE_DEFER | RDG_FEATURE_CANDIDATES | RDG_FEATURE_WATCH | \
-				 RDG_FEATURE_PAUSE | RDG_FEATURE_RESERVE)
+				 RDG_FEATURE_PAUSE | RDG_FEATURE_RESERVE | RDG_FEATURE_FETCH)
 
 /* Bounds on the receive buffer size that a hello announces. */
 #define RDG_FRAME_MIN		4096U
@@ -127,6 +128,8 @@ enum rdg_record_type {
 	RDG_REC_PAUSE,		/* struct rdg_wire_pause */
 	RDG_REC_RESERVE,	/* struct rdg_wire_reserve */
 	RDG_REC_ADMIT,		/* struct rdg_wire_admit */
+	RDG_REC_FETCH,		/* struct rdg_wire_lease_req, which BYTES may answer */
+	RDG_REC_BYTES,		/* struct rdg_wire_bytes, then payload */
 };
 
 /* On DATA and FIRST. With either of the first two the body begins with a cookie. */
@@ -193,6 +196,13 @@ struct rdg_wire_lease {
 	__be64	addr;
 	__be32	rkey;
 	u8	denial;		/* unknown ones are read as COOKIE */
+} __packed;
+
+#define RDG_BYTES_USE_ONCE	0x01	/* the region waits for a datagram with RDG_DATA_USED */
+
+/* The next bytes for the oldest open request, which is a FETCH. The last of them answers it. */
+struct rdg_wire_bytes {
+	u8	flags;		/* unknown ones are ignored */
 } __packed;
 
 struct rdg_wire_return {

@@ -94,7 +94,7 @@ static struct rdg_tx_frame *rdg_loop_get_frame(struct rdg_link *link)
 	return &end->frames[end->head % RDG_LOOP_FRAMES];
 }
 
-static enum rdg_reason rdg_loop_send(struct rdg_link *link, struct rdg_tx_frame *frame)
+static enum rdg_reason rdg_loop_send(struct rdg_link *link, struct rdg_tx_frame *frame, bool *done)
 {
 	struct rdg_loop_end *end = rdg_loop_end(link);
 
@@ -272,13 +272,14 @@ static struct rdg_link *rdg_loop_create(struct rdg_net *rn, const struct rdg_pee
 		 * It then holds no pins, and needs no rdg_tx_frame_done().
 		 */
 		loop->ends[i].link.max_vecs = 1;
+		loop->ends[i].link.other_end = &loop->ends[!i].link;
 		loop->ends[i].link.access = RDG_ACCESS_ALL;
 		INIT_LIST_HEAD(&loop->ends[i].jobs);
 	}
 	loop->rn = rn;
 	loop->key.local = key->remote;
 	loop->key.remote = key->local;
-	loop->key.mirror = !rdg_addr_cmp(&key->local, &key->remote) && !key->mirror;
+	loop->key.mirror = rdg_key_is_self(key) && !key->mirror;
 	tasklet_setup(&loop->tasklet, rdg_loop_run);
 	INIT_WORK(&loop->connect_work, rdg_loop_connect_work);
 	INIT_WORK(&loop->close_work, rdg_loop_close_work);

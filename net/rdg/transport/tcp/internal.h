@@ -58,12 +58,13 @@ struct rdg_tcp_link {
 	struct rdg_tcp_pdu	greeting_pdu;
 
 	/* Receiving, under the socket's lock. */
+	bool			reading;
 	struct rdg_pdu_reader	reader;
 	struct page		*rx_page;	/* gathers a body that comes in several parts */
 	struct rdg_job		*rx_job;	/* whose bytes are arriving */
 	u32			rx_credits;	/* beyond a new link's, and yet to be announced */
 
-	/* Sending. Only the push operation uses these. */
+	/* Sending. These belong to the push operation, or while @queue is empty to @lock. */
 	struct rdg_tcp_pdu	*sending;	/* the first of @queue, once it is begun */
 	struct msghdr		msg;		/* what is left of it */
 	struct bio_vec		vecs[1 + RDG_SLICE_PAGES + RDG_FRAME_VECS];
@@ -135,7 +136,7 @@ void rdg_tcp_reject(struct socket *sock, struct rdg_wire_hello *hello);
 
 /* tx.c */
 struct rdg_tx_frame *rdg_tcp_get_frame(struct rdg_link *link);
-enum rdg_reason rdg_tcp_send(struct rdg_link *link, struct rdg_tx_frame *frame);
+enum rdg_reason rdg_tcp_send(struct rdg_link *link, struct rdg_tx_frame *frame, bool *done);
 int rdg_tcp_tx_start(struct rdg_tcp_link *tl);
 int rdg_tcp_write(struct rdg_tcp_link *tl);
 void rdg_tcp_tx_stop(struct rdg_tcp_link *tl);

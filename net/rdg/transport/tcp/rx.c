@@ -107,7 +107,9 @@ static void rdg_tcp_data_ready(struct sock *sk)
 	struct rdg_tcp_link *tl = sk->sk_user_data;
 	read_descriptor_t desc = { .arg.data = tl, .count = 1 };
 
+	tl->reading = true;
 	tl->ts.sock->ops->read_sock(sk, &desc, rdg_tcp_rx_skb);
+	tl->reading = false;
 }
 
 /* Begin to read the link's socket, with whatever has come already. Returns 0 or an error. */

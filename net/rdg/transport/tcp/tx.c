@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A link's frames, and writing its queue of PDUs to the socket. */
 
+#include "core/compat.h"
 #include "internal.h"
 
 /* A link keeps this many frames, so that it can go on when memory is short. */
@@ -51,23 +52,6 @@ struct rdg_tx_frame *rdg_tcp_get_frame(struct rdg_link *link)
 	return tf ? &tf->frame : NULL;
 }
 
-enum rdg_reason rdg_tcp_send(struct rdg_link *link, struct rdg_tx_frame *frame)
-{
-	struct rdg_tcp_frame *tf = container_of(frame, struct rdg_tcp_frame, frame);
-	struct rdg_tcp_link *tl = rdg_tcp_link(link);
-	u32 i;
-
-	for (i = 0; i < frame->nr_vecs; i++)
-		if (frame->vecs[i].bv_page != frame->stage_page)
-			get_page(frame->vecs[i].bv_page);
-	tf->pdu.header = rdg_pdu_header(RDG_PDU_FRAME, 0, frame->len);
-
-	spin_lock(&tl->lock);
-	list_move_tail(&tf->pdu.node, &tl->queue);
-	spin_unlock(&tl->lock);
-	return RDG_REASON_NONE;
-}
-
 /* Undo rdg_tcp_send(). */
 static void rdg_tcp_frame_unref(struct rdg_tx_frame *frame)
 {
@@ -100,18 +84,6 @@ static struct bio_vec rdg_bvec_of(void *data, u32 len)
 	return (struct bio_vec) { virt_to_page(data), len, offset_in_page(data) };
 }
 
-/* Returns how many vectors @span took. */
-static u32 rdg_span_bvecs(const struct rdg_span *span, struct bio_vec *vecs)
-{
-	u32 i, offset = span->offset, left = span->len;
-
-	for (i = 0; left; left -= vecs[i++].bv_len, offset = 0)
-		vecs[i] = (struct bio_vec) {
-			span->pages[i], min_t(u32, left, PAGE_SIZE - offset), offset
-		};
-	return i;
-}
-
 /* List the body of @pdu in @vecs. Returns how many that took. */
 static u32 rdg_tcp_body(struct rdg_tcp_link *tl, struct rdg_tcp_pdu *pdu, struct bio_vec *vecs)
 {
@@ -139,6 +111,7 @@ static u32 rdg_tcp_body(struct rdg_tcp_link *tl, struct rdg_tcp_pdu *pdu, struct
 	}
 }
 
+/* Point tl->msg at what is left of @pdu. */
 static void rdg_tcp_begin(struct rdg_tcp_link *tl, struct rdg_tcp_pdu *pdu)
 {
 	u32 count = 1 + rdg_tcp_body(tl, pdu, tl->vecs + 1);
@@ -147,6 +120,60 @@ static void rdg_tcp_begin(struct rdg_tcp_link *tl, struct rdg_tcp_pdu *pdu)
 	iov_iter_bvec(&tl->msg.msg_iter, ITER_SOURCE, tl->vecs, count,
 		      sizeof(pdu->header) + be32_to_cpu(pdu->header.length));
 	tl->sending = pdu;
+}
+
+/*
+ * Write what the socket takes of @pdu without sleeping, unless it is busy. Sleeping is ruled out
+ * even where it could be done: a process that is then not scheduled would stall everybody's link.
+ * Any failure is left for the push operation to meet again.
+ */
+static void rdg_tcp_write_now(struct rdg_tcp_link *tl, struct rdg_tcp_pdu *pdu)
+{
+	struct socket *sock = tl->ts.sock;
+	struct sock *sk = sock->sk;
+	gfp_t allocation;
+	int ret;
+
+	lockdep_assert_held(&tl->lock);
+
+	/* The socket's lock is outside the peer's, so we may only try it. */
+	if (!spin_trylock(&sk->sk_lock.slock))
+		return;
+	if (!sock_owned_by_user_nocheck(sk) && !tl->reading && !READ_ONCE(sk->sk_err)) {
+		allocation = sk->sk_allocation;
+		rdg_sock_set_allocation(sk, GFP_ATOMIC | __GFP_NOWARN);
+		rdg_tcp_begin(tl, pdu);
+		tl->msg.msg_flags = MSG_DONTWAIT | MSG_NOSIGNAL;
+		ret = sock->ops->sendmsg_locked(sk, &tl->msg, msg_data_left(&tl->msg));
+		rdg_sock_set_allocation(sk, allocation);
+		if (ret > 0)
+			WRITE_ONCE(tl->written, tl->written + ret);
+	}
+	spin_unlock(&sk->sk_lock.slock);
+}
+
+enum rdg_reason rdg_tcp_send(struct rdg_link *link, struct rdg_tx_frame *frame, bool *done)
+{
+	struct rdg_tcp_frame *tf = container_of(frame, struct rdg_tcp_frame, frame);
+	struct rdg_tcp_link *tl = rdg_tcp_link(link);
+	u32 i;
+
+	tf->pdu.header = rdg_pdu_header(RDG_PDU_FRAME, 0, frame->len);
+	spin_lock(&tl->lock);
+	if (frame->lone && list_empty(&tl->queue)) {
+		rdg_tcp_write_now(tl, &tf->pdu);
+		*done = tl->sending && !msg_data_left(&tl->msg);
+	}
+	if (*done) {
+		tl->sending = NULL;
+	} else {
+		for (i = 0; i < frame->nr_vecs; i++)
+			if (frame->vecs[i].bv_page != frame->stage_page)
+				get_page(frame->vecs[i].bv_page);
+		list_move_tail(&tf->pdu.node, &tl->queue);
+	}
+	spin_unlock(&tl->lock);
+	return RDG_REASON_NONE;
 }
 
 static void rdg_tcp_written(struct rdg_tcp_link *tl, struct rdg_tcp_pdu *pdu)

@@ -14,8 +14,10 @@
 #define RDG_MR_SLOTS	(2 * RDG_SLICES)
 /* Slots for transfers. The largest fits even if each of its 4 KiB pages needs a request. */
 #define RDG_RW_SLOTS	(RDG_SLICE_MAX / SZ_4K + 8)
-/* All that the SQ and the CQ hold besides frames: one-sided work, and the two drains. */
-#define RDG_OTHER_SLOTS	((int)(RDG_MR_SLOTS + RDG_RW_SLOTS + 2))
+/* Slots for frames that are not signalled. Only a later frame's completion frees them. */
+#define RDG_LONE_SLOTS	16U
+/* All that the SQ and the CQ hold besides the rings: those three kinds, and the two drains. */
+#define RDG_OTHER_SLOTS	((int)(RDG_MR_SLOTS + RDG_RW_SLOTS + RDG_LONE_SLOTS + 2))
 /* How long an idle MR is kept, and how long until the next try if none could be made. */
 #define RDG_MR_KEEP	HZ
 #define RDG_MR_RETRY	DIV_ROUND_UP(HZ, 50)
@@ -106,6 +108,7 @@ struct rdg_qp {
 	u32			max_inline;
 	u32			tx_depth;
 	u32			rx_depth;
+	struct ib_cqe		lone_cqe;
 
 	struct delayed_work	rw_work;
 	u32			sink_count;	/* only @rw_work changes it */
@@ -128,6 +131,8 @@ struct rdg_qp {
 	struct list_head	tx_busy;
 	u32			tx_count;
 	u32			tx_posted;
+	u32			lone_slots;	/* in use */
+	u32			lone_uncovered;	/* those that no signalled frame follows yet */
 	unsigned long		tx_needed;	/* when every buffer was last in use */
 	struct list_head	lease_jobs;	/* jobs that wait for an MR */
 	struct list_head	mr_free;
@@ -196,7 +201,7 @@ void rdg_mrs_destroy(struct rdg_qp *qp);
 
 /* ring.c */
 struct rdg_tx_frame *rdg_ring_get_frame(struct rdg_link *link);
-enum rdg_reason rdg_ring_send(struct rdg_link *link, struct rdg_tx_frame *frame);
+enum rdg_reason rdg_ring_send(struct rdg_link *link, struct rdg_tx_frame *frame, bool *done);
 bool rdg_ring_has_pins(struct rdg_qp *qp);
 int rdg_rings_create(struct rdg_qp *qp);
 void rdg_rings_destroy(struct rdg_qp *qp);

@@ -46,6 +46,7 @@ struct rdg_tx_buf {
 	struct rdg_tx_frame	frame;
 	struct rdg_dma		stage;
 	bool			stage_posted;
+	u32			lone_slots;	/* that its completion frees */
 	unsigned int		nr_pages;
 	struct rdg_dma		pages[RDG_FRAME_VECS - 1];
 };
@@ -204,6 +205,13 @@ static void rdg_tx_free(struct rdg_qp *qp, struct rdg_tx_buf *buf)
 	rdg_uncount(qp->rn, tx_buffers);
 }
 
+static bool rdg_tx_has_surplus(const struct rdg_qp *qp)
+{
+	lockdep_assert_held(&qp->lock);
+	return qp->tx_count > RDG_TX_MIN &&
+	       time_is_before_jiffies(qp->tx_needed + RDG_SHRINK_AFTER);
+}
+
 static void rdg_tx_done(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct rdg_tx_buf *buf = container_of(wc->wr_cqe, struct rdg_tx_buf, cqe);
@@ -219,7 +227,8 @@ static void rdg_tx_done(struct ib_cq *cq, struct ib_wc *wc)
 	rdg_tx_unmap(qp, buf);
 	spin_lock_bh(&qp->lock);
 	qp->tx_posted--;
-	if (qp->tx_count > RDG_TX_MIN && time_is_before_jiffies(qp->tx_needed + RDG_SHRINK_AFTER))
+	qp->lone_slots -= buf->lone_slots;
+	if (rdg_tx_has_surplus(qp))
 		rdg_tx_free(qp, buf);
 	else
 		list_move(&buf->node, &qp->tx_free);
@@ -309,7 +318,39 @@ static int rdg_tx_map(struct rdg_qp *qp, struct rdg_tx_buf *buf, struct ib_sge *
 	return 0;
 }
 
-enum rdg_reason rdg_ring_send(struct rdg_link *link, struct rdg_tx_frame *frame)
+/* A request that is not signalled completes only if it fails. */
+static void rdg_lone_done(struct ib_cq *cq, struct ib_wc *wc)
+{
+	if (wc->status != IB_WC_SUCCESS)
+		rdg_completion_failed(cq->cq_context, wc, RDG_OPCODE_SEND);
+}
+
+/*
+ * The driver copies an inline frame as it is posted, so that needs no completion to free its
+ * buffer. Returns whether the frame has a slot for going without one, and is free again.
+ */
+static bool rdg_tx_take_lone_slot(struct rdg_qp *qp, struct rdg_tx_buf *buf, bool wanted)
+{
+	bool taken;
+
+	spin_lock(&qp->lock);
+	/* Only a completion shrinks the ring. */
+	taken = wanted && qp->lone_slots < RDG_LONE_SLOTS && !rdg_tx_has_surplus(qp);
+	if (taken) {
+		qp->lone_slots++;
+		qp->lone_uncovered++;
+		qp->tx_posted--;
+		/* Nobody can borrow it before the post, as the peer's lock is held. */
+		list_move(&buf->node, &qp->tx_free);
+	} else {
+		buf->lone_slots = qp->lone_uncovered;
+		qp->lone_uncovered = 0;
+	}
+	spin_unlock(&qp->lock);
+	return taken;
+}
+
+enum rdg_reason rdg_ring_send(struct rdg_link *link, struct rdg_tx_frame *frame, bool *done)
 {
 	struct rdg_tx_buf *buf = container_of(frame, struct rdg_tx_buf, frame);
 	struct rdg_qp *qp = rdg_qp(link);
@@ -332,6 +373,11 @@ enum rdg_reason rdg_ring_send(struct rdg_link *link, struct rdg_tx_frame *frame)
 		rdg_count(qp->rn, tx_frames_inline);
 	} else if (rdg_tx_map(qp, buf, sge)) {
 		return RDG_REASON_NO_MEMORY;
+	}
+	*done = rdg_tx_take_lone_slot(qp, buf, frame->lone && wr.send_flags & IB_SEND_INLINE);
+	if (*done) {
+		wr.wr_cqe = &qp->lone_cqe;
+		wr.send_flags = IB_SEND_INLINE;
 	}
 	return ib_post_send(qp->id->qp, &wr, NULL) ? RDG_REASON_QP_ERROR : RDG_REASON_NONE;
 }
@@ -366,7 +412,7 @@ static int rdg_qp_create(struct rdg_qp *qp)
 			.qp_type		= IB_QPT_RC,
 			.sq_sig_type		= IB_SIGNAL_REQ_WR,
 			/* Each queue has one more slot, for the drain. */
-			.cap.max_send_wr	= qp->tx_depth + RDG_MR_SLOTS + RDG_RW_SLOTS + 1,
+			.cap.max_send_wr	= qp->tx_depth + RDG_OTHER_SLOTS - 1,
 			.cap.max_recv_wr	= qp->rx_depth + 1,
 			.cap.max_send_sge	= sge,
 			.cap.max_recv_sge	= 1,
@@ -405,6 +451,7 @@ int rdg_rings_create(struct rdg_qp *qp)
 
 	qp->tx_depth = min(rdg_cfg(qp->rn, tx_ring), limit);
 	qp->rx_depth = min(rdg_cfg(qp->rn, rx_ring), limit);
+	qp->lone_cqe.done = rdg_lone_done;
 	qp->tx_needed = jiffies;
 	qp->rx_needed = jiffies;
 
