@@ -15,8 +15,8 @@ rdg-y += $(addprefix net/rdg/endpoint/, autotune.o credit.o direct.o endpoint.o 
 	notice.o order.o pause.o port.o recv.o reserve.o reuseport.o send.o sndbuf.o subscriber.o \
 	tag.o watch.o watcher.o)
 rdg-y += $(addprefix net/rdg/proto/, address.o call.o direct.o failover.o frame.o handler.o \
-	handshake.o lane.o msg.o pace.o path.o payload.o peer.o ping.o quota.o reserve.o \
-	rx.o rx_flow.o sendq.o state.o tx.o tx_flow.o)
+	handshake.o lane.o msg.o pace.o path.o payload.o peer.o ping.o queue.o quota.o \
+	reserve.o rx.o rx_flow.o sendq.o state.o tx.o tx_flow.o)
 rdg-y += $(addprefix net/rdg/transport/, link.o listeners.o transport.o)
 rdg-y += $(addprefix net/rdg/transport/loop/, loop.o)
 rdg-y += $(addprefix net/rdg/mem/, fault.o pin.o pinner.o range.o slow.o user.o)

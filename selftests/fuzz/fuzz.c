@@ -61,7 +61,7 @@ static void check_hello(const u8 *data, size_t len)
 	assert(hello.frame_size >= RDG_FRAME_MIN && hello.frame_size <= RDG_FRAME_MAX);
 	put(put(bytes, hello.frame_size, 4), hello.tos, 1);
 	assert(!memcmp(bytes, data + 12, 5));
-	assert(hello.transport == data[18]);
+	assert(hello.transport == data[18] && (hello.queues << 4 | hello.queue) == data[19]);
 	put(bytes, hello.ticket, 4);
 	assert(!memcmp(bytes, data + 20, 4) && hello.path_probe == (data[17] & 1));
 	put(put(put(bytes, hello.node, 8), hello.epoch, 8), hello.next, 8);
@@ -75,7 +75,9 @@ static u8 *check_portless(u8 *at, const struct rdg_record *rec)
 	assert(!rec->dport);
 
 	switch (rec->type) {
+	case RDG_REC_FETCH:
 	case RDG_REC_LEASE_REQ:
+		assert(rec->type != RDG_REC_FETCH || req->access == RDG_ACCESS_READ);
 		assert(req->length && req->length <= RDG_SLICE_MAX && req->length <= req->rest);
 		assert(req->access == RDG_ACCESS_READ || req->access == RDG_ACCESS_WRITE ||
 		       (req->access == RDG_ACCESS_ATOMIC && req->length == 8 && req->rest == 8));
@@ -136,6 +138,9 @@ static u8 *check_body(u8 *at, const struct rdg_record *rec)
 	case RDG_REC_LAST:
 		assert(rec->len);
 		return at;
+	case RDG_REC_BYTES:
+		assert(rec->len && !rec->dport);
+		return put(at, rec->bytes.flags, 1);
 	}
 
 	assert(!rec->len);
@@ -210,7 +215,7 @@ static void check_group(const u8 *data, size_t len, bool multicast)
 	assert(hdr.seq < RDG_GROUP_SEQ_MAX);
 	if (hdr.type == RDG_GROUP_DATA) {
 		assert(body >= RDG_GROUP_PART_MIN || hdr.offset + body == hdr.length);
-		assert(hdr.length <= (multicast ? RDG_GROUP_SMALL : RDG_MAX_DATAGRAM));
+		assert(hdr.length <= RDG_MAX_DATAGRAM);
 		assert(hdr.offset + body <= hdr.length && (multicast || body == hdr.length));
 	} else if (hdr.type == RDG_GROUP_PULL) {
 		assert(hdr.length > RDG_GROUP_SMALL && hdr.length <= RDG_MAX_DATAGRAM);

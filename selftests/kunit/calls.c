@@ -98,6 +98,8 @@ static void rig_add_op(struct rig *rig, struct msghdr *msg, const struct rig_sen
 
 	if (send->access == RDG_ACCESS_WRITE)
 		transfer.flags |= RDS_RDMA_READWRITE;
+	if (send->silent)
+		transfer.flags |= RDS_RDMA_SILENT;
 	if (send->access == RDG_ACCESS_ATOMIC)
 		rig_add_cmsg(msg, SOL_RDS, RDS_CMSG_ATOMIC_FADD, &atomic, sizeof(atomic));
 	else

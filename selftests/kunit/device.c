@@ -57,22 +57,29 @@ static struct rdg_tx_frame *rig_link_get_frame(struct rdg_link *base)
 }
 
 /* A frame that breaks the link's limits ends it, which no test expects. */
-static enum rdg_reason rig_link_send(struct rdg_link *base, struct rdg_tx_frame *frame)
+static enum rdg_reason rig_link_send(struct rdg_link *base, struct rdg_tx_frame *frame, bool *done)
 {
 	struct rig_link *link = rig_link_of(base);
 	struct rig *rig = plugged;
 	u32 i, len = 0;
 
-	if (rig->broken || frame->nr_vecs > base->max_vecs || frame->len > rig->hello.frame_size)
+	if (rig->broken || frame->nr_vecs > base->max_vecs || frame->len > rig->hello.frame_size) {
+		rdg_tx_frame_done(frame);
 		return RDG_REASON_QP_ERROR;
+	}
 	for (i = 0; i < frame->nr_vecs; i++) {
 		memcpy(rig->flat + len, bvec_virt(&frame->vecs[i]), frame->vecs[i].bv_len);
 		len += frame->vecs[i].bv_len;
 	}
 	rig->room--;
 	rig->frames++;
-	link->inflight_bytes += len;
-	link->inflight_data += frame->has_data;
+	rdg_tx_frame_done(frame);
+	if (rig->finishes_lone && frame->lone) {
+		*done = true;
+	} else {
+		link->inflight_bytes += len;
+		link->inflight_data += frame->has_data;
+	}
 	return len == frame->len && rig_log_frame(rig, len) ? RDG_REASON_NONE : RDG_REASON_QP_ERROR;
 }
 
@@ -116,7 +123,8 @@ static struct rdg_tx_frame *rig_stream_get_frame(struct rdg_link *base)
 	return rig_link_of(base)->unpushed ? NULL : &plugged->frame;
 }
 
-static enum rdg_reason rig_stream_send(struct rdg_link *base, struct rdg_tx_frame *frame)
+static enum rdg_reason rig_stream_send(struct rdg_link *base, struct rdg_tx_frame *frame,
+				       bool *done)
 {
 	rig_link_of(base)->unpushed = true;
 	return RDG_REASON_NONE;
@@ -129,7 +137,8 @@ static void rig_stream_push(struct rdg_link *base)
 	might_sleep();
 	if (link->closed || !link->unpushed || !plugged->room)
 		return;
-	KUNIT_EXPECT_EQ(plugged->test, rig_link_send(base, &plugged->frame), RDG_REASON_NONE);
+	KUNIT_EXPECT_EQ(plugged->test, rig_link_send(base, &plugged->frame, NULL),
+			RDG_REASON_NONE);
 	link->unpushed = false;
 	rig_flush(plugged);
 }

@@ -98,6 +98,28 @@ static void a_gap_is_asked_for_and_holds_up_what_follows(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rig_recv(gr->rig, 1), -EAGAIN);
 }
 
+static void a_long_datagram_that_lacks_a_part_is_asked_for_at_its_end(struct kunit *test)
+{
+	struct group_rig *gr = join(test);
+	u32 offset;
+
+	for (offset = 0; offset < LARGE; offset += PART)
+		cast_part(gr, 10, LARGE, offset);
+	for (offset = 0; offset < LARGE; offset += PART)
+		if (offset != PART)
+			cast_part(gr, 11, LARGE, offset);
+	KUNIT_EXPECT_STREQ(test, group_sent(gr), "ACK11/1");
+	KUNIT_ASSERT_EQ(test, rig_recv(gr->rig, 1), LARGE);
+	KUNIT_EXPECT_MEMEQ(test, gr->rig->received, gr->rig->pattern, LARGE);
+
+	/* Parts are counted for the length that the first gives, so they cannot change that. */
+	cast_part(gr, 11, 2 * PART, 0);
+	for (offset = PART; offset < LARGE; offset += PART)
+		cast_part(gr, 11, LARGE, offset);
+	rig_run(gr->rig);
+	KUNIT_EXPECT_EQ(test, rig_recv(gr->rig, 1), -EAGAIN);
+}
+
 static void a_part_out_of_turn_spoils_only_its_datagram(struct kunit *test)
 {
 	struct group_rig *gr = join(test);
@@ -316,6 +338,7 @@ static void a_datagram_arrives_once_whichever_allocation_fails(struct kunit *tes
 
 static struct kunit_case rdg_group_member_cases[] = {
 	KUNIT_CASE(a_gap_is_asked_for_and_holds_up_what_follows),
+	KUNIT_CASE(a_long_datagram_that_lacks_a_part_is_asked_for_at_its_end),
 	KUNIT_CASE(a_part_out_of_turn_spoils_only_its_datagram),
 	KUNIT_CASE(a_large_datagram_is_pulled_or_else_asked_for),
 	KUNIT_CASE(a_pull_may_outlast_its_group),

@@ -43,7 +43,7 @@ static void ack(struct group_rig *gr, u64 seq, u32 credit, u8 wants)
 }
 
 /* Datagram 0 has gone to nobody, so the member is owed from 1. */
-static struct group_rig *admit(struct kunit *test)
+static struct group_rig *admit_with(struct kunit *test, u8 flags)
 {
 	struct group_rig *gr = group_rig_create(test);
 
@@ -51,12 +51,29 @@ static struct group_rig *admit(struct kunit *test)
 	expect_report(gr, 100, RDG_FATE_NOT_DELIVERED, ECONNREFUSED);
 	KUNIT_ASSERT_STREQ(test, group_sent(gr), "BEACON");
 	gr->stream = gr->last[RDG_GROUP_BEACON].stream;
-	join(gr, RDG_GROUP_HEARD);
+	join(gr, RDG_GROUP_HEARD | flags);
 	KUNIT_ASSERT_STREQ(test, group_sent(gr), "POLL1-1");
 	group_expect_event(gr, RDG_GROUP_ADMITTED, 0);
 	ack(gr, 1, RDG_GROUP_CREDIT, 0);
 	rig_run(gr->rig);
 	return gr;
+}
+
+static struct group_rig *admit(struct kunit *test)
+{
+	return admit_with(test, 0);
+}
+
+static void long_datagrams_go_in_parts_to_a_member_that_takes_them(struct kunit *test)
+{
+	struct group_rig *gr = admit_with(test, RDG_GROUP_TAKES_LONG);
+
+	send(gr, RDG_GROUP_SMALL + 1, 1);
+	KUNIT_EXPECT_NOT_NULL(test, strstr(group_sent(gr), "*DATA1@7744"));
+	/* With packets so short, this one would have too many parts. */
+	gr->rig->mtu = 256;
+	send(gr, 20000, 2);
+	KUNIT_EXPECT_STREQ(test, group_sent(gr), "*PULL2");
 }
 
 static void small_datagrams_go_in_parts_and_large_ones_are_offered(struct kunit *test)
@@ -289,6 +306,7 @@ static void pings_go_in_bursts_beside_a_group(struct kunit *test)
 }
 
 static struct kunit_case rdg_group_sender_cases[] = {
+	KUNIT_CASE(long_datagrams_go_in_parts_to_a_member_that_takes_them),
 	KUNIT_CASE(small_datagrams_go_in_parts_and_large_ones_are_offered),
 	KUNIT_CASE(a_full_queue_pair_stops_a_datagram_between_its_parts),
 	KUNIT_CASE(without_multicast_the_peer_carries_everything),

@@ -15,6 +15,10 @@ static void rig_log_lease_record(struct seq_buf *log, const struct rdg_record *r
 	if (rec->type == RDG_REC_LEASE_REQ)
 		seq_buf_printf(log, " %s%llu+%u", accesses[rec->lease_req.access],
 			       rec->lease_req.offset, rec->lease_req.length);
+	else if (rec->type == RDG_REC_FETCH)
+		seq_buf_printf(log, " FETCH%llu+%u", rec->lease_req.offset, rec->lease_req.length);
+	else if (rec->type == RDG_REC_BYTES)
+		seq_buf_printf(log, " BYTES%u%s", rec->len, rec->bytes.flags ? "!" : "");
 	else if (rec->type == RDG_REC_RETURN && rec->lease_return.unused)
 		seq_buf_printf(log, " RETURN%u/%x", rec->lease_return.count,
 			       rec->lease_return.unused);
@@ -68,10 +72,6 @@ static void rig_log_record(struct rig *rig, const struct rdg_record *rec)
 		seq_buf_printf(&rig->log, "%u>", rec->sport);
 	seq_buf_printf(&rig->log, "%llu",
 		       rec->type == RDG_REC_REFUSE ? rec->refuse.seq : rec->dport);
-
-	if (rig->payload_len + rec->len <= RIG_PAYLOAD_MAX)
-		memcpy(rig->payload + rig->payload_len, rec->payload, rec->len);
-	rig->payload_len += rec->len;
 }
 
 /* The frame is in rig->flat. Return: whether it is well formed. */
@@ -92,6 +92,9 @@ bool rig_log_frame(struct rig *rig, u32 len)
 		if (used < 0)
 			return false;
 		rig_log_record(rig, &rec);
+		if (rig->payload_len + rec.len <= RIG_PAYLOAD_MAX)
+			memcpy(rig->payload + rig->payload_len, rec.payload, rec.len);
+		rig->payload_len += rec.len;
 		if (rig->hooks && rig->hooks->record)
 			rig->hooks->record(rig, &rec);
 	}
@@ -191,6 +194,10 @@ static size_t rig_put_fields(void *body, const struct rdg_record *rec)
 			cpu_to_be64(rec->refuse.seq), rec->refuse.cause
 		};
 		return sizeof(struct rdg_wire_refuse);
+	case RDG_REC_BYTES:
+		((struct rdg_wire_bytes *)body)->flags = rec->bytes.flags;
+		return sizeof(struct rdg_wire_bytes);
+	case RDG_REC_FETCH:
 	case RDG_REC_LEASE_REQ:
 		*(struct rdg_wire_lease_req *)body = (struct rdg_wire_lease_req) {
 			cpu_to_be64(req->cookie), cpu_to_be64(req->op), cpu_to_be64(req->offset),

@@ -10,6 +10,7 @@
  *   M7, L7, A7, E7, G7	MORE, LAST, ABORT, END or GRANT for port 7
  *   R3			REFUSE of number 3
  *   READ0+8, ...	a LEASE_REQ: the access, the offset and the length
+ *   FETCH0+8, BYTES8	the same for a FETCH; so many bytes, with a "!" for USE_ONCE
  *   LEASE, DENY1	a LEASE that grants, or one with denial 1
  *   RETURN2, RETURN2/1	RETURN of two, and the same with bit 0 of unused set
  *   PATH, NOPATH	an offer of an alternate address, or its withdrawal
@@ -87,6 +88,7 @@ struct rig {
 	u32			max_vecs;	/* likewise */
 	u8			access;		/* likewise */
 	bool			pushes;		/* likewise: see rig_stream_ops */
+	bool			finishes_lone;	/* the link gives those no sent event */
 	u32			piece_size;	/* if not 0, our frames arrive cut up */
 	unsigned int		room;		/* frames that the link will still take */
 	struct rdg_header	reply;		/* the ack and credits of our next frame */
@@ -225,6 +227,7 @@ struct rig_send {
 	u64		cookie;
 	u32		offset;
 	u32		bytes;
+	bool		silent;
 };
 
 int rig_open(struct rig *rig, u16 port);

@@ -59,8 +59,8 @@ def test_small_ones_leave_once_and_large_ones_are_pulled(a, b):
     assert socket.inet_ntoa(info[20:]) == GROUP
     assert sender.notice() == (TO, 1, DELIVERED, 0)
 
-    large = (8193, 140000) if context.debug else (8193, 300000, 1 << 20)
-    exchange(sender, members, (0, 1, 968, 969, 1024, 8192, *large))
+    large = (96 * 968 + 1, 140000) if context.debug else (96 * 968 + 1, 300000, 1 << 20)
+    exchange(sender, members, (0, 1, 968, 969, 1024, 8192, 8193, 96 * 968, *large))
     wait_until(lambda: not sender.unsettled, "all are acked")
     assert b.counters()["group_rx_pulls"] == b.counters()["rdma_reads"] == len(large)
     assert a.counters()["tx_bytes"] - a.counters()["rx_bytes"] - before < 8192

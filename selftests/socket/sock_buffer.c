@@ -113,6 +113,63 @@ RDG_TEST(stalled_destinations_leave_room)
 	EXPECT_TRUE(passes(tx.fd, live, 10));
 }
 
+static int buffer_of(struct sock s, int name)
+{
+	return get_option(s.fd, SOL_SOCKET, name);
+}
+
+/* Pass datagrams for a while, each of which is read at once. Return: the receive buffer. */
+static int keep_up(struct sock tx, struct sock rx)
+{
+	for (int i = 0; i < 64; i++) {
+		ASSERT_EQ(64 * KIB, send_seq(tx.fd, rx.addr, 64 * KIB, 0, 0));
+		ASSERT_EQ(0, recv(rx.fd, NULL, 0, 0));
+	}
+	return buffer_of(rx, SO_RCVBUF);
+}
+
+RDG_TEST(only_a_reader_that_keeps_up_gets_a_larger_buffer)
+{
+	struct sock tx = local(), rx = local(), set = with_buffers(local(), 64 * KIB);
+	int sndbuf = buffer_of(tx, SO_SNDBUF), rcvbuf = buffer_of(rx, SO_RCVBUF);
+	int sent = congest(tx.fd, rx.addr);
+
+	EXPECT_EQ(sndbuf, buffer_of(tx, SO_SNDBUF));
+	EXPECT_EQ(rcvbuf, buffer_of(rx, SO_RCVBUF));
+	EXPECT_TRUE(drains(rx.fd, sent));
+
+	ASSERT_SOON(keep_up(tx, rx) > rcvbuf);
+	EXPECT_GE(MIB, keep_up(tx, rx));
+	EXPECT_EQ(64 * KIB, keep_up(tx, set));
+}
+
+RDG_TEST(direct_delivery_keeps_order_credit_and_reports)
+{
+	struct sock tx = small(), rx = small();
+	long long direct;
+	int sent;
+
+	/* The first datagram makes the flow. Some of the rest go directly, until the credit ends. */
+	ASSERT_TRUE(passes(tx.fd, rx, 1));
+	settle(tx.fd);
+	sent = congest(tx.fd, rx.addr);
+	direct = counter("tx_direct");
+	EXPECT_LT(0, direct);
+	EXPECT_GT(sent, direct);
+	EXPECT_TRUE(drains(rx.fd, sent));
+
+	settle(tx.fd);
+	EXPECT_TRUE(passes(tx.fd, rx, 8 * KIB));
+	EXPECT_EQ(direct + 1, counter("tx_direct"));
+	EXPECT_ERRNO(EFAULT, sendto(tx.fd, NULL, 10, 0, &rx.addr.sa, rx.addr.len));
+
+	set_option(tx.fd, SOL_RDG, RDG_RECVERR, 1);
+	close(rx.fd);
+	ASSERT_EQ(FILLER, send_id(tx.fd, rx.addr, 7, 0));
+	EXPECT_TRUE(gets_report(tx.fd, rx.addr, 7, ECONNREFUSED));
+	EXPECT_EQ(0, counter("link_end_protocol"));
+}
+
 RDG_TEST(queues_are_charged_to_the_cgroup)
 {
 	char dir[] = CGROUPS "/rdg-test-XXXXXX", home[PATH_MAX];

@@ -2,10 +2,11 @@
 /*
  * Reads of 8 KiB from one region, one after another, with calls that mainline RDS has too.
  *
- *   reads offer FAMILY LOCAL				answers one byte with the cookie
- *   reads silent|told FAMILY LOCAL REMOTE SECONDS	prints the reads in a second
+ *   reads offer FAMILY LOCAL			answers one byte with the cookie
+ *   reads read FAMILY LOCAL REMOTE SECONDS	prints the reads in a second
  *
- * A silent read has no datagram. With "told", each sends the region's owner eight bytes.
+ * Each read sends the region's owner an empty datagram, as mainline never gives the status of
+ * a read that has RDS_RDMA_SILENT.
  */
 
 #include "transfer.h"
@@ -25,41 +26,60 @@ static int open_socket(const char *family, const char *host, int port)
 	return fd;
 }
 
+union control {
+	struct cmsghdr header;
+	char bytes[CMSG_SPACE(sizeof(struct rds_get_mr_args))];
+};
+
+/* Mainline RDS can register memory only for a connection, and so only in a sendmsg. */
 static void offer(int fd)
 {
-	uint64_t cookie;
-	struct rds_get_mr_args args = { { (uintptr_t)memory, REGION_SIZE }, (uintptr_t)&cookie };
+	struct rds_get_mr_args args = { .vec = { (uintptr_t)memory, REGION_SIZE } };
+	union control control = {
+		.header = { CMSG_LEN(sizeof(args)), SOL_RDS, RDS_CMSG_RDMA_MAP }
+	};
 	union address from;
-	socklen_t len;
+	struct msghdr msg = {
+		.msg_name = &from, .msg_control = &control, .msg_controllen = sizeof(control),
+	};
 
+	memcpy(CMSG_DATA(&control.header), &args, sizeof(args));
 	puts("ready");
 	fflush(stdout);
 	for (;;) {
-		len = sizeof(from);
-		if (must(recvfrom(fd, NULL, 0, MSG_TRUNC, &from.sa, &len), "recvfrom") != 1)
-			continue;
-		/* Mainline registers memory only once it has a connection. */
-		must(setsockopt(fd, SOL_RDS, RDS_GET_MR, &args, sizeof(args)), "RDS_GET_MR");
-		must(sendto(fd, &cookie, sizeof(cookie), 0, &from.sa, len), "sendto");
+		msg.msg_namelen = sizeof(from);
+		if (must(recvfrom(fd, NULL, 0, MSG_TRUNC, &from.sa, &msg.msg_namelen), "recv") == 1)
+			must(sendmsg(fd, &msg, 0), "sendmsg");
 	}
 }
 
-static void read_on(int fd, bool silent, const char *host, double seconds)
+static uint64_t ask_for_cookie(int fd)
+{
+	union control control = {};
+	struct msghdr msg = { .msg_control = &control, .msg_controllen = sizeof(control) };
+	uint64_t cookie;
+
+	must(send(fd, "", 1, 0), "send");
+	must(recvmsg(fd, &msg, 0), "recvmsg");
+	memcpy(&cookie, CMSG_DATA(&control.header), sizeof(cookie));
+	return cookie;
+}
+
+static void read_on(int fd, const char *host, double seconds)
 {
 	struct rds_iovec local = { (uintptr_t)memory, READ_SIZE };
 	union address owner = address_of(host, PORT);
 	struct rds_rdma_args args = {
 		.remote_vec.bytes = READ_SIZE, .local_vec_addr = (uintptr_t)&local, .nr_local = 1,
-		.flags = RDS_RDMA_NOTIFY_ME | (silent ? RDS_RDMA_SILENT : 0),
+		.flags = RDS_RDMA_NOTIFY_ME,
 	};
 	uint64_t start, count = 0;
 
 	must(connect(fd, &owner.sa, sizeof(owner.in)), "connect");
-	must(send(fd, "", 1, 0), "send");
-	must(recv(fd, &args.cookie, sizeof(args.cookie), 0), "recv");
+	args.cookie = ask_for_cookie(fd);
 	for (start = now_us(); now_us() - start < seconds * 1e6; count++) {
 		args.remote_vec.addr = count * READ_SIZE % REGION_SIZE;
-		run_one(fd, &args, silent ? 0 : sizeof(uint64_t));
+		run_one(fd, &args);
 	}
 	printf("%f\n", count * 1e6 / (now_us() - start));
 }
@@ -68,9 +88,8 @@ int main(int argc, char **argv)
 {
 	if (argc == 4 && !strcmp(argv[1], "offer"))
 		offer(open_socket(argv[2], argv[3], PORT));
-	else if (argc == 6)
-		read_on(open_socket(argv[2], argv[3], 0), !strcmp(argv[1], "silent"), argv[4],
-			atof(argv[5]));
+	else if (argc == 6 && !strcmp(argv[1], "read"))
+		read_on(open_socket(argv[2], argv[3], 0), argv[4], atof(argv[5]));
 	else
 		errx(2, "the top of reads.c has the usage");
 }

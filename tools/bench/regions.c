@@ -70,7 +70,7 @@ static void transfer(bool write, size_t size, const char *host, double seconds)
 	must(recv(fd, &args.cookie, sizeof(args.cookie), 0), "recv");
 	start = now_us();
 	while (now_us() - start < seconds * 1e6 && args.remote_vec.addr < REGION_SIZE) {
-		run_one(fd, &args, 0);
+		run_one(fd, &args);
 		args.remote_vec.addr += size;
 	}
 	printf("%f\n", (double)args.remote_vec.addr / (now_us() - start));

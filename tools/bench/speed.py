@@ -38,8 +38,7 @@ WORKS = [
     Work("256 KiB stream beside round trips", BULK, "bytes_per_second", beside="rtt"),
     Work("1 MiB RDMA read", "read", "bytes_per_second", tcp=False),
     Work("1 MiB RDMA write", "write", "bytes_per_second", tcp=False),
-    Work("8 KiB RDMA reads", "silent", "per_second", tcp=False, program="reads"),
-    Work("Those, each with a datagram", "told", "per_second", tcp=False, program="reads"),
+    Work("8 KiB RDMA reads", "read", "per_second", tcp=False, program="reads"),
 ]
 
 

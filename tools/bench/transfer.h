@@ -5,23 +5,18 @@
 
 #include "../../selftests/progs/prog.h"
 
-/* @fd is connected. The operation's datagram has the first @len bytes of @args. */
-static inline void run_one(int fd, const struct rds_rdma_args *args, size_t len)
+/* @fd is connected. The operation's datagram is empty. */
+static inline void run_one(int fd, const struct rds_rdma_args *args)
 {
 	union {
 		struct cmsghdr header;
 		char bytes[CMSG_SPACE(sizeof(*args))];
 	} control = { .header = { CMSG_LEN(sizeof(*args)), SOL_RDS, RDS_CMSG_RDMA_ARGS } };
-	struct iovec iov = { (void *)args, len };
-	struct msghdr msg = {
-		.msg_iov = &iov, .msg_iovlen = 1,
-		.msg_control = &control, .msg_controllen = sizeof(control),
-	};
+	struct msghdr msg = { .msg_control = &control, .msg_controllen = sizeof(control) };
 	struct rds_rdma_notify status;
 
 	memcpy(CMSG_DATA(&control.header), args, sizeof(*args));
 	must(sendmsg(fd, &msg, 0), "sendmsg");
-	msg.msg_iovlen = 0;
 	must(recvmsg(fd, &msg, 0), "recvmsg");
 	memcpy(&status, CMSG_DATA(&control.header), sizeof(status));
 	if (status.status != RDS_RDMA_SUCCESS)

@@ -112,6 +112,7 @@ const struct field peer_fields[] = {
 	{ "alt_remote",		DETAILS, ADDRESS, RDG_A_PEER_ALT_REMOTE },
 	{ "alt_local",		DETAILS, ADDRESS, RDG_A_PEER_ALT_LOCAL },
 	{ "tos",		DETAILS, NUMBER,  RDG_A_TOS },
+	{ "queue",		MAIN,	 NUMBER,  RDG_A_PEER_QUEUE },
 	{ "node",		DETAILS, ID,	  RDG_A_PEER_NODE },
 	{ "epoch",		DETAILS, ID,	  RDG_A_PEER_EPOCH },
 	{ "state_ms",		DETAILS, NUMBER,  RDG_A_PEER_STATE_MS },

@@ -135,6 +135,8 @@ enum rdg_attr {
 	RDG_A_VRF,		/* u32: the ifindex of the addresses' VRF, if they have one */
 	RDG_A_SOCK_WORKER,	/* flag: it takes a part of what comes to a shared port */
 
+	RDG_A_PEER_QUEUE,	/* u8: which of net.rdg.queues it is; absent for the first */
+
 	__RDG_A_MAX
 };
 

@@ -78,6 +78,7 @@ int rdg_fill_peer(struct sk_buff *skb, const struct rdg_peer *peer)
 	       rdg_put_scope(skb, &peer->key.remote) ||
 	       rdg_put_vrf(skb, rdg_addr_vrf(peer->rn->net, &peer->key.local)) ||
 	       nla_put_u8(skb, RDG_A_TOS, peer->key.tos) ||
+	       (peer->key.queue && nla_put_u8(skb, RDG_A_PEER_QUEUE, peer->key.queue)) ||
 	       nla_put_u8(skb, RDG_A_PEER_STATE, peer->state) ||
 	       nla_put_u8(skb, RDG_A_PEER_REASON, peer->reason) ||
 	       nla_put_u32(skb, RDG_A_PEER_STATE_MS,

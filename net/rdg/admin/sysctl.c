@@ -31,6 +31,7 @@ struct rdg_setting {
 #define RDG_SETTING(field, ...)	{ #field, offsetof(struct rdg_config, field), __VA_ARGS__ }
 
 static struct rdg_setting rdg_settings[] = {
+	RDG_SETTING(queues,		1,	    1,	  RDG_QUEUES_MAX),
 	RDG_SETTING(rx_ring,		32,	    RDG_LINK_CREDITS, 1024),
 	RDG_SETTING(tx_ring,		32,	    2,	  1024),
 	RDG_SETTING(inflight_bytes,	SZ_512K,    4096, SZ_64M),

@@ -21,7 +21,8 @@ struct rdg_peer_key {
 	struct rdg_addr	remote;
 	u8		tos;
 	u8		transport;	/* RDG_TRANSPORT_ANY, or the one to which it is confined */
-	u16		mirror;		/* 1 in the second end of an address talking to itself */
+	u8		queue;		/* 0 unless net.rdg.queues asks for more */
+	u8		mirror;		/* 1 in the second end of an address talking to itself */
 };
 
 /* What names a group. It has no padding either. */
@@ -51,6 +52,20 @@ static inline int rdg_addr_cmp(const struct rdg_addr *a, const struct rdg_addr *
 {
 	/* Most callers on the data path find the two equal, and memcmp() is slow to say so. */
 	return rdg_addr_equal(a, b) ? 0 : memcmp(a, b, sizeof(*a));
+}
+
+/* Is it one that sockets may only wish for, and can fall back from? */
+static inline bool rdg_key_has_fallback(const struct rdg_peer_key *key)
+{
+	return key->tos || key->queue;
+}
+
+/* Returns the key of the peer to which they fall back. */
+static inline struct rdg_peer_key rdg_key_fallback(struct rdg_peer_key key)
+{
+	key.tos = 0;
+	key.queue = 0;
+	return key;
 }
 
 /* Does the key join an address to itself? */

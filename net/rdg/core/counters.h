@@ -70,6 +70,8 @@
 	X(rx_refused_no_port)						\
 	X(rx_refused_echo_busy)						\
 	X(rx_refused_overrun)						\
+	X(busy_poll_hits)	/* recvmsg polled, and found input */	\
+	X(busy_poll_misses)						\
 	X(send_congested)	/* sendmsg waited or was refused... */	\
 	X(send_buffer_full)						\
 	X(send_reports_full)						\

@@ -17,6 +17,7 @@
 
 /* The sysctls. admin/sysctl.c has their defaults and ranges, and alone writes them. */
 struct rdg_config {
+	int queues;
 	int rx_ring;
 	int tx_ring;
 	int inflight_bytes;

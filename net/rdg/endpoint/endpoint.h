@@ -105,6 +105,7 @@ struct rdg_endpoint {
 	refcount_t		ref;
 	struct rcu_head		rcu;
 	unsigned long		wants;		/* atomic bits, by enum rdg_want */
+	u32			last_peer;	/* the id of the last in use, for busy polling */
 	struct rdg_subscriber	subscriber;
 
 	/* These are set once, before @bound. */
@@ -153,6 +154,7 @@ struct rdg_send {
 	bool			notify;		/* if turned away, owe a RDG_DEST_EVENT */
 	bool			more;		/* another send follows at once */
 	bool			any_lane;	/* key.tos is only a wish */
+	bool			any_queue;	/* it may take another than key.queue */
 	bool			any_source;	/* the socket is not bound to key.local */
 	bool			strict;		/* the host must have key.local at this moment */
 };

@@ -141,7 +141,7 @@ static struct rdg_ep_sendq *rdg_sendq_create(struct rdg_endpoint *ep, struct rdg
 	}
 	rdg_endpoint_get(ep);
 	q->ep = ep;
-	q->sendq.any_lane = send->any_lane && peer->key.tos;
+	q->sendq.any_lane = peer->key.queue || (send->any_lane && peer->key.tos);
 	q->sendq.any_source = send->any_source;
 	rdg_dest_account_init(&q->account);
 	rb_add(&q->node, &ep->sndbuf.sendqs, rdg_sendq_less);
@@ -266,6 +266,7 @@ int rdg_endpoint_queue(struct rdg_endpoint *ep, struct rdg_peer *peer, const str
 	/* Direct delivery can go on only once the flow's msgs are acked. */
 	msg->ack_now = (msg->report && msg->report->confirm) || rdg_key_is_self(&peer->key);
 	msg->stamp = jiffies;
+	WRITE_ONCE(ep->last_peer, peer->id);
 	if (msg->tag)
 		rdg_tag_add(q, msg->tag);
 	if (__rdg_msg_deadline(ep, msg, &deadline))
@@ -280,21 +281,34 @@ unlock:
 	return err;
 }
 
-static struct rdg_peer *rdg_send_lock_lane(struct rdg_endpoint *ep, const struct rdg_send *send)
+/* Returns the peer at @wish, locked; or if that cannot be had, the one that it falls back to. */
+static struct rdg_peer *rdg_send_lock_wish(struct rdg_endpoint *ep, const struct rdg_send *send,
+					   struct rdg_peer_key wish)
 {
-	struct rdg_peer *peer = rdg_peer_lock_or_create(ep->rn, &send->key, send->user);
-	struct rdg_peer_key plain;
+	struct rdg_peer *peer = rdg_peer_lock_or_create(ep->rn, &wish, send->user);
 
-	if (likely(!send->any_lane))
-		return peer;
 	if (!IS_ERR(peer)) {
 		if (!rdg_lane_is_refused(peer))
 			return peer;
 		rdg_peer_unlock(peer);
 	}
-	plain = send->key;
-	plain.tos = 0;
-	return rdg_peer_lock_or_create(ep->rn, &plain, send->user);
+	wish = rdg_key_fallback(wish);
+	return rdg_peer_lock_or_create(ep->rn, &wish, send->user);
+}
+
+static struct rdg_peer *rdg_send_lock_lane(struct rdg_endpoint *ep, const struct rdg_send *send)
+{
+	struct rdg_peer_key wish;
+
+	if (unlikely(send->any_lane))
+		return rdg_send_lock_wish(ep, send, send->key);
+	if (send->any_queue && send->dport != RDG_ECHO_PORT) {
+		wish = send->key;
+		wish.queue = rdg_queue_choose(ep->rn, &send->key, ep->port, send->dport);
+		if (wish.queue)
+			return rdg_send_lock_wish(ep, send, wish);
+	}
+	return rdg_peer_lock_or_create(ep->rn, &send->key, send->user);
 }
 
 /* Returns the peer that may carry @send, locked; or an error of rdg_endpoint_send(). */

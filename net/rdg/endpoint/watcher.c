@@ -165,7 +165,8 @@ static bool rdg_watchers_have_room(struct rdg_peer *peer)
 {
 	int limit = rdg_cfg(peer->rn, max_watchers);
 
-	return !peer->key.tos && rdg_watch_peer(peer)->nr_watchers < DIV_ROUND_UP(limit, 4) &&
+	return !rdg_key_has_fallback(&peer->key) &&
+	       rdg_watch_peer(peer)->nr_watchers < DIV_ROUND_UP(limit, 4) &&
 	       atomic_read(&peer->rn->endpoints->nr_watchers) < limit;
 }
 

@@ -59,6 +59,7 @@ struct rdg_member {
 	u64			pushed;		/* the first that was not yet considered for it */
 	bool			local;
 	bool			gets_multicast;
+	bool			takes_long;
 	bool			poll_due;
 	u32			polls;
 	u32			answered;	/* the last poll that it has seen */
@@ -94,6 +95,7 @@ struct rdg_stream {
 	struct xarray		members;	/* by address */
 	u32			nr_members;
 	u32			nr_hearing;
+	bool			all_take_long;	/* of those that hear the multicast */
 	u64			limit;		/* the least of the members' */
 
 	u64			announced;	/* rdg_peers_link_ups() at its last BEACON to all */
@@ -120,6 +122,8 @@ struct rdg_rx_stream {
 	u32			held_cost;
 	struct rdg_skb_chain	parts;		/* of datagram @parts_seq */
 	u64			parts_seq;
+	u32			parts_total;
+	u32			parts_cost;	/* what they count for in @held_cost */
 	u32			credit;
 	u32			unacked;	/* the cost delivered since the last ack */
 

@@ -82,6 +82,7 @@ static void rdg_member_admit(struct rdg_stream *stream, const struct rdg_group_m
 		.limit		= rdg_stream_offset(stream, stream->sent) + RDG_GROUP_CREDIT,
 		.local		= join->node == rn->node,
 		.gets_multicast	= join->hdr.flags & RDG_GROUP_HEARD,
+		.takes_long	= join->hdr.flags & RDG_GROUP_TAKES_LONG,
 		.poll_due	= true,
 		.polled_at	= jiffies,
 		.last_ack_at	= jiffies,

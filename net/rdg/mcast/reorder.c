@@ -64,7 +64,7 @@ static bool rdg_rx_stream_hold(struct rdg_rx_stream *rxs, u64 seq, void *entry)
 	bool is_next = seq == rxs->next && rxs->credit && !xa_is_value(entry);
 
 	rdg_rx_stream_take(rxs, seq);
-	if (rxs->held_cost + rdg_held_cost(entry) > RDG_HELD_MAX)
+	if (rxs->held_cost - rxs->parts_cost + rdg_held_cost(entry) > RDG_HELD_MAX)
 		return false;
 	/* The group's limit does not apply to a datagram that goes to the socket at once. */
 	if (!rdg_group_may_hold(rxs->group, rxs->group->held_cost, RDG_ALL_HELD_MAX) &&
@@ -86,32 +86,64 @@ void rdg_rx_stream_learn(struct rdg_rx_stream *rxs, u64 known)
 	rdg_rx_stream_ack_now(rxs);
 }
 
-static void rdg_rx_stream_drop_parts(struct rdg_rx_stream *rxs)
+/* Returns the parts that have come, which the rx stream then no longer holds. */
+static struct sk_buff *rdg_rx_stream_take_parts(struct rdg_rx_stream *rxs)
 {
-	consume_skb(rxs->parts.head);
+	struct sk_buff *skb = rxs->parts.head;
+
+	if (rxs->parts_cost)
+		rdg_rx_stream_charge(rxs, -rxs->parts_cost);
+	rxs->parts_cost = 0;
 	rxs->parts.head = NULL;
+	return skb;
 }
 
-/* Returns the datagram once it is whole. Parts leave in order, so a gap means that one was lost. */
+/* Get ready for the parts of a datagram. Returns false if a long one has no room. */
+static bool rdg_rx_stream_begin_parts(struct rdg_rx_stream *rxs, const struct rdg_group_hdr *hdr)
+{
+	consume_skb(rdg_rx_stream_take_parts(rxs));
+	rxs->parts_seq = hdr->seq;
+	rxs->parts_total = hdr->length;
+	if (hdr->length <= RDG_GROUP_SMALL)
+		return true;
+	if (!rdg_group_may_hold(rxs->group, rxs->group->held_cost, RDG_ALL_HELD_MAX))
+		return false;
+	rxs->parts_cost = rdg_cost(hdr->length);
+	rdg_rx_stream_charge(rxs, rxs->parts_cost);
+	return true;
+}
+
+/* Parts leave in order, so a gap means that one was lost. */
+static bool rdg_rx_stream_part_follows(const struct rdg_rx_stream *rxs,
+				       const struct rdg_group_hdr *hdr)
+{
+	return rxs->parts.head && rxs->parts_seq == hdr->seq && rxs->parts_total == hdr->length &&
+	       rxs->parts.head->len == hdr->offset;
+}
+
+/* Returns the datagram once it is whole. */
 static struct sk_buff *rdg_rx_stream_assemble(struct rdg_rx_stream *rxs, struct rdg_group_msg *part)
 {
 	const struct rdg_group_hdr *hdr = &part->hdr;
+	bool last = hdr->offset + part->skb->len == hdr->length;
 	struct sk_buff *skb = part->skb;
 
-	if (skb->len != hdr->length) {
-		if (!hdr->offset)
-			rdg_rx_stream_drop_parts(rxs);
-		else if (!rxs->parts.head || rxs->parts_seq != hdr->seq ||
-			 rxs->parts.head->len != hdr->offset)
-			return NULL;
-		rxs->parts_seq = hdr->seq;
-		rdg_skb_chain_add(&rxs->parts, skb);
-		skb = rxs->parts.head->len == hdr->length ? rxs->parts.head : NULL;
-		if (skb)
-			rxs->parts.head = NULL;
+	if (skb->len == hdr->length) {
+		if (rxs->parts_seq == hdr->seq)
+			consume_skb(rdg_rx_stream_take_parts(rxs));
+		part->skb = NULL;
+		return skb;
 	}
+	if (hdr->offset ? !rdg_rx_stream_part_follows(rxs, hdr) :
+			  !rdg_rx_stream_begin_parts(rxs, hdr)) {
+		/* A long datagram takes all the credit, so no later one would show the gap. */
+		if (last && hdr->length > RDG_GROUP_SMALL)
+			rdg_rx_stream_learn(rxs, hdr->seq + 1);
+		return NULL;
+	}
+	rdg_skb_chain_add(&rxs->parts, skb);
 	part->skb = NULL;
-	return skb;
+	return last ? rdg_rx_stream_take_parts(rxs) : NULL;
 }
 
 static void rdg_pull_free(struct rdg_pull *pull)
@@ -275,6 +307,6 @@ void rdg_rx_stream_forget(struct rdg_rx_stream *rxs)
 		if (!xa_is_value(entry))
 			consume_skb(entry);
 	xa_destroy(&rxs->held);
+	consume_skb(rdg_rx_stream_take_parts(rxs));
 	rdg_rx_stream_charge(rxs, -rxs->held_cost);
-	rdg_rx_stream_drop_parts(rxs);
 }

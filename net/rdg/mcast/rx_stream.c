@@ -17,7 +17,8 @@ static int rdg_rx_stream_send(struct rdg_rx_stream *rxs, enum rdg_group_type typ
 {
 	struct rdg_group_hdr hdr = {
 		.type		= type,
-		.flags		= flags | (rxs->gets_multicast ? RDG_GROUP_HEARD : 0),
+		.flags		= flags | RDG_GROUP_TAKES_LONG |
+				  (rxs->gets_multicast ? RDG_GROUP_HEARD : 0),
 		.stream		= rxs->key.id,
 		.join_id	= rxs->join_id,
 		.seq		= rxs->next,

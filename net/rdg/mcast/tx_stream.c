@@ -10,6 +10,12 @@
 
 #include "internal.h"
 
+/*
+ * One lost part costs a member the whole datagram. This many, behind all that its credit allows,
+ * still fit its receive ring.
+ */
+#define RDG_PARTS_MAX	96
+
 struct rdg_group_hdr rdg_stream_hdr(const struct rdg_stream *stream, enum rdg_group_type type)
 {
 	return (struct rdg_group_hdr) {
@@ -25,17 +31,23 @@ u64 rdg_stream_offset(struct rdg_stream *stream, u64 seq)
 	return dgram ? dgram->offset : stream->total;
 }
 
+static bool rdg_stream_multicasts_bytes(const struct rdg_stream *stream, u32 len, u32 mtu)
+{
+	return len <= RDG_GROUP_SMALL ||
+	       (stream->all_take_long && len <= RDG_PARTS_MAX * (mtu - RDG_GROUP_HDR));
+}
+
 /* Returns false if the multicast has no room for the rest. */
 static bool rdg_stream_multicast(struct rdg_stream *stream, struct rdg_datagram *dgram, u32 mtu)
 {
-	bool small = dgram->len <= RDG_GROUP_SMALL;
-	struct rdg_group_hdr hdr = rdg_stream_hdr(stream, small ? RDG_GROUP_DATA : RDG_GROUP_PULL);
+	bool bytes = rdg_stream_multicasts_bytes(stream, dgram->len, mtu);
+	struct rdg_group_hdr hdr = rdg_stream_hdr(stream, bytes ? RDG_GROUP_DATA : RDG_GROUP_PULL);
 	struct rdg_group *group = stream->group;
 	struct rdg_ud *ud = group->rdma.ud;
 	u32 len = 0;
 
 	/* If this fails, members get no cookie and ask for the datagram as for a lost one. */
-	if (!small && !dgram->cookie)
+	if (!bytes && !dgram->cookie)
 		dgram->cookie = rdg_rma_export(group->rn, dgram->msg, RDG_GROUP_HDR,
 					       group->key.local.scope);
 	hdr.seq = stream->sent;
@@ -49,7 +61,7 @@ static bool rdg_stream_multicast(struct rdg_stream *stream, struct rdg_datagram 
 			return false;
 		hdr.offset = stream->fragment;
 		rdg_group_put_header(group, &hdr, packet);
-		if (small) {
+		if (bytes) {
 			len = min(dgram->len - hdr.offset, mtu - RDG_GROUP_HDR);
 			rdg_msg_read(dgram->msg, RDG_GROUP_HDR + hdr.offset,
 				     packet + RDG_GROUP_HDR, len);
@@ -57,7 +69,7 @@ static bool rdg_stream_multicast(struct rdg_stream *stream, struct rdg_datagram 
 		trace_rdg_group_tx(&group->key, &group->key.addr, &hdr);
 		ud->ops->send(ud, RDG_GROUP_HDR + len);
 		stream->fragment += len;
-	} while (small && stream->fragment < dgram->len);
+	} while (bytes && stream->fragment < dgram->len);
 	return true;
 }
 
@@ -167,11 +179,14 @@ static u64 rdg_stream_scan_members(struct rdg_stream *stream)
 
 	stream->limit = U64_MAX;
 	stream->nr_hearing = 0;
+	stream->all_take_long = true;
 	xa_for_each(&stream->members, addr, member) {
 		acked = min(acked, member->acked);
 		stream->limit = min(stream->limit, member->limit);
-		if (!rdg_member_is_direct(stream, member))
-			stream->nr_hearing++;
+		if (rdg_member_is_direct(stream, member))
+			continue;
+		stream->nr_hearing++;
+		stream->all_take_long &= member->takes_long;
 	}
 	return acked;
 }

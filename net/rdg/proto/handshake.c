@@ -49,6 +49,8 @@ static struct rdg_hello rdg_hello_of(const struct rdg_peer *peer, const struct r
 		.frame_size	= link->frame_size,
 		.tos		= peer->key.tos,
 		.transport	= peer->key.transport,
+		.queue		= peer->key.queue,
+		.queues		= peer->local ? 1 : rdg_cfg(peer->rn, queues),
 		.node		= peer->rn->node,
 	};
 }
@@ -97,6 +99,7 @@ static void rdg_link_adopt(struct rdg_link *link, struct rdg_peer *peer)
 	rdg_peer_get(peer);
 	atomic_inc(&peer->links);
 	link->peer = peer;
+	link->queue = peer->key.queue;
 }
 
 /* An attempt gets longer if the last ones timed out, or if the last link was slow to come up. */
@@ -181,6 +184,10 @@ void rdg_peer_connect(struct rdg_peer *peer)
 		return;
 
 	peer->attempts.last_at = jiffies;
+	if (rdg_queue_is_unknown(peer)) {
+		rdg_peer_link_end(peer, RDG_REASON_DENIED_BY_PEER);
+		return;
+	}
 	if (!rdg_failover_choose(peer) ||
 	    (peer->local && !rdg_addr_is_local(rn->net, &peer->key.local))) {
 		rdg_peer_link_end(peer, RDG_REASON_NO_DEVICE);
@@ -302,6 +309,9 @@ static enum rdg_reason rdg_rx_reply(struct rdg_peer *peer, const void *data, siz
 		return RDG_REASON_PATH_REFUSED;
 	if (hello->reject)
 		return rdg_rejects[hello->reject].reason;
+	/* A node that knows no queues has taken the request for one of queue 0. */
+	if (hello->queue != peer->key.queue)
+		return RDG_REASON_DENIED_BY_PEER;
 
 	rdg_peer_commit(peer);
 	rdg_peer_set_state(peer, RDG_PEER_CONFIRMING);
@@ -461,6 +471,7 @@ static enum rdg_reject rdg_rx_ticket_request(struct rdg_link *link, struct rdg_n
 		return reject;
 	if (id == hello->ticket && hello->secret == peer->alternate.our_secret &&
 	    rdg_hello_resumes(peer, hello) && hello->tos == peer->key.tos &&
+	    hello->queue == peer->key.queue &&
 	    rdg_path_joins(peer, &ends->local, &ends->remote)) {
 		hello->node = peer->node;
 		reject = hello->path_probe ? rdg_probe_answer(peer, link, hello) :
@@ -513,6 +524,9 @@ static enum rdg_reject rdg_rx_request(struct rdg_link *link, struct rdg_net *rn,
 		return RDG_REJECT_PATH;
 	key.tos = hello.tos;
 	key.transport = hello.transport;
+	key.queue = hello.queue;
+	if (!rdg_queue_is_allowed(rn, &key))
+		return RDG_REJECT_DENIED;
 	if (hello.ticket)
 		return rdg_rx_ticket_request(link, rn, &key, &hello, reply);
 	if (hello.path_probe)

@@ -75,7 +75,7 @@ static inline void rdg_rx_frame_skip(struct rdg_rx_frame *rx, u32 len)
 
 static inline bool rdg_peer_is_lane(const struct rdg_peer *peer)
 {
-	return peer->key.tos || peer->key.transport;
+	return peer->key.tos || peer->key.transport || peer->key.queue;
 }
 
 /* Did the peer's present link get through its handshake? */
@@ -201,6 +201,7 @@ struct rdg_peer *rdg_peer_lock_for(struct rdg_net *rn, const struct rdg_peer_key
 				   struct rdg_payer payer, bool is_new);
 void rdg_peer_unlink(struct rdg_peer *peer);
 bool rdg_peer_is_up_since(struct rdg_net *rn, const struct rdg_peer_key *key, unsigned long since);
+struct rdg_peer *rdg_peer_find(struct rdg_net *rn, const struct rdg_peer_key *key);
 struct rdg_peer *rdg_peer_lock_key(struct rdg_net *rn, const struct rdg_peer_key *key);
 
 /* ping.c */
@@ -210,6 +211,10 @@ void rdg_pings_msg_begun(struct rdg_msg *msg);
 void rdg_pings_msg_framed(struct rdg_msg *msg);
 void rdg_pings_msg_done(struct rdg_msg *msg, bool settled);
 void rdg_pings_tick(struct rdg_peer *peer);
+
+/* queue.c */
+bool rdg_queue_is_unknown(const struct rdg_peer *peer);
+bool rdg_queue_is_allowed(struct rdg_net *rn, const struct rdg_peer_key *key);
 
 /* quota.c */
 int rdg_quota_enter(struct rdg_peer *peer, struct rdg_payer payer);

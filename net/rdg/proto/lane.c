@@ -33,7 +33,7 @@ void rdg_sendqs_deny(struct rdg_peer *peer)
 static bool rdg_lane_is_out_of_reach(const struct rdg_peer *lane, enum rdg_reason reason,
 				     bool outage)
 {
-	struct rdg_peer_key plain = lane->key;
+	struct rdg_peer_key plain = rdg_key_fallback(lane->key);
 
 	if (reason == RDG_REASON_DENIED_BY_PEER || reason == RDG_REASON_PEER_LIMIT)
 		return true;
@@ -41,7 +41,6 @@ static bool rdg_lane_is_out_of_reach(const struct rdg_peer *lane, enum rdg_reaso
 	 * The ordinary lane may have failed over, and no new peer can begin on that path. If it
 	 * came up only during this attempt, then the outage has just ended for both.
 	 */
-	plain.tos = 0;
 	return outage && rdg_peer_is_up_since(lane->rn, &plain, lane->state_since);
 }
 
@@ -53,7 +52,8 @@ bool rdg_lane_link_end(struct rdg_peer *peer, enum rdg_reason reason, bool outag
 {
 	struct rdg_sendq *sendq;
 
-	if (!peer->key.tos || peer->epoch || !rdg_lane_is_out_of_reach(peer, reason, outage))
+	if (!rdg_key_has_fallback(&peer->key) || peer->epoch ||
+	    !rdg_lane_is_out_of_reach(peer, reason, outage))
 		return false;
 	peer->attempts.refused = true;
 	list_for_each_entry(sendq, &peer->tx.sendqs, peer_node)
@@ -126,7 +126,7 @@ static void rdg_sendq_move(struct rdg_sendq *sendq, struct rdg_peer *peer)
 /* This may sleep. Whatever cannot move for want of memory tries again after the next refusal. */
 void rdg_lane_fall_back(struct rdg_peer *lane)
 {
-	struct rdg_peer_key key = lane->key;
+	struct rdg_peer_key key = rdg_key_fallback(lane->key);
 	struct rdg_sendq *sendq, *next;
 	struct rdg_payer payer;
 	struct rdg_peer *peer;
@@ -134,7 +134,6 @@ void rdg_lane_fall_back(struct rdg_peer *lane)
 	rdg_peer_lock(lane);
 	payer = rdg_quota_payer(lane);
 	rdg_peer_unlock(lane);
-	key.tos = 0;
 	peer = rdg_peer_lock_for(lane->rn, &key, payer, payer.user);
 	rdg_user_put(payer.user);
 	if (IS_ERR(peer))

@@ -9,6 +9,7 @@
 
 #include <linux/rhashtable.h>
 #include <linux/wait_bit.h>
+#include <net/busy_poll.h>
 
 #include "core/rules.h"
 #include "internal.h"
@@ -80,7 +81,7 @@ static void rdg_peer_work(struct work_struct *work)
 		rdg_peer_tick(peer);
 	event = (struct rdg_peer_event) {
 		.node	= peer->node,
-		.events	= peer->local ? 0 : peer->events,
+		.events	= peer->local || peer->key.queue ? 0 : peer->events,
 		.up	= peer->reach == RDG_REACH_UP,
 	};
 	peer->events = 0;
@@ -111,13 +112,19 @@ static bool rdg_peer_lock_live(struct rdg_peer *peer)
 	return false;
 }
 
+/* Returns the peer at @key, which may be dying; or NULL. The caller holds RCU. */
+struct rdg_peer *rdg_peer_find(struct rdg_net *rn, const struct rdg_peer_key *key)
+{
+	return rhashtable_lookup(&rn->peers->keys, key, rdg_peer_params);
+}
+
 /* Returns the peer at @key, locked; or NULL. */
 struct rdg_peer *rdg_peer_lock_key(struct rdg_net *rn, const struct rdg_peer_key *key)
 {
 	struct rdg_peer *peer;
 
 	rcu_read_lock();
-	peer = rhashtable_lookup(&rn->peers->keys, key, rdg_peer_params);
+	peer = rdg_peer_find(rn, key);
 	if (peer && !rdg_peer_lock_live(peer))
 		peer = NULL;
 	rcu_read_unlock();
@@ -180,6 +187,7 @@ static struct rdg_peer *rdg_peer_alloc(struct rdg_net *rn, const struct rdg_peer
 	INIT_LIST_HEAD(&peer->rx.refusals);
 	peer->state_since = jiffies;
 	peer->last_used = jiffies;
+	peer->queue_used = jiffies;
 	peer->attempts.last_at = jiffies;
 	peer->attempts.next_at = jiffies;
 	rdg_address_init(peer);
@@ -298,7 +306,7 @@ bool rdg_peer_is_up_since(struct rdg_net *rn, const struct rdg_peer_key *key, un
 	bool up;
 
 	rcu_read_lock();
-	peer = rhashtable_lookup(&rn->peers->keys, key, rdg_peer_params);
+	peer = rdg_peer_find(rn, key);
 	up = peer && READ_ONCE(peer->state) == RDG_PEER_UP &&
 	     time_before_eq(READ_ONCE(peer->state_since), since);
 	rcu_read_unlock();
@@ -324,6 +332,33 @@ int rdg_peer_access(struct rdg_net *rn, const struct rdg_peer_key *key)
 		rdg_peer_unlock(peer);
 	}
 	return access >= 0 ? access : rdg_transport_access(rn, key);
+}
+
+/**
+ * rdg_peer_poll() - take what has come for a peer, without waiting for an interrupt
+ * @rn: the namespace
+ * @id: the peer's id. It may be gone
+ *
+ * Context: Process context, with bottom halves on. Takes the peer's lock.
+ */
+void rdg_peer_poll(struct rdg_net *rn, u32 id)
+{
+	unsigned int napi_id = 0;
+	struct rdg_peer *peer;
+
+	rcu_read_lock();
+	peer = xa_load(&rn->peers->ids, id);
+	if (peer) {
+		rdg_peer_lock(peer);
+		if (rdg_peer_is_up(peer) && peer->link->ops->poll)
+			napi_id = peer->link->ops->poll(peer->link);
+		rdg_peer_unlock(peer);
+	}
+	rcu_read_unlock();
+#ifdef CONFIG_NET_RX_BUSY_POLL
+	if (napi_id)
+		napi_busy_loop(napi_id, NULL, NULL, false, BUSY_POLL_BUDGET);
+#endif
 }
 
 /**

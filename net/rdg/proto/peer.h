@@ -141,6 +141,9 @@ struct rdg_peer {
 	struct delayed_work	work;
 	struct rdg_calls	calls;
 	struct rdg_place	place;
+	/* Senders on the other queues use these two of queue 0, without its lock. */
+	u8			queues;		/* what the other end's last hello said */
+	unsigned long		queue_used;
 
 	/* Protects the rest, and the peer's flows, send queues and msgs. */
 	spinlock_t		lock;
@@ -269,6 +272,7 @@ struct rdg_peer *rdg_peer_lock_or_create(struct rdg_net *rn, const struct rdg_pe
 					 struct rdg_user *user);
 bool rdg_peer_exists(struct rdg_net *rn, const struct rdg_peer_key *key);
 int rdg_peer_access(struct rdg_net *rn, const struct rdg_peer_key *key);
+void rdg_peer_poll(struct rdg_net *rn, u32 id);
 void rdg_peers_apply_rules(struct rdg_net *rn);
 int rdg_peers_init(struct rdg_net *rn);
 void rdg_peers_stop(struct rdg_net *rn);
@@ -276,6 +280,9 @@ void rdg_peers_exit(struct rdg_net *rn);
 u64 rdg_peers_link_ups(const struct rdg_net *rn);
 bool rdg_peer_next_linked(struct rdg_net *rn, const struct rdg_addr *local, u64 since,
 			  unsigned long *id, struct rdg_addr *remote);
+
+/* queue.c */
+u8 rdg_queue_choose(struct rdg_net *rn, const struct rdg_peer_key *key, u16 sport, u16 dport);
 
 /* sendq.c */
 int rdg_peer_admit(struct rdg_peer *peer, const struct rdg_msg *msg);

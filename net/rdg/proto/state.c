@@ -125,6 +125,7 @@ void rdg_peer_link_up(struct rdg_peer *peer)
 	peer->attempts.setup_time = jiffies - peer->ls.started;
 	peer->attempts.reconnect = true;
 	peer->link->was_up = true;
+	WRITE_ONCE(peer->queues, peer->ls.hello.queues);
 	peer->stats.links++;
 	peer->up_stamp = atomic64_inc_return(&peer->rn->peers->link_ups);
 	peer->ls.needed_at = jiffies;
@@ -383,6 +384,7 @@ static bool rdg_peer_is_idle(const struct rdg_peer *peer)
 		return true;
 	/* An idle close would forget the alternate path, so a peer that has one stays up. */
 	return timeout && time_is_before_jiffies(peer->last_used + timeout) &&
+	       time_is_before_jiffies(READ_ONCE(peer->queue_used) + timeout) &&
 	       !(rdg_path_usable(peer) && rdg_failover_has_spare(peer));
 }
 

@@ -26,10 +26,11 @@ void rdg_choose_lane(const struct rdg_sock *rs, struct rdg_send *send)
 
 	rdg_choose_transport(rs, send);
 	send->key.tos = READ_ONCE(rs->tos);
-	if (likely(!wish) || send->key.tos || wish > rdg_cfg(rs->ep->rn, max_tos))
-		return;
-	send->key.tos = wish;
-	send->any_lane = true;
+	if (unlikely(wish) && !send->key.tos && wish <= rdg_cfg(rs->ep->rn, max_tos)) {
+		send->key.tos = wish;
+		send->any_lane = true;
+	}
+	send->any_queue = rdg_cfg(rs->ep->rn, queues) > 1 && !send->key.tos && !send->key.transport;
 }
 
 static struct rdg_origin rdg_origin_v6(const struct in6_pktinfo *info)

@@ -4,6 +4,7 @@
 #include <asm/ioctls.h>
 #include <linux/compat.h>
 #include <linux/sched/signal.h>
+#include <net/busy_poll.h>
 
 #include "internal.h"
 
@@ -31,12 +32,35 @@ static struct sk_buff *rdg_try_input(struct rdg_sock *rs, struct msghdr *msg, in
 	return ERR_PTR(-EAGAIN);
 }
 
+/* Poll the link that the socket used last: for the time of SO_BUSY_POLL, or with @once only so. */
+static struct sk_buff *rdg_poll_input(struct rdg_sock *rs, struct msghdr *msg, int flags, bool once)
+{
+	unsigned long start = busy_loop_current_time();
+	struct rdg_endpoint *ep = rs->ep;
+	struct sk_buff *skb;
+
+	do {
+		rdg_peer_poll(ep->rn, READ_ONCE(ep->last_peer));
+		skb = rdg_try_input(rs, msg, flags);
+		if (PTR_ERR(skb) != -EAGAIN) {
+			rdg_count(ep->rn, busy_poll_hits);
+			return skb;
+		}
+		cond_resched();
+		cpu_relax();
+	} while (!once && sk_can_busy_loop(&rs->sk) && !sk_busy_loop_timeout(&rs->sk, start));
+	rdg_count(ep->rn, busy_poll_misses);
+	return skb;
+}
+
 static struct sk_buff *rdg_wait_input(struct rdg_sock *rs, struct msghdr *msg, int flags)
 {
 	long timeout = sock_rcvtimeo(&rs->sk, flags & MSG_DONTWAIT);
 	struct sk_buff *skb = rdg_try_input(rs, msg, flags);
 	DEFINE_WAIT_FUNC(wait, woken_wake_function);
 
+	if (PTR_ERR(skb) == -EAGAIN && sk_can_busy_loop(&rs->sk) && READ_ONCE(rs->ep->last_peer))
+		skb = rdg_poll_input(rs, msg, flags, !timeout);
 	if (PTR_ERR(skb) != -EAGAIN || !timeout)
 		return skb;
 

@@ -133,6 +133,11 @@ struct rdg_link_ops {
 	void (*push)(struct rdg_link *link);
 	/* Begin the teardown, which ends in the event release. */
 	void (*close)(struct rdg_link *link);
+	/*
+	 * Optional, for a link that is up. Have its completions handled as soon as bottom halves
+	 * are on again; or return the id of a NAPI context that the caller should poll for that.
+	 */
+	unsigned int (*poll)(struct rdg_link *link);
 	/* Only for a link over TCP that is up. */
 	void (*get_tcp_info)(struct rdg_link *link, struct rdg_tcp_info *info);
 
@@ -147,6 +152,7 @@ struct rdg_link {
 	const struct rdg_link_ops *ops;
 	struct work_struct push_work;
 	struct rdg_peer	*peer;		/* the protocol sets it once, if it takes the link */
+	u8		queue;		/* and with it this; see proto/queue.c */
 	struct rdg_link	*other_end;	/* only of a link within this node */
 	u32		frame_size;	/* of the longest frame that it can receive */
 	u8		transport;	/* enum rdg_transport_id */

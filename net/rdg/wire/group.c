@@ -40,7 +40,7 @@ static bool rdg_group_part_is_valid(const struct rdg_group_hdr *hdr, size_t body
 {
 	u32 left;
 
-	if (hdr->length > RDG_GROUP_SMALL || hdr->offset > hdr->length)
+	if (hdr->length > RDG_MAX_DATAGRAM || hdr->offset > hdr->length)
 		return false;
 	if (!body)
 		return !hdr->length;

@@ -9,7 +9,7 @@
 /* The most credit that a member gives, and so the most datagrams that it may lack. */
 #define RDG_GROUP_CREDIT	131072U
 #define RDG_GROUP_WINDOW	(RDG_GROUP_CREDIT / RDG_DATAGRAM_OVERHEAD)
-/* Longer datagrams are not multicast, but pulled. */
+/* Longer datagrams are multicast only to members that have set RDG_GROUP_TAKES_LONG. */
 #define RDG_GROUP_SMALL		8192U
 /* The least in a multicast part that is not its datagram's last. It fits the least MTU. */
 #define RDG_GROUP_PART_MIN	200U
@@ -39,6 +39,7 @@ static inline bool rdg_group_type_is_from_sender(u8 type)
 
 #define RDG_GROUP_HEARD		0x01	/* JOIN, ACK: the stream's multicast arrives */
 #define RDG_GROUP_BROKEN	0x02	/* END, LEAVE: datagrams that were owed may be missing */
+#define RDG_GROUP_TAKES_LONG	0x04	/* JOIN, ACK: a datagram of any length may come in parts */
 
 /* DATA's payload follows, or an ACK's bitmap of what is wanted from @seq on. */
 struct rdg_wire_group {

@@ -42,6 +42,7 @@ void rdg_hello_build(struct rdg_wire_hello *wire, const struct rdg_hello *hello)
 		.tos		= hello->tos,
 		.flags		= hello->path_probe ? RDG_HELLO_PATH_PROBE : 0,
 		.transport	= hello->transport,
+		.queues		= hello->queues << 4 | hello->queue,
 		.ticket		= cpu_to_be32(hello->ticket),
 		.node		= cpu_to_be64(hello->node),
 		.epoch		= cpu_to_be64(hello->epoch),
@@ -85,6 +86,8 @@ int rdg_hello_parse(struct rdg_hello *hello, const void *data, size_t len)
 	hello->frame_size = be32_to_cpu(wire->frame_size);
 	hello->tos = wire->tos;
 	hello->transport = wire->transport;
+	hello->queue = wire->queues & RDG_QUEUES_MAX;
+	hello->queues = wire->queues >> 4;
 	hello->path_probe = wire->flags & RDG_HELLO_PATH_PROBE;
 	hello->ticket = be32_to_cpu(wire->ticket);
 	hello->node = be64_to_cpu(wire->node);

@@ -29,6 +29,8 @@ struct rdg_hello {
 	u8	reject;			/* enum rdg_reject */
 	u8	tos;
 	u8	transport;
+	u8	queue;
+	u8	queues;			/* 0 from a node that knows none */
 	u8	error;			/* enum rdg_proto_error */
 };
 

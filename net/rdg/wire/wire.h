@@ -63,6 +63,8 @@ enum rdg_reject {
 
 #define RDG_HELLO_PATH_PROBE		0x01	/* it only asks whether the path works */
 
+#define RDG_QUEUES_MAX			15
+
 /* A request, reply or reject. As the private data of the RDMA CM it may grow to 56 bytes. */
 struct rdg_wire_hello {
 	__be32	magic;
@@ -75,7 +77,7 @@ struct rdg_wire_hello {
 	u8	tos;
 	u8	flags;		/* RDG_HELLO_*; unknown ones are ignored */
 	u8	transport;	/* enum rdg_transport_id, if the lane is confined to one */
-	u8	reserved;
+	u8	queues;		/* low half: which this is; high half: how many, or 0 */
 	__be32	ticket;		/* on the alternate path; otherwise 0 */
 	__be64	node;		/* with a ticket, its secret instead */
 	__be64	epoch;

@@ -79,11 +79,11 @@ static struct socket *rdg_tcp_dial(struct rdg_tcp_link *tl, u16 port)
 
 static int rdg_tcp_open(struct rdg_tcp_link *tl)
 {
-	bool plain = !tl->ends.tos && !tl->ends.transport;
+	bool plain = !tl->ends.tos && !tl->ends.transport && !tl->ends.queue;
 	u32 first = plain ? RDG_PLAIN_PORT_FIRST : RDG_LANE_PORT_FIRST;
 	u32 count = plain ? RDG_PLAIN_PORTS : RDG_LANE_PORTS;
 	/* The other end may still know the last connection's port, so we seldom begin with that. */
-	u32 start = tl->ends.tos + get_random_u32_below(RDG_PLAIN_PORTS), i = 0;
+	u32 start = tl->ends.tos + tl->ends.queue + get_random_u32_below(RDG_PLAIN_PORTS), i = 0;
 	struct socket *sock;
 
 	/* With ip_nonlocal_bind, the bind would not tell us. */
@@ -218,12 +218,22 @@ static void rdg_tcp_get_info(struct rdg_link *link, struct rdg_tcp_info *info)
 		      (READ_ONCE(tcp_sk(sk)->write_seq) - READ_ONCE(tcp_sk(sk)->snd_una));
 }
 
+static unsigned int rdg_tcp_poll(struct rdg_link *link)
+{
+#ifdef CONFIG_NET_RX_BUSY_POLL
+	return READ_ONCE(rdg_tcp_link(link)->ts.sock->sk->sk_napi_id);
+#else
+	return 0;
+#endif
+}
+
 static const struct rdg_link_ops rdg_tcp_ops = {
 	.connect	= rdg_tcp_connect,
 	.get_frame	= rdg_tcp_get_frame,
 	.send		= rdg_tcp_send,
 	.push		= rdg_tcp_push,
 	.close		= rdg_tcp_close,
+	.poll		= rdg_tcp_poll,
 	.get_tcp_info	= rdg_tcp_get_info,
 	.reg		= rdg_tcp_reg,
 	.transfer	= rdg_tcp_transfer,

@@ -359,6 +359,7 @@ static const struct rdg_link_ops rdg_qp_ops = {
 	.connect	= rdg_qp_connect,
 	.get_frame	= rdg_ring_get_frame,
 	.send		= rdg_ring_send,
+	.poll		= rdg_ring_poll,
 	.reg		= rdg_mr_register,
 	.transfer	= rdg_rw_transfer,
 	.invalidate	= rdg_mr_invalidate,

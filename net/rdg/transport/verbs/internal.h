@@ -202,6 +202,7 @@ void rdg_mrs_destroy(struct rdg_qp *qp);
 /* ring.c */
 struct rdg_tx_frame *rdg_ring_get_frame(struct rdg_link *link);
 enum rdg_reason rdg_ring_send(struct rdg_link *link, struct rdg_tx_frame *frame, bool *done);
+unsigned int rdg_ring_poll(struct rdg_link *link);
 bool rdg_ring_has_pins(struct rdg_qp *qp);
 int rdg_rings_create(struct rdg_qp *qp);
 void rdg_rings_destroy(struct rdg_qp *qp);

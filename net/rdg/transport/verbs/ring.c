@@ -440,6 +440,28 @@ static int rdg_qp_create(struct rdg_qp *qp)
 	return 0;
 }
 
+/* A node's queues take vectors that follow one another. Links of their own just take turns. */
+static int rdg_qp_vector(const struct rdg_qp *qp)
+{
+	u32 first = ipv6_addr_hash(&qp->key.remote.ip);
+
+	if (rdg_cfg(qp->rn, queues) == 1)
+		return qp->user.vector;
+	return (hash_32(first, 16) + qp->link.queue) % max(qp->id->device->num_comp_vectors, 1);
+}
+
+/*
+ * Polling the CQ here could run its handlers on two CPUs at once. So this does what its interrupt
+ * would do: it schedules the CQ's own poller, on this CPU unless that is running elsewhere.
+ */
+unsigned int rdg_ring_poll(struct rdg_link *link)
+{
+	struct ib_cq *cq = rdg_qp(link)->cq;
+
+	cq->comp_handler(cq, cq->cq_context);
+	return 0;
+}
+
 /* On failure the caller still calls rdg_rings_destroy(). */
 int rdg_rings_create(struct rdg_qp *qp)
 {
@@ -461,7 +483,7 @@ int rdg_rings_create(struct rdg_qp *qp)
 		return PTR_ERR(pd);
 	qp->dom.pd = pd;
 	cq = ib_alloc_cq(device, qp, qp->tx_depth + qp->rx_depth + RDG_OTHER_SLOTS,
-			 qp->user.vector, IB_POLL_SOFTIRQ);
+			 rdg_qp_vector(qp), IB_POLL_SOFTIRQ);
 	if (IS_ERR(cq))
 		return PTR_ERR(cq);
 	qp->cq = cq;
