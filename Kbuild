@@ -32,8 +32,8 @@ CONFIG_RDG_RDMA ?= $(CONFIG_INFINIBAND_ADDR_TRANS)
 CFLAGS_net/rdg/main.o += $(if $(filter y,$(CONFIG_RDG_RDMA)),-DCONFIG_RDG_RDMA=1)
 
 ifndef CONFIG_RDG_KUNIT_TEST
-rdg-y += $(addprefix net/rdg/transport/tcp/, beacon.o handshake.o link.o listen.o rma.o rx.o \
-	socket.o tx.o)
+rdg-y += $(addprefix net/rdg/transport/tcp/, beacon.o handshake.o late.o link.o listen.o rma.o \
+	rx.o socket.o tx.o)
 rdg-$(CONFIG_RDG_RDMA) += $(addprefix net/rdg/transport/verbs/, accept.o caps.o cm.o \
 	device.o dma.o listen.o mr.o ring.o rw.o teardown.o ud.o)
 else

@@ -4,6 +4,7 @@
 import re
 import statistics
 import sys
+import time
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -63,8 +64,10 @@ def measure(rig: Rig, work: Work, transport: str, net: int = 0) -> float:
     if transport == "raw":
         return raw(rig, work)
     # The other work outlasts the measured one, so its own figure would be too good.
-    other = rig.a.start(f"rdg perf {work.beside} -f {transport} -t {rig.seconds + 1} "
+    other = rig.a.start(f"rdg perf {work.beside} -f {transport} -t {rig.seconds + 1.5} "
                         f"{rig.b.ips[net]}") if work.beside else None
+    # Round trips are quick until the stream has started, and those would decide the median.
+    time.sleep(0.5 if other else 0)
     value: float = rig.perf(f"{work.arguments} -f {transport}", net)[work.key]
     if other:
         other.wait(180)

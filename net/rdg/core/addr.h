@@ -54,6 +54,13 @@ static inline int rdg_addr_cmp(const struct rdg_addr *a, const struct rdg_addr *
 	return rdg_addr_equal(a, b) ? 0 : memcmp(a, b, sizeof(*a));
 }
 
+static inline bool rdg_key_equal(const struct rdg_peer_key *a, const struct rdg_peer_key *b)
+{
+	return rdg_addr_equal(&a->remote, &b->remote) && rdg_addr_equal(&a->local, &b->local) &&
+	       a->tos == b->tos && a->transport == b->transport && a->queue == b->queue &&
+	       a->mirror == b->mirror;
+}
+
 /* Is it one that sockets may only wish for, and can fall back from? */
 static inline bool rdg_key_has_fallback(const struct rdg_peer_key *key)
 {

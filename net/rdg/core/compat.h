@@ -3,6 +3,7 @@
 #ifndef _RDG_COMPAT_H
 #define _RDG_COMPAT_H
 
+#include <linux/hrtimer.h>
 #include <linux/mm.h>
 #include <linux/net.h>
 #include <linux/sysctl.h>
@@ -48,6 +49,16 @@ static inline void __user *iter_iov_addr(const struct iov_iter *iter)
 #ifdef RDG_HAVE_GUP_VMAS
 #define pin_user_pages_remote(mm, start, count, flags, pages, locked) \
 	pin_user_pages_remote(mm, start, count, flags, pages, NULL, locked)
+#endif
+
+#ifndef RDG_HAVE_HRTIMER_SETUP
+static inline void hrtimer_setup(struct hrtimer *timer,
+				 enum hrtimer_restart (*function)(struct hrtimer *),
+				 clockid_t clock, enum hrtimer_mode mode)
+{
+	hrtimer_init(timer, clock, mode);
+	timer->function = function;
+}
 #endif
 
 #ifdef RDG_HAVE_CUSTOM_SOCKOPT

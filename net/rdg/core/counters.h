@@ -125,6 +125,7 @@
 	X(tcp_handshakes_evicted)					\
 	X(tcp_handshakes_aborted)					\
 	X(tcp_user_limit)						\
+	X(tcp_batch_timeouts)	/* no frame came to end the wait */	\
 	X(scouts_sent)		/* path probes */		\
 	X(scouts_answered)						\
 	X(rejected_race)	/* requests that we rejected... */	\

@@ -42,6 +42,11 @@ bool probe(const struct sock *sk);
 bool probe(const struct sock *sk) { return sk->sk_use_task_frag; }
 #endif
 
+#ifdef PROBE_HRTIMER_SETUP
+#include <linux/hrtimer.h>
+void *probe = hrtimer_setup;
+#endif
+
 #ifdef PROBE_CUSTOM_SOCKOPT
 #include <linux/net.h>
 int probe = SOCK_CUSTOM_SOCKOPT;

@@ -207,7 +207,8 @@ static int rdg_rx_flow_enqueue(struct rdg_ep_rx_flow *ef, struct rdg_endpoint *e
 		.node		= peer->node,
 		.has_cookie	= ef->flow.flags & RDG_DATA_DEST,
 	};
-	return rdg_endpoint_enqueue(ep, skb) ? 0 : RDG_REFUSE_NO_PORT;
+	return rdg_endpoint_enqueue(ep, skb, peer->rx.recent == &ef->flow && ef->ep) ?
+	       0 : RDG_REFUSE_NO_PORT;
 }
 
 /* The same for a shared port. This also grants. */
@@ -404,7 +405,7 @@ bool rdg_rcvbuf_add(struct rdg_endpoint *ep, struct sk_buff *skb)
 
 	spin_lock_bh(&ep->lock);
 	taken = !ep->draining && rdg_endpoint_is_in_vrf_of(ep, &rdg_skb_cb(skb)->from) &&
-		rdg_endpoint_enqueue(ep, skb);
+		rdg_endpoint_enqueue(ep, skb, false);
 	if (taken)
 		rdg_rcvbuf_raise_ceiling(ep);
 	spin_unlock_bh(&ep->lock);

@@ -9,21 +9,21 @@
 /**
  * rdg_endpoint_may_send_direct() - ask whether direct delivery is worth a try
  * @ep: a socket's endpoint, which is bound
- * @send: the destination
+ * @send: the destination, which is at the address that the datagram comes from
  * @len: the length of the datagram
  *
  * This takes no lock. It sees the calling thread's earlier sends, and no order is promised with
  * those that another is still making.
  *
  * Context: Any context.
- * Return: Whether the datagram is for the address that it comes from, and would overtake nothing.
+ * Return: Whether the datagram is of a kind for that, and would overtake nothing.
  */
 bool rdg_endpoint_may_send_direct(const struct rdg_endpoint *ep, const struct rdg_send *send,
 				  size_t len)
 {
-	return rdg_key_is_self(&send->key) && send->dport != RDG_ECHO_PORT &&
-	       len <= RDG_DIRECT_MAX && !READ_ONCE(ep->sndbuf.nr_self) &&
-	       rdg_sndbuf_is_at_ease(ep) && !rdg_order_is_kept(ep);
+	return send->dport != RDG_ECHO_PORT && len <= RDG_DIRECT_MAX &&
+	       !READ_ONCE(ep->sndbuf.nr_self) && rdg_sndbuf_is_at_ease(ep) &&
+	       !rdg_order_is_kept(ep);
 }
 
 static struct sk_buff *rdg_skb_from_iter(struct iov_iter *iter, u32 len)

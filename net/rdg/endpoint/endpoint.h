@@ -12,6 +12,7 @@
 #include <linux/rhashtable-types.h>
 #include <net/sock.h>
 
+#include "buffer.h"
 #include "mem/user.h"
 #include "notice.h"
 #include "proto/handler.h"
@@ -23,59 +24,6 @@ enum rdg_endpoint_kind {
 	RDG_ENDPOINT_SOCKET,
 	RDG_ENDPOINT_ECHO,	/* it answers what is sent to port 0 */
 	RDG_ENDPOINT_KERNEL,	/* it sends for another part of the module */
-};
-
-/* What one destination, a socket or a group, holds of a send buffer. */
-struct rdg_dest_account {
-	u64			cost;
-	struct list_head	node;		/* in congested_dests */
-	struct rdg_notice	*cleared;	/* to deliver when it is no longer congested */
-};
-
-/* The same for a group. */
-struct rdg_group_account {
-	struct rdg_dest_account	dest;
-	struct list_head	node;		/* in busy_groups, while it holds anything */
-	u16			port;		/* the group's, and so that of its members */
-};
-
-struct rdg_sndbuf {
-	struct rb_root		sendqs;		/* by destination */
-	u64			last_seal;
-	struct rb_root		ids;		/* the tags of msgs that have an id */
-	struct list_head	busy_groups;
-	u64			cost;		/* of the datagrams that are not settled */
-	unsigned int		nr_dests;	/* accounts that hold any of that */
-	struct list_head	congested_dests; /* accounts that turned a send away */
-	bool			congested;	/* the last send was turned away by one */
-	unsigned int		nr_self;	/* send queues from an address to itself */
-	/* See autotune.c. */
-	unsigned int		refills;	/* in a row, that left nothing waiting to be sent */
-	int			first_size;	/* before it first grew, or 0 */
-};
-
-/* A source of datagrams, other than an rx flow, that waits for room in a receive buffer. */
-struct rdg_room_waiter {
-	struct list_head	node;		/* its owner initialises this */
-	/* Called once, with the endpoint's lock held, when there is room again or it closes. */
-	void			(*wake)(struct rdg_room_waiter *waiter);
-};
-
-struct rdg_rcvbuf {
-	u64			cost;		/* of the unread datagrams */
-	u64			promised;	/* credit that rx flows have yet to use */
-	u64			reserved;	/* for the flows in @admitted */
-	u64			ceiling;	/* the most that its grants could ever bring in */
-	u64			inherited;	/* what came on the credit of earlier sockets */
-	unsigned int		nr_flows;
-	unsigned int		nr_others;	/* sources that are not rx flows */
-	struct list_head	stalled;	/* rx flows that wait for room */
-	struct list_head	waiters;
-	struct list_head	reserving;	/* rx flows whose large datagram waits for room */
-	struct list_head	admitted;	/* those whose large datagram may come */
-	s64			uncharged;	/* see rdg_rcvbuf_charge() */
-	u64			period_cost;	/* read since @period_at; see autotune.c */
-	unsigned long		period_at;
 };
 
 /* The default destination that connect() sets. */
@@ -284,6 +232,7 @@ __poll_t rdg_endpoint_poll(struct rdg_endpoint *ep);
 
 /* send.c */
 int rdg_endpoint_queue(struct rdg_endpoint *ep, struct rdg_peer *peer, const struct rdg_send *send);
+bool rdg_endpoint_knows(const struct rdg_endpoint *ep, const struct rdg_peer_key *key);
 int rdg_endpoint_send(struct rdg_endpoint *ep, const struct rdg_send *send);
 void rdg_endpoint_cancel(struct rdg_endpoint *ep, const struct rdg_addr *addr, u16 dport);
 void rdg_endpoint_cancel_pinned(struct rdg_endpoint *ep);

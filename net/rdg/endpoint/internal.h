@@ -250,7 +250,7 @@ struct rdg_endpoint *rdg_reuseport_lock_worker(struct rdg_reuseport *rp,
 
 /* recv.c */
 void rdg_rcvbuf_purge(struct rdg_endpoint *ep);
-bool rdg_endpoint_enqueue(struct rdg_endpoint *ep, struct sk_buff *skb);
+bool rdg_endpoint_enqueue(struct rdg_endpoint *ep, struct sk_buff *skb, bool follows);
 
 /* send.c */
 enum rdg_failure rdg_msg_deadline(const struct rdg_msg *msg, unsigned long *when);

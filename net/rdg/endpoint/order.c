@@ -134,6 +134,7 @@ void rdg_order_move(struct rdg_sendq *sendq, struct rdg_tx_flow *flow)
 	if (q->ordered && rdg_peer_call_cancel(sendq->flow->peer, &q->unfence))
 		rdg_peer_call(flow->peer, &q->unfence);
 	sendq->flow = flow;
+	RCU_INIT_POINTER(q->ep->sndbuf.recent, NULL);
 	spin_unlock(&table->order_lock);
 	spin_unlock(&q->ep->lock);
 }

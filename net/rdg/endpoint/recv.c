@@ -81,8 +81,11 @@ void rdg_rcvbuf_purge(struct rdg_endpoint *ep)
 	spin_unlock_bh(&ep->lock);
 }
 
-/* Queue @skb, whose control block is filled in. Returns false if its sender is not accepted. */
-bool rdg_endpoint_enqueue(struct rdg_endpoint *ep, struct sk_buff *skb)
+/*
+ * Queue @skb, whose control block is filled in. If it @follows another of the same frame, one
+ * wake-up serves both. Returns false if its sender is not accepted.
+ */
+bool rdg_endpoint_enqueue(struct rdg_endpoint *ep, struct sk_buff *skb, bool follows)
 {
 	const struct rdg_skb_cb *cb = rdg_skb_cb(skb);
 	struct sock *sk = ep->sk;
@@ -96,7 +99,8 @@ bool rdg_endpoint_enqueue(struct rdg_endpoint *ep, struct sk_buff *skb)
 	if (READ_ONCE(sk->sk_flags) & SK_FLAGS_TIMESTAMP)
 		__net_timestamp(skb);
 	__skb_queue_tail(&sk->sk_receive_queue, skb);
-	sk->sk_data_ready(sk);
+	if (!follows || skb_queue_len(&sk->sk_receive_queue) == 1)
+		sk->sk_data_ready(sk);
 	return true;
 }
 

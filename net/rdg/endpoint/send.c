@@ -267,6 +267,7 @@ int rdg_endpoint_queue(struct rdg_endpoint *ep, struct rdg_peer *peer, const str
 	msg->ack_now = (msg->report && msg->report->confirm) || rdg_key_is_self(&peer->key);
 	msg->stamp = jiffies;
 	WRITE_ONCE(ep->last_peer, peer->id);
+	rcu_assign_pointer(ep->sndbuf.recent, peer);
 	if (msg->tag)
 		rdg_tag_add(q, msg->tag);
 	if (__rdg_msg_deadline(ep, msg, &deadline))
@@ -281,11 +282,51 @@ unlock:
 	return err;
 }
 
+/* A peer outlives its send queues by a grace period. The caller holds RCU. */
+static struct rdg_peer *rdg_recent_peer(const struct rdg_endpoint *ep,
+					const struct rdg_peer_key *key)
+{
+	struct rdg_peer *peer = rcu_dereference(ep->sndbuf.recent);
+
+	return peer && rdg_key_equal(&peer->key, key) ? peer : NULL;
+}
+
+/**
+ * rdg_endpoint_knows() - ask whether a peer exists, which is quick if the endpoint is using it
+ * @ep: the endpoint
+ * @key: the peer's key
+ *
+ * Context: Any context but hardirq.
+ * Return: Whether it existed just now.
+ */
+bool rdg_endpoint_knows(const struct rdg_endpoint *ep, const struct rdg_peer_key *key)
+{
+	bool recent;
+
+	rcu_read_lock();
+	recent = rdg_recent_peer(ep, key);
+	rcu_read_unlock();
+	return recent || rdg_peer_exists(ep->rn, key);
+}
+
+static struct rdg_peer *rdg_send_lock_key(struct rdg_endpoint *ep, const struct rdg_send *send,
+					  const struct rdg_peer_key *key)
+{
+	struct rdg_peer *peer;
+
+	rcu_read_lock();
+	peer = rdg_recent_peer(ep, key);
+	if (peer && !rdg_peer_lock_live(peer))
+		peer = NULL;
+	rcu_read_unlock();
+	return peer ?: rdg_peer_lock_or_create(ep->rn, key, send->user);
+}
+
 /* Returns the peer at @wish, locked; or if that cannot be had, the one that it falls back to. */
 static struct rdg_peer *rdg_send_lock_wish(struct rdg_endpoint *ep, const struct rdg_send *send,
 					   struct rdg_peer_key wish)
 {
-	struct rdg_peer *peer = rdg_peer_lock_or_create(ep->rn, &wish, send->user);
+	struct rdg_peer *peer = rdg_send_lock_key(ep, send, &wish);
 
 	if (!IS_ERR(peer)) {
 		if (!rdg_lane_is_refused(peer))
@@ -293,7 +334,7 @@ static struct rdg_peer *rdg_send_lock_wish(struct rdg_endpoint *ep, const struct
 		rdg_peer_unlock(peer);
 	}
 	wish = rdg_key_fallback(wish);
-	return rdg_peer_lock_or_create(ep->rn, &wish, send->user);
+	return rdg_send_lock_key(ep, send, &wish);
 }
 
 static struct rdg_peer *rdg_send_lock_lane(struct rdg_endpoint *ep, const struct rdg_send *send)
@@ -308,7 +349,7 @@ static struct rdg_peer *rdg_send_lock_lane(struct rdg_endpoint *ep, const struct
 		if (wish.queue)
 			return rdg_send_lock_wish(ep, send, wish);
 	}
-	return rdg_peer_lock_or_create(ep->rn, &send->key, send->user);
+	return rdg_send_lock_key(ep, send, &send->key);
 }
 
 /* Returns the peer that may carry @send, locked; or an error of rdg_endpoint_send(). */
@@ -346,7 +387,7 @@ int rdg_endpoint_send(struct rdg_endpoint *ep, const struct rdg_send *send)
 	if (IS_ERR(peer))
 		return PTR_ERR(peer);
 	err = rdg_endpoint_queue(ep, peer, send);
-	if (!err && send->msg)
+	if (!err && send->msg && (send->msg->handler || !rdg_peer_is_gathering(peer)))
 		rdg_peer_send_or_connect(peer, send->more);
 	rdg_peer_unlock(peer);
 	return err;
@@ -360,6 +401,7 @@ static struct rdg_ep_sendq *rdg_sendq_remove(struct rdg_ep_sendq *q)
 	struct rdg_endpoint *ep = q->ep;
 
 	rb_erase(&q->node, &ep->sndbuf.sendqs);
+	RCU_INIT_POINTER(ep->sndbuf.recent, NULL);
 	if (rdg_key_is_self(&flow->peer->key))
 		WRITE_ONCE(ep->sndbuf.nr_self, ep->sndbuf.nr_self - 1);
 	rdg_order_leave(q);
@@ -380,8 +422,10 @@ void rdg_endpoint_settled(struct rdg_sendq *sendq, struct rdg_msg *msg, enum rdg
 	struct rdg_ep_sendq *q = rdg_ep_sendq(sendq), *payer = q;
 	bool empty = list_empty(&sendq->msgs);
 	struct rdg_tx_flow *flow = sendq->flow;
+	u32 cost = rdg_cost(msg->len) + sendq->cost_released;
 	struct rdg_endpoint *ep = q->ep;
 
+	sendq->cost_released = 0;
 	spin_lock(&ep->lock);
 	if (msg->tag)
 		rdg_tag_del(ep, msg->tag);
@@ -390,7 +434,7 @@ void rdg_endpoint_settled(struct rdg_sendq *sendq, struct rdg_msg *msg, enum rdg
 	else if (unlikely(q->seal))
 		payer = rdg_sendq_newest(ep, flow->peer, flow->port);
 	rdg_notice_report(ep, msg, &flow->peer->key.remote, flow->port, failure, fate);
-	if (__rdg_sndbuf_uncharge(ep, &payer->account, rdg_cost(msg->len)))
+	if (__rdg_sndbuf_uncharge(ep, &payer->account, cost))
 		rdg_sndbuf_autotune(ep, failure || sendq->next);
 	spin_unlock(&ep->lock);
 

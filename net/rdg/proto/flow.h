@@ -33,6 +33,7 @@ struct rdg_sendq {
 	struct rb_root		timed;		/* those with a timeout of their own, by deadline */
 	struct rdg_msg		*untimed;	/* the oldest of the others */
 	u32			cost_since_ack_now;
+	u32			cost_released;	/* see the upper operation "settled" */
 	u16			sport;
 	/* The sender may set these before it adds a msg. */
 	u8			fenced:1;	/* nothing may start until rdg_sendq_unfence() */

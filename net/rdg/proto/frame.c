@@ -250,7 +250,8 @@ static void rdg_msg_framed(struct rdg_builder *b, struct rdg_msg *msg)
 	peer->stats.tx_bytes += msg->len;
 
 	msg->flow->partial = false;
-	list_move_tail(&sendq->turn, &msg->flow->turns);
+	if (!list_is_last(&sendq->turn, &msg->flow->turns))
+		list_move_tail(&sendq->turn, &msg->flow->turns);
 	rdg_tx_flow_set_next(sendq, rdg_msg_after(msg));
 }
 
@@ -434,7 +435,7 @@ static bool rdg_put_flows(struct rdg_builder *b, struct list_head *queue)
 		flow = list_first_entry(queue, struct rdg_tx_flow, turn);
 		if (!rdg_put_turn(b, flow))
 			break;
-		if (flow->queue == queue)
+		if (flow->queue == queue && !list_is_last(&flow->turn, queue))
 			list_move_tail(&flow->turn, queue);
 		any = true;
 	}

@@ -242,6 +242,7 @@ void rdg_rx_flows_end_epoch(struct rdg_peer *peer);
 
 /* sendq.c */
 void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate fate);
+void rdg_msgs_release_run(struct rdg_peer *peer, u64 ack);
 void rdg_msg_destroy(struct rdg_msg *msg);
 void rdg_sendqs_fail(struct rdg_peer *peer, enum rdg_failure failure);
 void rdg_sendqs_expire(struct rdg_peer *peer);

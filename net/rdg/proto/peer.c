@@ -102,16 +102,6 @@ static void rdg_peer_work(struct work_struct *work)
 	}
 }
 
-/* Lock a peer that RCU found. A live one cannot go while its lock is held. */
-static bool rdg_peer_lock_live(struct rdg_peer *peer)
-{
-	rdg_peer_lock(peer);
-	if (!peer->dead)
-		return true;
-	rdg_peer_unlock(peer);
-	return false;
-}
-
 /* Returns the peer at @key, which may be dying; or NULL. The caller holds RCU. */
 struct rdg_peer *rdg_peer_find(struct rdg_net *rn, const struct rdg_peer_key *key)
 {

@@ -10,60 +10,16 @@
 #include <linux/rhashtable-types.h>
 #include <linux/timer.h>
 
+#include "link_state.h"
 #include "path.h"
 #include "share.h"
 #include "transport/transport.h"
 #include "upper.h"
-#include "wire/parse.h"
 
 enum rdg_reach {
 	RDG_REACH_UNKNOWN,
 	RDG_REACH_UP,
 	RDG_REACH_DOWN,
-};
-
-/* The frames below @number should have completed within dead_timeout_ms of @since. */
-struct rdg_frame_mark {
-	u32			number;
-	bool			set;
-	unsigned long		since;
-};
-
-/* The protocol's state for one link. It starts afresh with the next. */
-struct rdg_link_state {
-	struct rdg_hello	hello;		/* theirs, with the agreed epoch */
-	u32			frame_size;	/* of the longest frame that we may send */
-	u32			tx_credits;	/* frames that we may still send */
-	u32			rx_credits;	/* frames that the other end may still send */
-	u32			rx_owed;	/* credits that we have yet to announce */
-	u32			inflight_bytes;	/* of frames that the link has not completed */
-	u32			inflight_data;	/* how many of those frames hold datagrams */
-	u32			frames_sent;
-	u32			frames_done;
-	struct rdg_frame_mark	recalls[2];	/* of pins that frames hold; see tx.c */
-
-	u64			ack_sent;
-	bool			ack_owed;	/* at @ack_at, unless a frame takes it sooner */
-	bool			ack_due;	/* at once */
-	unsigned long		ack_at;
-	u8			flags_due;	/* RDG_FRAME_*, for the next frame */
-	u8			close_due;	/* enum rdg_close, for the next frame */
-
-	bool			batching;	/* more datagrams are likely to follow soon */
-	bool			bulk_first;	/* the last frame had no room for a bulk flow */
-	bool			had_payload;	/* the last frame had one from a handler */
-	bool			mixed;		/* small flows met bulk ones at @mixed_at */
-	unsigned long		mixed_at;
-
-	bool			contested;	/* our request won against an equal one of theirs */
-	bool			won;		/* it won against any */
-	bool			suspect;	/* their request came, and no frame since */
-	ktime_t			probe_sent;	/* 0 once it is answered */
-	unsigned long		started;
-	unsigned long		last_heard;
-	unsigned long		last_sent;	/* a frame completed, or none was in flight */
-	unsigned long		heartbeat_at;
-	unsigned long		needed_at;	/* a socket existed, or an orphan had datagrams */
 };
 
 /* What a peer sends. A cost is the sum of rdg_cost() over some datagrams. */
@@ -90,6 +46,7 @@ struct rdg_peer_tx {
 struct rdg_peer_rx {
 	u64			next;		/* the number that the next record will have */
 	struct xarray		flows;		/* by destination port */
+	struct rdg_rx_flow	*recent;	/* delivered last, in the present frame */
 	struct list_head	grants;		/* flows whose GRANT has yet to be sent */
 	struct list_head	admitted;	/* reservations, by the time of their next check */
 	u32			bytes;		/* of all datagrams and their parts, modulo 2^32 */
@@ -236,6 +193,29 @@ static inline void rdg_peer_unlock(struct rdg_peer *peer)
 {
 	__acquire(&peer->lock);
 	spin_unlock_bh(&peer->lock);
+}
+
+/* Lock a peer that RCU found. A live one cannot go while its lock is held. */
+static inline bool rdg_peer_lock_live(struct rdg_peer *peer)
+{
+	rdg_peer_lock(peer);
+	if (!peer->dead)
+		return true;
+	rdg_peer_unlock(peer);
+	return false;
+}
+
+/* Would a datagram that was queued now wait for company, so that there is nothing to transmit? */
+static inline bool rdg_peer_is_gathering(const struct rdg_peer *peer)
+{
+	const struct rdg_link_state *ls = &peer->ls;
+
+	/*
+	 * With this many data frames in flight, only full frames are sent. Unless we are
+	 * batching it is two, so that a reply need not wait for a completion that comes late.
+	 */
+	return peer->link && peer->tx.ready_cost < ls->frame_size &&
+	       ls->inflight_data >= (ls->batching ? 1 : 2);
 }
 
 /* Returns the link's peer, locked; or NULL if the peer has closed the link. */

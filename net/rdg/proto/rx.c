@@ -85,8 +85,11 @@ static int rdg_rx_ack(struct rdg_peer *peer, u64 ack)
 		return rdg_protocol_error(&peer->key, RDG_ERR_ACK_OF_UNSENT);
 	if (ack != peer->tx.acked)
 		trace_rdg_ack(&peer->key, peer->tx.acked, ack);
-	while (peer->tx.acked != ack)
+	while (peer->tx.acked != ack) {
+		if (ack - peer->tx.acked > 1)
+			rdg_msgs_release_run(peer, ack);
 		rdg_release_first(peer, RDG_FAIL_NONE, RDG_FATE_DELIVERED);
+	}
 	return 0;
 }
 
@@ -318,6 +321,7 @@ static int rdg_rx_parse_frame(struct rdg_peer *peer, struct rdg_rx_frame *rx)
 		ls->ack_due = true;
 	rdg_rx_frame_skip(rx, at);
 	err = rdg_rx_records(peer, rx);
+	peer->rx.recent = NULL;
 	if (err)
 		return err;
 	/* The ack comes last, or it would count as delivered what this frame refuses. */

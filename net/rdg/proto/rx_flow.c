@@ -123,7 +123,8 @@ static void rdg_rx_flow_close_datagram(struct rdg_rx_flow *flow)
 	flow->echo_counted = false;
 	flow->partial = false;
 	flow->coming = 0;
-	rdg_reservation_end(flow);
+	if (flow->reservation.len)
+		rdg_reservation_end(flow);
 }
 
 static int rdg_rx_flow_finish(struct rdg_rx_flow *flow)
@@ -148,6 +149,7 @@ static int rdg_rx_flow_finish(struct rdg_rx_flow *flow)
 	}
 
 	rdg_rx_flow_close_datagram(flow);
+	peer->rx.recent = cause ? NULL : flow;
 	peer->rx.next++;
 	rdg_peer_touch(peer);
 	return 0;
@@ -235,10 +237,12 @@ static bool rdg_rx_flow_wants_payload(struct rdg_rx_flow *flow, const struct rdg
 /* A DATA, FIRST, MORE or LAST. An error ends the link, which discards whatever was begun. */
 int rdg_rx_flow_data(struct rdg_peer *peer, const struct rdg_record *rec, struct rdg_rx_frame *rx)
 {
-	struct rdg_rx_flow *flow = rdg_rx_flow_get(peer, rec->dport);
+	struct rdg_rx_flow *flow = peer->rx.recent;
 	struct sk_buff *skb;
 	int err;
 
+	if (!flow || flow->port != rec->dport)
+		flow = rdg_rx_flow_get(peer, rec->dport);
 	if (!flow)
 		return -ENOMEM;
 	if (rdg_record_begins_datagram(rec)) {
@@ -293,6 +297,7 @@ static void rdg_rx_flow_free(struct rdg_rx_flow *flow)
 {
 	rdg_reservation_end(flow);
 	rdg_upper->rx_flow_end(flow);
+	flow->peer->rx.recent = NULL;
 	list_del(&flow->grant_node);
 	xa_erase(&flow->peer->rx.flows, flow->port);
 	rdg_uncount(flow->peer->rn, rx_flows);

@@ -10,6 +10,8 @@
 
 /* Datagrams that expire one after another make us walk the queues no more often than this. */
 #define RDG_EXPIRY_GRAIN	DIV_ROUND_UP(HZ, 100)
+/* So many msgs are freed with one call. */
+#define RDG_RUN_MAX		16
 
 static const struct {
 	u8 error;
@@ -207,6 +209,55 @@ void rdg_msg_settle(struct rdg_msg *msg, enum rdg_failure failure, enum rdg_fate
 	rdg_upper->settled(sendq, msg, failure, fate);
 	if (msg->pin)
 		rdg_msg_unpin(msg);
+}
+
+/* Is @msg followed by one of the same queue, and has nobody but the protocol a stake in it? */
+static bool rdg_msg_is_plain_in_run(const struct rdg_msg *msg)
+{
+	const struct rdg_numbered *next = list_next_entry(&msg->num, node);
+
+	return msg->sendq && next->type == RDG_REC_DATA &&
+	       container_of(next, struct rdg_msg, num)->sendq == msg->sendq && msg->flow->port &&
+	       !msg->tag && !msg->report && !msg->handler && !msg->pin;
+}
+
+/*
+ * Settle and free the oldest numbered msgs as delivered, as far as they are plain and of one send
+ * queue. The caller then settles the record behind them, which gives the room of all back at once.
+ * @ack is above the number of that record.
+ */
+void rdg_msgs_release_run(struct rdg_peer *peer, u64 ack)
+{
+	struct rdg_numbered *num;
+	u32 count = 0, cost = 0;
+	void *run[RDG_RUN_MAX];
+	struct rdg_msg *msg;
+
+	for (; count < RDG_RUN_MAX && peer->tx.acked + count + 1 < ack; count++) {
+		num = list_first_entry(&peer->tx.unacked, struct rdg_numbered, node);
+		msg = container_of(num, struct rdg_msg, num);
+		if (num->type != RDG_REC_DATA || !rdg_msg_is_plain_in_run(msg))
+			break;
+		rdg_deadline_del(msg->sendq, msg);
+		list_del(&msg->node);
+		list_del(&num->node);
+		if (msg->nr_vecs)
+			rdg_msg_drop_pages(msg);
+		cost += rdg_cost(msg->len);
+		run[count] = msg;
+	}
+	if (!count)
+		return;
+
+	msg = run[0];
+	msg->sendq->cost_released = cost;
+	msg->flow->nr_msgs -= count;
+	peer->tx.acked += count;
+	peer->tx.cost -= cost;
+	peer->tx.unacked_cost -= cost;
+	rdg_count_add(peer->rn, tx_queued, -(s64)count);
+	rdg_count_add(peer->rn, tx_delivered, count);
+	kfree_bulk(count, run);
 }
 
 /* Free a msg that is settled and has no number. */

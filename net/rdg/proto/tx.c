@@ -16,16 +16,7 @@
 
 static bool rdg_data_is_due(const struct rdg_peer *peer)
 {
-	const struct rdg_link_state *ls = &peer->ls;
-	/*
-	 * With this many data frames in flight, only full frames are sent. Unless we are
-	 * batching it is two, so that a reply need not wait for a completion that comes late.
-	 */
-	u32 depth = ls->batching ? 1 : 2;
-
-	if (!rdg_data_ready(peer))
-		return false;
-	return ls->inflight_data < depth || peer->tx.ready_cost >= ls->frame_size;
+	return !rdg_peer_is_gathering(peer) && rdg_data_ready(peer);
 }
 
 static bool rdg_credits_are_due(const struct rdg_link_state *ls)
@@ -81,7 +72,8 @@ static void rdg_frame_send(struct rdg_peer *peer, struct rdg_tx_frame *frame)
 	len = frame->len;
 	has_data = frame->has_data;
 	/* On a busy link, datagrams gather until a completion comes, so there must be one. */
-	frame->lone = !frame->nr_pins && (!has_data || (idle && !ls->batching && !rdg_data_ready(peer)));
+	frame->lone = !frame->nr_pins &&
+		      (!has_data || (idle && !ls->batching && !rdg_data_ready(peer)));
 	rdg_count(peer->rn, tx_frames);
 	if (!has_data)
 		rdg_count(peer->rn, tx_frames_control);

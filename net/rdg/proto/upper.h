@@ -10,7 +10,10 @@
  * @peer_event are made with the peer's lock held.
  */
 struct rdg_upper_ops {
-	/* @msg has left @sendq. If that is empty now, the protocol has let go of it. */
+	/*
+	 * @msg has left @sendq. If that is empty now, the protocol has let go of it. Plain msgs
+	 * that were delivered just before get no call: take their sendq->cost_released, and zero it.
+	 */
 	void (*settled)(struct rdg_sendq *sendq, struct rdg_msg *msg, enum rdg_failure failure,
 			enum rdg_fate fate);
 	/* Returns how @msg fails if it is not settled by @when, or 0 if it has no deadline. */

@@ -15,7 +15,7 @@ static struct sk_buff *rdg_try_input(struct rdg_sock *rs, struct msghdr *msg, in
 	int ret;
 
 	ret = sock_error(&rs->sk);
-	if (!ret)
+	if (!ret && msg->msg_controllen)
 		ret = rdg_recv_statuses(rs, msg, flags);
 	if (ret)
 		return ret > 0 ? NULL : ERR_PTR(ret);
@@ -120,7 +120,8 @@ static int rdg_copy_datagram(struct rdg_sock *rs, struct sk_buff *skb, struct ms
 	sock_recv_timestamp(msg, &rs->sk, skb);
 	if (READ_ONCE(rs->flags))
 		rdg_put_addresses(rs, msg, skb);
-	rdg_recv_completions(rs, msg, flags);
+	if (msg->msg_controllen)
+		rdg_recv_completions(rs, msg, flags);
 	return flags & MSG_TRUNC ? skb->len : copied;
 }
 

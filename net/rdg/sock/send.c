@@ -229,7 +229,7 @@ static int rdg_call_prepare(struct rdg_sock *rs, struct rdg_call *call, struct m
 		return -EOPNOTSUPP;
 	if (len > RDG_MAX_DATAGRAM)
 		return -EMSGSIZE;
-	err = rdg_parse_control(msg, control);
+	err = msg->msg_controllen ? rdg_parse_control(msg, control) : 0;
 	if (err)
 		return err;
 	if (!rdg_zerocopy_is_valid(&rs->sk, msg, len, control))
@@ -237,7 +237,9 @@ static int rdg_call_prepare(struct rdg_sock *rs, struct rdg_call *call, struct m
 	err = rdg_get_destination(rs, msg, &call->send);
 	if (err)
 		return err;
-	err = rdg_get_origin(rs, control, rdg_addr_is_v4(&call->send.key.remote), &call->named);
+	if (msg->msg_controllen || READ_ONCE(rs->has_origin))
+		err = rdg_get_origin(rs, control, rdg_addr_is_v4(&call->send.key.remote),
+				     &call->named);
 	if (err < 0)
 		return err;
 	call->origin = err ? &call->named : NULL;
@@ -273,7 +275,7 @@ static bool rdg_try_direct(struct rdg_sock *rs, struct rdg_call *call, struct ms
 	if (call->stream || control->op || control->region || control->zcopy ||
 	    control->id.flags & RDG_MSG_CONFIRM || !rdg_endpoint_is_bound(rs->ep))
 		return false;
-	return !rdg_call_choose_source(rs, call) &&
+	return !rdg_call_choose_source(rs, call) && rdg_key_is_self(&call->send.key) &&
 	       rdg_endpoint_may_send_direct(rs->ep, &call->send, len) &&
 	       rdg_endpoint_send_direct(rs->ep, &call->send, &msg->msg_iter);
 }

@@ -158,12 +158,14 @@ static int rdg_source_route(struct rdg_net *rn, struct rdg_route_hint hint,
 }
 
 /* Can key->local, which the program has named, reach key->remote? */
-static int rdg_source_check(struct rdg_net *rn, const struct rdg_peer_key *key)
+static int rdg_source_check(const struct rdg_endpoint *ep, const struct rdg_peer_key *key)
 {
+	struct rdg_net *rn = ep->rn;
+
 	if (rdg_addr_is_v4(&key->local) != rdg_addr_is_v4(&key->remote))
 		return -EAFNOSUPPORT;
 	/* If the peer exists, these addresses have passed before, and we can skip the lookups. */
-	if (rdg_peer_exists(rn, key) || rdg_addr_is_multicast(&key->remote) ||
+	if (rdg_endpoint_knows(ep, key) || rdg_addr_is_multicast(&key->remote) ||
 	    rdg_addr_is_local(rn->net, &key->remote))
 		return 0;
 	if (rdg_addr_is_broadcast(rn->net, &key->remote))
@@ -189,7 +191,7 @@ static int rdg_source_named(struct rdg_sock *rs, const struct rdg_origin *origin
 	err = rdg_set_vrf(rs, &key->local);
 	if (err || rdg_peer_exists(rn, key))
 		return err;
-	err = rdg_source_check(rn, key);
+	err = rdg_source_check(rs->ep, key);
 	if (err || rdg_addr_is_local(rn->net, &key->remote))
 		return err;
 	return rdg_check_bindable(rn, RDG_TRANSPORT_ANY, &key->local, NULL);
@@ -225,7 +227,7 @@ static int rdg_source_bound(struct rdg_sock *rs, const struct rdg_origin *origin
 	rdg_addr_set_vrf(&key->local, READ_ONCE(ep->vrf));
 	/* Any other bind() has shown that the host once had the address. */
 	send->strict = READ_ONCE(rs->bound_nonlocal);
-	return rdg_source_check(ep->rn, key);
+	return rdg_source_check(ep, key);
 }
 
 /*

@@ -4,7 +4,8 @@
  *
  * Bytes are read as they arrive, in the socket's callback and so under its lock. Reading never
  * waits for room: the protocol's credits bound what comes, so two ends cannot block each other.
- * Everything else that touches the socket may sleep, and runs in the link's push operation.
+ * A lone frame is written at once if the socket is free. Everything else that touches the socket
+ * may sleep, and runs in the link's push operation.
  *
  * The socket copies what is written to it. So no page of a program stays in TCP's queues, from
  * where it could be sent again after a free, a cancel or a close has completed.
@@ -12,6 +13,7 @@
 #ifndef _RDG_TRANSPORT_TCP_INTERNAL_H
 #define _RDG_TRANSPORT_TCP_INTERNAL_H
 
+#include <linux/hrtimer.h>
 #include <net/sock.h>
 
 #include "transport/transport.h"
@@ -37,6 +39,13 @@ struct rdg_tcp_pdu {
 struct rdg_tcp_frame {
 	struct rdg_tcp_pdu	pdu;
 	struct rdg_tx_frame	frame;
+};
+
+/* Frames that are written, and that the protocol still takes to be in flight; see late.c. */
+struct rdg_tcp_late {
+	struct hrtimer		timer;
+	u32			count;
+	u32			lens[2];
 };
 
 struct rdg_tcp_link {
@@ -65,8 +74,7 @@ struct rdg_tcp_link {
 	u32			rx_credits;	/* beyond a new link's, and yet to be announced */
 
 	/* Sending. These belong to the push operation, or while @queue is empty to @lock. */
-	struct rdg_tcp_pdu	*sending;	/* the first of @queue, once it is begun */
-	struct msghdr		msg;		/* what is left of it */
+	u32			begun;		/* what is written of the first PDU in @queue */
 	struct bio_vec		vecs[1 + RDG_SLICE_PAGES + RDG_FRAME_VECS];
 	u32			written;
 
@@ -75,6 +83,8 @@ struct rdg_tcp_link {
 	struct list_head	queue;		/* PDUs in the order of the stream */
 	struct list_head	free_frames;
 	unsigned int		nr_frames;
+	unsigned long		frames_needed;	/* when none was last to spare */
+	struct rdg_tcp_late	late;
 
 	/* As the initiator of one-sided operations. */
 	struct rdg_tcp_pdu	transfers[RDG_SLICES];	/* used in turn */
@@ -95,6 +105,11 @@ static inline struct rdg_tcp_link *rdg_tcp_link(struct rdg_link *link)
 /* beacon.c */
 struct rdg_ud *rdg_tcp_open_ud(struct rdg_net *rn, const struct rdg_group_key *key, bool receive,
 			       struct rdg_ud_client *client);
+
+/* late.c */
+void rdg_tcp_late_init(struct rdg_tcp_link *tl);
+bool rdg_tcp_late_add(struct rdg_tcp_link *tl, const struct rdg_tx_frame *frame);
+void rdg_tcp_late_report(struct rdg_tcp_link *tl);
 
 /* link.c */
 void rdg_tcp_fail(struct rdg_tcp_link *tl, enum rdg_reason reason);

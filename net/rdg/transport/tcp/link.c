@@ -18,7 +18,7 @@
 #define RDG_LANE_PORT_FIRST	(RDG_PLAIN_PORT_FIRST + RDG_PLAIN_PORTS)
 #define RDG_LANE_PORTS		280
 /* A small datagram cannot overtake what the socket has, so that holds little beyond its window. */
-#define RDG_TCP_UNSENT_MAX	(4 * RDG_TCP_FRAME_SIZE)
+#define RDG_TCP_UNSENT_MAX	(8 * RDG_TCP_FRAME_SIZE)
 
 void rdg_tcp_fail(struct rdg_tcp_link *tl, enum rdg_reason reason)
 {
@@ -157,6 +157,7 @@ static void rdg_tcp_close_work(struct work_struct *work)
 	rdg_tcp_abort(rdg_tcp_unwatch(&tl->ts));
 	/* Until now, an event of the socket could queue the push again. */
 	rdg_link_cancel_push(&tl->link);
+	hrtimer_cancel(&tl->late.timer);
 	rdg_tcp_tx_stop(tl);
 	rdg_tcp_release(tl);
 }
@@ -262,6 +263,7 @@ static struct rdg_tcp_link *rdg_tcp_alloc(struct rdg_net *rn, const struct rdg_p
 	INIT_LIST_HEAD(&tl->queue);
 	INIT_LIST_HEAD(&tl->free_frames);
 	list_add(&tl->greeting_pdu.node, &tl->queue);
+	rdg_tcp_late_init(tl);
 	rdg_tcp_jobs_init(tl);
 	rdg_count(rn, links);
 	rdg_count(rn, tcp_links);

@@ -4,6 +4,8 @@
 #include "internal.h"
 
 #define RDG_TCP_RX_ORDER	get_order(RDG_TCP_FRAME_SIZE)
+/* Credits must also cover the frames that wait in the sender's socket. */
+#define RDG_TCP_CREDIT_FACTOR	4
 
 /* Returns the whole body with its last part, and NULL before. It is no longer than a frame. */
 const void *rdg_tcp_gather(struct rdg_tcp_link *tl, const struct rdg_pdu_part *part)
@@ -38,6 +40,7 @@ static void rdg_tcp_rx_frame(struct rdg_tcp_link *tl, const void *data, u32 len)
 	/* A link credit stands for no buffer here, so the first frame earns all the rest. */
 	rdg_link_events->posted(&tl->link, 1 + tl->rx_credits);
 	tl->rx_credits = 0;
+	rdg_tcp_late_report(tl);
 }
 
 static enum rdg_proto_error rdg_tcp_rx_part(struct rdg_tcp_link *tl,
@@ -118,7 +121,7 @@ int rdg_tcp_rx_start(struct rdg_tcp_link *tl)
 	struct sock *sk = tl->ts.sock->sk;
 	int err = -EBUSY;
 
-	tl->rx_credits = rdg_cfg(tl->rn, rx_ring) - RDG_LINK_CREDITS;
+	tl->rx_credits = RDG_TCP_CREDIT_FACTOR * rdg_cfg(tl->rn, rx_ring) - RDG_LINK_CREDITS;
 	tl->rx_page = rdg_net_alloc_pages(tl->rn, RDG_TCP_RX_ORDER, GFP_KERNEL);
 	if (!tl->rx_page)
 		return -ENOMEM;

@@ -6,6 +6,10 @@
 
 /* A link keeps this many frames, so that it can go on when memory is short. */
 #define RDG_TCP_FRAMES_MIN	2
+/* When it has not run out of frames for so long, it sheds one with each that it sends. */
+#define RDG_TCP_SHRINK_AFTER	HZ
+/* Frames are written together up to this, so that TCP can make packets of its largest size. */
+#define RDG_TCP_WRITE_MAX	SZ_256K
 
 static struct rdg_tcp_frame *rdg_tcp_frame_of(struct rdg_tcp_pdu *pdu)
 {
@@ -46,6 +50,11 @@ struct rdg_tx_frame *rdg_tcp_get_frame(struct rdg_link *link)
 
 	spin_lock(&tl->lock);
 	tf = list_first_entry_or_null(&tl->free_frames, struct rdg_tcp_frame, pdu.node);
+	if (!tf || list_is_singular(&tl->free_frames))
+		tl->frames_needed = jiffies;
+	else if (tl->nr_frames > RDG_TCP_FRAMES_MIN &&
+		 time_is_before_jiffies(tl->frames_needed + RDG_TCP_SHRINK_AFTER))
+		rdg_tcp_frame_free(tl, list_next_entry(tf, pdu.node));
 	if (!tf && tl->nr_frames < rdg_cfg(tl->rn, tx_ring))
 		tf = rdg_tcp_frame_alloc(tl, GFP_ATOMIC);
 	spin_unlock(&tl->lock);
@@ -67,15 +76,15 @@ static void rdg_tcp_frame_written(struct rdg_tcp_link *tl, struct rdg_tcp_frame 
 {
 	bool has_data = tf->frame.has_data;
 	u32 len = tf->frame.len;
+	bool late;
 
 	rdg_tcp_frame_unref(&tf->frame);
 	spin_lock_bh(&tl->lock);
-	if (tl->nr_frames > RDG_TCP_FRAMES_MIN)
-		rdg_tcp_frame_free(tl, tf);
-	else
-		list_move_tail(&tf->pdu.node, &tl->free_frames);
+	late = rdg_tcp_late_add(tl, &tf->frame);
+	list_move(&tf->pdu.node, &tl->free_frames);
 	spin_unlock_bh(&tl->lock);
-	rdg_link_events->sent(&tl->link, len, has_data);
+	if (!late)
+		rdg_link_events->sent(&tl->link, len, has_data);
 }
 
 /* @data is a part of an object from kmalloc(). */
@@ -111,45 +120,50 @@ static u32 rdg_tcp_body(struct rdg_tcp_link *tl, struct rdg_tcp_pdu *pdu, struct
 	}
 }
 
-/* Point tl->msg at what is left of @pdu. */
-static void rdg_tcp_begin(struct rdg_tcp_link *tl, struct rdg_tcp_pdu *pdu)
+static u32 rdg_tcp_pdu_size(const struct rdg_tcp_pdu *pdu)
 {
-	u32 count = 1 + rdg_tcp_body(tl, pdu, tl->vecs + 1);
+	return sizeof(pdu->header) + be32_to_cpu(pdu->header.length);
+}
 
-	tl->vecs[0] = rdg_bvec_of(&pdu->header, sizeof(pdu->header));
-	iov_iter_bvec(&tl->msg.msg_iter, ITER_SOURCE, tl->vecs, count,
-		      sizeof(pdu->header) + be32_to_cpu(pdu->header.length));
-	tl->sending = pdu;
+/* Add @pdu to what @iter has of tl->vecs. */
+static void rdg_tcp_append(struct rdg_tcp_link *tl, struct iov_iter *iter, struct rdg_tcp_pdu *pdu)
+{
+	u32 count = iter->nr_segs;
+
+	tl->vecs[count++] = rdg_bvec_of(&pdu->header, sizeof(pdu->header));
+	count += rdg_tcp_body(tl, pdu, tl->vecs + count);
+	iov_iter_bvec(iter, ITER_SOURCE, tl->vecs, count,
+		      iov_iter_count(iter) + rdg_tcp_pdu_size(pdu));
 }
 
 /*
  * Write what the socket takes of @pdu without sleeping, unless it is busy. Sleeping is ruled out
  * even where it could be done: a process that is then not scheduled would stall everybody's link.
- * Any failure is left for the push operation to meet again.
+ * Returns how much that was. Any failure is left for the push operation to meet again.
  */
-static void rdg_tcp_write_now(struct rdg_tcp_link *tl, struct rdg_tcp_pdu *pdu)
+static u32 rdg_tcp_write_now(struct rdg_tcp_link *tl, struct rdg_tcp_pdu *pdu)
 {
+	struct msghdr msg = { .msg_flags = MSG_DONTWAIT | MSG_NOSIGNAL };
 	struct socket *sock = tl->ts.sock;
 	struct sock *sk = sock->sk;
 	gfp_t allocation;
-	int ret;
+	int ret = 0;
 
 	lockdep_assert_held(&tl->lock);
 
 	/* The socket's lock is outside the peer's, so we may only try it. */
 	if (!spin_trylock(&sk->sk_lock.slock))
-		return;
+		return 0;
 	if (!sock_owned_by_user_nocheck(sk) && !tl->reading && !READ_ONCE(sk->sk_err)) {
 		allocation = sk->sk_allocation;
 		rdg_sock_set_allocation(sk, GFP_ATOMIC | __GFP_NOWARN);
-		rdg_tcp_begin(tl, pdu);
-		tl->msg.msg_flags = MSG_DONTWAIT | MSG_NOSIGNAL;
-		ret = sock->ops->sendmsg_locked(sk, &tl->msg, msg_data_left(&tl->msg));
+		rdg_tcp_append(tl, &msg.msg_iter, pdu);
+		ret = max(sock->ops->sendmsg_locked(sk, &msg, msg_data_left(&msg)), 0);
 		rdg_sock_set_allocation(sk, allocation);
-		if (ret > 0)
-			WRITE_ONCE(tl->written, tl->written + ret);
+		WRITE_ONCE(tl->written, tl->written + ret);
 	}
 	spin_unlock(&sk->sk_lock.slock);
+	return ret;
 }
 
 enum rdg_reason rdg_tcp_send(struct rdg_link *link, struct rdg_tx_frame *frame, bool *done)
@@ -161,11 +175,11 @@ enum rdg_reason rdg_tcp_send(struct rdg_link *link, struct rdg_tx_frame *frame, 
 	tf->pdu.header = rdg_pdu_header(RDG_PDU_FRAME, 0, frame->len);
 	spin_lock(&tl->lock);
 	if (frame->lone && list_empty(&tl->queue)) {
-		rdg_tcp_write_now(tl, &tf->pdu);
-		*done = tl->sending && !msg_data_left(&tl->msg);
+		tl->begun = rdg_tcp_write_now(tl, &tf->pdu);
+		*done = tl->begun == rdg_tcp_pdu_size(&tf->pdu);
 	}
 	if (*done) {
-		tl->sending = NULL;
+		tl->begun = 0;
 	} else {
 		for (i = 0; i < frame->nr_vecs; i++)
 			if (frame->vecs[i].bv_page != frame->stage_page)
@@ -180,7 +194,6 @@ static void rdg_tcp_written(struct rdg_tcp_link *tl, struct rdg_tcp_pdu *pdu)
 {
 	struct rdg_job *job = pdu->job;
 
-	tl->sending = NULL;
 	if (pdu->header.type == RDG_PDU_FRAME) {
 		rdg_tcp_frame_written(tl, rdg_tcp_frame_of(pdu));
 		return;
@@ -192,29 +205,51 @@ static void rdg_tcp_written(struct rdg_tcp_link *tl, struct rdg_tcp_pdu *pdu)
 		rdg_tcp_transfer_written(tl, job);
 }
 
-/* Write some of the first PDU. Returns 0; -EAGAIN if there is none, or no room; or an error. */
-int rdg_tcp_write(struct rdg_tcp_link *tl)
+static bool rdg_tcp_may_append(const struct rdg_tcp_link *tl, const struct iov_iter *iter,
+			       struct rdg_tcp_pdu *pdu)
 {
-	struct rdg_tcp_pdu *pdu;
-	bool more;
-	int ret;
+	return pdu->header.type == RDG_PDU_FRAME && iov_iter_count(iter) < RDG_TCP_WRITE_MAX &&
+	       iter->nr_segs + 1 + rdg_tcp_frame_of(pdu)->frame.nr_vecs <= ARRAY_SIZE(tl->vecs);
+}
+
+/* Give @msg the rest of the first PDU, and the frames behind that. Returns that PDU, or NULL. */
+static struct rdg_tcp_pdu *rdg_tcp_next_write(struct rdg_tcp_link *tl, struct msghdr *msg)
+{
+	struct rdg_tcp_pdu *pdu, *first = NULL;
 
 	spin_lock_bh(&tl->lock);
-	pdu = list_first_entry_or_null(&tl->queue, struct rdg_tcp_pdu, node);
-	more = !list_is_singular(&tl->queue);
+	list_for_each_entry(pdu, &tl->queue, node) {
+		if (first && !rdg_tcp_may_append(tl, &msg->msg_iter, pdu)) {
+			msg->msg_flags |= MSG_MORE;
+			break;
+		}
+		rdg_tcp_append(tl, &msg->msg_iter, pdu);
+		first = first ?: pdu;
+	}
 	spin_unlock_bh(&tl->lock);
-	if (!pdu)
-		return -EAGAIN;
+	if (first)
+		iov_iter_advance(&msg->msg_iter, tl->begun);
+	return first;
+}
 
-	if (!tl->sending)
-		rdg_tcp_begin(tl, pdu);
-	tl->msg.msg_flags = MSG_DONTWAIT | MSG_NOSIGNAL | (more ? MSG_MORE : 0);
-	ret = sock_sendmsg(tl->ts.sock, &tl->msg);
+/* Write some of the queue. Returns 0; -EAGAIN if it is empty, or there is no room; or an error. */
+int rdg_tcp_write(struct rdg_tcp_link *tl)
+{
+	struct msghdr msg = { .msg_flags = MSG_DONTWAIT | MSG_NOSIGNAL };
+	struct rdg_tcp_pdu *next, *pdu = rdg_tcp_next_write(tl, &msg);
+	int ret;
+
+	ret = pdu ? sock_sendmsg(tl->ts.sock, &msg) : -EAGAIN;
 	if (ret < 0)
 		return ret;
 	WRITE_ONCE(tl->written, tl->written + ret);
-	if (!msg_data_left(&tl->msg))
+
+	/* Once the queue is empty, tl->begun is no longer ours. */
+	for (tl->begun += ret; pdu && tl->begun >= rdg_tcp_pdu_size(pdu); pdu = next) {
+		tl->begun -= rdg_tcp_pdu_size(pdu);
+		next = tl->begun ? list_next_entry(pdu, node) : NULL;
 		rdg_tcp_written(tl, pdu);
+	}
 	return 0;
 }
 

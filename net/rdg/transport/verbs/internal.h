@@ -10,6 +10,8 @@
 
 #define RDG_RX_SIZE	32768U
 #define RDG_INLINE_MAX	256U
+/* So many gather entries take no more room in a request than that. Only transfers use them all. */
+#define RDG_SGE_MAX	16U
 /* Slots for MRs in the queue pair's send queue, or SQ: to register and to invalidate each. */
 #define RDG_MR_SLOTS	(2 * RDG_SLICES)
 /* Slots for transfers. The largest fits even if each of its 4 KiB pages needs a request. */
@@ -106,6 +108,7 @@ struct rdg_qp {
 	struct rdg_domain	dom;
 	struct ib_cq		*cq;
 	u32			max_inline;
+	u32			max_sge;
 	u32			tx_depth;
 	u32			rx_depth;
 	struct ib_cqe		lone_cqe;

@@ -16,12 +16,12 @@
 #define RDG_TX_MIN		2U
 #define RDG_SHRINK_AFTER	(2 * HZ)
 
-static unsigned int max_sge = RDG_FRAME_VECS;
+static unsigned int max_sge = RDG_SGE_MAX;
 static unsigned int max_inline = RDG_INLINE_MAX;
 
 static int rdg_set_max_sge(const char *value, const struct kernel_param *param)
 {
-	return param_set_uint_minmax(value, param, 2, RDG_FRAME_VECS);
+	return param_set_uint_minmax(value, param, 2, RDG_SGE_MAX);
 }
 
 static int rdg_set_max_inline(const char *value, const struct kernel_param *param)
@@ -30,7 +30,7 @@ static int rdg_set_max_inline(const char *value, const struct kernel_param *para
 }
 
 module_param_call(max_sge, rdg_set_max_sge, param_get_uint, &max_sge, 0644);
-MODULE_PARM_DESC(max_sge, "Most gather entries in a send, on new links (2-8)");
+MODULE_PARM_DESC(max_sge, "Most gather entries in a send, on new links (2-16)");
 module_param_call(max_inline, rdg_set_max_inline, param_get_uint, &max_inline, 0644);
 MODULE_PARM_DESC(max_inline, "Longest frame to send inline, on new links (0-256)");
 
@@ -430,7 +430,8 @@ static int rdg_qp_create(struct rdg_qp *qp)
 	if (inline_len < wanted)
 		WRITE_ONCE(qp->user.device->max_inline, inline_len);
 
-	qp->link.max_vecs = sge;
+	qp->max_sge = sge;
+	qp->link.max_vecs = min(sge, RDG_FRAME_VECS);
 	qp->link.qpn = qp->id->qp->qp_num;
 	qp->link.device = qp->id->device->name;
 	qp->link.access = rdg_qp_caps(qp)->access;

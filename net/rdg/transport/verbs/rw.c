@@ -41,8 +41,8 @@ static bool rdg_needs_sink(const struct rdg_qp *qp, const struct rdg_job *job)
 static u32 rdg_transfer_max_sge(const struct rdg_qp *qp, const struct rdg_job *job)
 {
 	if (job->access == RDG_ACCESS_WRITE)
-		return qp->link.max_vecs;
-	return clamp_t(int, qp->id->device->attrs.max_sge_rd, 1, qp->link.max_vecs);
+		return qp->max_sge;
+	return clamp_t(int, qp->id->device->attrs.max_sge_rd, 1, qp->max_sge);
 }
 
 /* The most requests that a job can need. Mapping may merge its pages, but never splits them. */
