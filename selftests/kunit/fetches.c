@@ -256,6 +256,23 @@ static void datagrams_do_not_wait_for_a_long_answer(struct kunit *test)
 	KUNIT_EXPECT_STREQ(test, rig_sent(rig), "BYTES16359 | D1>7 BYTES15351 | BYTES1058");
 }
 
+static void a_large_datagram_keeps_its_pages_after_its_read(struct kunit *test)
+{
+	struct rig *rig = connect_with_fetches(test);
+	const struct rdg_msg *msg;
+
+	KUNIT_ASSERT_EQ(test, rig_sendmsg(rig, &(struct rig_send) {
+		.sport = 1, .dport = 7, .len = 3000, .access = RDG_ACCESS_READ, .cookie = 1,
+		.offset = AT, .bytes = LEN,
+	}), 0);
+	bytes(rig, 0, LEN, 0);
+	KUNIT_EXPECT_EQ(test, status(rig), RDS_RDMA_SUCCESS);
+	KUNIT_ASSERT_FALSE(test, list_empty(&rig->peer->tx.unacked));
+	msg = list_first_entry(&rig->peer->tx.unacked, struct rdg_msg, num.node);
+	KUNIT_EXPECT_EQ(test, msg->nr_vecs, 1);
+	KUNIT_EXPECT_MEMEQ(test, rig->payload, rig->pattern, 3000);
+}
+
 static struct kunit_case rdg_fetches_cases[] = {
 	KUNIT_CASE(a_silent_read_takes_one_round_trip),
 	KUNIT_CASE(the_datagram_follows_the_bytes_and_outlives_the_status),
@@ -268,6 +285,7 @@ static struct kunit_case rdg_fetches_cases[] = {
 	KUNIT_CASE(the_owner_sends_the_bytes_whatever_a_frame_holds),
 	KUNIT_CASE(the_owner_checks_a_fetch_and_answers_in_turn),
 	KUNIT_CASE(datagrams_do_not_wait_for_a_long_answer),
+	KUNIT_CASE(a_large_datagram_keeps_its_pages_after_its_read),
 	{}
 };
 

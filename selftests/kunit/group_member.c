@@ -203,13 +203,13 @@ static void the_sender_is_told_when_multicast_stops_and_starts(struct kunit *tes
 {
 	struct group_rig *gr = join(test);
 
-	KUNIT_EXPECT_EQ(test, gr->last[RDG_GROUP_ACK].flags, RDG_GROUP_HEARD);
+	KUNIT_EXPECT_TRUE(test, gr->last[RDG_GROUP_ACK].flags & RDG_GROUP_HEARD);
 	rig_pass(gr->rig, 2 * TIMEOUT_MS);
 	KUNIT_EXPECT_STREQ(test, group_sent(gr), "ACK10");
-	KUNIT_EXPECT_EQ(test, gr->last[RDG_GROUP_ACK].flags, 0);
+	KUNIT_EXPECT_EQ(test, gr->last[RDG_GROUP_ACK].flags, RDG_GROUP_TAKES_LONG);
 	beacon(gr);
 	KUNIT_EXPECT_STREQ(test, group_sent(gr), "ACK10");
-	KUNIT_EXPECT_EQ(test, gr->last[RDG_GROUP_ACK].flags, RDG_GROUP_HEARD);
+	KUNIT_EXPECT_TRUE(test, gr->last[RDG_GROUP_ACK].flags & RDG_GROUP_HEARD);
 }
 
 static void a_sender_that_sends_only_beacons_is_lost(struct kunit *test)

@@ -13,9 +13,10 @@ from traffic import Traffic
 
 PATH_KEYS = "path held moves move_reason alt_remote alt_local"
 ERROR_KEYS = "wc_opcode wc_status wc_vendor_err"
-PEER_KEYS = f"""remote local vrf state loopback transport confined nat dev qpn rtt_us queued_bytes
-    unacked_bytes tx_credits rx_credits reconnects reason {PATH_KEYS} tos node epoch state_ms flows
-    {ERROR_KEYS} tx_datagrams tx_bytes tx_resent rx_datagrams rx_bytes""".split()
+PEER_KEYS = f"""remote local vrf state loopback transport confined nat dev qpn rtt_us
+    queued_bytes unacked_bytes tx_credits rx_credits reconnects reason {PATH_KEYS} tos queue node
+    epoch state_ms flows {ERROR_KEYS} tx_datagrams tx_bytes tx_resent rx_datagrams
+    rx_bytes""".split()
 
 
 @scenario(also="6.1", roce_only=True, rdma_only=True)
@@ -38,7 +39,7 @@ def test_show(a, b):
     assert len(plain.splitlines()) == 3 and " state up loopback " in plain, plain
     remote, *words = full.split()
     shown = dict(zip(words[::2], words[1::2]), remote=remote)
-    absent = f"vrf loopback confined nat {PATH_KEYS} {ERROR_KEYS}".split()
+    absent = f"vrf loopback queue confined nat {PATH_KEYS} {ERROR_KEYS}".split()
     assert {*shown, *absent} == {*PEER_KEYS} and shown["transport"] == "rdma", full
     assert shown["node"] == peer["node"], full
 

@@ -54,7 +54,8 @@ def test_counters_are_documented(a):
 def test_namespaces_are_apart(a):
     inside = "ip netns exec other"
     defaults = values(a, SYSCTL)
-    tune(a, **{name: abs(value - 1) for name, value in defaults.items() if name != "family"})
+    tune(a, **{name: value - 1 if value > 1 else value + 1
+               for name, value in defaults.items() if name != "family"})
     changed = values(a, SYSCTL)
     a.run(f"rdg acl deny ::/0 && {ping('::1')} && ip netns add other")
     assert values(a, SYSCTL, inside) == defaults | {name: changed[name]

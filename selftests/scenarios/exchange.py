@@ -2,6 +2,7 @@
 """Datagrams between nodes: addresses, sharing of the queue pair, and close."""
 
 import errno
+import signal
 import socket
 import struct
 
@@ -163,6 +164,22 @@ def test_datagrams_share_frames(a, b):
     server.discard(200)
     sent = a.counters()
     assert sent["tx_frames"] - sent["tx_frames_control"] < 20, sent
+
+
+def test_an_idle_link_sends_at_once_and_a_busy_one_gathers(a, b):
+    b.start("exec rdg perf server").expect("^Listening")
+    # Many more lone frames leave than the send queue has slots for.
+    rounds = a.start(f"exec rdg perf rtt -c -t 600 {b.ip}")
+    wait_until(lambda: a.counters()["tx_frames_lone"] > 200, "lone frames have left")
+    rounds.signal(signal.SIGKILL)
+    rounds.wait(check=False)
+
+    before = a.counters()
+    a.run(f"rdg perf stream -c -s 64 -t 0.5 {b.ip}")
+    sent = {name: count - before[name] for name, count in a.counters().items()}
+    assert sent["tx_frames"] - sent["tx_frames_control"] < sent["tx_datagrams"] / 2, sent
+    assert bool(sent["tcp_batch_timeouts"]) == context.tcp
+    assert not total("resumes", a, b)
 
 
 def test_large_frames_are_not_copied(a, b):

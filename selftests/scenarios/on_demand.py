@@ -277,7 +277,7 @@ def test_a_free_waits_for_no_fault(a, b):
 @scenario(params="max_mrs=1", rdma_only=True)
 def test_both_kinds_of_region_share_one_mr(a, b):
     pair = Pair(a, b)
-    memory, local = pair.remote(8, pattern=1), pair.local(8)
+    memory, local = pair.remote(r.LEASED, pattern=1), pair.local(r.LEASED)
     cookies = offer(pair, memory), r.get_mr(pair.owner, memory)
     # The requests gather while there is no link, and then share a frame.
     with black_hole(b):

@@ -142,9 +142,9 @@ def test_an_atomic_that_completes_without_its_result(a, b):
 def test_peer_that_keeps_a_lease_loses_its_link(a, b):
     tune(b, heartbeat_ms=200, dead_timeout_ms=1000)
     pair = Pair(a, b)
-    cookie = get_mr(pair.owner, pair.remote(8))
+    cookie = get_mr(pair.owner, pair.remote(r.LEASED))
     with black_hole(a, only=READ_OR_WRITE_DATA):
-        pair.start(transfer(cookie, pair.local(8)))
+        pair.start(transfer(cookie, pair.local(r.LEASED)))
         wait_for_count("link_end_lease_timeout", b)
         free_mr(pair.owner, cookie)
     assert r.statuses(pair.initiator) == [(0, r.REMOTE_ERROR)]

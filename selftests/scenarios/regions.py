@@ -14,6 +14,8 @@ WRITE, FENCE, INVALIDATE, USE_ONCE, NOTIFY_ME, SILENT = 1, 2, 4, 8, 0x20, 0x40
 MR_READ, MR_WRITE, MR_ATOMIC, MR_USE_ONCE, MR_ON_DEMAND = 1, 2, 4, 8, 0x10
 SUCCESS, REMOTE_ERROR, CANCELED, DROPPED, OTHER_ERROR = range(5)
 MSG_ZEROCOPY = 0x4000000
+# The shortest read that takes a lease and the device, and does not come in frames.
+LEASED = 16385
 
 
 def number(buffer):

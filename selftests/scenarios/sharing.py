@@ -114,18 +114,18 @@ def test_teardowns_take_turns_unless_they_hold_memory(a, b):
     wait_until(lambda: total("links", a, b) == 2 * count, "the old links are destroyed")
     assert b.counters()["link_end_disconnected"] >= count and not gave_up(a, b)
 
-    owner, memory = Sockets(b).open(b.ip, 4000), socks[0].owner.buffer(8000)
-    region = regions.get_mr(owner, owner.owner.buffer(8))
+    owner, memory = Sockets(b).open(b.ip, 4000), socks[0].owner.buffer(regions.LEASED)
+    region = regions.get_mr(owner, owner.owner.buffer(regions.LEASED))
     cookie = SOL_RDS, regions.ZCOPY_COOKIE, struct.pack("I", 1)
     before = a.counters()["teardowns_paced"]
     with black_hole(a, only=READ_OR_WRITE_DATA) as hole:
         for sock in socks[::2]:
-            sock.send(b"", owner.name, control=[regions.transfer(region, memory[:8])])
+            sock.send(b"", owner.name, control=[regions.transfer(region, memory)])
         wait_until(lambda: hole.dropped >= count // 2, "each read has lost its answer")
         with black_hole(b):
             for sock in socks[1::2]:
                 sock.set(regions.ZEROCOPY, 1)
-                sock.send(memory, owner.name, flags=regions.MSG_ZEROCOPY, control=[cookie])
+                sock.send(memory[:8000], owner.name, flags=regions.MSG_ZEROCOPY, control=[cookie])
             with until_counted("link_end_reset", a):
                 a.run(f"rdg peer reset {b.ip}")
             assert a.counters()["teardowns_paced"] == before

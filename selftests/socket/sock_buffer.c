@@ -146,19 +146,19 @@ RDG_TEST(only_a_reader_that_keeps_up_gets_a_larger_buffer)
 RDG_TEST(direct_delivery_keeps_order_credit_and_reports)
 {
 	struct sock tx = small(), rx = small();
-	long long direct;
+	long long direct = counter("tx_direct");
 	int sent;
 
-	/* The first datagram makes the flow. Some of the rest go directly, until the credit ends. */
+	/* The first datagram makes the flow. The rest go directly, until the credit ends. */
 	ASSERT_TRUE(passes(tx.fd, rx, 1));
 	settle(tx.fd);
 	sent = congest(tx.fd, rx.addr);
-	direct = counter("tx_direct");
-	EXPECT_LT(0, direct);
-	EXPECT_GT(sent, direct);
+	EXPECT_LT(direct, counter("tx_direct"));
+	EXPECT_GT(direct + sent, counter("tx_direct"));
 	EXPECT_TRUE(drains(rx.fd, sent));
 
 	settle(tx.fd);
+	direct = counter("tx_direct");
 	EXPECT_TRUE(passes(tx.fd, rx, 8 * KIB));
 	EXPECT_EQ(direct + 1, counter("tx_direct"));
 	EXPECT_ERRNO(EFAULT, sendto(tx.fd, NULL, 10, 0, &rx.addr.sa, rx.addr.len));

@@ -9,6 +9,7 @@ from vm import Cluster, Machine
 from .costs import costs
 from .groups import groups
 from .instructions import instructions
+from .queues import queues
 from .regions import regions
 from .rig import Rig
 from .scale import peers, sockets
@@ -18,8 +19,8 @@ from .stress import failover, flood, outage, overload
 from .tcp import fallback, tcp
 
 PARTS = {part.__name__: part for part in (
-    speed, costs, instructions, regions, sockets, overload, flood, outage, failover, fallback,
-    peers, groups, pings, storm, tcp)}
+    speed, costs, instructions, queues, regions, sockets, overload, flood, outage, failover,
+    fallback, peers, groups, pings, storm, tcp)}
 
 
 def main() -> None:

@@ -23,17 +23,22 @@ def events(rig: Rig) -> Counter[str]:
     return totals
 
 
+def events_for_each(rig: Rig, arguments: str) -> tuple[list[str], int]:
+    """Runs rdg perf. Returns the events for each datagram, and how many datagrams there were."""
+    before = events(rig)
+    result = rig.perf(arguments)
+    used = events(rig) - before + Counter({EVENTS[-1]: result["wakeups"]})
+    datagrams = result["count"] * (1 if result["test"] == "stream" else 2)
+    return [figure_text(used[event] / datagrams) for event in EVENTS], datagrams
+
+
 def costs(rig: Rig) -> None:
     rows = []
     rig.on_both(PROBE)
     with running(rig.b, "exec rdg perf server", "Listening"):
         for work in WORKS[:5]:
             for family in FAMILIES:
-                before = events(rig)
-                result = rig.perf(f"{work.arguments} -f {family}")
-                used = events(rig) - before + Counter({EVENTS[-1]: result["wakeups"]})
-                datagrams = result["count"] * (1 if result["test"] == "stream" else 2)
-                rows.append([work.name, family,
-                             *(figure_text(used[event] / datagrams) for event in EVENTS)])
+                figures, _ = events_for_each(rig, f"{work.arguments} -f {family}")
+                rows.append([work.name, family, *figures])
     rig.on_both(UNPROBE)
     table("Events on both nodes, for each datagram", ["Work", "Transport", *EVENTS], rows)

@@ -15,7 +15,7 @@
 #define READ_SIZE	8192
 #define REGION_SIZE	(64 * READ_SIZE)
 
-static char memory[REGION_SIZE] __attribute__((aligned(65536)));
+static _Alignas(65536) char memory[REGION_SIZE];
 
 static int open_socket(const char *family, const char *host, int port)
 {

@@ -80,6 +80,10 @@ def gain(work: Work, ours: list[float], theirs: list[float]) -> float:
     return 1 / ratio if work.key == "p50_us" else ratio
 
 
+def share(results: dict[str, list[float]], work: Work, other: str) -> str:
+    return f"{gain(work, results['rdg'], results[other]):.0%}" if other in results else ""
+
+
 def plot(rig: Rig, gains: dict[str, dict[str, float]]) -> None:
     figure = Figure(figsize=(8, 4.8), layout="constrained")
     axes = figure.subplots()
@@ -115,7 +119,8 @@ def speed(rig: Rig) -> None:
                             for transport, values in results.items()}
         rows.append([f"{work.name}, {UNITS[work.key][0]}",
                      *(summary(results[t]) if t in results else "" for t in TRANSPORTS),
-                     figure_text(gains[work.name]["rdg"])])
+                     figure_text(gains[work.name]["rdg"]), share(results, work, "raw")])
     table("Medians, and half the range",
-          ["Work", "rdg", "Mainline RDS", "TCP", "Raw RC", "rdg's gain on RDS"], rows)
+          ["Work", "rdg", "Mainline RDS", "TCP", "Raw RC", "rdg's gain on RDS", "Share of raw"],
+          rows)
     plot(rig, gains)

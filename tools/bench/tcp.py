@@ -15,7 +15,7 @@ from vm import Timeout, parallel
 from vm.faults import black_hole, device_removed, interface_down
 
 from .rig import Rig, figure_text, running, summary, table
-from .speed import BULK, UNITS, WORKS, Work, gain, measure
+from .speed import BULK, UNITS, WORKS, Work, gain, measure, share
 
 FAMILIES = ("rdg", "rds", "tcp")
 # This network has no RDMA device, so both kinds of socket choose TCP there.
@@ -38,7 +38,7 @@ def roomy(work: Work) -> Work:
 def measure_or_stall(rig: Rig, work: Work, family: str) -> float | None:
     """Returns None if mainline hung, and then gives it a fresh start."""
     try:
-        return measure(rig, roomy(work) if work.tcp else work, family, NET)
+        return measure(rig, roomy(work) if family == "rds" else work, family, NET)
     except Timeout:
         if family != "rds":
             raise
@@ -67,10 +67,11 @@ def tcp(rig: Rig) -> None:
         assert rig.a.counters()["tcp_links"]
 
     table("Over TCP: medians, and half the range",
-          ["Work", "rdg", "Mainline rds_tcp", "Plain TCP", "rdg's gain on RDS"],
+          ["Work", "rdg", "Mainline rds_tcp", "Plain TCP", "rdg's gain on RDS", "Share of TCP"],
           [[f"{work.name}, {UNITS[work.key][0]}",
             *(summary(results[family]) if family in results else "" for family in FAMILIES),
-            figure_text(gain(work, results["rdg"], results["rds"])) if work.tcp else ""]
+            figure_text(gain(work, results["rdg"], results["rds"])) if work.tcp else "",
+            share(results, work, "tcp")]
            for work in WORKS if (results := samples[work])])
     for work, count in stalls.items():
         print(f"{work.name}: rds_tcp hung in {count} of {rig.rounds} rounds, which are left out")

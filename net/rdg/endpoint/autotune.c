@@ -18,7 +18,8 @@ static void rdg_buffer_resize(struct sock *sk, int *size, u8 user_lock, int old,
 {
 	/* Pairs with the order of the stores in sk_setsockopt(), which sets the flag first. */
 	smp_rmb();
-	if (!(READ_ONCE(sk->sk_userlocks) & user_lock))
+	/* Older kernels have the flags in a bit-field, which READ_ONCE() cannot read. */
+	if (!data_race(sk->sk_userlocks & user_lock))
 		cmpxchg(size, old, new);
 }
 

@@ -276,10 +276,11 @@ void rdg_msg_drop_pages(struct rdg_msg *msg)
 		put_page(msg->vecs[--msg->nr_vecs].bv_page);
 }
 
-/* The msg is settled. Its pin lasts while a device uses it. */
+/* The msg needs its pin no longer. That lasts while a device uses it. */
 void rdg_msg_unpin(struct rdg_msg *msg)
 {
-	rdg_msg_drop_pages(msg);
+	if (msg->zerocopy)
+		rdg_msg_drop_pages(msg);
 	msg->pin->settled = true;
 	rdg_pin_recall(msg->pin);
 	if (msg->zerocopy && refcount_read(&msg->pin->ref) > 1)

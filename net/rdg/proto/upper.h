@@ -12,7 +12,7 @@
 struct rdg_upper_ops {
 	/*
 	 * @msg has left @sendq. If that is empty now, the protocol has let go of it. Plain msgs
-	 * that were delivered just before get no call: take their sendq->cost_released, and zero it.
+	 * that were delivered just before get no call: take sendq->cost_released, and zero it.
 	 */
 	void (*settled)(struct rdg_sendq *sendq, struct rdg_msg *msg, enum rdg_failure failure,
 			enum rdg_fate fate);

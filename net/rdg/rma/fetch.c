@@ -28,7 +28,8 @@ static bool rdg_fetch_would_overtake(struct rdg_rma_link *rl, const struct rdg_o
 bool rdg_op_wants_fetch(const struct rdg_peer *peer, const struct rdg_op *op)
 {
 	return op->args.access == RDG_ACCESS_READ && op->msg->pin->len <= RDG_FETCH_MAX &&
-	       peer->ls.hello.features & RDG_FEATURE_FETCH && peer->link->access & RDG_ACCESS_READ &&
+	       peer->ls.hello.features & RDG_FEATURE_FETCH &&
+	       peer->link->access & RDG_ACCESS_READ &&
 	       !rdg_fetch_would_overtake(rdg_rma_link(peer), op);
 }
 
