@@ -256,6 +256,17 @@ static void datagrams_do_not_wait_for_a_long_answer(struct kunit *test)
 	KUNIT_EXPECT_STREQ(test, rig_sent(rig), "BYTES16359 | D1>7 BYTES15351 | BYTES1058");
 }
 
+static void answers_keep_to_the_limit_on_bytes_in_flight(struct kunit *test)
+{
+	struct rig *rig = connect_with_fetches(test);
+
+	rig->rn->cfg.inflight_bytes = SZ_4K;
+	put_fetch(rig, region_with_pattern(rig, RDG_MR_READ), RIG_FRAME_SIZE);
+	KUNIT_EXPECT_STREQ(test, answers(rig), "BYTES16359");
+	rig_flush(rig);
+	KUNIT_EXPECT_STREQ(test, rig_sent(rig), "BYTES25");
+}
+
 static void a_large_datagram_keeps_its_pages_after_its_read(struct kunit *test)
 {
 	struct rig *rig = connect_with_fetches(test);
@@ -285,6 +296,7 @@ static struct kunit_case rdg_fetches_cases[] = {
 	KUNIT_CASE(the_owner_sends_the_bytes_whatever_a_frame_holds),
 	KUNIT_CASE(the_owner_checks_a_fetch_and_answers_in_turn),
 	KUNIT_CASE(datagrams_do_not_wait_for_a_long_answer),
+	KUNIT_CASE(answers_keep_to_the_limit_on_bytes_in_flight),
 	KUNIT_CASE(a_large_datagram_keeps_its_pages_after_its_read),
 	{}
 };

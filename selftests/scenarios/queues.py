@@ -6,7 +6,7 @@ import socket
 
 from admin_lib import join_networks, ping, query
 from lib import (black_hole, context, parallel, scenario, total, tune, until_counted,
-                 wait_for_count, wait_until)
+                 wait_for_count, wait_for_zero, wait_until)
 from release_lib import releases, today
 from sockets import CAME_UP, PEER_EVENTS, RECVERR, Sockets, fails_with
 from traffic import Traffic
@@ -59,20 +59,78 @@ def test_each_queue_fails_over_and_back(a, b):
     assert total("epochs", a) == total("epochs", b) and not total("link_end_protocol", a, b)
 
 
+def exchange(clients, server):
+    for client in clients:
+        client.send(b"one", server.name)
+        client.send(b"two", server.name)
+    expect_both(clients, server)
+
+
+def expect_both(clients, server):
+    got = [server.recvmsg()[:2] for _ in range(2 * len(clients))]
+    for client in clients:
+        assert [data for data, name in got if name == client.name] == [b"one", b"two"]
+    wait_until(lambda: not any(client.unsettled for client in clients), "all are acked")
+
+
+def open_clients(node):
+    process = Sockets(node)
+    return [process.open(node.ip, port, RECVERR) for port in range(5000, 5008)]
+
+
+def bring_queues_up(a, b, clients, server):
+    a.run(ping(b.ip))
+    exchange(clients, server)
+    wait_until(lambda: len(queues_of(a, b)) > 1 and queues_of(a, b) == queues_of(b, a) and all(
+        peer["state"] == "up" for peer in query(a, f"peer show {b.ip}")), "the queues are up")
+    exchange(clients, server)
+
+
 @scenario()
-def test_a_refused_queue_falls_back_and_tells_nobody(a, b):
+def test_a_refused_queue_holds_nothing_up_and_tells_nobody(a, b):
     tune(a, b, queues=4)
-    server, process = Sockets(b).open(b.ip, 4000), Sockets(a)
-    subscriber = process.open(a.ip, 0, PEER_EVENTS)
+    subscriber = Sockets(a).open(a.ip, 0, PEER_EVENTS)
     a.run(ping(b.ip))
     assert subscriber.notice().events == CAME_UP
     tune(b, queues=1)
-    for port in range(5000, 5008):
-        process.open(a.ip, port).send(b"%d" % port, server.name)
-    assert sorted(server.recv() for _ in range(8)) == [b"%d" % port for port in range(5000, 5008)]
-    assert a.counters()["tx_lane_fallbacks"] and b.counters()["rejected_denied"]
+    exchange(open_clients(a), Sockets(b).open(b.ip, 4000))
+    wait_for_count("rejected_denied", b)
+    assert queues_of(a, b) == [0] and not a.counters()["tx_lane_fallbacks"]
     with fails_with(errno.EAGAIN):
         subscriber.recvmsg(socket.MSG_ERRQUEUE)
+
+
+@scenario(also="debug", rdma_only=True)
+def test_waiting_datagrams_leave_a_queue_that_a_restarted_node_refuses(a, b):
+    tune(a, b, queues=4)
+    clients, server = open_clients(a), Sockets(b).open(b.ip, 4000)
+    bring_queues_up(a, b, clients, server)
+    with black_hole(a), black_hole(b):
+        a.run(f"rdg peer reset {b.ip}")
+        for client in clients:
+            client.send(b"one", server.name)
+            client.send(b"two", server.name)
+        server.owner.exit()
+        b.unload()
+        b.load()
+        server = Sockets(b).open(b.ip, 4000)
+    expect_both(clients, server)
+    assert queues_of(a, b) == [0] and a.counters()["tx_lane_fallbacks"]
+
+
+@scenario()
+def test_the_first_queue_stays_while_another_is_in_use(a, b):
+    tune(a, b, queues=15, heartbeat_ms=100)
+    clients, server = open_clients(a)[:1], Sockets(b).open(b.ip, 4000)
+    bring_queues_up(a, b, clients, server)
+    tune(a, b, idle_timeout_ms=1000 * context.slow)
+    # This lane is used later than the first queue, so by itself it would also close later.
+    exchange(Sockets(a).on_lanes(a.ip, [32]), server)
+    wait_until(lambda: exchange(clients, server) or a.counters()["link_end_idle"],
+               "the lane is closed", 30)
+    assert [peer["tos"] for peer in query(a, f"peer show {b.ip}")
+            if peer["state"] == "up"] == [0, 0]
+    wait_for_zero("links", on=(a, b), timeout=30)
 
 
 @scenario(only="releases", load=False)
@@ -80,24 +138,16 @@ def test_a_released_node_takes_the_place_of_one_with_queues(a, b):
     for release in releases(a):
         parallel(lambda node: today(node).load(node), (a, b))
         tune(a, b, queues=4)
-        a.run(ping(b.ip))
-        process = Sockets(a)
-        clients = [process.open(a.ip, port, RECVERR) for port in range(5000, 5008)]
-        for build in today(b), release:
-            if build is release:
-                release.load(b)
-            server = Sockets(b).open(b.ip, 4000)
-            for client in clients:
-                client.send(b"one", server.name)
-                client.send(b"two", server.name)
-            got = [server.recvmsg()[:2] for _ in range(2 * len(clients))]
-            for client in clients:
-                assert [data for data, name in got if name == client.name] == [b"one", b"two"]
-            wait_until(lambda: not any(client.unsettled for client in clients), "all are acked")
-            assert (len(queues_of(a, b)) == 1) == (build is release)
-            server.owner.exit()
-        assert not total("link_end_protocol", a, b)
-        process.exit()
+        clients, server = open_clients(a), Sockets(b).open(b.ip, 4000)
+        bring_queues_up(a, b, clients, server)
+        server.owner.exit()
+        release.load(b)
+        server = Sockets(b).open(b.ip, 4000)
+        for _ in range(2):
+            exchange(clients, server)
+        assert queues_of(a, b) == [0] and not total("link_end_protocol", a, b)
+        server.owner.exit()
+        clients[0].owner.exit()
 
 
 @scenario(also="tcp debug 6.1 newest")

@@ -55,6 +55,8 @@ void rdg_sndbuf_autotune(struct rdg_endpoint *ep, bool backlog)
 	if (new < size && sndbuf->cost >= new)
 		return;
 	rdg_buffer_resize(sk, &sk->sk_sndbuf, SOCK_SNDBUF_LOCK, size, new);
+	if (new > size)
+		__rdg_sndbuf_review(ep);
 }
 
 /* The reader has emptied the queue. */

@@ -268,6 +268,7 @@ u32 rdg_sndbuf_dest_limit(const struct rdg_endpoint *ep);
 int __rdg_sndbuf_admit(struct rdg_endpoint *ep, struct rdg_dest_account *account,
 		       const struct rdg_send *send);
 void __rdg_sndbuf_charge(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost);
+void __rdg_sndbuf_review(struct rdg_endpoint *ep);
 bool __rdg_sndbuf_uncharge(struct rdg_endpoint *ep, struct rdg_dest_account *account, u32 cost);
 
 /* subscriber.c */

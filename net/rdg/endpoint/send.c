@@ -329,7 +329,7 @@ static struct rdg_peer *rdg_send_lock_wish(struct rdg_endpoint *ep, const struct
 	struct rdg_peer *peer = rdg_send_lock_key(ep, send, &wish);
 
 	if (!IS_ERR(peer)) {
-		if (!rdg_lane_is_refused(peer))
+		if (wish.queue ? rdg_queue_claim(peer) : !rdg_lane_is_refused(peer))
 			return peer;
 		rdg_peer_unlock(peer);
 	}

@@ -168,6 +168,12 @@ static bool rdg_sndbuf_clear_dests(struct rdg_endpoint *ep, struct rdg_dest_acco
 	return rdg_sndbuf_clear_all(ep) || any;
 }
 
+void __rdg_sndbuf_review(struct rdg_endpoint *ep)
+{
+	rdg_sndbuf_clear_all(ep);
+	rdg_sndbuf_wake(ep);
+}
+
 /**
  * rdg_sndbuf_review() - wake the senders, after an option has changed what they wait for
  * @ep: the endpoint
@@ -177,8 +183,7 @@ static bool rdg_sndbuf_clear_dests(struct rdg_endpoint *ep, struct rdg_dest_acco
 void rdg_sndbuf_review(struct rdg_endpoint *ep)
 {
 	spin_lock_bh(&ep->lock);
-	rdg_sndbuf_clear_all(ep);
-	rdg_sndbuf_wake(ep);
+	__rdg_sndbuf_review(ep);
 	spin_unlock_bh(&ep->lock);
 }
 

@@ -21,6 +21,13 @@ static bool rdg_rx_flow_is_clear(const struct rdg_rx_flow *rx, const struct rdg_
 	return !rx->partial && !rx->reservation.len && rx->used == tx->used;
 }
 
+/* A sender that took no notice of a PAUSE on its way could overfill a worker. */
+static bool rdg_mirror_is_quiet(const struct rdg_peer *mirror)
+{
+	return !mirror->has_handlers ||
+	       (!mirror->ls.inflight_bytes && !rdg_handlers_are_due(mirror));
+}
+
 static void rdg_direct_count(struct rdg_peer *peer, struct rdg_peer *mirror, u32 len)
 {
 	struct rdg_net *rn = peer->rn;
@@ -92,7 +99,8 @@ bool rdg_peer_send_direct(struct rdg_peer *peer, u16 sport, u16 dport, struct sk
 	/* The two ends are released together, so while ours is open the other keeps its peer. */
 	mirror = peer->link->other_end->peer;
 	spin_lock_nested(&mirror->lock, SINGLE_DEPTH_NESTING);
-	if (mirror->link == peer->link->other_end && mirror->state == RDG_PEER_UP)
+	if (mirror->link == peer->link->other_end && mirror->state == RDG_PEER_UP &&
+	    rdg_mirror_is_quiet(mirror))
 		rx = rdg_rx_flow_find(mirror, dport);
 	if (rx && rdg_rx_flow_is_clear(rx, tx)) {
 		delivered = rdg_direct_deliver(tx, rx, sport, skb);

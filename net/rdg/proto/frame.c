@@ -452,11 +452,23 @@ static u32 rdg_inflight_limit(const struct rdg_peer *peer)
 	return limit;
 }
 
+/**
+ * rdg_peer_takes_payload() - ask whether the link is below net.rdg.inflight_bytes
+ * @peer: the peer
+ *
+ * Context: The caller holds the peer's lock.
+ * Return: Whether a datagram or a handler's payload may go into a new frame.
+ */
+bool rdg_peer_takes_payload(const struct rdg_peer *peer)
+{
+	return peer->ls.inflight_bytes < rdg_inflight_limit(peer);
+}
+
 bool rdg_data_ready(const struct rdg_peer *peer)
 {
 	return peer->state == RDG_PEER_UP &&
 	       (!list_empty(&peer->tx.small) || !list_empty(&peer->tx.bulk)) &&
-	       peer->ls.inflight_bytes < rdg_inflight_limit(peer) && rdg_window_open(peer);
+	       rdg_peer_takes_payload(peer) && rdg_window_open(peer);
 }
 
 /* Small datagrams go first, unless they left no room for large ones last time. */
@@ -548,7 +560,7 @@ void rdg_frame_build(struct rdg_peer *peer, struct rdg_tx_frame *frame)
 	}
 
 	ls->tx_credits--;
-	if (ls->tx_credits <= 1 && frame->has_data)
+	if (ls->tx_credits <= 1 && (frame->has_data || ls->had_payload))
 		b.flags |= RDG_FRAME_STARVED;
 	if (b.flags & RDG_FRAME_PROBE)
 		ls->probe_sent = ktime_get();

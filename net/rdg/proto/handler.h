@@ -97,6 +97,7 @@ void *rdg_frame_put_numbered(struct rdg_builder *b, struct rdg_numbered *num, u3
 void *rdg_frame_put_span(struct rdg_builder *b, u8 type, u32 len, struct rdg_pin *pin,
 			 struct rdg_span *span);
 bool rdg_peer_may_number(const struct rdg_peer *peer);
+bool rdg_peer_takes_payload(const struct rdg_peer *peer);
 
 /* handler.c */
 void rdg_handler_register(const struct rdg_handler *handler);

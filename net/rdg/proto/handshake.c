@@ -184,7 +184,7 @@ void rdg_peer_connect(struct rdg_peer *peer)
 		return;
 
 	peer->attempts.last_at = jiffies;
-	if (rdg_queue_is_unknown(peer)) {
+	if (!rdg_queue_prepare(peer)) {
 		rdg_peer_link_end(peer, RDG_REASON_DENIED_BY_PEER);
 		return;
 	}
@@ -525,10 +525,10 @@ static enum rdg_reject rdg_rx_request(struct rdg_link *link, struct rdg_net *rn,
 	key.tos = hello.tos;
 	key.transport = hello.transport;
 	key.queue = hello.queue;
-	if (!rdg_queue_is_allowed(rn, &key))
-		return RDG_REJECT_DENIED;
 	if (hello.ticket)
 		return rdg_rx_ticket_request(link, rn, &key, &hello, reply);
+	if (!rdg_queue_is_allowed(rn, &key))
+		return RDG_REJECT_DENIED;
 	if (hello.path_probe)
 		return rdg_rx_path_probe(link, rn, &key, &hello);
 	if (!rdg_link_is_allowed(link, rn, &key))

@@ -213,7 +213,8 @@ void rdg_pings_msg_done(struct rdg_msg *msg, bool settled);
 void rdg_pings_tick(struct rdg_peer *peer);
 
 /* queue.c */
-bool rdg_queue_is_unknown(const struct rdg_peer *peer);
+void rdg_queue_note_use(const struct rdg_peer *peer, unsigned long when);
+bool rdg_queue_prepare(struct rdg_peer *peer);
 bool rdg_queue_is_allowed(struct rdg_net *rn, const struct rdg_peer_key *key);
 
 /* quota.c */

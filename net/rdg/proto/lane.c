@@ -56,6 +56,8 @@ bool rdg_lane_link_end(struct rdg_peer *peer, enum rdg_reason reason, bool outag
 	    !rdg_lane_is_out_of_reach(peer, reason, outage))
 		return false;
 	peer->attempts.refused = true;
+	if (peer->key.queue)
+		peer->attempts.reconnect = false;
 	list_for_each_entry(sendq, &peer->tx.sendqs, peer_node)
 		if (sendq->any_lane)
 			peer->attempts.fall_back = true;

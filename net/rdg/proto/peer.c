@@ -338,11 +338,11 @@ void rdg_peer_poll(struct rdg_net *rn, u32 id)
 
 	rcu_read_lock();
 	peer = xa_load(&rn->peers->ids, id);
-	if (peer) {
-		rdg_peer_lock(peer);
+	/* Pollers must not crowd out whoever is doing the work that they wait for. */
+	if (peer && spin_trylock_bh(&peer->lock)) {
 		if (rdg_peer_is_up(peer) && peer->link->ops->poll)
 			napi_id = peer->link->ops->poll(peer->link);
-		rdg_peer_unlock(peer);
+		spin_unlock_bh(&peer->lock);
 	}
 	rcu_read_unlock();
 #ifdef CONFIG_NET_RX_BUSY_POLL

@@ -98,7 +98,7 @@ struct rdg_peer {
 	struct delayed_work	work;
 	struct rdg_calls	calls;
 	struct rdg_place	place;
-	/* Senders on the other queues use these two of queue 0, without its lock. */
+	/* The other queues use these two of queue 0, without its lock. */
 	u8			queues;		/* what the other end's last hello said */
 	unsigned long		queue_used;
 
@@ -263,6 +263,7 @@ bool rdg_peer_next_linked(struct rdg_net *rn, const struct rdg_addr *local, u64 
 
 /* queue.c */
 u8 rdg_queue_choose(struct rdg_net *rn, const struct rdg_peer_key *key, u16 sport, u16 dport);
+bool rdg_queue_claim(struct rdg_peer *peer);
 
 /* sendq.c */
 int rdg_peer_admit(struct rdg_peer *peer, const struct rdg_msg *msg);

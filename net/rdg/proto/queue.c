@@ -30,34 +30,74 @@ u8 rdg_queue_choose(struct rdg_net *rn, const struct rdg_peer_key *key, u16 spor
 
 	rcu_read_lock();
 	first = rdg_peer_find(rn, key);
-	if (first) {
+	if (first)
 		count = min_t(u32, READ_ONCE(first->queues), rdg_cfg(rn, queues));
-		/* It must not close as idle. This is rare, as every queue reads its cache line. */
-		if (jiffies - READ_ONCE(first->queue_used) > HZ / 10)
-			WRITE_ONCE(first->queue_used, jiffies);
-	}
 	rcu_read_unlock();
 	return reciprocal_scale(jhash_2words(min(sport, dport), max(sport, dport), 0), count);
 }
 
-/*
- * Is the other end now a node that knows no queues? It would take our request for one of
- * queue 0, and answer for ever that it has that link already.
+/**
+ * rdg_queue_claim() - ask whether sockets may use a queue, and have it connect if not
+ * @peer: the queue's peer
+ *
+ * A new queue may be out of reach while queue 0 works, as after a failover. So sockets do not
+ * wait for one, but stay on queue 0 until it has an epoch.
+ *
+ * Context: The caller holds the peer's lock.
+ * Return: Whether they may.
  */
-bool rdg_queue_is_unknown(const struct rdg_peer *peer)
+bool rdg_queue_claim(struct rdg_peer *peer)
 {
-	struct rdg_peer_key key = peer->key;
-	struct rdg_peer *first;
-	bool unknown;
+	if (peer->epoch)
+		return true;
+	if (!peer->link && !rdg_lane_is_refused(peer)) {
+		peer->attempts.reconnect = true;
+		rdg_peer_touch(peer);
+		rdg_peer_wake_at(peer, peer->attempts.next_at);
+	}
+	return false;
+}
 
-	if (!key.queue)
-		return false;
-	key.queue = 0;
+/* Returns queue 0 beside another queue, if that is up. The caller holds RCU. */
+static struct rdg_peer *rdg_queue_first(const struct rdg_peer *peer)
+{
+	struct rdg_peer_key key = rdg_key_fallback(peer->key);
+	struct rdg_peer *first = peer->key.queue ? rdg_peer_find(peer->rn, &key) : NULL;
+
+	/* Pairs with the release in rdg_peer_set_state(), so that we see what the link agreed. */
+	return first && smp_load_acquire(&first->state) == RDG_PEER_UP ? first : NULL;
+}
+
+/* The queue was in use at @when. Queue 0 speaks for it to sockets, so must not close as idle. */
+void rdg_queue_note_use(const struct rdg_peer *peer, unsigned long when)
+{
+	struct rdg_peer *first;
+
 	rcu_read_lock();
-	first = rdg_peer_find(peer->rn, &key);
-	unknown = first && READ_ONCE(first->state) == RDG_PEER_UP && !READ_ONCE(first->queues);
+	first = rdg_queue_first(peer);
+	if (first && time_after(when, READ_ONCE(first->queue_used)))
+		WRITE_ONCE(first->queue_used, when);
 	rcu_read_unlock();
-	return unknown;
+}
+
+/* Learn from queue 0 before an attempt. Returns whether that is worth making. */
+bool rdg_queue_prepare(struct rdg_peer *peer)
+{
+	bool unknown, restarted;
+	struct rdg_peer *first;
+
+	rcu_read_lock();
+	first = rdg_queue_first(peer);
+	/* A node that knows no queues would answer for ever that it has our link already. */
+	unknown = first && !READ_ONCE(first->queues);
+	restarted = first && READ_ONCE(first->up_stamp) > peer->up_stamp &&
+		    READ_ONCE(first->node) != peer->node;
+	rcu_read_unlock();
+
+	/* With an epoch that nobody shares, the queue could never fall back. */
+	if (restarted && peer->epoch)
+		rdg_peer_end_epoch(peer);
+	return !unknown;
 }
 
 /* May a request begin or resume the queue in @key? One that exists outlasts a lower setting. */

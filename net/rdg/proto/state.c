@@ -51,7 +51,8 @@ void rdg_peer_set_state(struct rdg_peer *peer, enum rdg_peer_state state)
 
 	trace_rdg_peer_state(&peer->key, peer->state, state, peer->reason);
 	rdg_pace_state(peer, state);
-	WRITE_ONCE(peer->state, state);
+	/* Pairs with the acquire in rdg_queue_first(). */
+	smp_store_release(&peer->state, state);
 	WRITE_ONCE(peer->state_since, jiffies);
 	atomic_notifier_call_chain(&rdg_peer_chain, state, peer);
 }
@@ -127,7 +128,7 @@ void rdg_peer_link_up(struct rdg_peer *peer)
 	peer->link->was_up = true;
 	WRITE_ONCE(peer->queues, peer->ls.hello.queues);
 	peer->stats.links++;
-	peer->up_stamp = atomic64_inc_return(&peer->rn->peers->link_ups);
+	WRITE_ONCE(peer->up_stamp, atomic64_inc_return(&peer->rn->peers->link_ups));
 	peer->ls.needed_at = jiffies;
 	peer->ls.last_sent = jiffies;
 	peer->ls.heartbeat_at = jiffies + rdg_cfg_jiffies(peer->rn, heartbeat);
@@ -498,6 +499,8 @@ void rdg_peer_tick(struct rdg_peer *peer)
 	peer->armed = false;
 	rdg_address_review(peer);
 	rdg_pings_tick(peer);
+	if (peer->key.queue)
+		rdg_queue_note_use(peer, rdg_peer_is_empty(peer) ? peer->last_used : jiffies);
 	if (peer->tx.expiring && rdg_peer_due(peer, peer->tx.expire_at)) {
 		rdg_sendqs_expire(peer);
 		rdg_peer_transmit(peer);

@@ -3,7 +3,7 @@
  * Deciding when to send a frame.
  *
  * An idle link sends at once. While it is busy, datagrams gather until they fill a frame,
- * or until the next completion sends them together. No timer ever holds a datagram back.
+ * or until the next completion sends them together. No timer here holds a datagram back.
  */
 
 #include "internal.h"
@@ -64,16 +64,16 @@ static void rdg_frame_send(struct rdg_peer *peer, struct rdg_tx_frame *frame)
 {
 	bool idle = peer->tx.acked == peer->tx.next && !peer->ls.inflight_data;
 	struct rdg_link_state *ls = &peer->ls;
-	bool has_data, done = false;
+	bool has_data, has_pins, done = false;
 	enum rdg_reason reason;
 	u32 len;
 
 	rdg_frame_build(peer, frame);
 	len = frame->len;
 	has_data = frame->has_data;
+	has_pins = frame->nr_pins;
 	/* On a busy link, datagrams gather until a completion comes, so there must be one. */
-	frame->lone = !frame->nr_pins &&
-		      (!has_data || (idle && !ls->batching && !rdg_data_ready(peer)));
+	frame->lone = !has_pins && (!has_data || (idle && !ls->batching && !rdg_data_ready(peer)));
 	rdg_count(peer->rn, tx_frames);
 	if (!has_data)
 		rdg_count(peer->rn, tx_frames_control);
@@ -90,7 +90,7 @@ static void rdg_frame_send(struct rdg_peer *peer, struct rdg_tx_frame *frame)
 		ls->inflight_data += has_data;
 		ls->frames_sent++;
 		/* The memory's owner may want it back at any time, and we would not hear. */
-		if (ls->had_payload)
+		if (ls->had_payload && has_pins)
 			rdg_link_recall_pins(peer);
 	}
 }

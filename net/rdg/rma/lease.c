@@ -142,13 +142,20 @@ int rdg_lease_rx_request(struct rdg_peer *peer, const struct rdg_record *rec)
 	return 0;
 }
 
+static bool rdg_answer_has_bytes(const struct rdg_lease *lease)
+{
+	return lease->fetch && !lease->denial;
+}
+
 /* An answer lets the other end make another request, so it waits until a slot is free for that. */
 bool rdg_leases_due(const struct rdg_peer *peer)
 {
 	struct rdg_rma_link *rl = rdg_rma_link(peer);
+	const struct rdg_lease *lease = rdg_lease(rl, rl->answered);
 
-	return rl->answered != rl->prepared && rdg_lease(rl, rl->answered)->ready &&
-	       rl->answered - rl->freed < RDG_SLICES;
+	return rl->answered != rl->prepared && lease->ready &&
+	       rl->answered - rl->freed < RDG_SLICES &&
+	       (!rdg_answer_has_bytes(lease) || rdg_peer_takes_payload(peer));
 }
 
 static bool rdg_lease_put_answer(struct rdg_builder *b, const struct rdg_lease *lease)
@@ -171,7 +178,7 @@ void rdg_leases_put_records(struct rdg_peer *peer, struct rdg_builder *b, bool w
 	for (; rdg_leases_due(peer); rl->answered++) {
 		struct rdg_lease *lease = rdg_lease(rl, rl->answered);
 
-		if (!lease->fetch || lease->denial) {
+		if (!rdg_answer_has_bytes(lease)) {
 			if (!rdg_lease_put_answer(b, lease))
 				return;
 		} else if (with_bytes && rdg_fetch_put_bytes(peer, b, lease)) {

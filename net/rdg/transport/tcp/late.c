@@ -57,10 +57,11 @@ bool rdg_tcp_late_add(struct rdg_tcp_link *tl, const struct rdg_tx_frame *frame)
 	/* A frame with pages is of a large datagram, whose next part should follow at once. */
 	if (!frame->has_data || frame->nr_vecs > 1 || late->count == ARRAY_SIZE(late->lens))
 		return false;
-	if (!late->count)
-		hrtimer_start(&late->timer, wait_us * NSEC_PER_USEC, HRTIMER_MODE_REL_SOFT);
 	late->lens[late->count] = frame->len;
 	WRITE_ONCE(late->count, late->count + 1);
+	/* The timer looks at the count without the lock, so it starts only now. */
+	if (late->count == 1)
+		hrtimer_start(&late->timer, wait_us * NSEC_PER_USEC, HRTIMER_MODE_REL_SOFT);
 	return true;
 }
 
