@@ -40,13 +40,14 @@ def test_order_holds_through_resets_and_new_settings(a, b):
             traffic.flows()
         wait_until(lambda: len(queues_of(a, b)) > 1, "the queues are back", 30)
     assert traffic.totals["reported"] == traffic.totals["ECONNABORTED"], traffic.totals
-    assert total("tx_fenced", a, b) and not total("link_end_protocol", a, b)
+    assert not total("link_end_protocol", a, b)
 
 
 @scenario(rxe=2, rdma_only=True)
 def test_each_queue_fails_over_and_back(a, b):
     join_networks(a, b, failover_ms=1500, failback_ms=200, queues=3)
-    with Traffic(a, b, processes=4) as traffic:
+    # The pairs of this port and the next take all three queues.
+    with Traffic(a, b, port=5003) as traffic:
         wait_for_queues(a, b, 3, path="preferred")
         wait_until(lambda: all(peer["alt_remote"] for node in (a, b)
                                for peer in query(node, "peer") if not peer["loopback"]),
@@ -84,6 +85,21 @@ def bring_queues_up(a, b, clients, server):
     wait_until(lambda: len(queues_of(a, b)) > 1 and queues_of(a, b) == queues_of(b, a) and all(
         peer["state"] == "up" for peer in query(a, f"peer show {b.ip}")), "the queues are up")
     exchange(clients, server)
+
+
+@scenario(also="tcp")
+def test_a_pair_that_changes_queue_waits_for_its_earlier_datagrams(a, b):
+    tune(a, b, queues=4)
+    clients, server = open_clients(a), Sockets(b).open(b.ip, 4000)
+    bring_queues_up(a, b, clients, server)
+    before = a.counters()["tx_fenced"]
+    with black_hole(b):
+        for count, data in (4, b"one"), (1, b"two"):
+            tune(a, queues=count)
+            for client in clients:
+                client.send(data, server.name)
+        assert a.counters()["tx_fenced"] > before
+    expect_both(clients, server)
 
 
 @scenario()
