@@ -9,13 +9,15 @@
  * a read that has RDS_RDMA_SILENT.
  */
 
+#include <stdalign.h>
+
 #include "transfer.h"
 
 #define PORT		6101
 #define READ_SIZE	8192
 #define REGION_SIZE	(64 * READ_SIZE)
 
-static _Alignas(65536) char memory[REGION_SIZE];
+static alignas(65536) char memory[REGION_SIZE];
 
 static int open_socket(const char *family, const char *host, int port)
 {
