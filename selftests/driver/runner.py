@@ -35,6 +35,7 @@ class Runner:
         self.report.prefix = f"{job.platform}: "
         context.out, context.debug, context.slow = machine.out, machine.debug, machine.slow
         context.iwarp, context.tcp = job.driver == "siw", job.driver == "tcp"
+        context.imitated = bool(job.nic)
         context.atomics = not context.iwarp and LACKS.get(job.nic) != "atomics"
         context.page = machine.page
         context.rng = random.Random(f"{context.seed} {test.name}")

@@ -168,9 +168,11 @@ def test_datagrams_share_frames(a, b):
 
 def test_an_idle_link_sends_at_once_and_a_busy_one_gathers(a, b):
     b.start("exec rdg perf server").expect("^Listening")
-    # Many more lone frames leave than the send queue has slots for.
+    # Many more lone frames leave than the send queue has slots for. They must be sent
+    # inline, and most NICs cannot do that with a frame of this size.
+    counter = "tx_frames" if context.imitated else "tx_frames_lone"
     rounds = a.start(f"exec rdg perf rtt -c -t 600 {b.ip}")
-    wait_until(lambda: a.counters()["tx_frames_lone"] > 200, "lone frames have left")
+    wait_until(lambda: a.counters()[counter] > 200, "the frames have left")
     rounds.signal(signal.SIGKILL)
     rounds.wait(check=False)
 

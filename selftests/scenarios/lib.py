@@ -43,6 +43,7 @@ class Context:
     debug: bool = False
     iwarp: bool = False
     tcp: bool = False  # the nodes have no device, and talk over TCP
+    imitated: bool = False  # the devices have the limits of some NIC
     atomics: bool = True  # the devices can do them
     page: int = 4096
     slow: int = 1

@@ -154,13 +154,14 @@ def test_free_and_close_outlast_no_dead_peer(a, b):
     pair = Pair(a, b)
     cookie, _ = start_long(pair, b)
     copier = pair.initiator.owner.open(a.ip, 0, r.ZEROCOPY)
-    with black_hole(a), black_hole(b):
+    with black_hole(a) as hole, black_hole(b):
         copier.send(pair.local(100000), pair.to, flags=r.MSG_ZEROCOPY,
                     control=[(SOL_RDS, r.ZCOPY_COOKIE, struct.pack("I", 1))])
         free_mr(pair.owner, cookie)
         pair.initiator.owner.exit()
         assert_all_released(a, b)
-    assert gave_up(a, b)
+    # Soft-RoCE stops the queue pair sooner if a registration is among what it resends.
+    assert hole.dropped and (gave_up(a, b) or b.counters()["link_end_qp_error"])
 
 
 @scenario(only="stock", netem=True, rdma_only=True)
