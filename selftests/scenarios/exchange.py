@@ -202,7 +202,10 @@ def test_smallest_rings(a, b):
     pause_ms = 0 if context.debug else 80
     with Traffic(a, b, processes=3, largest=1 << 20, pause_ms=pause_ms) as traffic:
         traffic.flows()
+        # Soft-iWARP may overlook a link's first frame, and that attempt can end in an error.
+        errors = total("link_end_qp_error", a, b) if context.iwarp else 0
         wait_until(lambda: traffic.arrived > 5000 // context.slow**2, "enough has moved", 60)
     for counters in parallel(lambda node: node.counters(), (a, b)):
         assert not counters["tx_frames_inline"] and counters["tx_link_stalls"]
-        assert not counters["link_end_protocol"] and not counters["link_end_qp_error"]
+        assert not counters["link_end_protocol"]
+    assert total("link_end_qp_error", a, b) == errors
