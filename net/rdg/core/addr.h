@@ -61,7 +61,13 @@ static inline bool rdg_key_equal(const struct rdg_peer_key *a, const struct rdg_
 	       a->mirror == b->mirror;
 }
 
-/* Is it one that sockets may only wish for, and can fall back from? */
+/* Does it name any peer but the ordinary one between its two addresses? */
+static inline bool rdg_key_is_lane(const struct rdg_peer_key *key)
+{
+	return key->tos || key->transport || key->queue;
+}
+
+/* Can sockets fall back from this peer to another, if it is refused or out of reach? */
 static inline bool rdg_key_has_fallback(const struct rdg_peer_key *key)
 {
 	return key->tos || key->queue;

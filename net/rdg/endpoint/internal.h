@@ -122,7 +122,7 @@ static inline struct rdg_ep_sendq *rdg_ep_sendq_of(const struct rb_node *node)
 /* Do the two lead to one node, as far as we know? This needs neither's lock. */
 static inline bool rdg_peers_share_node(const struct rdg_peer *a, const struct rdg_peer *b)
 {
-	return !rdg_addr_cmp(&a->key.remote, &b->key.remote) ||
+	return rdg_addr_equal(&a->key.remote, &b->key.remote) ||
 	       READ_ONCE(a->node) == READ_ONCE(b->node);
 }
 

@@ -133,7 +133,7 @@ static bool rdg_endpoints_overlap(const struct rdg_endpoint *ep, int vrf, int de
 static bool rdg_endpoints_share(const struct rdg_endpoint *ep, const struct rdg_endpoint *other)
 {
 	return ep->shared && other->shared && ep->device == other->device &&
-	       !rdg_addr_cmp(&ep->addr, &other->addr);
+	       rdg_addr_equal(&ep->addr, &other->addr);
 }
 
 /*

@@ -315,9 +315,7 @@ static struct rdg_peer *rdg_send_lock_key(struct rdg_endpoint *ep, const struct 
 	struct rdg_peer *peer;
 
 	rcu_read_lock();
-	peer = rdg_recent_peer(ep, key);
-	if (peer && !rdg_peer_lock_live(peer))
-		peer = NULL;
+	peer = rdg_peer_lock_live(rdg_recent_peer(ep, key));
 	rcu_read_unlock();
 	return peer ?: rdg_peer_lock_or_create(ep->rn, key, send->user);
 }

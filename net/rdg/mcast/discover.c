@@ -79,7 +79,7 @@ static void rdg_announce_to_siblings(struct rdg_group *group)
 	group->siblings_due = false;
 	for (; (other = rdg_group_next(group->rn, &id)); id++) {
 		if (other->key.port == group->key.port &&
-		    !rdg_addr_cmp(&other->key.addr, &group->key.addr)) {
+		    rdg_addr_equal(&other->key.addr, &group->key.addr)) {
 			if (READ_ONCE(other->joined_ep))
 				rdg_group_answer_seek(group, &other->key.local);
 			if (group->joined_ep && other != group &&

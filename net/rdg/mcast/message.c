@@ -143,7 +143,7 @@ int rdg_mcast_receive(struct rdg_peer *peer, struct sk_buff *skb)
 	}
 	if (rdg_group_msg_parse(&gmsg, skb->data, skb->len, false, key->local.scope))
 		error = RDG_ERR_GROUP_MALFORMED;
-	else if (rdg_addr_cmp(&gmsg.from, &key->remote))
+	else if (!rdg_addr_equal(&gmsg.from, &key->remote))
 		error = RDG_ERR_GROUP_SOURCE;
 	if (error) {
 		trace_rdg_protocol_error(key, error);
@@ -191,7 +191,7 @@ void rdg_group_ud_receive(struct rdg_ud_client *client, __be32 source, const voi
 	/* We get the packets for every port of the address, and may get our own. */
 	if (gmsg.hdr.port != group->key.port ||
 	    gmsg.hdr.group != rdg_addr_v4(&group->key.addr) ||
-	    !rdg_addr_cmp(&gmsg.from, &group->key.local))
+	    rdg_addr_equal(&gmsg.from, &group->key.local))
 		return;
 	if (!rdg_acl_allows(rn, &gmsg.from) ||
 	    !rdg_rules_allow_transport(rn, &gmsg.from, gu->transport)) {

@@ -61,7 +61,7 @@ static bool rdg_rx_stream_fits(struct rdg_group *group, const struct rdg_addr *s
 	if (group->nr_rx_streams < RDG_MAX_SENDERS)
 		return true;
 	for (next = rb_first(&group->rx_streams); (rxs = rdg_rx_stream_of(rdg_step(&next)));)
-		if (!rdg_addr_cmp(&rxs->source, source))
+		if (rdg_addr_equal(&rxs->source, source))
 			count++;
 	if (count < RDG_MAX_SENDERS && group->nr_rx_streams < RDG_RX_STREAMS_MAX)
 		return true;
@@ -167,7 +167,7 @@ void rdg_rx_stream_input(struct rdg_group *group, struct rdg_group_msg *gmsg)
 
 	if (!rxs && hdr->type == RDG_GROUP_BEACON)
 		rxs = rdg_rx_stream_create(group, gmsg);
-	if (!rxs || rdg_addr_cmp(&rxs->source, &gmsg->from) ||
+	if (!rxs || !rdg_addr_equal(&rxs->source, &gmsg->from) ||
 	    (control && hdr->join_id != rxs->join_id))
 		return;
 

@@ -75,7 +75,7 @@ static inline void rdg_rx_frame_skip(struct rdg_rx_frame *rx, u32 len)
 
 static inline bool rdg_peer_is_lane(const struct rdg_peer *peer)
 {
-	return peer->key.tos || peer->key.transport || peer->key.queue;
+	return rdg_key_is_lane(&peer->key);
 }
 
 /* Did the peer's present link get through its handshake? */

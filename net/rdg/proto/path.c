@@ -57,7 +57,7 @@ bool rdg_path_renumber(struct rdg_peer *peer)
 		return false;
 	if (peer->local || !rdg_rules_find_alternate(peer->rn, &peer->key.local, &local))
 		local = (struct rdg_addr) {};
-	if (!rdg_addr_cmp(&local, &alt->local))
+	if (rdg_addr_equal(&local, &alt->local))
 		return false;
 	alt->local = local;
 	alt->offer_due = true;

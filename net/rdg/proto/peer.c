@@ -114,9 +114,7 @@ struct rdg_peer *rdg_peer_lock_key(struct rdg_net *rn, const struct rdg_peer_key
 	struct rdg_peer *peer;
 
 	rcu_read_lock();
-	peer = rdg_peer_find(rn, key);
-	if (peer && !rdg_peer_lock_live(peer))
-		peer = NULL;
+	peer = rdg_peer_lock_live(rdg_peer_find(rn, key));
 	rcu_read_unlock();
 	return peer;
 }
@@ -484,7 +482,7 @@ bool rdg_peer_next_linked(struct rdg_net *rn, const struct rdg_addr *local, u64 
 
 	for (; (peer = rdg_peer_lock_next(rn, id)); ++*id) {
 		found = rdg_peer_is_up(peer) && !peer->local && peer->up_stamp > since &&
-			!rdg_addr_cmp(&peer->key.local, local);
+			rdg_addr_equal(&peer->key.local, local);
 		*remote = peer->key.remote;
 		rdg_peer_unlock(peer);
 		if (found)

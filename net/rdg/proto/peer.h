@@ -195,14 +195,19 @@ static inline void rdg_peer_unlock(struct rdg_peer *peer)
 	spin_unlock_bh(&peer->lock);
 }
 
-/* Lock a peer that RCU found. A live one cannot go while its lock is held. */
-static inline bool rdg_peer_lock_live(struct rdg_peer *peer)
+/*
+ * Lock the peer that a lookup under RCU gave, if any. Returns it, or NULL if it is dead.
+ * A live one cannot go while its lock is held.
+ */
+static inline struct rdg_peer *rdg_peer_lock_live(struct rdg_peer *peer)
 {
+	if (!peer)
+		return NULL;
 	rdg_peer_lock(peer);
 	if (!peer->dead)
-		return true;
+		return peer;
 	rdg_peer_unlock(peer);
-	return false;
+	return NULL;
 }
 
 /* Would a datagram that was queued now wait for company, so that there is nothing to transmit? */

@@ -74,7 +74,7 @@ struct rdg_lease {
 	struct rdg_lease_req req;
 	u8		denial;		/* enum rdg_denial */
 	bool		fetch;		/* the answer is the bytes that job.span has left */
-	bool		use_once;	/* so is its region */
+	bool		use_once;	/* its region has RDG_MR_USE_ONCE */
 	bool		ready;		/* its request can be answered */
 };
 

@@ -330,7 +330,7 @@ static bool rdg_region_serves(const struct rdg_region *region, const struct rdg_
 {
 	if (ipv6_addr_any(&region->peer.ip))
 		return region->peer.scope == rdg_addr_vrf(peer->rn->net, &peer->key.remote);
-	return !rdg_addr_cmp(&region->peer, &peer->key.remote);
+	return rdg_addr_equal(&region->peer, &peer->key.remote);
 }
 
 static bool rdg_region_allows(const struct rdg_region *region, const struct rdg_lease_req *req)

@@ -32,7 +32,7 @@ static struct sk_buff *rdg_try_input(struct rdg_sock *rs, struct msghdr *msg, in
 	return ERR_PTR(-EAGAIN);
 }
 
-/* Poll the link that the socket used last: for the time of SO_BUSY_POLL, or with @once only so. */
+/* Poll the link that the socket used last, either @once or for the time of SO_BUSY_POLL. */
 static struct sk_buff *rdg_poll_input(struct rdg_sock *rs, struct msghdr *msg, int flags, bool once)
 {
 	unsigned long start = busy_loop_current_time();

@@ -79,7 +79,7 @@ static int rdg_source_remember(struct rdg_sock *rs, struct rdg_peer_key *key,
 			    struct rdg_source, node);
 	if (old) {
 		if (memcmp(&old->hint, &hint, sizeof(hint)) ||
-		    (lost && !rdg_addr_cmp(&old->local, lost))) {
+		    (lost && rdg_addr_equal(&old->local, lost))) {
 			old->local = key->local;
 			old->hint = hint;
 		}

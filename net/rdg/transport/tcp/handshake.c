@@ -117,7 +117,7 @@ static void rdg_handshakes_trim(struct rdg_tcp_listener *listener, const struct 
 		if (!rdg_handshake_run(hs))
 			continue;
 		all++;
-		if (!rdg_addr_cmp(&hs->ends.remote, source) && !same++)
+		if (rdg_addr_equal(&hs->ends.remote, source) && !same++)
 			victim = hs;
 	}
 	if (same <= RDG_SOURCE_HANDSHAKES) {

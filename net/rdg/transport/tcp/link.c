@@ -79,7 +79,7 @@ static struct socket *rdg_tcp_dial(struct rdg_tcp_link *tl, u16 port)
 
 static int rdg_tcp_open(struct rdg_tcp_link *tl)
 {
-	bool plain = !tl->ends.tos && !tl->ends.transport && !tl->ends.queue;
+	bool plain = !rdg_key_is_lane(&tl->ends);
 	u32 first = plain ? RDG_PLAIN_PORT_FIRST : RDG_LANE_PORT_FIRST;
 	u32 count = plain ? RDG_PLAIN_PORTS : RDG_LANE_PORTS;
 	/* The other end may still know the last connection's port, so we seldom begin with that. */

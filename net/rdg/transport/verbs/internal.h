@@ -10,7 +10,7 @@
 
 #define RDG_RX_SIZE	32768U
 #define RDG_INLINE_MAX	256U
-/* So many gather entries take no more room in a request than that. Only transfers use them all. */
+/* So many gather entries fit in the room of RDG_INLINE_MAX. Only transfers use them all. */
 #define RDG_SGE_MAX	16U
 /* Slots for MRs in the queue pair's send queue, or SQ: to register and to invalidate each. */
 #define RDG_MR_SLOTS	(2 * RDG_SLICES)

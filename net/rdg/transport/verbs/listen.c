@@ -147,7 +147,7 @@ bool rdg_verbs_may_serve(void *data, const struct rdg_addr *addr)
 	hash_for_each_possible_rcu(listener->addrs, la, node, ipv6_addr_hash(&addr->ip)) {
 		int err = READ_ONCE(la->err);
 
-		if (!rdg_addr_cmp(&la->addr, addr) && !rdg_error_is_lasting(err) && err != -EXDEV)
+		if (rdg_addr_equal(&la->addr, addr) && !rdg_error_is_lasting(err) && err != -EXDEV)
 			return true;
 	}
 	return false;
@@ -160,7 +160,7 @@ static bool rdg_listener_see(const struct rdg_addr *addr, int ifindex, void *arg
 	struct rdg_listen_addr *la;
 
 	hash_for_each_possible(listener->addrs, la, node, hash)
-		if (la->ifindex == ifindex && !rdg_addr_cmp(&la->addr, addr))
+		if (la->ifindex == ifindex && rdg_addr_equal(&la->addr, addr))
 			goto found;
 
 	la = rdg_net_zalloc(listener->rn, sizeof(*la), GFP_ATOMIC | __GFP_NOWARN);
