@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: MIT */
+/* What the library's files share. Programs do not see it. */
+#ifndef LIBRDG_UTIL_H
+#define LIBRDG_UTIL_H
+
+#include <errno.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "rdg.h"
+
+#define rdg_container_of(ptr, type, member)	((type *)((char *)(ptr) - offsetof(type, member)))
+
+static inline int rdg_fail(int error)
+{
+	errno = error;
+	return -1;
+}
+
+/* A field that only a later version knows must not be ignored. */
+static inline bool rdg_is_zero(const void *bytes, size_t len)
+{
+	static const uint64_t zeros[8];
+
+	return !memcmp(bytes, zeros, len);
+}
+
+/* The kernel's structures hold an IPv4 address in its mapped form. */
+static inline struct in6_addr rdg_address_mapped(const union rdg_address *address)
+{
+	if (address->sa.sa_family == AF_INET6)
+		return address->in6.sin6_addr;
+	return (struct in6_addr) {
+		.s6_addr32 = { 0, 0, htonl(0xffff), address->in.sin_addr.s_addr }
+	};
+}
+
+static inline uint32_t rdg_address_scope(const union rdg_address *address)
+{
+	return address->sa.sa_family == AF_INET6 ? address->in6.sin6_scope_id : 0;
+}
+
+#endif /* LIBRDG_UTIL_H */
