@@ -42,7 +42,7 @@ tools:
 	$(MAKE) $(if $(V),,-s) -C tools O=$(O)
 
 clean:
-	rm -rf $(addprefix $(O)/,host bin deb selftests vm source lint fuzz model $(flavours))
+	rm -rf $(addprefix $(O)/,host bin lib python deb selftests vm source lint fuzz model $(flavours))
 
 deps:
 	tools/vm/deps.sh
@@ -97,7 +97,7 @@ $(O)/nic/siw/siw.ko: $(O)/nic/kernel $(O)/source
 $(O)/%/releases: $(O)/%/kernel FORCE
 	tools/vm/releases.sh $< $@
 
-selftests: $(O)/source
+selftests: $(O)/source guest-programs
 	$(MAKE) $(if $(V),,-s) -C selftests O=$(O) SUITE=$(SUITE)
 
 .PHONY: guest-programs $(flavours:%=vm-%)
@@ -211,12 +211,17 @@ linters := $(addprefix lint-,checkpatch layers kernel-doc kconfig sparse shell p
 lint: $(linters)
 $(linters): deps
 
-# These hold lists that macros expand, and the tracing macros' own layout.
-macro_tables := net/rdg/core/counters.h net/rdg/wire/errors.h include/trace/events/rdg.h
+# These hold lists that macros expand, the tracing macros' own layout, and a loop macro.
+macro_tables := net/rdg/core/counters.h net/rdg/wire/errors.h include/trace/events/rdg.h \
+	tools/lib/messenger/list.h
 macro_idioms := COMPLEX_MACRO,MACRO_ARG_REUSE,MACRO_ARG_UNUSED,TRAILING_SEMICOLON
+# librdg and its tests have the C library's types, and no BIT().
+library = $(filter-out $(macro_tables), \
+	$(call tracked,'tools/lib/*.[ch]' selftests/fuzz/messenger 'selftests/socket/lib_*'))
 lint-checkpatch: $(O)/source
-	echo $(filter-out $(macro_tables),$(call tracked,'*.[ch]' '*/Kconfig')) | \
+	echo $(filter-out $(macro_tables) $(library),$(call tracked,'*.[ch]' '*/Kconfig')) | \
 		xargs -n 8 -P $(shell nproc) $</scripts/checkpatch.pl
+	$</scripts/checkpatch.pl --ignore PREFER_KERNEL_TYPES,BIT_MACRO $(library)
 	$</scripts/checkpatch.pl --ignore $(macro_idioms),PARENTHESIS_ALIGNMENT $(macro_tables)
 
 lint-layers:

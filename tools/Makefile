@@ -4,27 +4,67 @@ include cross.mk
 
 O ?= ../build
 CFLAGS ?= -O2 -g
-override CFLAGS += -Wall -Wextra -Werror -D_GNU_SOURCE= -I../include/uapi
+override CFLAGS += -Wall -Wextra -Werror -D_GNU_SOURCE= -I../include/uapi -Ilib
 
-uapi := $(wildcard ../include/uapi/linux/*.h)
-examples := $(patsubst examples/%.c,$(O)/bin/%,$(wildcard examples/*.c))
+headers := $(wildcard ../include/uapi/linux/*.h) lib/rdg.h
+examples := $(patsubst examples/%.c,$(O)/bin/%,$(wildcard examples/*.c)) $(O)/bin/store-server
 rdg_sources := $(wildcard rdg/*.c)
+lib_objects := $(patsubst %.c,$(O)/%.o,$(wildcard lib/*.c lib/messenger/*.c))
+# The programs here link the library statically, so that a copy of one runs alone.
+librdg := $(O)/lib/librdg.a
+plugin := $(O)/lib/nbdkit-rdgstore-plugin.so
+# The Python package, ready for PYTHONPATH=$(O)/python.
+package := $(patsubst %,$(O)/%,$(wildcard python/rdg/*.py) python/rdg/py.typed python/rdg/_librdg.so)
 
-.PHONY: all vm bench
-all: $(examples) $(O)/bin/rdg
+.PHONY: all plugin vm bench
+all: $(examples) $(O)/bin/rdg $(O)/lib/librdg.so $(package) plugin
 vm: $(O)/vm/agent $(O)/vm/switch $(O)/vm/tsc
-bench: $(O)/bin/overload $(O)/bin/crowd $(O)/bin/fanout $(O)/bin/local $(O)/bin/pings \
-	$(O)/bin/reads $(O)/bin/regions
+bench: $(patsubst bench/%.c,$(O)/bin/%,$(wildcard bench/*.c))
 
-$(O)/bin/%: examples/%.c $(wildcard examples/*.h) $(uapi) | $(O)/bin
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $<
+ifeq ($(CROSS)$(shell pkg-config --exists nbdkit && echo found),found)
+plugin: $(plugin)
+else
+plugin:
+	$(if $(CROSS),,echo "Left out the example plugin for nbdkit, which needs nbdkit-plugin-dev")
+endif
 
-$(O)/bin/%: bench/%.c bench/transfer.h ../selftests/progs/prog.h $(uapi) | $(O)/bin
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $<
+$(O)/lib/%.o: lib/%.c $(wildcard lib/*.h lib/messenger/*.h) $(headers) | $(O)/lib/messenger
+	$(CC) $(CFLAGS) -fPIC -fno-semantic-interposition -c -o $@ $<
 
-$(O)/bin/rdg: $(rdg_sources) $(wildcard rdg/*.h) $(uapi) ../VERSION | $(O)/bin
+$(librdg): $(lib_objects)
+	rm -f $@
+	$(CROSS)$(AR) rcs $@ $^
+
+$(O)/lib/librdg.so.1: $(lib_objects) lib/librdg.map
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@ $(lib_objects) \
+		-Wl,-soname,$(@F),--version-script=lib/librdg.map,--no-undefined
+
+$(O)/lib/librdg.so: $(O)/lib/librdg.so.1
+	ln -sf $(<F) $@
+
+$(O)/python/rdg/_librdg.so: python/callbacks.c $(lib_objects) | $(O)/python/rdg
+	$(CC) $(CFLAGS) -Wno-unused-parameter $(LDFLAGS) -fPIC -shared -Wl,-Bsymbolic -o $@ $^
+
+$(O)/python/rdg/%: python/rdg/% | $(O)/python/rdg
+	cp $< $@
+
+$(O)/bin/%: examples/%.c $(wildcard examples/*.h) $(librdg) | $(O)/bin
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(librdg)
+
+$(O)/bin/%: examples/store/%.c examples/store/store.h $(librdg) | $(O)/bin
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(librdg)
+
+$(plugin): examples/store/plugin.c examples/store/store.h $(librdg)
+	$(CC) $(CFLAGS) -Wno-unused-parameter -Wno-missing-field-initializers $(LDFLAGS) \
+		$(shell pkg-config --cflags nbdkit) -fPIC -shared -pthread -o $@ $< $(librdg) \
+		-Wl,--exclude-libs,ALL
+
+$(O)/bin/%: bench/%.c bench/bench.h ../selftests/progs/basics.h $(librdg) | $(O)/bin
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(librdg)
+
+$(O)/bin/rdg: $(rdg_sources) $(wildcard rdg/*.h) $(librdg) ../VERSION | $(O)/bin
 	$(CC) $(CFLAGS) -Wno-missing-field-initializers -DRDG_RELEASE='"$(file <../VERSION)"' \
-		$(LDFLAGS) -o $@ $(rdg_sources) \
+		$(LDFLAGS) -o $@ $(rdg_sources) $(librdg) \
 		$(shell pkg-config --cflags --libs libmnl json-c)
 
 # Of these, only the agent runs in a guest.
@@ -32,5 +72,5 @@ $(O)/vm/switch $(O)/vm/tsc: CC := $(HOSTCC)
 $(O)/vm/%: vm/%.c | $(O)/vm
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $<
 
-$(O)/bin $(O)/vm:
+$(O)/bin $(O)/lib/messenger $(O)/python/rdg $(O)/vm:
 	mkdir -p $@

@@ -20,6 +20,8 @@
 #include <linux/rdg.h>
 #include <linux/sockios.h>
 
+#include "basics.h"
+
 #define ARRAY_SIZE(array)	(sizeof(array) / sizeof(*(array)))
 
 union address {
@@ -27,21 +29,6 @@ union address {
 	struct sockaddr_in	in;
 	struct sockaddr_in6	in6;
 };
-
-static inline long must(long result, const char *what)
-{
-	if (result < 0)
-		err(1, "%s", what);
-	return result;
-}
-
-static inline uint64_t now_us(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000000ULL + now.tv_nsec / 1000;
-}
 
 static inline union address address_of(const char *host, int port)
 {

@@ -58,14 +58,19 @@ def headers_of(node):
 def files(prefix):
     return " ".join([f"{prefix}/bin/rdg {prefix}/include/linux/rdg{{,_netlink}}.h",
                      f"{prefix}/share/man/man[78]/rdg.[78]* /lib/modprobe.d/rdg.conf",
-                     f"{prefix}/share/bash-completion/completions/rdg"])
+                     f"{prefix}/share/bash-completion/completions/rdg {prefix}/include/rdg.h",
+                     f"{prefix}/share/man/man3/librdg.3* {prefix}/lib/python3*/dist-packages/rdg"])
 
 
 def check_installed(node, other, prefix):
-    assert len(inside(node, f"ls {files(prefix)}").stdout.split()) == 7
+    assert len(inside(node, f"ls -d {files(prefix)}").stdout.split()) == 10
     inside(node, "cc -fsyntax-only -xc -", input="#include <linux/rdg.h>\nint f = AF_RDG;")
     other.load()
     inside(node, f"modprobe rdg; {ping(other.ip)}")
+    family = inside(node, "cc -xc - $(pkg-config --cflags --libs librdg); ./a.out || echo $?; "
+                    "python3 -c 'import rdg; rdg.socket().bind((\"\", 4000))'", 300,
+                    input="#include <rdg.h>\nint main(void) { return rdg_family(); }")
+    assert family.stdout == "18\n", family
     assert inside(node, "rdg -V; modinfo -F version rdg").stdout == f"rdg {VERSION}\n{VERSION}\n"
 
     rules = inside(node, "rdg acl deny 192.0.2.9; rdg acl save >/etc/rdg/rules; rmmod rdg; "
@@ -77,7 +82,7 @@ def check_installed(node, other, prefix):
 
 
 def check_removed(node, prefix):
-    left = inside(node, f"ls {files(prefix)}", check=False).stdout
+    left = inside(node, f"ls -d {files(prefix)}", check=False).stdout
     left += inside(node, "cd /lib/modules; find . -name 'rdg*'; sed -n /rdg/p */modules.dep").stdout
     assert not left, left
     inside(node, "test -s /etc/rdg/rules")
@@ -91,12 +96,12 @@ def test_packages(a, b):
     a.run(f"{MACHINE} cp {packages}/*.deb {ROOT}/tmp", 120)
     # The host's triggers, such as man-db's, would take minutes.
     inside(a, "dpkg --no-triggers -i lsb-release_*.deb; dpkg --no-triggers -i dkms_*.deb", 300)
-    inside(a, "dpkg --no-triggers -i rdg-*.deb || ! cat /var/lib/dkms/rdg/*/build/make.log",
+    inside(a, "dpkg --no-triggers -i *rdg*.deb || ! cat /var/lib/dkms/rdg/*/build/make.log",
            BUILD_TIMEOUT)
     assert inside(a, "dkms status rdg").stdout.endswith(": installed\n")
     assert inside(a, "dpkg-query -W rdg-dkms rdg-tools").stdout.split()[1::2] == [VERSION] * 2
     check_installed(a, b, "/usr")
-    inside(a, "dpkg --no-triggers --purge rdg-dkms rdg-tools", 300)
+    inside(a, "dpkg --no-triggers --purge rdg-dkms rdg-tools librdg1 librdg-dev python3-rdg", 300)
     check_removed(a, "/usr")
 
 

@@ -13,12 +13,15 @@ from vm import GuestError, Setup, Timeout, parallel
 from vm.faults import (PACKETS, address_removed, black_hole, crashed, device_removed,
                        filter_command, interface_down, link_down, netem)
 
-__all__ = ["PACKETS", "TRACING", "GuestError", "Skip", "Timeout", "address_removed", "black_hole",
-           "context", "crashed", "device_removed", "filter_command", "gave_up", "interface_down",
-           "link_down", "netem", "note", "parallel", "scenario", "total", "tune", "until_counted",
-           "wait_for_count", "wait_for_one_qp_each", "wait_for_zero", "wait_until"]
+__all__ = ["PACKETS", "PYTHON", "TRACING", "GuestError", "Skip", "Timeout", "address_removed",
+           "black_hole", "context", "crashed", "device_removed", "filter_command", "gave_up",
+           "interface_down", "link_down", "netem", "note", "parallel", "scenario", "total", "tune",
+           "until_counted", "wait_for_count", "wait_for_one_qp_each", "wait_for_zero",
+           "wait_until"]
 
 TRACING = "/sys/kernel/tracing"
+# A guest's Python, with the package rdg.
+PYTHON = "env PYTHONPATH=$RDG_OUT/python python3 -S"
 
 # The kernels that each value of the mark `only` allows. The first is the test's home.
 STOCK = "6.12", "6.1", "newest", "arm64"

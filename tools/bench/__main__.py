@@ -9,6 +9,7 @@ from vm import Cluster, Machine
 from .costs import costs
 from .groups import groups
 from .instructions import instructions
+from .library import messenger, store
 from .queues import queues
 from .regions import regions
 from .rig import Rig
@@ -20,7 +21,7 @@ from .tcp import fallback, tcp
 
 PARTS = {part.__name__: part for part in (
     speed, costs, instructions, queues, regions, sockets, overload, flood, outage, failover,
-    fallback, peers, groups, pings, storm, tcp)}
+    fallback, peers, groups, pings, storm, tcp, messenger, store)}
 
 
 def main() -> None:

@@ -13,7 +13,7 @@
 #include <sys/epoll.h>
 #include <sys/param.h>
 
-#include "../../selftests/progs/prog.h"
+#include "bench.h"
 
 #define PORT		10000
 #define IN_FLIGHT	8
@@ -22,15 +22,14 @@
 static char data[RDG_MAX_DATAGRAM];
 static int count, *fds;
 
-static void send_to(int fd, size_t len, const union address *to)
+static void send_to(int fd, size_t len, const union rdg_address *to)
 {
-	must(sendto(fd, data, len, 0, &to->sa,
-		    to->sa.sa_family == AF_INET ? sizeof(to->in) : sizeof(to->in6)), "sendto");
+	must(rdg_send(fd, to, data, len, NULL), "send");
 }
 
 static void ping(const char *host)
 {
-	union address to = address_of(host, RDG_ECHO_PORT);
+	union rdg_address to = address_of(host, RDG_ECHO_PORT);
 
 	send_to(*fds, 0, &to);
 	must(recv(*fds, data, sizeof(data), 0), "recv");
@@ -38,7 +37,7 @@ static void ping(const char *host)
 
 static void flood(const char *host, size_t len)
 {
-	union address to = address_of(host, PORT);
+	union rdg_address to = address_of(host, PORT);
 
 	for (int i = 0; i < count; i++)
 		if (!must(fork(), "fork"))
@@ -50,7 +49,7 @@ static void serve(void)
 {
 	int poller = must(epoll_create1(0), "epoll_create1");
 	struct epoll_event events[IN_FLIGHT];
-	union address from;
+	union rdg_address from;
 
 	for (int i = 0; i < count; i++)
 		must(epoll_ctl(poller, EPOLL_CTL_ADD, fds[i],
@@ -69,7 +68,7 @@ static void serve(void)
 
 static void spread(const char *host)
 {
-	union address to = address_of(host, 0);
+	union rdg_address to = address_of(host, 0);
 	uint64_t start_us = now_us();
 
 	for (int call = 0; call < CALLS + IN_FLIGHT; call++) {
@@ -98,16 +97,14 @@ static void await(const char *host)
 int main(int argc, char **argv)
 {
 	const char *mode = argc > 4 ? argv[1] : "";
-	char host[NI_MAXHOST];
+	char host[RDG_ADDRESS_TEXT];
 
 	count = argc > 4 ? atoi(argv[4]) : 0;
 	fds = calloc(count, sizeof(*fds));
 	for (int i = 0; i < (strcmp(mode, "touch") ? count : 1); i++) {
-		union address local = address_of(argv[3], PORT + i);
+		union rdg_address local = address_of(argv[3], PORT + i);
 
-		fds[i] = must(socket(atoi(argv[2]), SOCK_SEQPACKET, 0), "socket");
-		must(bind(fds[i], &local.sa, local.sa.sa_family == AF_INET ?
-			  sizeof(local.in) : sizeof(local.in6)), "bind");
+		fds[i] = bound_socket(atoi(argv[2]), &local);
 	}
 
 	if (!strcmp(mode, "touch") && argc == 6) {

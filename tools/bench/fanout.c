@@ -6,14 +6,15 @@
  *   fanout group|loop LOCAL COUNT SIZE MEMBER...	prints the seconds that it took
  */
 
-#include "../../selftests/progs/prog.h"
+#include "bench.h"
 
-#define GROUP	"239.1.2.3"
-#define PORT	6000
+#define GROUP		"239.1.2.3"
+#define PORT		6000
+#define MEMBERS_MAX	8
 
 static char data[RDG_MAX_DATAGRAM];
 
-static void receive(int fd, const union address *group, int count)
+static void receive(int fd, const union rdg_address *group, int count)
 {
 	struct ip_mreq mreq = { .imr_multiaddr = group->in.sin_addr };
 
@@ -24,13 +25,13 @@ static void receive(int fd, const union address *group, int count)
 		must(recv(fd, data, sizeof(data), 0), "recv");
 }
 
-static void send_all(int fd, const union address *to, int targets, int count, size_t size)
+static void send_all(int fd, const union rdg_address *to, int targets, int count, size_t size)
 {
 	struct linger linger = { 1, 120 };
 	uint64_t start = now_us();
 
 	for (int i = 0; i < count * targets; i++)
-		must(sendto(fd, data, size, 0, &to[i % targets].sa, sizeof(*to)), "sendto");
+		must(rdg_send(fd, &to[i % targets], data, size, NULL), "send");
 	must(setsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, sizeof(linger)), "linger");
 	close(fd);
 	printf("%f\n", (now_us() - start) / 1e6);
@@ -38,14 +39,14 @@ static void send_all(int fd, const union address *to, int targets, int count, si
 
 int main(int argc, char **argv)
 {
-	union address group = address_of(GROUP, PORT), local, members[8];
+	union rdg_address group = address_of(GROUP, PORT), local, members[MEMBERS_MAX];
 	struct rdg_group_open open = { .members = argc - 5 };
 	int fd;
 
-	if (argc < 4 || argc > 5 + (int)ARRAY_SIZE(members))
+	if (argc < 4 || argc > 5 + MEMBERS_MAX)
 		errx(2, "the top of fanout.c has the usage");
 	local = address_of(argv[2], PORT);
-	fd = bound_socket(AF_RDG, &local);
+	fd = must(rdg_socket(&local, 0), "socket");
 
 	if (argc == 4) {
 		receive(fd, &group, atoi(argv[3]));

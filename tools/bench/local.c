@@ -5,7 +5,7 @@
  *   local FAMILY ADDRESS SIZE	prints the nanoseconds for one send and one receive
  */
 
-#include "../../selftests/progs/prog.h"
+#include "bench.h"
 
 #define BATCH		8
 #define WARM_UP		100
@@ -13,19 +13,12 @@
 
 static char data[RDG_MAX_DATAGRAM];
 
-static int open_socket(int family, const union address *address)
-{
-	int fd = must(socket(family, family == AF_INET ? SOCK_DGRAM : SOCK_SEQPACKET, 0), "socket");
-
-	must(bind(fd, &address->sa, sizeof(address->in)), "bind");
-	return fd;
-}
-
-static void exchange(int sender, int receiver, const union address *to, size_t size, int batches)
+static void exchange(int sender, int receiver, const union rdg_address *to, size_t size,
+		     int batches)
 {
 	while (batches--) {
 		for (int i = 0; i < BATCH; i++)
-			must(sendto(sender, data, size, 0, &to->sa, sizeof(to->in)), "sendto");
+			must(rdg_send(sender, to, data, size, NULL), "send");
 		for (int i = 0; i < BATCH; i++)
 			must(recv(receiver, data, sizeof(data), 0), "recv");
 	}
@@ -33,7 +26,7 @@ static void exchange(int sender, int receiver, const union address *to, size_t s
 
 int main(int argc, char **argv)
 {
-	union address from, to;
+	union rdg_address from, to;
 	int sender, receiver;
 	uint64_t start;
 
@@ -41,8 +34,8 @@ int main(int argc, char **argv)
 		errx(2, "the top of local.c has the usage");
 	from = address_of(argv[2], 6000);
 	to = address_of(argv[2], 6001);
-	sender = open_socket(atoi(argv[1]), &from);
-	receiver = open_socket(atoi(argv[1]), &to);
+	sender = bound_socket(atoi(argv[1]), &from);
+	receiver = bound_socket(atoi(argv[1]), &to);
 
 	exchange(sender, receiver, &to, atoi(argv[3]), WARM_UP);
 	start = now_us();

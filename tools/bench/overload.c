@@ -18,7 +18,7 @@
 #include <sys/param.h>
 #include <sys/wait.h>
 
-#include "../../selftests/progs/prog.h"
+#include "bench.h"
 
 #define SENDERS		16
 #define RECEIVERS	2
@@ -68,7 +68,7 @@ static void receive(int fd)
 {
 	static bool seen[SENDERS][NUMBERS];
 	struct request request;
-	union address from;
+	union rdg_address from;
 
 	start_us = 0;
 	while (!start_us || now_us() < end_us) {
@@ -165,9 +165,9 @@ static void send_udp(int fd, struct request *request, uint64_t gap_us, uint64_t 
 	}
 }
 
-static void offer(const union address *to, unsigned int sender, double rate)
+static void offer(const union rdg_address *to, unsigned int sender, double rate)
 {
-	int fd = must(socket(udp ? AF_INET : AF_RDG, SOCK_DGRAM, 0), "socket");
+	int fd = must(udp ? socket(AF_INET, SOCK_DGRAM, 0) : rdg_socket(NULL, 0), "socket");
 	struct request request = { .sender = sender };
 	uint64_t gap_us = SENDERS * 1e6 / rate;
 
@@ -190,8 +190,8 @@ int main(int argc, char **argv)
 	end_us = WARM_US + strtod(argv[4], NULL) * 1e6;
 
 	for (int i = 0; i < (sending ? SENDERS : RECEIVERS); i++) {
-		union address address = address_of(argv[3], PORT + i % RECEIVERS);
-		int fd = sending ? -1 : bound_socket(udp ? AF_INET : AF_RDG, &address);
+		union rdg_address address = address_of(argv[3], PORT + i % RECEIVERS);
+		int fd = sending ? -1 : bound_socket(udp ? AF_INET : rdg_family(), &address);
 
 		if (must(fork(), "fork")) {
 			close(fd);

@@ -7,9 +7,11 @@
  *					same again after each command that it reads and runs
  */
 
+#include <linux/sockios.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 
-#include "../../selftests/progs/prog.h"
+#include "bench.h"
 
 #define LANES		256
 #define SOCKETS_MAX	1024
@@ -19,8 +21,8 @@ static struct pollfd polls[SOCKETS_MAX];
 
 static void open_to(int index, const char *remote, __u8 lane)
 {
-	int fd = must(socket(AF_RDG, SOCK_SEQPACKET, 0), "socket");
-	union address to = address_of(remote, RDG_ECHO_PORT);
+	int fd = must(rdg_socket(NULL, 0), "socket");
+	union rdg_address to = address_of(remote, RDG_ECHO_PORT);
 
 	must(ioctl(fd, SIOCRDSSETTOS, &lane), "lane");
 	must(connect(fd, &to.sa, sizeof(to)), "connect");

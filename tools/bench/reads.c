@@ -11,7 +11,7 @@
 
 #include <stdalign.h>
 
-#include "transfer.h"
+#include "bench.h"
 
 #define PORT		6101
 #define READ_SIZE	8192
@@ -21,67 +21,39 @@ static alignas(65536) char memory[REGION_SIZE];
 
 static int open_socket(const char *family, const char *host, int port)
 {
-	int fd = must(socket(atoi(family), SOCK_SEQPACKET, 0), "socket");
-	union address address = address_of(host, port);
+	union rdg_address address = address_of(host, port);
 
-	must(bind(fd, &address.sa, sizeof(address.in)), "bind");
-	return fd;
+	return bound_socket(atoi(family), &address);
 }
-
-union control {
-	struct cmsghdr header;
-	char bytes[CMSG_SPACE(sizeof(struct rds_get_mr_args))];
-};
 
 /* Mainline RDS can register memory only for a connection, and so only in a sendmsg. */
 static void offer(int fd)
 {
-	struct rds_get_mr_args args = { .vec = { (uintptr_t)memory, REGION_SIZE } };
-	union control control = {
-		.header = { CMSG_LEN(sizeof(args)), SOL_RDS, RDS_CMSG_RDMA_MAP }
-	};
-	union address from;
-	struct msghdr msg = {
-		.msg_name = &from, .msg_control = &control, .msg_controllen = sizeof(control),
-	};
+	const struct rdg_send_options options = { .offer = { memory, REGION_SIZE } };
+	union rdg_address from;
 
-	memcpy(CMSG_DATA(&control.header), &args, sizeof(args));
 	puts("ready");
 	fflush(stdout);
 	for (;;) {
-		msg.msg_namelen = sizeof(from);
-		if (must(recvfrom(fd, NULL, 0, MSG_TRUNC, &from.sa, &msg.msg_namelen), "recv") == 1)
-			must(sendmsg(fd, &msg, 0), "sendmsg");
+		socklen_t len = sizeof(from);
+
+		if (must(recvfrom(fd, NULL, 0, MSG_TRUNC, &from.sa, &len), "recv") == 1)
+			must(rdg_send(fd, &from, NULL, 0, &options), "send");
 	}
-}
-
-static uint64_t ask_for_cookie(int fd)
-{
-	union control control = {};
-	struct msghdr msg = { .msg_control = &control, .msg_controllen = sizeof(control) };
-	uint64_t cookie;
-
-	must(send(fd, "", 1, 0), "send");
-	must(recvmsg(fd, &msg, 0), "recvmsg");
-	memcpy(&cookie, CMSG_DATA(&control.header), sizeof(cookie));
-	return cookie;
 }
 
 static void read_on(int fd, const char *host, double seconds)
 {
-	struct rds_iovec local = { (uintptr_t)memory, READ_SIZE };
-	union address owner = address_of(host, PORT);
-	struct rds_rdma_args args = {
-		.remote_vec.bytes = READ_SIZE, .local_vec_addr = (uintptr_t)&local, .nr_local = 1,
-		.flags = RDS_RDMA_NOTIFY_ME,
+	struct rdg_operation op = {
+		.type = RDG_READ, .flags = RDS_RDMA_NOTIFY_ME, .local = memory, .len = READ_SIZE,
 	};
+	union rdg_address owner = address_of(host, PORT);
 	uint64_t start, count = 0;
 
-	must(connect(fd, &owner.sa, sizeof(owner.in)), "connect");
-	args.cookie = ask_for_cookie(fd);
+	op.cookie = ask_for_cookie(fd, &owner);
 	for (start = now_us(); now_us() - start < seconds * 1e6; count++) {
-		args.remote_vec.addr = count * READ_SIZE % REGION_SIZE;
-		run_one(fd, &args);
+		op.offset = count * READ_SIZE % REGION_SIZE;
+		run_one(fd, &op);
 	}
 	printf("%f\n", count * 1e6 / (now_us() - start));
 }

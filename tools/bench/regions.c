@@ -10,7 +10,7 @@
 
 #include <sys/mman.h>
 
-#include "transfer.h"
+#include "bench.h"
 
 #define PORT		6100
 #define REGION_SIZE	(256UL << 20)
@@ -25,68 +25,57 @@ static void *map(size_t size, bool populate)
 
 static uint64_t get_region(int fd, void *memory, size_t size, const char *kind)
 {
+	uint32_t flags = RDG_MR_READ | RDG_MR_WRITE;
 	uint64_t cookie;
-	struct rdg_get_mr args = {
-		.addr = (uintptr_t)memory, .length = size, .cookie_addr = (uintptr_t)&cookie,
-		.flags = RDG_MR_READ | RDG_MR_WRITE,
-	};
 
 	if (strcmp(kind, "pinned"))
-		args.flags |= RDG_MR_ON_DEMAND;
-	must(setsockopt(fd, SOL_RDG, RDG_GET_MR, &args, sizeof(args)), "RDG_GET_MR");
+		flags |= RDG_MR_ON_DEMAND;
+	must(rdg_region_register(fd, memory, size, flags, NULL, &cookie), "register");
 	return cookie;
 }
 
 static void offer(const char *host, const char *kind)
 {
-	union address address = address_of(host, PORT);
-	int fd = bound_socket(AF_RDG, &address);
+	union rdg_address address = address_of(host, PORT);
+	int fd = must(rdg_socket(&address, 0), "socket");
 	void *memory = map(REGION_SIZE, strcmp(kind, "fresh"));
-	uint64_t cookie = get_region(fd, memory, REGION_SIZE, kind);
-	socklen_t len;
+	struct rdg_send_options options = { .cookie = get_region(fd, memory, REGION_SIZE, kind) };
+	struct rdg_event event;
 
 	puts("ready");
 	fflush(stdout);
 	for (;;) {
-		len = sizeof(address);
-		must(recvfrom(fd, NULL, 0, 0, &address.sa, &len), "recvfrom");
-		must(sendto(fd, &cookie, sizeof(cookie), 0, &address.sa, len), "sendto");
+		must(rdg_receive(fd, &event, NULL, 0, 0), "receive");
+		must(rdg_send(fd, &event.address, NULL, 0, &options), "send");
 	}
 }
 
 static void transfer(bool write, size_t size, const char *host, double seconds)
 {
-	struct rds_iovec local = { (uintptr_t)map(size, true), size };
-	int fd = must(socket(AF_RDG, SOCK_DGRAM, 0), "socket");
-	union address address = address_of(host, PORT);
-	struct rds_rdma_args args = {
-		.remote_vec.bytes = size, .local_vec_addr = (uintptr_t)&local, .nr_local = 1,
-		.flags = RDS_RDMA_NOTIFY_ME | RDS_RDMA_SILENT | (write ? RDS_RDMA_READWRITE : 0),
+	struct rdg_operation op = {
+		.type = write ? RDG_WRITE : RDG_READ, .flags = RDS_RDMA_NOTIFY_ME | RDS_RDMA_SILENT,
+		.local = map(size, true), .len = size,
 	};
+	union rdg_address address = address_of(host, PORT);
+	int fd = must(rdg_socket(NULL, 0), "socket");
 	uint64_t start;
 
-	must(connect(fd, &address.sa, sizeof(address)), "connect");
-	must(send(fd, NULL, 0, 0), "send");
-	must(recv(fd, &args.cookie, sizeof(args.cookie), 0), "recv");
+	op.cookie = ask_for_cookie(fd, &address);
 	start = now_us();
-	while (now_us() - start < seconds * 1e6 && args.remote_vec.addr < REGION_SIZE) {
-		run_one(fd, &args);
-		args.remote_vec.addr += size;
-	}
-	printf("%f\n", (double)args.remote_vec.addr / (now_us() - start));
+	for (; now_us() - start < seconds * 1e6 && op.offset < REGION_SIZE; op.offset += size)
+		run_one(fd, &op);
+	printf("%f\n", (double)op.offset / (now_us() - start));
 }
 
 static void time_registration(size_t size, const char *kind)
 {
-	int fd = must(socket(AF_RDG, SOCK_DGRAM, 0), "socket");
+	int fd = must(rdg_socket(NULL, 0), "socket");
 	void *memory = map(size, !strcmp(kind, "pinned"));
-	struct rds_free_mr_args args = {};
 	uint64_t start = 0;
 
 	/* The first is not timed. */
 	for (int i = 0; i <= REGISTRATIONS; i++) {
-		args.cookie = get_region(fd, memory, size, kind);
-		must(setsockopt(fd, SOL_RDS, RDS_FREE_MR, &args, sizeof(args)), "RDS_FREE_MR");
+		must(rdg_region_free(fd, get_region(fd, memory, size, kind)), "free");
 		if (!i)
 			start = now_us();
 	}

@@ -1,6 +1,7 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: MIT
 /* Stores blocks at block-server, fetches them back, and compares. */
 
+#include <string.h>
 #include <sys/random.h>
 
 #include "block.h"
@@ -10,25 +11,26 @@ static unsigned char written[BLOCKS][BLOCK_SIZE], fetched[BLOCK_SIZE];
 /* The request lends the buffer for one operation; by the reply the loan has ended. */
 static void call(int fd, struct request request, void *buffer)
 {
-	struct rds_get_mr_args map = { { (size_t)buffer, BLOCK_SIZE }, 0, RDS_RDMA_USE_ONCE };
+	const struct rdg_send_options options = {
+		.flags = RDG_SEND_USE_ONCE, .offer = { buffer, BLOCK_SIZE },
+	};
 
-	if (send_with(fd, NULL, 0, &request, RDS_CMSG_RDMA_MAP, &map, sizeof(map)) < 0)
-		err(1, "sendmsg");
+	if (rdg_send(fd, NULL, &request, sizeof(request), &options) < 0)
+		err(1, "send");
 	if (recv(fd, &request, sizeof(request), 0) < 0)
 		err(1, "recv");
 }
 
 int main(int argc, char **argv)
 {
-	struct addrinfo *server;
+	union rdg_address server;
 	int fd;
 
 	if (argc != 3)
 		errx(2, "usage: block-client ADDRESS PORT");
-	server = resolve(argv[1], argv[2]);
-	fd = rdg_socket();
-	if (connect(fd, server->ai_addr, server->ai_addrlen))
-		err(1, "connect");
+	fd = rdg_address_resolve(&server, argv[1], argv[2]) ?: rdg_socket(NULL, 0);
+	if (fd < 0 || connect(fd, &server.sa, sizeof(server)))
+		errx(1, "%s port %s: %s", argv[1], argv[2], rdg_strerror(errno));
 	if (getrandom(written, sizeof(written), 0) != sizeof(written))
 		err(1, "getrandom");
 

@@ -1,59 +1,53 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: MIT
 /* Stores and fetches blocks by reading and writing its clients' memory. */
 
 #include "block.h"
 
 static unsigned char disk[BLOCKS][BLOCK_SIZE];
 
-static void serve(int fd)
+static void serve(int fd, const struct rdg_event *event, const struct request *request)
 {
-	union {
-		struct cmsghdr header;
-		char room[CMSG_SPACE(sizeof(struct rds_rdma_notify))];
-	} control = {};
-	struct sockaddr_storage client;
-	struct request request;
-	struct iovec iov = { &request, sizeof(request) };
-	struct msghdr msg = { &client, sizeof(client), &iov, 1, &control, sizeof(control), 0 };
-	struct rds_iovec local = { .bytes = BLOCK_SIZE };
-	struct rds_rdma_args args = {
-		.remote_vec.bytes = BLOCK_SIZE, .local_vec_addr = (size_t)&local, .nr_local = 1,
+	const struct rdg_operation op = {
+		.type	= request->store ? RDG_READ : RDG_WRITE,
+		.cookie	= event->datagram.cookie,
+		.local	= disk[request->block],
+		.len	= BLOCK_SIZE,
+		.token	= request->block,
 	};
-	ssize_t len = recvmsg(fd, &msg, 0);
-
-	if (len < 0)
-		err(1, "recvmsg");
-	/* With RDS_RECVERR, and without NOTIFY_ME, only failures bring a status. */
-	if (control.header.cmsg_type == RDS_CMSG_RDMA_STATUS) {
-		struct rds_rdma_notify notify;
-
-		memcpy(&notify, CMSG_DATA(&control.header), sizeof(notify));
-		warnx("block %d: status %d", (int)notify.user_token, notify.status);
-		return;
-	}
-	if (len != sizeof(request) || request.block >= BLOCKS ||
-	    control.header.cmsg_type != RDS_CMSG_RDMA_DEST)
-		return;
+	const struct rdg_send_options options = { .operation = &op };
 
 	/* The reply arrives only once the block has moved. */
-	memcpy(&args.cookie, CMSG_DATA(&control.header), sizeof(args.cookie));
-	local.addr = (size_t)disk[request.block];
-	args.flags = request.store ? RDS_RDMA_FENCE : RDS_RDMA_READWRITE;
-	args.user_token = request.block;
-	if (send_with(fd, &client, msg.msg_namelen, &request, RDS_CMSG_RDMA_ARGS, &args,
-		      sizeof(args)) < 0)
-		warn("sendmsg");
+	if (rdg_send(fd, &event->address, request, sizeof(*request), &options) < 0)
+		warn("send");
+}
+
+static void complain(const struct rdg_statuses *failed)
+{
+	for (unsigned int i = 0; i < failed->count; i++)
+		warnx("block %d: status %d", (int)failed->status[i].user_token,
+		      failed->status[i].status);
 }
 
 int main(int argc, char **argv)
 {
+	union rdg_address local;
+	struct request request;
+	struct rdg_event event;
 	int fd;
 
 	if (argc != 3)
 		errx(2, "usage: block-server ADDRESS PORT");
-	fd = server_socket(argv[1], argv[2]);
-	if (setsockopt(fd, SOL_RDS, RDS_RECVERR, &(int){ 1 }, sizeof(int)))
-		err(1, "RDS_RECVERR");
-	for (;;)
-		serve(fd);
+	fd = rdg_address_resolve(&local, argv[1], argv[2]) ?: rdg_socket(&local, 0);
+	/* With RDS_RECVERR, and without NOTIFY_ME, only failures bring a status. */
+	if (fd < 0 || setsockopt(fd, SOL_RDS, RDS_RECVERR, &(int){ 1 }, sizeof(int)))
+		errx(1, "%s port %s: %s", argv[1], argv[2], rdg_strerror(errno));
+	dprintf(1, "ready\n");
+
+	while (!rdg_receive(fd, &event, &request, sizeof(request), 0)) {
+		if (event.type == RDG_EVENT_STATUSES)
+			complain(&event.statuses);
+		else if (event.datagram.len == sizeof(request) && request.block < BLOCKS)
+			serve(fd, &event, &request);
+	}
+	err(1, "receive");
 }

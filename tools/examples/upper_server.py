@@ -1,20 +1,19 @@
 #!/usr/bin/python3
-# SPDX-License-Identifier: GPL-2.0
+# SPDX-License-Identifier: MIT
 """Answers each datagram with its text in upper case. One socket serves every client."""
 
 import socket
 import sys
 
-from rdg_socket import RDG_MAX_DATAGRAM, rdg_socket
+import rdg
 
 
-def serve(host: str, port: str) -> None:
-    family, _, _, _, local = socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM)[0]
-    with rdg_socket(family) as sock:
-        sock.bind(local)
+def serve(host: str, port: int) -> None:
+    with rdg.socket() as sock:
+        sock.bind((host, port))
         print("ready", flush=True)
         while True:
-            text, client = sock.recvfrom(RDG_MAX_DATAGRAM)
+            text, client = sock.recvfrom(rdg.RDG_MAX_DATAGRAM)
             try:
                 # A client that does not read its answers must not stop the others.
                 sock.sendto(text.upper(), socket.MSG_DONTWAIT, client)
@@ -25,4 +24,4 @@ def serve(host: str, port: str) -> None:
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit("usage: upper_server.py ADDRESS PORT")
-    serve(sys.argv[1], sys.argv[2])
+    serve(sys.argv[1], int(sys.argv[2]))

@@ -3,19 +3,19 @@
 #
 # Usage: deb.sh VERSION DIRECTORY
 #
-# Builds rdg-dkms from the source tree, which is the current directory, and
-# rdg-tools from the files installed in DIRECTORY/rdg-tools.
+# Builds rdg-dkms from the source tree, which is the current directory, and each
+# of the other packages from the files installed in DIRECTORY/PACKAGE.
 set -euo pipefail
 umask 022
 
 version=$1 out=$2
 maintainer=${DEBFULLNAME:-rdg}" <${DEBEMAIL:-root@localhost}>"
 
-# package NAME ARCHITECTURE: the rest of the control file comes on standard input.
+# package NAME ARCHITECTURE [LICENCE]: the rest of the control file comes on standard input.
 package() {
 	local root=$out/$1
 
-	install -D -m 644 COPYING "$root/usr/share/doc/$1/copyright"
+	install -D -m 644 "${3:-COPYING}" "$root/usr/share/doc/$1/copyright"
 	mkdir -p "$root/DEBIAN"
 	cat >"$root/DEBIAN/control" <<-END
 		Package: $1
@@ -51,15 +51,53 @@ Description: reliable datagram sockets over RDMA and TCP (kernel module)
  The source of the rdg module, which DKMS builds for each kernel from 6.1 on.
 END
 
-strip "$out/rdg-tools/usr/bin/rdg"
-gzip -9n "$out"/rdg-tools/usr/share/man/*/*
-# dpkg-shlibdeps insists on a source package around it.
-install -D /dev/null "$out/debian/control"
-libraries=$(cd "$out" && dpkg-shlibdeps -O rdg-tools/usr/bin/rdg 2>/dev/null)
-package rdg-tools "$(dpkg --print-architecture)" <<END
+# needs FILE: the packages whose libraries it links.
+needs() {
+	# dpkg-shlibdeps insists on a source package around it.
+	install -D /dev/null "$out/debian/control"
+	(cd "$out" && dpkg-shlibdeps -O "$1" 2>/dev/null) | cut -d= -f2-
+}
+
+architecture=$(dpkg --print-architecture)
+command=$out/rdg-tools/usr/bin/rdg
+library=$(echo "$out"/librdg1/usr/lib/*/librdg.so.1)
+binding=$out/python3-rdg/usr/lib/python3/dist-packages/rdg/_librdg.so
+strip "$command" "$library" "$binding"
+strip --strip-debug "$out"/librdg-dev/usr/lib/*/librdg.a
+gzip -9n "$out"/*/usr/share/man/*/*
+
+package rdg-tools "$architecture" <<END
 Section: net
-Depends: ${libraries#*=}, kmod
+Depends: $(needs "$command"), kmod
 Recommends: rdg-dkms, iproute2
 Description: reliable datagram sockets over RDMA and TCP (command and headers)
  The rdg command, the headers for programs that use AF_RDG, and the manual.
+END
+
+chmod 644 "$library" "$binding"
+install -D -m 644 <(echo activate-noawait ldconfig) "$out/librdg1/DEBIAN/triggers"
+install -m 644 <(echo "librdg 1 librdg1 (>= $version)") "$out/librdg1/DEBIAN/shlibs"
+package librdg1 "$architecture" tools/lib/LICENSE <<END
+Section: libs
+Depends: $(needs "$library")
+Recommends: rdg-dkms
+Description: reliable datagram sockets over RDMA and TCP (library)
+ Helpers for rdg's sockets, and a messenger for calls and bulk data.
+END
+
+package librdg-dev "$architecture" tools/lib/LICENSE <<END
+Section: libdevel
+Depends: librdg1 (= $version), rdg-tools (= $version), libc6-dev
+Description: reliable datagram sockets over RDMA and TCP (development files)
+ The header, the static library and the manual pages of librdg.
+END
+
+# Python writes its caches beside the files, and dpkg would leave those behind.
+printf '#!/bin/sh\nexec py3clean -p python3-rdg\n' |
+	install -D /dev/stdin "$out/python3-rdg/DEBIAN/prerm"
+package python3-rdg "$architecture" tools/lib/LICENSE <<END
+Section: python
+Depends: python3 (>= 3.9), $(needs "$binding")
+Description: reliable datagram sockets over RDMA and TCP (Python package)
+ Sockets, an asyncio transport, and calls, over librdg.
 END

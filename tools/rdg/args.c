@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The words of a command line. */
 
-#include <arpa/inet.h>
 #include <ctype.h>
 
 #include "cli.h"
@@ -76,32 +75,11 @@ int64_t parse_seconds(const char *text, const char *what)
 }
 
 /* A name is not accepted: it seldom stands for a node's address on the RDMA network. */
-union address parse_address(const char *text, uint16_t port)
+union rdg_address parse_address(const char *text, uint16_t port)
 {
-	const struct addrinfo hints = { .ai_family = AF_INET6, .ai_flags = AI_NUMERICHOST };
-	union address addr = { .in = { .sin_family = AF_INET, .sin_port = htons(port) } };
-	struct addrinfo *found;
+	union rdg_address addr;
 
-	/* getaddrinfo() would take "10.1" for 10.0.0.1, and "010" for octal. */
-	if (inet_pton(AF_INET, text, &addr.in.sin_addr) == 1)
-		return addr;
-	if (getaddrinfo(text, NULL, &hints, &found))
+	if (rdg_address_make(&addr, text, port))
 		usage_error("\"%s\" is not an IPv4 or IPv6 address", text);
-	memcpy(&addr.in6, found->ai_addr, sizeof(addr.in6));
-	freeaddrinfo(found);
-
-	addr.in6.sin6_port = htons(port);
-	/* The kernel reports a mapped address as IPv4. */
-	if (IN6_IS_ADDR_V4MAPPED(&addr.in6.sin6_addr)) {
-		addr.in.sin_family = AF_INET;
-		addr.in.sin_addr.s_addr = addr.in6.sin6_addr.s6_addr32[3];
-	}
 	return addr;
-}
-
-const char *address_text(const union address *addr, char text[NI_MAXHOST])
-{
-	if (getnameinfo(&addr->sa, sizeof(*addr), text, NI_MAXHOST, NULL, 0, NI_NUMERICHOST))
-		fail("Cannot print an address of family %d", addr->sa.sa_family);
-	return text;
 }

@@ -7,7 +7,7 @@
 #include "cli.h"
 
 struct cat {
-	union address local, remote;
+	union rdg_address local, remote;
 	bool listen, keep;
 	int timeout_ms;
 	size_t size;
@@ -74,7 +74,7 @@ static unsigned int take_reports(const struct cat *cat)
 static void cat_send(const struct cat *cat)
 {
 	struct pollfd events[] = { { .fd = STDIN_FILENO, .events = POLLIN }, { .fd = cat->fd } };
-	const struct rdg_msg_id confirm = { .flags = RDG_MSG_CONFIRM };
+	const struct rdg_send_options confirm = { .flags = RDG_SEND_CONFIRM };
 	struct pollfd *input = &events[0];
 	unsigned int unconfirmed = 0;
 	ssize_t len;
@@ -92,7 +92,7 @@ static void cat_send(const struct cat *cat)
 		if (len < 0)
 			fail("Cannot read the input: %m");
 		if (len || !cat->keep) {
-			endpoint_send(cat->fd, &cat->remote, buffer, len, confirm);
+			endpoint_send(cat->fd, &cat->remote, buffer, len, &confirm);
 			unconfirmed++;
 		}
 		if (!len)

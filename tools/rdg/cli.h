@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <getopt.h>
-#include <netdb.h>
 #include <netinet/in.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -16,8 +15,8 @@
 
 #include <json.h>
 #include <libmnl/libmnl.h>
-#include <linux/rdg.h>
 #include <linux/rdg_netlink.h>
+#include <rdg.h>
 
 #define USEC_PER_SEC	1000000
 
@@ -69,12 +68,6 @@ void sleep_until(int64_t when_us);
 
 /* args.c */
 
-union address {
-	struct sockaddr sa;
-	struct sockaddr_in in;
-	struct sockaddr_in6 in6;
-};
-
 bool abbreviates(const char *word, const char *name);
 const char *take_word(char ***args, const char *what);
 bool take_keyword(char ***args, const char *name);
@@ -83,8 +76,7 @@ void end_of_args(char **args);
 unsigned long parse_number(const char *text, const char *what, unsigned long min,
 			   unsigned long max);
 int64_t parse_seconds(const char *text, const char *what);
-union address parse_address(const char *text, uint16_t port);
-const char *address_text(const union address *addr, char text[NI_MAXHOST]);
+union rdg_address parse_address(const char *text, uint16_t port);
 
 /* netlink.c */
 
@@ -100,7 +92,7 @@ typedef void message_fn(const struct message *msg, void *data);
 
 void nl_parse(struct message *msg, const void *payload, size_t len);
 struct nlmsghdr *nl_request(uint8_t cmd);
-void nl_put_address(struct nlmsghdr *request, uint16_t type, const union address *addr);
+void nl_put_address(struct nlmsghdr *request, uint16_t type, const union rdg_address *addr);
 int nl_try(struct nlmsghdr *request, message_fn *each, void *data);
 void nl_change(struct nlmsghdr *request, const char *subject);
 void nl_dump(uint8_t cmd, message_fn *each, void *data);
@@ -158,7 +150,7 @@ void print_end_of_list(void);
 /* rules.c */
 
 struct prefix {
-	union address addr;
+	union rdg_address addr;
 	uint8_t len;
 };
 
@@ -169,15 +161,15 @@ struct nlmsghdr *rule_request(uint8_t cmd, const char *word);
 /* endpoint.c */
 
 int read_setting(const char *name, int if_absent);
-int endpoint_family(void);
-int endpoint_open(const union address *local);
+noreturn void fail_to_open(void);
+int endpoint_open(const union rdg_address *local);
 void endpoint_set(int fd, int option, int value);
-void endpoint_connect(int fd, const union address *remote);
-void endpoint_send(int fd, const union address *remote, void *data, size_t len,
-		   struct rdg_msg_id id);
-noreturn void fail_to_bind(const union address *local, int error);
-noreturn void fail_to_send(const union address *remote, int error);
-const char *send_error_text(const union address *remote, int error);
+void endpoint_connect(int fd, const union rdg_address *remote);
+void endpoint_send(int fd, const union rdg_address *remote, const void *data, size_t len,
+		   const struct rdg_send_options *options);
+noreturn void fail_to_bind(const union rdg_address *local, int error);
+noreturn void fail_to_send(const union rdg_address *remote, int error);
+const char *send_error_text(const union rdg_address *remote, int error);
 bool endpoint_report(int fd, struct rdg_report *report);
 
 /* Of one object, for the others. */
@@ -190,7 +182,7 @@ json_object *access_string(const struct nlattr *attr);
 json_object *acl_record(const struct message *msg);
 json_object *path_record(const struct message *msg);
 json_object *peer_record(const struct message *msg);
-const char *peer_diagnosis(const union address *remote);
+const char *peer_diagnosis(const union rdg_address *remote);
 json_object *socket_owners(void);
 json_object *transport_record(const struct message *msg);
 

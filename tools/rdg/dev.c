@@ -47,7 +47,7 @@ static void keep_name(const struct message *msg, void *name)
 }
 
 /* Return: bind's error for @addr. @name stays NULL if the address needs no device. */
-static int find_device(const union address *addr, unsigned int vrf, json_object **name)
+static int find_device(const union rdg_address *addr, unsigned int vrf, json_object **name)
 {
 	struct nlmsghdr *request = nl_request(RDG_CMD_DEV_GET);
 
@@ -70,9 +70,9 @@ static void keep_device(const struct message *msg, void *devices)
 
 static void add_address(json_object *devices, const struct ifaddrs *ifa)
 {
-	const union address *addr = (const void *)ifa->ifa_addr;
+	const union rdg_address *addr = (const void *)ifa->ifa_addr;
 	json_object *name, *dev, *address;
-	char text[NI_MAXHOST];
+	char text[RDG_ADDRESS_TEXT];
 
 	if (!addr || (addr->sa.sa_family != AF_INET && addr->sa.sa_family != AF_INET6) ||
 	    find_device(addr, 0, &name) || !name)
@@ -83,7 +83,7 @@ static void add_address(json_object *devices, const struct ifaddrs *ifa)
 		return;
 
 	address = record_new(address_fields, NULL);
-	record_set(address, "local", safe_string(address_text(addr, text)));
+	record_set(address, "local", safe_string(rdg_address_host(addr, text)));
 	record_set(address, "netdev", safe_string(ifa->ifa_name));
 	json_object_array_add(json_object_object_get(dev, "addresses"), address);
 }
@@ -125,7 +125,7 @@ static void dev_show(char **args)
 
 static void dev_get(char **args)
 {
-	union address addr = parse_address(take_word(&args, "The address"), 0);
+	union rdg_address addr = parse_address(take_word(&args, "The address"), 0);
 	unsigned int vrf = 0;
 	json_object *name;
 	const char *word;

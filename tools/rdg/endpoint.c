@@ -3,12 +3,6 @@
 
 #include "cli.h"
 
-/* With room for the longer reports of a newer module. */
-union control {
-	char bytes[256];
-	struct cmsghdr header;
-};
-
 /* Return: the sysctl net.rdg.@name. An older module may lack it. */
 int read_setting(const char *name, int if_absent)
 {
@@ -26,13 +20,11 @@ int read_setting(const char *name, int if_absent)
 	return value;
 }
 
-int endpoint_family(void)
+void fail_to_open(void)
 {
-	int family = read_setting("family", AF_UNSPEC);
-
-	if (family == AF_UNSPEC)
+	if (errno == EAFNOSUPPORT)
 		fail_not_loaded();
-	return family;
+	fail("Cannot open a socket: %m");
 }
 
 #define VRF_HINT	"RDMA cannot follow this VRF. Set net.rdg.tcp to 1"
@@ -55,15 +47,15 @@ static const char *bind_error_text(int error)
 	}
 }
 
-void fail_to_bind(const union address *local, int error)
+void fail_to_bind(const union rdg_address *local, int error)
 {
-	char text[NI_MAXHOST];
+	char text[RDG_ADDRESS_TEXT];
 
-	fail("%s: %s", address_text(local, text), bind_error_text(error));
+	fail("%s: %s", rdg_address_host(local, text), bind_error_text(error));
 }
 
 /* For the errors of connect and send, and those of reports. */
-const char *send_error_text(const union address *remote, int error)
+const char *send_error_text(const union rdg_address *remote, int error)
 {
 	switch (error) {
 	case ENODEV:
@@ -89,71 +81,57 @@ const char *send_error_text(const union address *remote, int error)
 	}
 }
 
-void fail_to_send(const union address *remote, int error)
+void fail_to_send(const union rdg_address *remote, int error)
 {
-	char text[NI_MAXHOST];
+	char text[RDG_ADDRESS_TEXT];
 
-	fail("%s: %s", address_text(remote, text), send_error_text(remote, error));
+	fail("%s: %s", rdg_address_host(remote, text), send_error_text(remote, error));
 }
 
 void endpoint_set(int fd, int option, int value)
 {
-	if (setsockopt(fd, SOL_RDG, option, &value, sizeof(value)))
+	if (rdg_set_option(fd, option, value))
 		fail("Cannot set socket option %d: %m", option);
 }
 
 /* The socket is left unbound if @local has no family. */
-int endpoint_open(const union address *local)
+int endpoint_open(const union rdg_address *local)
 {
 	/* What the user interrupts must not go on being sent. */
 	const struct linger discard = { .l_onoff = 1 };
-	int fd = socket(endpoint_family(), SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	int fd = rdg_socket(NULL, 0);
 
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_LINGER, &discard, sizeof(discard)))
-		fail("Cannot open a socket: %m");
+		fail_to_open();
 	if (local->sa.sa_family && bind(fd, &local->sa, sizeof(*local)))
 		fail_to_bind(local, errno);
 	return fd;
 }
 
-void endpoint_connect(int fd, const union address *remote)
+void endpoint_connect(int fd, const union rdg_address *remote)
 {
 	endpoint_set(fd, RDG_RECVERR, 1);
 	if (connect(fd, &remote->sa, sizeof(*remote)))
 		fail_to_send(remote, errno);
 }
 
-void endpoint_send(int fd, const union address *remote, void *data, size_t len,
-		   struct rdg_msg_id id)
+void endpoint_send(int fd, const union rdg_address *remote, const void *data, size_t len,
+		   const struct rdg_send_options *options)
 {
-	union control control = {};
-	struct msghdr msg = {
-		.msg_iov	= &(struct iovec) { data, len },
-		.msg_iovlen	= 1,
-		.msg_control	= &control,
-		.msg_controllen	= CMSG_SPACE(sizeof(id)),
-	};
-	struct cmsghdr *cmsg = CMSG_FIRSTHDR(&msg);
-
-	cmsg->cmsg_level = SOL_RDG;
-	cmsg->cmsg_type = RDG_MSG_ID;
-	cmsg->cmsg_len = CMSG_LEN(sizeof(id));
-	memcpy(CMSG_DATA(cmsg), &id, sizeof(id));
-	if (sendmsg(fd, &msg, 0) < 0 && errno != EINTR)
+	if (rdg_send(fd, NULL, data, len, options) < 0 && errno != EINTR)
 		fail_to_send(remote, errno);
 }
 
 /* Return: whether a report was waiting. */
 bool endpoint_report(int fd, struct rdg_report *report)
 {
-	union control control;
-	struct msghdr msg = { .msg_control = &control, .msg_controllen = sizeof(control) };
+	struct rdg_event event;
 
-	if (recvmsg(fd, &msg, MSG_ERRQUEUE) < 0) {
+	if (rdg_receive(fd, &event, NULL, 0, MSG_ERRQUEUE)) {
 		if (errno != EAGAIN)
 			fail("Cannot read the error queue: %m");
 		return false;
 	}
-	memcpy(report, CMSG_DATA(&control.header), sizeof(*report));
+	*report = event.report;
 	return true;
 }

@@ -168,7 +168,7 @@ struct nlmsghdr *nl_request(uint8_t cmd)
 	return new_request(family, cmd);
 }
 
-void nl_put_address(struct nlmsghdr *request, uint16_t type, const union address *addr)
+void nl_put_address(struct nlmsghdr *request, uint16_t type, const union rdg_address *addr)
 {
 	if (addr->sa.sa_family == AF_INET) {
 		mnl_attr_put(request, type, sizeof(addr->in.sin_addr), &addr->in.sin_addr);

@@ -150,11 +150,11 @@ static bool peer_matches(json_object *peer, const struct search *search)
 	       json_object_equal(search->remote, json_object_object_get(peer, "remote"));
 }
 
-static void search_peers(const union address *remote, message_fn *each, struct search *search)
+static void search_peers(const union rdg_address *remote, message_fn *each, struct search *search)
 {
-	char text[NI_MAXHOST];
+	char text[RDG_ADDRESS_TEXT];
 
-	search->remote = remote ? safe_string(address_text(remote, text)) : NULL;
+	search->remote = remote ? safe_string(rdg_address_host(remote, text)) : NULL;
 	nl_dump(RDG_CMD_PEER_GET, each, search);
 	json_object_put(search->remote);
 }
@@ -176,7 +176,7 @@ static void diagnose_peer(const struct message *msg, void *data)
 }
 
 /* Why a datagram to @remote ran out of time. */
-const char *peer_diagnosis(const union address *remote)
+const char *peer_diagnosis(const union rdg_address *remote)
 {
 	struct search search = {
 		.diagnosis	= "Timed out. See \"rdg peer\" and \"rdg socket\"",
@@ -199,7 +199,7 @@ static void show_peer(const struct message *msg, void *search)
 static void peer_show(char **args)
 {
 	struct search search;
-	union address remote;
+	union rdg_address remote;
 
 	if (*args) {
 		remote = parse_address(*args, 0);
@@ -212,7 +212,7 @@ static void peer_show(char **args)
 /* The peers that a command is for. An address that has no family matches any. */
 struct selection {
 	const char *name;
-	union address remote, local;
+	union rdg_address remote, local;
 };
 
 static struct selection take_selection(char ***args, bool may_be_all)

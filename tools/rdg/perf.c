@@ -42,7 +42,7 @@ struct run {
 	struct perf_plan plan;
 	unsigned int pairs, depth;
 	int64_t duration_us;
-	union address server;
+	union rdg_address server;
 };
 
 static const struct run presets[] = {
@@ -67,21 +67,21 @@ static void stream(const struct run *run, struct perf_end *end)
 	int64_t end_us = now_us() + run->duration_us;
 
 	for (uint64_t number = 1; number % stride || now_us() < end_us; number++)
-		perf_send(end, number, run->plan.size, 0, NULL, 0);
+		perf_send(end, number, run->plan.size, NULL);
 }
 
 static void ask(struct perf_end *end, uint64_t number)
 {
-	struct rds_get_mr_args args = {
-		{ (uintptr_t)end->block, end->plan.size }, .flags = RDS_RDMA_USE_ONCE
+	const struct rdg_send_options offer = {
+		.flags = RDG_SEND_USE_ONCE, .offer = { end->block, end->plan.size },
 	};
 
 	if (end->plan.test == PERF_READ)
 		perf_fill(end, end->block, end->plan.size, number);
 	if (perf_is_rdma(&end->plan))
-		perf_send(end, number, sizeof(number), RDS_CMSG_RDMA_MAP, &args, sizeof(args));
+		perf_send(end, number, sizeof(number), &offer);
 	else
-		perf_send(end, number, end->plan.size, 0, NULL, 0);
+		perf_send(end, number, end->plan.size, NULL);
 }
 
 static void calls(const struct run *run, struct perf_end *end, struct outcome *outcome)
@@ -111,18 +111,18 @@ static noreturn void run_pair(const struct run *run, struct outcome *outcome, in
 {
 	struct perf_end end = { .plan = run->plan, .peer = run->server };
 	struct perf_tally theirs;
-	char text[NI_MAXHOST];
+	char text[RDG_ADDRESS_TEXT];
 	uint64_t port;
 
 	end.control = socket(run->server.sa.sa_family, SOCK_STREAM, 0);
 	if (connect(end.control, &run->server.sa, sizeof(run->server)))
 		fail("%s: %m. Is \"rdg perf server\" running there?",
-		     address_text(&run->server, text));
+		     rdg_address_host(&run->server, text));
 	perf_open(&end);
 	perf_tell(end.control, &end.plan, sizeof(end.plan));
 	perf_hear(end.control, &port, sizeof(port));
 	end.peer.in.sin_port = htons(port);
-	perf_send(&end, 0, sizeof(uint64_t), 0, NULL, 0);
+	perf_send(&end, 0, sizeof(uint64_t), NULL);
 	perf_receive(&end, 0, sizeof(uint64_t), NULL);
 
 	close(ready);
@@ -134,7 +134,7 @@ static noreturn void run_pair(const struct run *run, struct outcome *outcome, in
 		calls(run, &end, outcome);
 
 	perf_send(&end, PERF_LAST, perf_is_rdma(&end.plan) ? sizeof(uint64_t) : run->plan.size,
-		  0, NULL, 0);
+		  NULL);
 	perf_hear(end.control, &theirs, sizeof(theirs));
 	if (run->plan.test == PERF_STREAM)
 		outcome->tally = theirs;

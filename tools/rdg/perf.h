@@ -30,7 +30,7 @@ struct perf_tally {
 struct perf_end {
 	struct perf_plan plan;
 	int control, fd;
-	union address peer;
+	union rdg_address peer;
 	uint64_t *data;		/* for a datagram */
 	uint8_t *block;		/* for a transfer */
 };
@@ -47,8 +47,8 @@ void perf_hear(int fd, void *numbers, size_t size);
 uint16_t perf_open(struct perf_end *end);
 void perf_fill(const struct perf_end *end, void *data, size_t len, uint64_t number);
 void perf_check(const struct perf_end *end, const void *data, size_t len, uint64_t number);
-void perf_send(struct perf_end *end, uint64_t number, size_t len, int cmsg_type,
-	       const void *cmsg_data, size_t cmsg_len);
+void perf_send(struct perf_end *end, uint64_t number, size_t len,
+	       const struct rdg_send_options *options);
 bool perf_receive(struct perf_end *end, uint64_t number, size_t len, uint64_t *cookie);
 
 /* perf_server.c */

@@ -10,11 +10,6 @@
 /* A prime, so that bytes out of place would show. */
 #define PATTERN_PERIOD	251
 
-union control {
-	char bytes[CMSG_SPACE(sizeof(struct rds_rdma_args))];
-	struct cmsghdr header;
-};
-
 uint64_t perf_wakeups(void)
 {
 	struct rusage usage;
@@ -51,19 +46,15 @@ static void option(int fd, int level, int name, const void *value, socklen_t len
 
 static uint16_t bind_beside(int fd, int control)
 {
-	socklen_t len = sizeof(union address);
-	union address local;
+	union rdg_address local;
 
-	getsockname(control, &local.sa, &len);
+	rdg_local_address(control, &local);
 	local.in.sin_port = 0;
-	if (IN6_IS_ADDR_V4MAPPED(&local.in6.sin6_addr) && local.sa.sa_family == AF_INET6)
-		local.in = (struct sockaddr_in) {
-			AF_INET, 0, { local.in6.sin6_addr.s6_addr32[3] }
-		};
-	if (bind(fd, &local.sa, local.sa.sa_family == AF_INET ? sizeof(local.in) : len))
+	rdg_address_normalize(&local);
+	if (bind(fd, &local.sa, rdg_address_size(&local)))
 		fail_to_bind(&local, errno);
-	getsockname(fd, &local.sa, &len);
-	return ntohs(local.in.sin_port);
+	rdg_local_address(fd, &local);
+	return rdg_address_port(&local);
 }
 
 /* Make the buffers and the socket that the plan calls for. Return: its port. */
@@ -79,11 +70,14 @@ uint16_t perf_open(struct perf_end *end)
 		end->fd = end->control;
 		option(end->fd, IPPROTO_TCP, TCP_NODELAY, &(int){ plan->test != PERF_STREAM },
 		       sizeof(int));
-	} else {
-		end->fd = socket(plan->family == PERF_RDS ? AF_RDS : endpoint_family(),
-				 SOCK_SEQPACKET, 0);
+	} else if (plan->family == PERF_RDS) {
+		end->fd = socket(AF_RDS, SOCK_SEQPACKET, 0);
 		if (end->fd < 0)
 			fail("Cannot open the socket: %m. Is its module loaded?");
+	} else {
+		end->fd = rdg_socket(NULL, 0);
+		if (end->fd < 0)
+			fail_to_open();
 	}
 
 	option(end->fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
@@ -108,28 +102,14 @@ void perf_check(const struct perf_end *end, const void *data, size_t len, uint64
 			fail("Byte %zu of message %llu is wrong", i, (unsigned long long)number);
 }
 
-void perf_send(struct perf_end *end, uint64_t number, size_t len, int cmsg_type,
-	       const void *cmsg_data, size_t cmsg_len)
+void perf_send(struct perf_end *end, uint64_t number, size_t len,
+	       const struct rdg_send_options *options)
 {
-	socklen_t name_len = end->plan.family == PERF_TCP ? 0 :
-			     end->peer.sa.sa_family == AF_INET ? sizeof(end->peer.in) :
-								 sizeof(end->peer.in6);
-	struct sockaddr *name = name_len ? &end->peer.sa : NULL;
-	ssize_t sent;
+	const union rdg_address *to = end->plan.family == PERF_TCP ? NULL : &end->peer;
 
 	*end->data = htobe64(number);
 	perf_fill(end, end->data + 1, len - sizeof(number), number);
-	if (cmsg_len) {
-		union control control = { .header = { CMSG_LEN(cmsg_len), SOL_RDS, cmsg_type } };
-		struct iovec iov = { end->data, len };
-		struct msghdr msg = { name, name_len, &iov, 1, &control, CMSG_SPACE(cmsg_len) };
-
-		memcpy(CMSG_DATA(&control.header), cmsg_data, cmsg_len);
-		sent = sendmsg(end->fd, &msg, 0);
-	} else {
-		sent = sendto(end->fd, end->data, len, 0, name, name_len);
-	}
-	if (sent != (ssize_t)len)
+	if (rdg_send(end->fd, to, end->data, len, options) != (ssize_t)len)
 		fail("Cannot send: %m");
 }
 
@@ -139,15 +119,15 @@ bool perf_receive(struct perf_end *end, uint64_t number, size_t len, uint64_t *c
 	int flags = end->plan.family == PERF_TCP ? MSG_WAITALL : 0;
 	ssize_t got;
 
-	if (cookie) {
-		struct iovec iov = { end->data, len };
-		union control control = {};
-		struct msghdr msg = {
-			&end->peer, sizeof(end->peer), &iov, 1, &control, sizeof(control)
-		};
+	/* A TCP socket has neither. */
+	if (cookie && end->plan.family != PERF_TCP) {
+		struct rdg_event event = {};
 
-		got = recvmsg(end->fd, &msg, flags);
-		memcpy(cookie, CMSG_DATA(&control.header), sizeof(*cookie));
+		got = rdg_receive(end->fd, &event, end->data, len, 0);
+		if (!got)
+			got = event.datagram.len;
+		end->peer = event.address;
+		*cookie = event.datagram.cookie;
 	} else {
 		got = recv(end->fd, end->data, len, flags);
 	}

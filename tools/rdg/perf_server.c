@@ -20,21 +20,21 @@ static bool is_sound(const struct perf_plan *plan)
 static void serve_transfers(struct perf_end *end)
 {
 	bool write = end->plan.test == PERF_WRITE;
-	struct rds_iovec local = { (uintptr_t)end->block, end->plan.size };
-	struct rds_rdma_args args = {
-		.remote_vec.bytes = local.bytes, .local_vec_addr = (uintptr_t)&local, .nr_local = 1,
-		.flags = write ? RDS_RDMA_READWRITE : RDS_RDMA_FENCE,
+	struct rdg_operation op = {
+		.type = write ? RDG_WRITE : RDG_READ, .flags = write ? 0 : RDS_RDMA_FENCE,
+		.local = end->block, .len = end->plan.size,
 	};
+	const struct rdg_send_options options = { .operation = &op };
 	uint64_t cookie;
 
 	/* The next request proves that the last transfer is over. */
 	for (uint64_t number = 1; perf_receive(end, number, sizeof(number), &cookie); number++) {
 		if (write)
-			perf_fill(end, end->block, local.bytes, number);
+			perf_fill(end, end->block, op.len, number);
 		else if (number > 1)
-			perf_check(end, end->block, local.bytes, number - 1);
-		args.cookie = cookie;
-		perf_send(end, number, sizeof(number), RDS_CMSG_RDMA_ARGS, &args, sizeof(args));
+			perf_check(end, end->block, op.len, number - 1);
+		op.cookie = cookie;
+		perf_send(end, number, sizeof(number), &options);
 	}
 }
 
@@ -55,7 +55,7 @@ static noreturn void serve(int control)
 
 	/* Number 0 sets the connection up, and shows where to answer. */
 	perf_receive(&end, 0, sizeof(uint64_t), &cookie);
-	perf_send(&end, 0, sizeof(uint64_t), 0, NULL, 0);
+	perf_send(&end, 0, sizeof(uint64_t), NULL);
 
 	start_us = now_us();
 	if (perf_is_rdma(&end.plan)) {
@@ -65,7 +65,7 @@ static noreturn void serve(int control)
 			if (!tally.count++)
 				start_us = now_us();
 			if (end.plan.test == PERF_CALLS)
-				perf_send(&end, tally.count, end.plan.reply, 0, NULL, 0);
+				perf_send(&end, tally.count, end.plan.reply, NULL);
 		}
 	}
 	tally.elapsed_us = now_us() - start_us;

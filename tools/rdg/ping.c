@@ -20,8 +20,8 @@ static const struct field summary_fields[] = {
 };
 
 struct ping {
-	union address local, remote;
-	char name[NI_MAXHOST];
+	union rdg_address local, remote;
+	char name[RDG_ADDRESS_TEXT];
 	unsigned long count;
 	int64_t interval_us, timeout_us;
 	size_t size;
@@ -64,7 +64,7 @@ static void parse_ping(struct ping *ping, char **args)
 	args += optind - 1;
 	ping->remote = parse_address(take_word(&args, "The address"), RDG_ECHO_PORT);
 	end_of_args(args);
-	address_text(&ping->remote, ping->name);
+	rdg_address_host(&ping->remote, ping->name);
 }
 
 /* Return: whether it was the answer to the last request, and not a late one. */
@@ -106,14 +106,14 @@ static void ping_once(struct ping *ping, int64_t start_us)
 
 	*ping->request = ++ping->sent;
 	endpoint_send(ping->fd, &ping->remote, ping->request, ping->size,
-		      (struct rdg_msg_id) { .id = ping->sent });
+		      &(struct rdg_send_options) { .id = ping->sent });
 	error = -await_reply(ping, start_us + ping->timeout_us);
 	rtt_us = now_us() - start_us;
 
 	if (error) {
 		/* Ask first: a peer that has nothing left to send may be forgotten. */
 		ping->trouble = send_error_text(&ping->remote, error);
-		if (setsockopt(ping->fd, SOL_RDS, RDS_CANCEL_SENT_TO, NULL, 0))
+		if (rdg_withdraw_to(ping->fd, NULL))
 			fail("Cannot withdraw the request: %m");
 	} else {
 		if (!ping->received++ || rtt_us < ping->min_us)

@@ -37,8 +37,8 @@ static uint64_t attr_number(const struct nlattr *attr)
 
 static json_object *decode_address(const struct nlattr *attr, const struct nlattr *scope)
 {
-	union address addr = {};
-	char text[NI_MAXHOST];
+	union rdg_address addr = {};
+	char text[RDG_ADDRESS_TEXT];
 
 	if (mnl_attr_get_payload_len(attr) == sizeof(addr.in.sin_addr)) {
 		addr.in.sin_family = AF_INET;
@@ -49,7 +49,7 @@ static json_object *decode_address(const struct nlattr *attr, const struct nlatt
 		if (scope && IN6_IS_ADDR_LINKLOCAL(&addr.in6.sin6_addr))
 			addr.in6.sin6_scope_id = mnl_attr_get_u32(scope);
 	}
-	return safe_string(address_text(&addr, text));
+	return safe_string(rdg_address_host(&addr, text));
 }
 
 /* A value that only a newer module knows appears as its number. */

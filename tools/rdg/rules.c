@@ -8,7 +8,7 @@
 /* Add its length to the address at @key, if there is one. */
 void record_add_length(json_object *record, const char *key, const struct nlattr *length)
 {
-	char prefix[NI_MAXHOST];
+	char prefix[RDG_ADDRESS_TEXT];
 
 	if (!length)
 		return;
@@ -20,7 +20,7 @@ void record_add_length(json_object *record, const char *key, const struct nlattr
 struct prefix parse_prefix(const char *word)
 {
 	char *text = must(strdup(word)), *rest = text;
-	union address addr = parse_address(strsep(&rest, "/"), 0);
+	union rdg_address addr = parse_address(strsep(&rest, "/"), 0);
 	unsigned int len = addr.sa.sa_family == AF_INET ? 32 : 128;
 	unsigned int mapped = len == 32 && strchr(text, ':') ? V4_MAPPED_BITS : 0;
 

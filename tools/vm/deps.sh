@@ -21,6 +21,8 @@ packages=(
 	mmdebstrap bubblewrap
 	# Unmodified RDS programs
 	qperf libpython3.11-testsuite
+	# The block store's plugin and its users, and the Python package's ways to be installed
+	nbdkit nbdkit-plugin-dev fio libnbd-bin python3-pip python3-setuptools python3-wheel
 	# Checkers
 	git sparse shellcheck flake8 mypy mandoc gcovr spin clang libclang-rt-14-dev
 )
