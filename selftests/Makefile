@@ -22,6 +22,11 @@ sources := $(wildcard $(wanted:%=socket/%.c) progs/*.c)
 .PHONY: all
 all: $(patsubst %.c,$(O)/selftests/%,$(notdir $(sources)))
 
+# These suites test librdg, through the shared library as programs have it.
+$(O)/selftests/lib_%: socket/lib_%.c $(headers) $(O)/lib/librdg.so | $(O)/selftests
+	$(CC) $(CFLAGS) $(harness) -I../tools/lib $(LDFLAGS) -o $@ $< \
+		-L$(O)/lib -Wl,-rpath,'$$ORIGIN/../lib' -lrdg
+
 $(O)/selftests/%: socket/%.c $(headers) | $(O)/selftests
 	$(CC) $(CFLAGS) $(harness) $(LDFLAGS) -o $@ $< \
 		$(if $(filter compat%,$*),$(32bit),-Wl$(comma)--as-needed -luring)

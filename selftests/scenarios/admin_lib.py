@@ -3,7 +3,7 @@
 
 import json
 
-from lib import context, parallel, tune, wait_until
+from lib import context, parallel, tune, until_counted, wait_until
 from vm.agent import Result
 from vm.qemu import TOP
 
@@ -41,6 +41,14 @@ def join_networks(*nodes, **settings):
     """A busy host must not pass for a silent network, so failover waits longer here."""
     tune(*nodes, **{"failover_ms": 5000} | settings)
     parallel(lambda node: node.run(JOIN), nodes)
+
+
+def reset_from_each_end(a, b, goes_on):
+    """goes_on() waits for the test's traffic to make progress."""
+    for node, other in (a, b), (b, a):
+        with until_counted("link_end_reset", node):
+            node.run(f"rdg peer reset {other.ip}")
+        goes_on()
 
 
 def run_all(node, commands):

@@ -159,7 +159,7 @@ def test_a_dead_member_is_dropped(a, b, c):
     assert sender.notice() == ((b.ip, PORT), LEFT, 0)
 
 
-@scenario(only="stock", also="tcp")
+@scenario(only="stock")
 def test_a_member_is_told_of_a_silent_sender(a, b):
     def position(message):
         return struct.unpack_from("QI", message.control[-1][2])

@@ -19,7 +19,7 @@ def nat(node, hook, rule):
              f"{rule}; }}; }}'")
 
 
-@scenario(tcp=True, roce_only=True)
+@scenario(tcp=True, roce_only=True, long=True)
 def test_a_pod_routed_through_its_host(a, b):
     pod = Pod(a, 1).routed()
     route_pods(b, via=a)
@@ -179,7 +179,7 @@ def test_a_users_namespaces_share_one_limit(a):
     assert answers(1000) == 4 and answers(1001) == 5
 
 
-@scenario(driver="tcp", leaks=True)
+@scenario(driver="tcp", leaks=True, long=True)
 def test_a_pod_is_deleted_with_its_connections(a, b):
     """It has a listener, a handshake, a link under load and an orphan. Then the module goes."""
     def veths():

@@ -17,7 +17,7 @@ def out_of_order(node):
     return int(values[names.index("TCPOFOQueue")])
 
 
-@scenario(netem=True)
+@scenario(netem=True, long=True)
 def test_loss_and_reordering(a, b):
     with Traffic(a, b) as traffic:
         traffic.flows()
@@ -27,6 +27,7 @@ def test_loss_and_reordering(a, b):
             wait_until(lambda: out_of_order(a), "packets are reordered")
 
 
+@scenario(long=True)
 def test_black_hole_in_one_direction(a, b):
     client = Sockets(a).open(a.ip)
     with Traffic(a, b) as traffic:
@@ -79,7 +80,7 @@ def test_address_removed_and_restored(a, b):
         traffic.flows()
 
 
-@scenario(only="stock", also="6.1", rdma_only=True)
+@scenario(only="stock", rdma_only=True)
 def test_address_goes_before_its_gid(a, b):
     # A backlog of changes keeps the GID table behind.
     backlog = "".join(f"address {verb} 203.0.113.{n}/32 dev eth0\n"

@@ -85,7 +85,7 @@ def test_cancel_between_fragments(a, b):
     assert server.recv() == b"next" and a.counters()["tx_aborted"] == 1
 
 
-@scenario(only="stock")
+@scenario(only="stock", long=True)
 def test_crash_while_busy(a, b):
     client, server = connected(a, b, RECVERR)
     watcher = Sockets(a).open(a.ip, 0, PEER_EVENTS)
