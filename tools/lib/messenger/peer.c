@@ -110,7 +110,6 @@ void rdg_peer_finish(struct rdg_peer *peer)
 	rdg_list_remove(&peer->ending_node);
 	peer->error = 0;
 	peer->fence = 0;
-	peer->piece = 0;
 	rdg_peer_unblock(peer);
 }
 
