@@ -219,7 +219,7 @@ def test_holding_a_prefix_to_one_transport(a, b):
                         "rdg transport delete 203.0.113.0/24": "No rule has that prefix"})
 
 
-@scenario(tcp=True, only="releases", load=False)
+@scenario(tcp=True, only="releases", load=False, long=True)
 def test_a_release_keeps_to_rdma(a, b):
     for release in releases(a):
         for old, new in (a, b), (b, a):

@@ -43,7 +43,7 @@ def test_order_holds_through_resets_and_new_settings(a, b):
     assert not total("link_end_protocol", a, b)
 
 
-@scenario(rxe=2, rdma_only=True)
+@scenario(rxe=2, rdma_only=True, long=True)
 def test_each_queue_fails_over_and_back(a, b):
     join_networks(a, b, failover_ms=1500, failback_ms=200, queues=3)
     # The pairs of this port and the next take all three queues.
