@@ -8,14 +8,14 @@ from admin_lib import reset_from_each_end, wait_for_peer
 from lib import context, device_removed, note, parallel, scenario, total, wait_until
 
 USER = "prlimit --memlock=8388608 setpriv --reuid 1000 --regid 1000 --clear-groups"
-NBDKIT = f"{USER} nbdkit -U - $RDG_OUT/lib/nbdkit-rdgstore-plugin.so"
+NBDKIT = f"{USER} nbdkit -U - ./nbdkit-rdgstore-plugin.so"
 # It writes each block once, with a checksum, and saves which writes were acknowledged.
 FIO = ("fio --name=check --ioengine=nbd --uri=$uri --rw=write --bsrange=4k-256k --iodepth=8 "
        "--verify=crc32c --verify_fatal=1")
 
 
 def start_server(node, number):
-    server = node.start(f"exec {USER} store-server /tmp/store/{number} {node.ip}:400{number}")
+    server = node.start(f"cd /tmp/store; exec {USER} ./store-server {number} {node.ip}:400{number}")
     server.expect("^ready")
     return server
 
@@ -37,6 +37,9 @@ def test_no_acknowledged_write_is_lost(a, b):
         assert fio.status is None, fio
 
     parallel(lambda node: node.run(f"rm -rf /tmp/store; {USER} mkdir /tmp/store"), (a, b))
+    # That user may have no access to the build tree.
+    for node in a, b:
+        node.run("install $RDG_OUT/lib/nbdkit-* $RDG_OUT/bin/store-server /tmp/store")
     b.run(f"{USER} truncate -s 500M /tmp/store/1 /tmp/store/2")
     servers = [start_server(b, number) for number in (1, 2)]
     job = f"{FIO} --randseed={context.seed}"
