@@ -4,10 +4,10 @@
 import re
 import signal
 
-from admin_lib import reset_from_each_end, wait_for_peer
+from admin_lib import NOBODY, reset_from_each_end, wait_for_peer
 from lib import context, device_removed, note, parallel, scenario, total, wait_until
 
-USER = "prlimit --memlock=8388608 setpriv --reuid 1000 --regid 1000 --clear-groups"
+USER = f"prlimit --memlock=8388608 {NOBODY}"
 NBDKIT = f"{USER} nbdkit -U - ./nbdkit-rdgstore-plugin.so"
 # It writes each block once, with a checksum, and saves which writes were acknowledged.
 FIO = ("fio --name=check --ioengine=nbd --uri=$uri --rw=write --bsrange=4k-256k --iodepth=8 "

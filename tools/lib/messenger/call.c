@@ -204,12 +204,14 @@ void rdg_calls_fail_waiting(struct rdg_peer *peer, int error)
 void rdg_calls_fail_sent(struct rdg_peer *peer, int error)
 {
 	struct rdg_messenger *m = peer->m;
+	uint64_t withdrawn = 0;
 	struct rdg_call *call;
 
 	/* As with a plain socket, closing does not take back what the kernel has accepted. */
-	if (!m->closing) {
-		rdg_list_for_each(call, &peer->sent, node)
+	rdg_list_for_each(call, &peer->sent, node) {
+		if (!m->closing && call->datagram != withdrawn)
 			rdg_withdraw(m->loop.socket, call->datagram);
+		withdrawn = call->datagram;
 	}
 	rdg_take_notices(m);
 	rdg_list_for_each(call, &peer->sent, node) {

@@ -217,9 +217,10 @@ static inline struct rdg_served *rdg_served_of(struct rdg_request *request)
 	return rdg_container_of(request, struct rdg_served, request);
 }
 
-static inline const union rdg_address *rdg_session_source(const struct rdg_session *session)
+/* The source to name in a send, for the local address that a request came to. */
+static inline const union rdg_address *rdg_source(const union rdg_address *local)
 {
-	return session->local.sa.sa_family ? &session->local : NULL;
+	return local->sa.sa_family ? local : NULL;
 }
 
 static inline void rdg_peer_mark_due(struct rdg_peer *peer)

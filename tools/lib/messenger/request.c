@@ -199,7 +199,7 @@ void rdg_served_admit(struct rdg_served *served)
 	rdg_served_enter(served, RDG_STAGE_FETCHING);
 	served->fetch = (struct rdg_fetch) {
 		.peer	= served->session->peer,
-		.from	= rdg_session_source(served->session),
+		.from	= rdg_source(&served->session->local),
 		.cookie	= served->cookie,
 		.buffer	= served->request.data,
 		.len	= served->request.len,
@@ -250,7 +250,7 @@ void rdg_answers_transmit(struct rdg_session *session)
 		if (!rdg_served_add_to(served, &batch))
 			break;
 	if (!batch.count ||
-	    !rdg_peer_send_or_end(session->peer, &batch, rdg_session_source(session)))
+	    !rdg_peer_send_or_end(session->peer, &batch, rdg_source(&session->local)))
 		return;
 	while (batch.count--) {
 		served = rdg_list_first(&session->answers, struct rdg_served, answer_node);
@@ -336,8 +336,11 @@ static int rdg_reply_check(int error, const void *data, size_t len)
 	return len > RDG_MAX_PAYLOAD ? -EMSGSIZE : 0;
 }
 
-/* With @err the reply is bad, and the client hears that it is lost. */
-static void rdg_served_end(struct rdg_served *served, int err, const struct rdg_record *reply)
+/*
+ * With @err the reply is bad, and the client hears that it is lost. Returns what the program is
+ * to get, and @served may be gone by then.
+ */
+static int rdg_served_end(struct rdg_served *served, int err, const struct rdg_record *reply)
 {
 	bool wanted = rdg_reply_is_wanted(served) && !err;
 	struct rdg_messenger *m = rdg_served_messenger(served);
@@ -360,6 +363,9 @@ static void rdg_served_end(struct rdg_served *served, int err, const struct rdg_
 	if (!rdg_served_is_message(served))
 		rdg_served_answer(served, wanted ? *reply :
 						   (struct rdg_record) { .type = RDG_REC_LOST });
+	rdg_served_review(served);
+	rdg_settle(m);
+	return err ? rdg_fail(-err) : 0;
 }
 
 int rdg_reply_in_place(struct rdg_request *request, int error, const void *data, size_t len,
@@ -369,15 +375,11 @@ int rdg_reply_in_place(struct rdg_request *request, int error, const void *data,
 		.type = RDG_REC_REPLY, .status = error, .data = data, .length = len,
 	};
 	struct rdg_served *served = rdg_served_of(request);
-	struct rdg_messenger *m = rdg_served_messenger(served);
 	int err = rdg_reply_check(error, data, len);
 
 	served->release = release;
 	served->release_arg = arg;
-	rdg_served_end(served, err, &reply);
-	rdg_served_review(served);
-	rdg_settle(m);
-	return err ? rdg_fail(-err) : 0;
+	return rdg_served_end(served, err, &reply);
 }
 
 int rdg_reply(struct rdg_request *request, int error, const void *data, size_t len)
@@ -386,7 +388,6 @@ int rdg_reply(struct rdg_request *request, int error, const void *data, size_t l
 		.type = RDG_REC_REPLY, .status = error, .data = data, .length = len,
 	};
 	struct rdg_served *served = rdg_served_of(request);
-	struct rdg_messenger *m = rdg_served_messenger(served);
 	int err = rdg_reply_check(error, data, len);
 
 	if (!err && len && rdg_reply_is_wanted(served) && !rdg_is_within(data, request)) {
@@ -396,8 +397,5 @@ int rdg_reply(struct rdg_request *request, int error, const void *data, size_t l
 		else
 			err = -ENOMEM;
 	}
-	rdg_served_end(served, err, &reply);
-	rdg_served_review(served);
-	rdg_settle(m);
-	return err ? rdg_fail(-err) : 0;
+	return rdg_served_end(served, err, &reply);
 }

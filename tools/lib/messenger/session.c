@@ -3,11 +3,6 @@
 
 #include "internal.h"
 
-static const union rdg_address *rdg_event_source(const struct rdg_event *event)
-{
-	return event->datagram.to.sa.sa_family ? &event->datagram.to : NULL;
-}
-
 static struct rdg_session *rdg_session_find(struct rdg_peer *peer, const union rdg_address *local)
 {
 	struct rdg_session *session;
@@ -71,7 +66,7 @@ void rdg_session_tick(struct rdg_session *session)
 	}
 	if (reminder.id && reminder.id == session->offered)
 		rdg_send_aside(session->peer->m, &session->peer->address,
-			       rdg_session_source(session), &reminder, 0);
+			       rdg_source(&session->local), &reminder, 0);
 	session->offered = reminder.id;
 }
 
@@ -167,7 +162,7 @@ static bool rdg_session_send_window(struct rdg_session *session)
 		.length	= opt->client_bytes,
 	};
 
-	return rdg_peer_send_record(session->peer, &rec, rdg_session_source(session));
+	return rdg_peer_send_record(session->peer, &rec, rdg_source(&session->local));
 }
 
 void rdg_session_advance(struct rdg_session *session)
@@ -186,7 +181,7 @@ void rdg_session_advance(struct rdg_session *session)
 static void rdg_answer_aside(struct rdg_messenger *m, const struct rdg_event *event,
 			     const struct rdg_record *answer)
 {
-	rdg_send_aside(m, &event->address, rdg_event_source(event), answer, 0);
+	rdg_send_aside(m, &event->address, rdg_source(&event->datagram.to), answer, 0);
 }
 
 void rdg_refuse(struct rdg_messenger *m, const struct rdg_event *event, uint64_t id,

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 MAX_PAYLOAD = 1 << 30
-MAX_INLINE = 65536
 ADDRESS_TEXT = 72
 ONE_WAY = 0x1
 REUSEPORT = 0x1
