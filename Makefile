@@ -213,7 +213,7 @@ $(linters): deps
 
 # These hold lists that macros expand, the tracing macros' own layout, and a loop macro.
 macro_tables := net/rdg/core/counters.h net/rdg/wire/errors.h include/trace/events/rdg.h \
-	tools/lib/messenger/list.h
+	tools/lib/list.h
 macro_idioms := COMPLEX_MACRO,MACRO_ARG_REUSE,MACRO_ARG_UNUSED,TRAILING_SEMICOLON
 # librdg and its tests have the C library's types, and no BIT().
 library = $(filter-out $(macro_tables), \

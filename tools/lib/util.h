@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* What the library's files share. Programs do not see it. */
+/* What the files of the library and of the libfabric provider share. Programs do not see it. */
 #ifndef LIBRDG_UTIL_H
 #define LIBRDG_UTIL_H
 
 #include <errno.h>
+#include <poll.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,6 +18,13 @@ static inline int rdg_fail(int error)
 {
 	errno = error;
 	return -1;
+}
+
+static inline bool rdg_socket_is_full(int fd)
+{
+	struct pollfd ready = { .fd = fd, .events = POLLOUT };
+
+	return poll(&ready, 1, 0) < 0 || !(ready.revents & POLLOUT);
 }
 
 /* A field that only a later version knows must not be ignored. */

@@ -5,7 +5,7 @@
 
 #include <assert.h>
 
-#include "messenger/list.h"
+#include "list.h"
 #include "messenger/loop.h"
 
 #define SOCKETS		3

@@ -13,7 +13,7 @@
 #ifndef LIBRDG_INTERNAL_H
 #define LIBRDG_INTERNAL_H
 
-#include "list.h"
+#include "../list.h"
 #include "load.h"
 #include "loop.h"
 #include "timer.h"

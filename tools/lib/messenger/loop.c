@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 
-#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 #include <time.h>
@@ -81,9 +80,7 @@ void rdg_loop_want_output(struct rdg_loop *loop, bool wanted)
 
 bool rdg_loop_is_full(struct rdg_loop *loop)
 {
-	struct pollfd ready = { .fd = loop->socket, .events = POLLOUT };
-
-	return poll(&ready, 1, 0) < 0 || !(ready.revents & POLLOUT);
+	return rdg_socket_is_full(loop->socket);
 }
 
 static uint64_t rdg_clock_us(clockid_t clock)

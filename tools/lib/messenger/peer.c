@@ -7,6 +7,8 @@
  * peer is then as new, and stands for whichever socket has that address next.
  */
 
+#include <search.h>
+
 #include "internal.h"
 
 #define RDG_TICK_US		1000000

@@ -1,16 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Circular lists. Unlike those of <sys/queue.h>, a node knows whether it is in a list, and can
- * leave it without naming it. Much of the messenger's state is which list an object is in.
+ * leave it without naming it. Much of an object's state is which list it is in.
  */
 #ifndef LIBRDG_LIST_H
 #define LIBRDG_LIST_H
 
-#include <search.h>
+#include "util.h"
 
-#include "../util.h"
-
-/* This is the layout that insque(3) works on. A node that is all zeros is in no list. */
+/* A node that is all zeros is in no list. */
 struct rdg_list {
 	struct rdg_list	*next;
 	struct rdg_list	*prev;
@@ -34,14 +32,19 @@ static inline bool rdg_is_listed(const struct rdg_list *node)
 /* A node that is in a list keeps its place. */
 static inline void rdg_list_add(struct rdg_list *head, struct rdg_list *node)
 {
-	if (!rdg_is_listed(node))
-		insque(node, head->prev);
+	if (rdg_is_listed(node))
+		return;
+	*node = (struct rdg_list) { head, head->prev };
+	node->prev->next = node;
+	head->prev = node;
 }
 
 static inline void rdg_list_remove(struct rdg_list *node)
 {
-	if (rdg_is_listed(node))
-		remque(node);
+	if (!rdg_is_listed(node))
+		return;
+	node->prev->next = node->next;
+	node->next->prev = node->prev;
 	*node = (struct rdg_list) {};
 }
 
