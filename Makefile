@@ -215,13 +215,17 @@ $(linters): deps
 macro_tables := net/rdg/core/counters.h net/rdg/wire/errors.h include/trace/events/rdg.h \
 	tools/lib/list.h
 macro_idioms := COMPLEX_MACRO,MACRO_ARG_REUSE,MACRO_ARG_UNUSED,TRAILING_SEMICOLON
-# librdg and its tests have the C library's types, and no BIT().
-library = $(filter-out $(macro_tables), \
-	$(call tracked,'tools/lib/*.[ch]' selftests/fuzz/messenger 'selftests/socket/lib_*'))
+# librdg, the provider and their tests have the C library's types, and no BIT(). MPI's names have
+# capitals.
+library = $(filter-out $(macro_tables),$(call tracked,'tools/lib/*.[ch]' tools/libfabric \
+	selftests/fuzz/messenger 'selftests/socket/lib_*' 'selftests/*/fabric*' '*/station.h'))
+mpi := selftests/progs/mpicheck.c
 lint-checkpatch: $(O)/source
-	echo $(filter-out $(macro_tables) $(library),$(call tracked,'*.[ch]' '*/Kconfig')) | \
+	echo $(filter-out $(macro_tables) $(library) $(mpi),$(call tracked,'*.[ch]' '*/Kconfig')) | \
 		xargs -n 8 -P $(shell nproc) $</scripts/checkpatch.pl
-	$</scripts/checkpatch.pl --ignore PREFER_KERNEL_TYPES,BIT_MACRO $(library)
+	echo $(library) | \
+		xargs -n 8 -P $(shell nproc) $</scripts/checkpatch.pl --ignore PREFER_KERNEL_TYPES,BIT_MACRO
+	$</scripts/checkpatch.pl --ignore CAMELCASE $(mpi)
 	$</scripts/checkpatch.pl --ignore $(macro_idioms),PARENTHESIS_ALIGNMENT $(macro_tables)
 
 lint-layers:

@@ -13,19 +13,28 @@ lib_objects := $(patsubst %.c,$(O)/%.o,$(wildcard lib/*.c lib/messenger/*.c))
 # The programs here link the library statically, so that a copy of one runs alone.
 librdg := $(O)/lib/librdg.a
 plugin := $(O)/lib/nbdkit-rdgstore-plugin.so
+# FI_PROVIDER_PATH=$(O)/lib/libfabric finds it.
+provider := $(O)/lib/libfabric/librdg-fi.so
 # The Python package, ready for PYTHONPATH=$(O)/python.
 package := $(patsubst %,$(O)/%,$(wildcard python/rdg/*.py) python/rdg/py.typed python/rdg/_librdg.so)
 
-.PHONY: all plugin vm bench
-all: $(examples) $(O)/bin/rdg $(O)/lib/librdg.so $(package) plugin
+.PHONY: all plugin provider vm bench
+all: $(examples) $(O)/bin/rdg $(O)/lib/librdg.so $(package) plugin provider
 vm: $(O)/vm/agent $(O)/vm/switch $(O)/vm/tsc
-bench: $(patsubst bench/%.c,$(O)/bin/%,$(wildcard bench/*.c))
+bench: $(patsubst bench/%.c,$(O)/bin/%,$(filter-out $(if $(CROSS),%/fabric.c),$(wildcard bench/*.c)))
 
 ifeq ($(CROSS)$(shell pkg-config --exists nbdkit && echo found),found)
 plugin: $(plugin)
 else
 plugin:
 	$(if $(CROSS),,echo "Left out the example plugin for nbdkit, which needs nbdkit-plugin-dev")
+endif
+
+ifeq ($(CROSS)$(shell pkg-config --exists libfabric && echo found),found)
+provider: $(provider)
+else
+provider:
+	$(if $(CROSS),,echo "Left out the provider for libfabric, which needs libfabric-dev")
 endif
 
 $(O)/lib/%.o: lib/%.c $(wildcard lib/*.h lib/messenger/*.h) $(headers) | $(O)/lib/messenger
@@ -59,8 +68,18 @@ $(plugin): examples/store/plugin.c examples/store/store.h $(librdg)
 		$(shell pkg-config --cflags nbdkit) -fPIC -shared -pthread -o $@ $< $(librdg) \
 		-Wl,--exclude-libs,ALL
 
-$(O)/bin/%: bench/%.c bench/bench.h ../selftests/progs/basics.h $(librdg) | $(O)/bin
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(librdg)
+# It has its own copy of librdg's helpers, so that they can be inlined, and so that a job's nodes
+# need only this file.
+release := $(subst ., ,$(file <../VERSION))
+$(provider): $(wildcard libfabric/* lib/*.[ch]) $(headers) ../VERSION | $(O)/lib/libfabric
+	$(CC) $(CFLAGS) -Wno-unused-parameter -Wno-missing-field-initializers $(LDFLAGS) \
+		-DRDG_MAJOR=$(word 1,$(release)) -DRDG_MINOR=$(word 2,$(release)) \
+		-flto -fvisibility=hidden -fPIC -shared -pthread -o $@ $(filter %.c,$^) \
+		-Wl,--no-undefined $(shell pkg-config --cflags --libs libfabric)
+
+$(O)/bin/fabric: libraries = $(shell pkg-config --cflags --libs libfabric)
+$(O)/bin/%: bench/%.c bench/bench.h $(wildcard ../selftests/progs/*.h) $(librdg) | $(O)/bin
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(librdg) $(libraries)
 
 $(O)/bin/rdg: $(rdg_sources) $(wildcard rdg/*.h) $(librdg) ../VERSION | $(O)/bin
 	$(CC) $(CFLAGS) -Wno-missing-field-initializers -DRDG_RELEASE='"$(file <../VERSION)"' \
@@ -72,5 +91,5 @@ $(O)/vm/switch $(O)/vm/tsc: CC := $(HOSTCC)
 $(O)/vm/%: vm/%.c | $(O)/vm
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $<
 
-$(O)/bin $(O)/lib/messenger $(O)/python/rdg $(O)/vm:
+$(O)/bin $(O)/lib/libfabric $(O)/lib/messenger $(O)/python/rdg $(O)/vm:
 	mkdir -p $@

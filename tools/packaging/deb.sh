@@ -101,3 +101,16 @@ Depends: python3 (>= 3.9), $(needs "$binding")
 Description: reliable datagram sockets over RDMA and TCP (Python package)
  Sockets, an asyncio transport, and calls, over librdg.
 END
+
+# make has said so if it left the provider out.
+[ -d "$out/rdg-libfabric" ] || exit 0
+provider=$(find "$out/rdg-libfabric" -name librdg-fi.so)
+strip "$provider"
+chmod 644 "$provider"
+package rdg-libfabric "$architecture" tools/lib/LICENSE <<END
+Section: libs
+Depends: $(needs "$provider")
+Recommends: rdg-dkms
+Description: reliable datagram sockets over RDMA and TCP (libfabric provider)
+ With this provider, Open MPI and other programs that use libfabric run on rdg.
+END

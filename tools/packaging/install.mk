@@ -11,6 +11,8 @@ LIBDIR ?= $(PREFIX)/lib
 PYTHONDIR ?= $(shell $(PYTHON) -c 'import site, sys; print(next(d for d in \
 	site.getsitepackages() + site.getsitepackages(sys.argv[1:]) \
 	if d.startswith(sys.argv[1] + "/lib")))' $(PREFIX))
+# libfabric looks only here, whatever PREFIX is. Without libfabric the provider is left out.
+FABRICDIR ?= $(addsuffix /libfabric,$(shell pkg-config --silence-errors --variable=libdir libfabric))
 
 # $(call into,DIRECTORY,FILES) gives SOURCE:DESTINATION for each.
 into = $(foreach file,$(2),$(file):$(1)/$(notdir $(file)))
@@ -20,7 +22,7 @@ files.tools = $(call into,$(PREFIX)/bin,$(O)/bin/rdg) \
 	$(call into,$(PREFIX)/include/linux,$(wildcard include/uapi/linux/*.h)) \
 	$(call man_pages,7) $(call man_pages,8) \
 	$(call into,$(PREFIX)/share/doc/rdg,$(patsubst %,Documentation/%.md,operations devices \
-		one-sided multicast rds tutorial messenger python)) \
+		one-sided multicast rds tutorial messenger python libfabric)) \
 	tools/packaging/completion.bash:$(PREFIX)/share/bash-completion/completions/rdg \
 	$(O)/host/modprobe.conf:/lib/modprobe.d/rdg.conf
 files.lib = $(call into,$(LIBDIR),$(O)/lib/librdg.so.1)
@@ -29,7 +31,8 @@ files.dev = $(call into,$(LIBDIR),$(O)/lib/librdg.so $(O)/lib/librdg.a) \
 	$(call into,$(PREFIX)/include,tools/lib/rdg.h) $(call man_pages,3)
 files.python = $(foreach dir,$(PYTHONDIR),$(call into,$(dir)/rdg, \
 	$(wildcard tools/python/rdg/*.py) tools/python/rdg/py.typed $(O)/python/rdg/_librdg.so))
-parts := tools lib dev python
+files.libfabric = $(foreach dir,$(FABRICDIR),$(call into,$(dir),$(O)/lib/libfabric/librdg-fi.so))
+parts := tools lib dev python libfabric
 
 .PHONY: install install-module $(parts:%=install-%) uninstall deb
 install: install-module $(parts:%=install-%)
@@ -72,7 +75,7 @@ uninstall:
 	done
 
 # PART:PACKAGE
-debs := tools:rdg-tools lib:librdg1 dev:librdg-dev python:python3-rdg
+debs := tools:rdg-tools lib:librdg1 dev:librdg-dev python:python3-rdg libfabric:rdg-libfabric
 deb: tools
 	rm -rf $(O)/deb
 	for deb in $(debs); do \

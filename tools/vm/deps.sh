@@ -23,6 +23,8 @@ packages=(
 	qperf libpython3.11-testsuite
 	# The block store's plugin and its users, and the Python package's ways to be installed
 	nbdkit nbdkit-plugin-dev fio libnbd-bin python3-pip python3-setuptools python3-wheel
+	# The libfabric provider and its users
+	libfabric-dev libfabric-bin libopenmpi-dev openmpi-bin
 	# Checkers
 	git sparse shellcheck flake8 mypy mandoc gcovr spin clang libclang-rt-14-dev
 )
