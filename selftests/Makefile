@@ -18,6 +18,8 @@ headers := $(wildcard ../include/uapi/linux/*.h *.h socket/*.h progs/*.h)
 comma := ,
 wanted := $(if $(SUITE),$(basename $(basename $(basename $(subst $(comma), ,$(SUITE))))),*)
 sources := $(wildcard $(wanted:%=socket/%.c) progs/*.c)
+# The other architecture's root has no libfabric.
+sources := $(filter-out $(if $(CROSS),socket/fabric_% progs/fabric% progs/mpi%),$(sources))
 
 .PHONY: all
 all: $(patsubst %.c,$(O)/selftests/%,$(notdir $(sources)))
@@ -27,12 +29,20 @@ $(O)/selftests/lib_%: socket/lib_%.c $(headers) $(O)/lib/librdg.so | $(O)/selfte
 	$(CC) $(CFLAGS) $(harness) -I../tools/lib $(LDFLAGS) -o $@ $< \
 		-L$(O)/lib -Wl,-rpath,'$$ORIGIN/../lib' -lrdg
 
+libfabric = $(shell pkg-config --cflags --libs libfabric)
+$(O)/selftests/fabric_%: socket/fabric_%.c $(headers) | $(O)/selftests
+	$(CC) $(CFLAGS) $(harness) -DPROVIDER_PATH='"$(abspath $(O))/lib/libfabric"' $(LDFLAGS) \
+		-o $@ $< $(libfabric)
+
 $(O)/selftests/%: socket/%.c $(headers) | $(O)/selftests
 	$(CC) $(CFLAGS) $(harness) $(LDFLAGS) -o $@ $< \
 		$(if $(filter compat%,$*),$(32bit),-Wl$(comma)--as-needed -luring)
 
+libraries = -lrdmacm -libverbs -luring -lm
+$(O)/selftests/fabriccheck: libraries = $(libfabric)
+$(O)/selftests/mpicheck: libraries = $(shell pkg-config --cflags --libs ompi-c)
 $(O)/selftests/%: progs/%.c $(headers) | $(O)/selftests
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< -Wl,--as-needed -lrdmacm -libverbs -luring -lm
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< -Wl,--as-needed $(libraries)
 
 $(O)/selftests:
 	mkdir -p $@

@@ -68,7 +68,10 @@ def harness_test(out, suite, cases):
 
     # These suites take seconds, and meet most of the differences between kernels.
     mark = re.search(r"Also on: (\w+)\.", (SELFTESTS / f"socket/{suite}.c").read_text())
-    return Test(suite, 1, Needs(also=f"6.1 newest {mark[1] if mark else ''}"), body, has_cases=True)
+    needs = Needs(also=f"6.1 newest {mark[1] if mark else ''}")
+    if suite.startswith("fabric_"):
+        needs = Needs(only="stock")
+    return Test(suite, 1, needs, body, has_cases=True)
 
 
 def run_kunit(node, params):

@@ -59,11 +59,12 @@ def files(prefix):
     return " ".join([f"{prefix}/bin/rdg {prefix}/include/linux/rdg{{,_netlink}}.h",
                      f"{prefix}/share/man/man[78]/rdg.[78]* /lib/modprobe.d/rdg.conf",
                      f"{prefix}/share/bash-completion/completions/rdg {prefix}/include/rdg.h",
-                     f"{prefix}/share/man/man3/librdg.3* {prefix}/lib/python3*/dist-packages/rdg"])
+                     f"{prefix}/share/man/man3/librdg.3* {prefix}/lib/python3*/dist-packages/rdg",
+                     "/usr/lib/*/libfabric/librdg-fi.so"])
 
 
 def check_installed(node, other, prefix):
-    assert len(inside(node, f"ls -d {files(prefix)}").stdout.split()) == 10
+    assert len(inside(node, f"ls -d {files(prefix)}").stdout.split()) == 11
     inside(node, "cc -fsyntax-only -xc -", input="#include <linux/rdg.h>\nint f = AF_RDG;")
     other.load()
     inside(node, f"modprobe rdg; {ping(other.ip)}")
@@ -71,6 +72,7 @@ def check_installed(node, other, prefix):
                     "python3 -c 'import rdg; rdg.socket().bind((\"\", 4000))'", 300,
                     input="#include <rdg.h>\nint main(void) { return rdg_family(); }")
     assert family.stdout == "18\n", family
+    assert "provider: rdg" in inside(node, "fi_info -p rdg").stdout
     assert inside(node, "rdg -V; modinfo -F version rdg").stdout == f"rdg {VERSION}\n{VERSION}\n"
 
     rules = inside(node, "rdg acl deny 192.0.2.9; rdg acl save >/etc/rdg/rules; rmmod rdg; "
@@ -101,7 +103,8 @@ def test_packages(a, b):
     assert inside(a, "dkms status rdg").stdout.endswith(": installed\n")
     assert inside(a, "dpkg-query -W rdg-dkms rdg-tools").stdout.split()[1::2] == [VERSION] * 2
     check_installed(a, b, "/usr")
-    inside(a, "dpkg --no-triggers --purge rdg-dkms rdg-tools librdg1 librdg-dev python3-rdg", 300)
+    inside(a, "dpkg --no-triggers --purge rdg-dkms rdg-tools librdg1 librdg-dev python3-rdg "
+           "rdg-libfabric", 300)
     check_removed(a, "/usr")
 
 
@@ -117,6 +120,19 @@ def test_clone(a, b):
         check_installed(a, b, "/usr/local")
         inside(a, f"make -C {clone} uninstall")
         check_removed(a, "/usr/local")
+
+
+@scenario(only="6.1", long=True)
+def test_without_libfabric():
+    with tempfile.TemporaryDirectory() as scratch:
+        # pkg-config sees only what the command needs.
+        for name in "libmnl", "json-c":
+            path = on_host("pkg-config", "--path", name).stdout.strip()
+            Path(scratch, f"{name}.pc").symlink_to(path)
+        result = on_host("env", f"PKG_CONFIG_LIBDIR={scratch}", "make", "deb", f"O={scratch}/out")
+        assert "Left out the provider for libfabric" in result.stdout, result.stdout
+        built = {path.name.split("_")[0] for path in Path(scratch, "out/deb").glob("*.deb")}
+        assert "librdg1" in built and "rdg-libfabric" not in built, built
 
 
 @scenario(only="6.1", long=True, load=False)
