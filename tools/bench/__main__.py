@@ -7,6 +7,7 @@ from pathlib import Path
 from vm import Cluster, Machine
 
 from .costs import costs
+from .fabric import fabric, ranks
 from .groups import groups
 from .instructions import instructions
 from .library import messenger, store
@@ -21,7 +22,7 @@ from .tcp import fallback, tcp
 
 PARTS = {part.__name__: part for part in (
     speed, costs, instructions, queues, regions, sockets, overload, flood, outage, failover,
-    fallback, peers, groups, pings, storm, tcp, messenger, store)}
+    fallback, peers, groups, pings, storm, tcp, messenger, store, fabric, ranks)}
 
 
 def main() -> None:
