@@ -48,6 +48,13 @@ static inline void rdg_list_remove(struct rdg_list *node)
 	*node = (struct rdg_list) {};
 }
 
+/* The node goes to the end of this list, from whichever it is in. */
+static inline void rdg_list_move(struct rdg_list *head, struct rdg_list *node)
+{
+	rdg_list_remove(node);
+	rdg_list_add(head, node);
+}
+
 static inline void *rdg_list_object(const struct rdg_list *head, struct rdg_list *node,
 				    size_t offset)
 {

@@ -50,4 +50,17 @@ static inline uint32_t rdg_address_scope(const union rdg_address *address)
 	return address->sa.sa_family == AF_INET6 ? address->in6.sin6_scope_id : 0;
 }
 
+static inline bool rdg_address_is_any(const union rdg_address *address)
+{
+	if (address->sa.sa_family == AF_INET)
+		return address->in.sin_addr.s_addr == INADDR_ANY;
+	return IN6_IS_ADDR_UNSPECIFIED(&address->in6.sin6_addr);
+}
+
+/* For the trees of tsearch(3), whose objects begin with their address. */
+static inline int rdg_address_order(const void *a, const void *b)
+{
+	return rdg_address_compare(a, b);
+}
+
 #endif /* LIBRDG_UTIL_H */

@@ -37,19 +37,6 @@ size_t rdgfi_address_copy(void *to, size_t room, const union rdg_address *addres
 	return rdg_address_size(address);
 }
 
-/* For trees of objects that begin with their address. */
-int rdgfi_address_order(const void *a, const void *b)
-{
-	return rdg_address_compare(a, b);
-}
-
-bool rdgfi_address_is_any(const union rdg_address *address)
-{
-	if (address->sa.sa_family == AF_INET6)
-		return IN6_IS_ADDR_UNSPECIFIED(&address->in6.sin6_addr);
-	return address->in.sin_addr.s_addr == INADDR_ANY;
-}
-
 /* This is libfabric's FI_ADDR_STR form, such as fi_sockaddr_in://192.0.2.1:4000. */
 static int rdgfi_address_parse(union rdg_address *address, const char *text)
 {
@@ -152,7 +139,7 @@ static bool rdgfi_interface_fill(struct rdgfi_interface *interface, const struct
 				 const union rdg_address *source)
 {
 	union rdg_address *address = &interface->address, subnet;
-	bool named = source && !rdgfi_address_is_any(source);
+	bool named = source && !rdg_address_is_any(source);
 	char text[RDG_ADDRESS_TEXT];
 	int bits, fd;
 

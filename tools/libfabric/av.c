@@ -43,7 +43,7 @@ int rdgfi_table_reserve(void ***table, size_t *room, size_t index)
 
 fi_addr_t rdgfi_av_find(const struct rdgfi_av *av, const union rdg_address *address)
 {
-	struct rdgfi_av_entry **found = tfind(address, &av->tree, rdgfi_address_order);
+	struct rdgfi_av_entry **found = tfind(address, &av->tree, rdg_address_order);
 
 	return found ? (*found)->index : FI_ADDR_NOTAVAIL;
 }
@@ -53,7 +53,7 @@ static int rdgfi_av_add(struct rdgfi_av *av, const union rdg_address *address, f
 	struct rdgfi_av_entry *entry;
 
 	if (address->sa.sa_family != av->domain->address.sa.sa_family ||
-	    rdgfi_address_is_any(address) || rdg_address_port(address) == RDG_ECHO_PORT)
+	    rdg_address_is_any(address) || rdg_address_port(address) == RDG_ECHO_PORT)
 		return -FI_EADDRNOTAVAIL;
 	*index = rdgfi_av_find(av, address);
 	if (*index != FI_ADDR_NOTAVAIL) {
@@ -72,7 +72,7 @@ static int rdgfi_av_add(struct rdgfi_av *av, const union rdg_address *address, f
 	if (!entry)
 		return -FI_ENOMEM;
 	*entry = (struct rdgfi_av_entry) { *address, av->first_free, 1 };
-	if (!tsearch(entry, &av->tree, rdgfi_address_order)) {
+	if (!tsearch(entry, &av->tree, rdg_address_order)) {
 		free(entry);
 		return -FI_ENOMEM;
 	}
@@ -198,7 +198,7 @@ static int rdgfi_av_remove(struct fid_av *api, fi_addr_t *indices, size_t count,
 			err = -FI_EINVAL;
 		} else if (!--entry->inserts) {
 			rdgfi_peers_reindex(av, &entry->address, FI_ADDR_NOTAVAIL);
-			tdelete(entry, &av->tree, rdgfi_address_order);
+			tdelete(entry, &av->tree, rdg_address_order);
 			av->entries[*index] = NULL;
 			av->first_free = MIN(av->first_free, *index);
 			free(entry);

@@ -232,8 +232,7 @@ static void rdgfi_batch_commit(struct rdgfi_batch *batch, uint64_t report_id)
 		if (send->next_list == &peer->tx.confirming)
 			send->id = report_id;
 		send->borrowed = false;
-		rdg_list_remove(&send->node);
-		rdg_list_add(send->next_list, &send->node);
+		rdg_list_move(send->next_list, &send->node);
 	}
 }
 

@@ -20,7 +20,7 @@ static int rdgfi_endpoint_name(struct rdgfi_endpoint *ep, const void *bytes, siz
 	if (rdgfi_address_read(&address, bytes, len) ||
 	    address.sa.sa_family != ep->domain->address.sa.sa_family)
 		return -FI_EINVAL;
-	ep->address = rdgfi_address_is_any(&address) ? ep->domain->address : address;
+	ep->address = rdg_address_is_any(&address) ? ep->domain->address : address;
 	ep->address.in.sin_port = address.in.sin_port;
 	return 0;
 }

@@ -110,9 +110,8 @@ static void rdgfi_message_show(struct rdgfi_message *message, const struct rdgfi
 		rdgfi_message_free(message);
 	} else if (call->flags & FI_CLAIM) {
 		message->claim = call->msg.context;
-		rdg_list_remove(&message->node);
 		rdg_list_remove(&message->peer_node);
-		rdg_list_add(&message->peer->ep->claimed, &message->node);
+		rdg_list_move(&message->peer->ep->claimed, &message->node);
 	}
 }
 

@@ -9,7 +9,7 @@
 
 struct rdgfi_peer *rdgfi_peer_find(struct rdgfi_endpoint *ep, const union rdg_address *address)
 {
-	struct rdgfi_peer **found = tfind(address, &ep->peer_tree, rdgfi_address_order);
+	struct rdgfi_peer **found = tfind(address, &ep->peer_tree, rdg_address_order);
 
 	return found ? *found : NULL;
 }
@@ -22,7 +22,7 @@ static struct rdgfi_peer *rdgfi_peer_create(struct rdgfi_endpoint *ep,
 	if (!peer)
 		return NULL;
 	*peer = (struct rdgfi_peer) { .address = *address, .ep = ep, .index = index };
-	if (!tsearch(peer, &ep->peer_tree, rdgfi_address_order)) {
+	if (!tsearch(peer, &ep->peer_tree, rdg_address_order)) {
 		free(peer);
 		return NULL;
 	}
@@ -118,7 +118,7 @@ void rdgfi_peer_free(struct rdgfi_peer *peer)
 	rdg_list_remove(&peer->blocked_node);
 	rdg_list_remove(&peer->ending_node);
 	rdg_list_remove(&peer->mover_node);
-	tdelete(peer, &ep->peer_tree, rdgfi_address_order);
+	tdelete(peer, &ep->peer_tree, rdg_address_order);
 	ep->last_heard = NULL;
 	ep->nr_peers--;
 	free(peer);

@@ -71,8 +71,6 @@ const char *rdgfi_describe(int error, char *buf, size_t len);
 int rdgfi_address_read(union rdg_address *address, const void *bytes, size_t len);
 int rdgfi_address_resolve(union rdg_address *address, const char *node, const char *service,
 			  int family, uint64_t flags);
-int rdgfi_address_order(const void *a, const void *b);
-bool rdgfi_address_is_any(const union rdg_address *address);
 size_t rdgfi_address_copy(void *to, size_t room, const union rdg_address *address);
 int rdgfi_interfaces(struct rdgfi_interface **list, const union rdg_address *source,
 		     const union rdg_address *destination);

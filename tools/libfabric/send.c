@@ -66,8 +66,7 @@ void rdgfi_send_end(struct rdgfi_send *send, int error)
 	}
 	send->peer = NULL;
 	send->error = error;
-	rdg_list_remove(&send->node);
-	rdg_list_add(&ep->revoking, &send->node);
+	rdg_list_move(&ep->revoking, &send->node);
 }
 
 void rdgfi_send_revoked(struct rdgfi_endpoint *ep, uint64_t cookie)
@@ -191,8 +190,7 @@ static void rdgfi_send_moved(struct rdgfi_transfer *transfer)
 		rdgfi_send_end(send, transfer->error);
 		return;
 	}
-	rdg_list_remove(&send->node);
-	rdg_list_add(&send->peer->tx.queued, &send->node);
+	rdg_list_move(&send->peer->tx.queued, &send->node);
 	rdgfi_peer_mark_due(send->peer);
 }
 
@@ -203,8 +201,7 @@ bool rdgfi_send_start_transfer(struct rdgfi_peer *peer)
 
 	if (!send || !send->transfer || peer->tx.barrier)
 		return false;
-	rdg_list_remove(&send->node);
-	rdg_list_add(&peer->tx.moving, &send->node);
+	rdg_list_move(&peer->tx.moving, &send->node);
 	peer->tx.barrier = send->transfer;
 	rdgfi_transfer_start(send->transfer);
 	return true;

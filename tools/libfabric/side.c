@@ -34,8 +34,7 @@ void *rdgfi_side_get(struct rdgfi_side *side, size_t size)
 /* The memory stays valid until the endpoint closes. */
 void rdgfi_side_put(struct rdgfi_side *side, struct rdg_list *node)
 {
-	rdg_list_remove(node);
-	rdg_list_add(&side->spare, node);
+	rdg_list_move(&side->spare, node);
 	side->count--;
 }
 

@@ -50,8 +50,7 @@ static void rdgfi_transfer_drain(struct rdgfi_transfer *transfer)
 {
 	struct rdgfi_peer *peer = transfer->peer;
 
-	rdg_list_remove(&transfer->node);
-	rdg_list_add(&peer->draining, &transfer->node);
+	rdg_list_move(&peer->draining, &transfer->node);
 	if (peer->tx.barrier == transfer) {
 		peer->tx.barrier = NULL;
 		rdgfi_peer_mark_due(peer);

@@ -401,8 +401,7 @@ static void rdg_call_sent(struct rdg_call *call, uint64_t datagram)
 {
 	call->id = call->peer->m->next_id++;
 	call->datagram = datagram;
-	rdg_list_remove(&call->node);
-	rdg_list_add(&call->peer->sent, &call->node);
+	rdg_list_move(&call->peer->sent, &call->node);
 	rdg_load_add(&call->peer->load, call->args.depth, 1, call->args.len);
 }
 

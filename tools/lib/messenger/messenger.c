@@ -47,13 +47,6 @@ static int rdg_options_complete(struct rdg_messenger_options *opt)
 	return 0;
 }
 
-static bool rdg_is_wildcard(const union rdg_address *address)
-{
-	if (address->sa.sa_family == AF_INET)
-		return address->in.sin_addr.s_addr == INADDR_ANY;
-	return IN6_IS_ADDR_UNSPECIFIED(&address->in6.sin6_addr);
-}
-
 static int rdg_messenger_start(struct rdg_messenger *m, const union rdg_address *local)
 {
 	char *buffer;
@@ -64,7 +57,8 @@ static int rdg_messenger_start(struct rdg_messenger *m, const union rdg_address 
 		return err;
 	if (rdg_set_option(m->loop.socket, RDG_RECVERR, 1) ||
 	    rdg_set_option(m->loop.socket, RDG_DEST_EVENTS, 1) ||
-	    rdg_set_option(m->loop.socket, RDG_PKTINFO, m->opt.handler && rdg_is_wildcard(local)))
+	    rdg_set_option(m->loop.socket, RDG_PKTINFO,
+			   m->opt.handler && rdg_address_is_any(local)))
 		return -errno;
 
 	/* An answer for the last socket on our port must not match a call of ours. */

@@ -15,14 +15,9 @@
 /* An unused peer is forgotten after so many ticks, which frees its watch. */
 #define RDG_IDLE_TICKS		10
 
-static int rdg_peer_compare(const void *a, const void *b)
-{
-	return rdg_address_compare(a, b);
-}
-
 struct rdg_peer *rdg_peer_find(struct rdg_messenger *m, const union rdg_address *address)
 {
-	struct rdg_peer **found = tfind(address, &m->peer_tree, rdg_peer_compare);
+	struct rdg_peer **found = tfind(address, &m->peer_tree, rdg_address_order);
 
 	return found ? *found : NULL;
 }
@@ -36,7 +31,7 @@ static struct rdg_peer *rdg_peer_create(struct rdg_messenger *m, const union rdg
 	/* A notice about an earlier peer at this address must not be taken for this one's. */
 	rdg_take_notices(m);
 	*peer = (struct rdg_peer) { .address = *address, .m = m };
-	if (!tsearch(peer, &m->peer_tree, rdg_peer_compare)) {
+	if (!tsearch(peer, &m->peer_tree, rdg_address_order)) {
 		free(peer);
 		return NULL;
 	}
@@ -83,7 +78,7 @@ void rdg_peer_free(struct rdg_peer *peer)
 	rdg_list_remove(&peer->blocked_node);
 	rdg_list_remove(&peer->ending_node);
 	rdg_list_remove(&peer->reader_node);
-	tdelete(peer, &peer->m->peer_tree, rdg_peer_compare);
+	tdelete(peer, &peer->m->peer_tree, rdg_address_order);
 	free(peer);
 }
 

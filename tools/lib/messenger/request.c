@@ -212,8 +212,7 @@ void rdg_served_admit(struct rdg_served *served)
 bool rdg_served_begin(struct rdg_served *served)
 {
 	if (!rdg_served_is_message(served) && rdg_session_is_clogged(served->session)) {
-		rdg_list_remove(&served->queue_node);
-		rdg_list_add(&served->session->parked, &served->queue_node);
+		rdg_list_move(&served->session->parked, &served->queue_node);
 		return false;
 	}
 	rdg_served_enter(served, RDG_STAGE_RUNNING);

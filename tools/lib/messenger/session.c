@@ -125,8 +125,7 @@ static void rdg_session_unpark(struct rdg_session *session)
 	struct rdg_served *served;
 
 	rdg_list_for_each(served, &session->parked, queue_node) {
-		rdg_list_remove(&served->queue_node);
-		rdg_list_add(&session->peer->m->ready[served->request.depth], &served->queue_node);
+		rdg_list_move(&session->peer->m->ready[served->request.depth], &served->queue_node);
 	}
 }
 
