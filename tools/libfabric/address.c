@@ -101,13 +101,14 @@ static int rdgfi_mask(union rdg_address *address, const struct sockaddr *netmask
 static bool rdgfi_has_device(const char *name)
 {
 	char path[64], text[IF_NAMESIZE];
-	bool found;
+	bool found = false;
 	glob_t ports;
 
 	snprintf(path, sizeof(path), "/sys/class/net/%s/device/infiniband", name);
-	found = !access(path, F_OK);
+	if (!access(path, F_OK))
+		return true;
 	if (glob("/sys/class/infiniband/*/ports/*/gid_attrs/ndevs/0", 0, NULL, &ports))
-		return found;
+		return false;
 	for (size_t i = 0; i < ports.gl_pathc && !found; i++) {
 		FILE *file = fopen(ports.gl_pathv[i], "re");
 

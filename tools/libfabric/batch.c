@@ -288,6 +288,5 @@ void rdgfi_peer_flush(struct rdgfi_peer *peer)
 		else if (!rdgfi_send_start_transfer(peer))
 			break;
 	}
-	if (!rdg_list_is_empty(&peer->transfers))
-		rdgfi_mover_review(peer);
+	rdgfi_mover_review(peer);
 }

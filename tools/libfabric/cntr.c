@@ -21,8 +21,11 @@ static void rdgfi_cntr_changed(struct rdgfi_cntr *cntr)
 	rdgfi_wait_signal(&cntr->wait);
 }
 
+/* @cntr is NULL if the endpoint has none for this kind of operation. */
 void rdgfi_cntr_count(struct rdgfi_cntr *cntr, int error)
 {
+	if (!cntr)
+		return;
 	cntr->value += !error;
 	cntr->errors += !!error;
 	rdgfi_cntr_changed(cntr);

@@ -2,8 +2,8 @@
 /*
  * A domain, and the objects in it that are not endpoints.
  *
- * The domain's lock guards every field of the domain and of all its objects. A function that
- * libfabric calls takes it, and every other is called with it held. Only a wait lets go of it.
+ * The domain's lock guards all that changes in the domain and in its objects. The functions that
+ * libfabric calls take it, and those that move data expect it held. Only a wait lets go of it.
  */
 #ifndef RDGFI_DOMAIN_H
 #define RDGFI_DOMAIN_H

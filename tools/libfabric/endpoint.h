@@ -140,7 +140,7 @@ struct rdgfi_peer {
 	unsigned int		quiet_ticks;	/* with something waiting, and no word from it */
 	int			error;		/* it is ending */
 	uint64_t		drain_until;	/* the endpoint's "received" at which it ends */
-	int			gone;		/* the error of its last end, until it is heard */
+	bool			gone;		/* it has ended, and not been heard since */
 };
 
 /* A DONE or a CANCEL. It is allocated early, so that sending it needs no memory. */
@@ -162,9 +162,8 @@ struct rdgfi_transfer {
 	struct rdg_list		node;
 	struct rdgfi_peer	*peer;
 	bool			write;
-	struct rdgfi_vectors	local;
+	struct rdgfi_vectors	local;		/* its length is the transfer's */
 	struct fi_rma_iov	remote[RDGFI_VECTORS];
-	size_t			len;
 	void			(*done)(struct rdgfi_transfer *transfer);
 	void			*owner;
 

@@ -36,6 +36,8 @@ static const struct fi_ep_attr rdgfi_ep_attr = {
 	.protocol		= FI_PROV_SPECIFIC | RDGFI_MAGIC,
 	.protocol_version	= RDGFI_WIRE_VERSION,
 	.max_msg_size		= RDGFI_MESSAGE_MAX,
+	.max_order_raw_size	= SIZE_MAX,
+	.max_order_waw_size	= SIZE_MAX,
 	.mem_tag_format		= 0xaaaaaaaaaaaaaaaa,
 	.tx_ctx_cnt		= 1,
 	.rx_ctx_cnt		= 1,
@@ -211,11 +213,11 @@ int rdgfi_info_describe(struct fi_info *info, uint32_t version, const struct fi_
 
 	*info->tx_attr = rdgfi_tx_attr;
 	info->tx_attr->op_flags = tx->op_flags;
-	info->tx_attr->size = tx->size ?: RDGFI_SENDS_MAX;
+	info->tx_attr->size = tx->size ?: rdgfi_tx_attr.size;
 	info->tx_attr->tclass = tx->tclass;
 	*info->rx_attr = rdgfi_rx_attr;
 	info->rx_attr->op_flags = rx->op_flags;
-	info->rx_attr->size = rx->size ?: RDGFI_RECEIVES_MAX;
+	info->rx_attr->size = rx->size ?: rdgfi_rx_attr.size;
 	info->rx_attr->total_buffered_recv = rdgfi_unexpected_max();
 	if (!rdgfi_choose_side(&info->tx_attr->caps, tx->caps, info->caps, RDGFI_TX_CAPS) ||
 	    !rdgfi_choose_side(&info->rx_attr->caps, rx->caps, info->caps, RDGFI_RX_CAPS))
@@ -224,8 +226,6 @@ int rdgfi_info_describe(struct fi_info *info, uint32_t version, const struct fi_
 	*info->ep_attr = rdgfi_ep_attr;
 	if (hints && hints->ep_attr && hints->ep_attr->mem_tag_format)
 		info->ep_attr->mem_tag_format = hints->ep_attr->mem_tag_format;
-	info->ep_attr->max_order_raw_size = SIZE_MAX;
-	info->ep_attr->max_order_waw_size = SIZE_MAX;
 	rdgfi_choose_domain(info->domain_attr, domain, version, info->caps);
 	return 0;
 }

@@ -12,15 +12,19 @@ struct rdgfi_request {
 	union rdg_address	destination;
 };
 
-static int rdgfi_request_take(struct rdgfi_request *request, union rdg_address *address,
-			      const void *bytes, size_t len)
+/* Both ends and the hinted format must be of one family. */
+static int rdgfi_request_agree(struct rdgfi_request *request, const union rdg_address *address)
 {
-	int err = rdgfi_address_read(address, bytes, len);
-
-	if (err || (request->family && request->family != address->sa.sa_family))
+	if (request->family && request->family != address->sa.sa_family)
 		return -FI_EINVAL;
 	request->family = address->sa.sa_family;
 	return 0;
+}
+
+static int rdgfi_request_take(struct rdgfi_request *request, union rdg_address *address,
+			      const void *bytes, size_t len)
+{
+	return rdgfi_address_read(address, bytes, len) ?: rdgfi_request_agree(request, address);
 }
 
 /* The node and the service name one end, and the hints may name the other. */
@@ -45,8 +49,7 @@ static int rdgfi_request_resolve(struct rdgfi_request *request, const char *node
 	err = rdgfi_address_resolve(named, node, service, request->family, flags);
 	/* A service alone is a port at any address, of either family. */
 	if (!err && (node || !(flags & FI_SOURCE)))
-		err = rdgfi_request_take(request, named, &(union rdg_address) { .in6 = named->in6 },
-					 sizeof(*named));
+		err = rdgfi_request_agree(request, named);
 	return err;
 }
 

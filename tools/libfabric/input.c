@@ -168,7 +168,7 @@ static int rdgfi_take_records(struct rdgfi_endpoint *ep, const union rdg_address
 	message.peer = rdgfi_peer_heard(ep, from);
 	if (!message.peer)
 		return -FI_ENOSPC;
-	message.peer->gone = 0;
+	message.peer->gone = false;
 	message.peer->tx.reached = true;
 	do {
 		err = rdgfi_take_record(&message, bytes + head);

@@ -89,8 +89,7 @@ static void rdgfi_receive_fail(struct rdgfi_endpoint *ep, struct rdgfi_receive *
 	uint64_t flags = receive->flags & (RDGFI_RX_KINDS | FI_MULTI_RECV);
 
 	rdgfi_cq_push(ep->rx.cq, receive->context, flags, receive->error)->entry.tag = receive->tag;
-	if (ep->counters[RDGFI_COUNT_RECEIVES])
-		rdgfi_cntr_count(ep->counters[RDGFI_COUNT_RECEIVES], receive->error);
+	rdgfi_cntr_count(ep->counters[RDGFI_COUNT_RECEIVES], receive->error);
 	rdgfi_side_put(&ep->rx, &receive->node);
 }
 
@@ -148,8 +147,7 @@ static void rdgfi_receive_complete(struct rdgfi_receive *receive, struct rdgfi_m
 	}
 	if (release)
 		rdgfi_cq_push(ep->rx.cq, receive->context, FI_MULTI_RECV, 0);
-	if (ep->counters[RDGFI_COUNT_RECEIVES])
-		rdgfi_cntr_count(ep->counters[RDGFI_COUNT_RECEIVES], error);
+	rdgfi_cntr_count(ep->counters[RDGFI_COUNT_RECEIVES], error);
 	if (last && receive->error)
 		rdgfi_receive_fail(ep, receive);
 	else if (last)
@@ -191,19 +189,18 @@ static bool rdgfi_fetch_start(struct rdgfi_receive *receive, struct rdgfi_messag
 	message->receive = receive;
 	rdgfi_receive_place(receive, message->len, &plan.local);
 	more = rdg_is_listed(&receive->node);
-	plan.len = plan.local.len;
 	for (size_t i = 0; i < message->rec.length / sizeof(segment); i++) {
 		memcpy(&segment, message->body + i * sizeof(segment), sizeof(segment));
 		plan.remote[i].key = be64toh(segment.cookie);
 		plan.remote[i].len = be64toh(segment.length);
 	}
-	transfer = plan.len ? malloc(sizeof(*transfer)) : NULL;
+	transfer = plan.local.len ? malloc(sizeof(*transfer)) : NULL;
 	if (transfer) {
 		*transfer = plan;
 		rdgfi_transfer_start(transfer);
 		message->peer->ep->domain->flush_due = true;
 	} else {
-		plan.error = plan.len ? FI_ENOMEM : 0;
+		plan.error = plan.local.len ? FI_ENOMEM : 0;
 		rdgfi_fetch_done(&plan);
 	}
 	return more;

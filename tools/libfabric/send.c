@@ -39,8 +39,7 @@ static void rdgfi_send_complete(struct rdgfi_endpoint *ep, struct rdgfi_send *se
 
 	if (error || send->flags & FI_COMPLETION)
 		rdgfi_cq_push(ep->tx.cq, send->context, send->flags & RDGFI_TX_KINDS, error);
-	if (cntr)
-		rdgfi_cntr_count(cntr, error);
+	rdgfi_cntr_count(cntr, error);
 	rdgfi_send_release(ep, send);
 }
 
@@ -210,7 +209,7 @@ bool rdgfi_send_start_transfer(struct rdgfi_peer *peer)
 static int rdgfi_send_prepare_rma(struct rdgfi_send *send, const struct rdgfi_call *call)
 {
 	struct rdgfi_transfer transfer = {
-		.peer = send->peer, .write = send->flags & FI_WRITE, .len = send->buffer.len,
+		.peer = send->peer, .write = send->flags & FI_WRITE,
 		.done = rdgfi_send_moved, .owner = send,
 	};
 	size_t len = 0, count = 0;

@@ -60,7 +60,7 @@ static void rdgfi_transfer_drain(struct rdgfi_transfer *transfer)
 static void rdgfi_transfer_review(struct rdgfi_transfer *transfer)
 {
 	if (!rdg_list_is_empty(&transfer->pieces) ||
-	    (!transfer->error && transfer->next < transfer->len))
+	    (!transfer->error && transfer->next < transfer->local.len))
 		return;
 	rdg_list_remove(&transfer->node);
 	transfer->done(transfer);
@@ -72,7 +72,7 @@ void rdgfi_transfer_abort(struct rdgfi_transfer *transfer, int error)
 {
 	if (!transfer->error) {
 		transfer->error = error;
-		if (transfer->next < transfer->len)
+		if (transfer->next < transfer->local.len)
 			rdgfi_transfer_drain(transfer);
 		if (!rdg_list_is_empty(&transfer->pieces))
 			rdg_withdraw(transfer->peer->ep->fd, (uintptr_t)transfer);
@@ -148,7 +148,7 @@ static void rdgfi_transfer_locate(const struct rdgfi_transfer *transfer, size_t 
 	op->cookie = remote->key;
 	op->offset = remote->addr + there;
 	op->len = MIN(MIN(local->iov_len - here, remote->len - there),
-		      MIN(transfer->len - transfer->next, most));
+		      MIN(transfer->local.len - transfer->next, most));
 }
 
 static int rdgfi_piece_begin(struct rdgfi_transfer *transfer, size_t most)
@@ -201,7 +201,7 @@ static void rdgfi_mover_take_turn(struct rdgfi_peer *peer, size_t most)
 
 	transfer = rdg_list_first(&peer->transfers, struct rdgfi_transfer, node);
 	err = rdgfi_piece_begin(transfer, MIN(most, peer->piece));
-	if (!err && transfer->next == transfer->len) {
+	if (!err && transfer->next == transfer->local.len) {
 		rdgfi_transfer_drain(transfer);
 	} else if (err == -ENOMEM && ++transfer->refusals < RDGFI_REFUSALS_MAX) {
 		/* The rest of the process has pinned most of what RLIMIT_MEMLOCK allows. */

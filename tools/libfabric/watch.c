@@ -33,7 +33,7 @@ void rdgfi_peer_end(struct rdgfi_peer *peer, int error)
  */
 void rdgfi_peer_fail(struct rdgfi_peer *peer, int error, bool patient)
 {
-	peer->gone = error;
+	peer->gone = true;
 	rdgfi_transfers_abort(peer, error);
 	if (!patient) {
 		rdgfi_sends_end(&peer->tx.awaiting, error);
