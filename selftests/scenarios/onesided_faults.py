@@ -120,7 +120,7 @@ def test_atomics_run_at_most_once(a, b):
     assert (r.number(result), r.number(word)) == (2, 3) and pair.owner.drain() == 1
 
 
-@scenario(roce_only=True, uses="atomics", rdma_only=True)
+@scenario(roce_only=True, uses="atomics", rdma_only=True, netem=True)
 def test_an_atomic_that_completes_without_its_result(a, b):
     """The ack of a repeated frame names the atomic behind it, which soft-RoCE then completes."""
     # The link must be quiet, so that the acks lost are those of the request for the lease.
@@ -130,8 +130,10 @@ def test_an_atomic_that_completes_without_its_result(a, b):
     add = atomic(r.FADD, get_mr(pair.owner, word), result, 1)
     assert pair.run(add) == SUCCESS
 
-    with black_hole(a, only=ATOMIC_ANSWER) as answers, \
-            black_hole(a, only=f"{ACK} numgen inc mod 1000000 lt 3") as acks:
+    # An ack that arrives before the atomic has been repeated too completes only the frame.
+    # So each is late, and comes twice.
+    with netem(b, "delay 50ms duplicate 100%"), black_hole(a, only=ATOMIC_ANSWER) as answers, \
+            black_hole(a, only=f"{ACK} numgen inc mod 1000000 lt 6") as acks:
         assert pair.run(add) == r.DROPPED
     assert answers.dropped and acks.dropped and not gave_up(a)
     assert a.counters()["failed_atomic"] == 1
