@@ -80,13 +80,17 @@ def test_first_connections(a, b, c):
 
 @scenario(tcp=True, leaks=True, also="debug", roce_only=True)
 def test_rdma_fails_under_load_and_comes_back(a, b):
-    patient(a, b, failback_ms=200 * context.slow)
+    # A slow guest's ack must not pass for lost. Soft-RoCE would repeat a registration, which
+    # stops the queue pair, and the peer would move before the fault.
+    patient(a, b, failback_ms=200 * context.slow, ack_timeout_us=30000000)
     with Traffic(a, b, largest=1 << 20, lossy=True, ops=True) as traffic:
         traffic.flows()
-        on(a, b, "rdma")
         monitor = start_monitor(b, "rdg monitor peer")
+        assert on(a, b, "rdma")["moves"] is None
         with black_hole(a), black_hole(b) as hole:
-            monitor.expect(f"peer state {a.ip} .* state up transport tcp .* move_reason ")
+            tune(a, b, failover_ms=1000)
+            monitor.expect(f"peer state {a.ip} .* state up transport tcp .* move_reason silent")
+            patient(a, b)
             traffic.flows()
             wait_for_count("scouts_sent", a, least=2)
             assert hole.dropped and not total("link_end_failback", a, b)
@@ -140,7 +144,7 @@ def test_an_alternate_comes_before_tcp(a, b):
     assert total("epochs", a, b) == 2
 
 
-@scenario(tcp=True, only="stock", reboot=True)
+@scenario(tcp=True, only="stock")
 def test_the_interface_bounces_under_load(a, b):
     """On Linux 6.12 this ends soft-RoCE's management queue pair for good."""
     with Traffic(a, b, pause_ms=10) as traffic:
@@ -152,7 +156,7 @@ def test_the_interface_bounces_under_load(a, b):
     assert total("resumes", a, b) >= 2
 
 
-@scenario(tcp=True, netem=True, only="stock", params="af_rds=1", reboot=True, long=True)
+@scenario(tcp=True, netem=True, only="stock", params="af_rds=1", long=True)
 def test_hundreds_of_links_reconnect_under_loss(a, b):
     """A packet that the qdisc refuses can end the management queue pair, as above."""
     def echo():
