@@ -6,7 +6,8 @@ import json
 import re
 import signal
 
-from admin_lib import check_errors, peer_of, ping, query, run_all, start_monitor, wait_for_peer
+from admin_lib import (check_errors, hold_back, peer_of, ping, query, run_all, start_monitor,
+                       wait_for_peer)
 from lib import TRACING, scenario, wait_until
 from sockets import NOT_DELIVERED, RECVERR, Sockets, fails_with
 from traffic import Traffic
@@ -146,11 +147,8 @@ def test_rules_hold_both_ways(a, b):
 def test_new_rule_ends_link(a, b):
     ours, theirs = (Sockets(node).open(node.ip, 4000, RECVERR) for node in (a, b))
     senders = (ours, (b.ip, 4000)), (theirs, (a.ip, 4000))
-    for node, (sock, to) in zip((a, b), senders):
-        # Nobody reads, so in the end datagrams wait at their sender.
-        wait_until(lambda: sock.fill(30000, to) == 0 and any(
-            dest["waits_for"] == "receiver" for dest in query(node, "socket")[0]["dests"]),
-            "the receiver is full")
+    hold_back(ours, theirs)
+    hold_back(theirs, ours)
 
     a.run(f"rdg acl deny {b.ip}")
     for sock, to in senders:
