@@ -293,9 +293,10 @@ def test_frames(a, b, c):
                 peer.receive()
             peer.send_now(refuse(0))
         with ends_link("no link credit", "frame_without_credit"):
-            # With no credits from us it soon cannot send us any. Over TCP it gives a whole ring
-            # at first, and each of its last four frames may give another.
-            for _ in range(5 * 32 + 1 if context.tcp else 32):
+            # With no credits from us it soon cannot send us any. Over TCP it gives four times
+            # its ring at first, and each of its last four frames may give as many again.
+            ring = int(b.read("/proc/sys/net/rdg/rx_ring"))
+            for _ in range(5 * 4 * ring + 1 if context.tcp else ring):
                 peer.send_now(credits=0)
 
         # The first datagram fills the smallest buffer, so the first credit is all there is.
