@@ -77,8 +77,10 @@ def test_cancel_between_fragments(a, b):
     client, server = connected(a, b, RECVERR)
     tune(a, inflight_bytes=4096)
     to = server.name
-    with black_hole(b):
-        client.send(100000, to, id=1)
+    with black_hole(b, only="meta length > 1000") as hole:
+        # TCP counts what its socket has taken as sent, so the datagram must be larger than that.
+        client.send(1 << 20, to, id=1)
+        wait_until(lambda: hole.dropped, "the first fragment has left")
         client.cancel(to)
     assert client.notice() == Report(to, 1, NOT_DELIVERED, errno.ECANCELED)
     client.send(b"next", to)
