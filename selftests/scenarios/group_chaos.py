@@ -65,14 +65,22 @@ def crash(traffic, victim):
     traffic.revive(victim)
 
 
+def pull(traffic, _victim):
+    """Only one datagram in 500 is long enough to be pulled, so the faults may have met none."""
+    wait_until(lambda: total("group_rx_pulls", *traffic.members), "a member has pulled", 300, 1)
+
+
 def run(senders, members, faults, **load):
     nodes = list(dict.fromkeys([*senders, *members]))
     victims = [node for node in members if node not in senders]
     lost = 0
     # TCP has no device to lose, and no datagram of its goes by multicast.
     faults = [fault for fault in faults if not (context.tcp and fault in (deafen, device))]
+    faults = context.rng.sample(faults, len(faults))
+    if not context.debug and not context.tcp:
+        faults.append(pull)
     with GroupTraffic(senders, members, **load) as traffic:
-        for fault in context.rng.sample(faults, len(faults)):
+        for fault in faults:
             victim = context.rng.choice(victims)
             started = time.monotonic()
             with contextlib.ExitStack() as stack:
@@ -90,7 +98,6 @@ def run(senders, members, faults, **load):
               for name in ("tx_packets", "tx_repairs", "tx_direct", "rx_pulls", "rx_invalid")}
     note(f"{lost} packets lost\n{dict(traffic.totals)}\n{counts}")
     assert counts["tx_direct" if context.tcp else "tx_repairs"] and not counts["rx_invalid"]
-    assert counts["rx_pulls"] or context.debug or context.tcp
     assert not total("link_end_protocol", *nodes)
     wait_for_zero("groups", "group_streams", "group_members", "group_feeds", "regions", "sockets",
                   on=nodes)
